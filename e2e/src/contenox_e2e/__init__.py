@@ -1,0 +1,1 @@
+"""Support for the tests that compose the five packages with outside peers."""

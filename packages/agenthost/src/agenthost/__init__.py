@@ -1,0 +1,1 @@
+"""A declared ACP agent made live: connections, sessions, policy and sandbox."""

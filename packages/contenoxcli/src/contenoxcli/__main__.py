@@ -1,0 +1,3 @@
+from contenoxcli.main import main
+
+main()

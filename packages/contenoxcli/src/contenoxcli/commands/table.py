@@ -1,0 +1,82 @@
+"""Which function serves which command. A module is imported only when its command is used."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+
+@dataclass(frozen=True)
+class Noun:
+    """A group of commands. Each verb names its function as `module:function`."""
+
+    help: str
+    verbs: Mapping[str, str]
+
+
+COMMANDS: Mapping[str, str | Noun] = {
+    "run": "run:run",
+    "chat": "chat:chat",
+    "agent": Noun(
+        "Declare, check, grade and serve agents.",
+        {
+            "add": "agent_add:add",
+            "search": "agent_search:search",
+            "import": "agent_import:import_",
+            "list": "agent:list_",
+            "show": "agent:show",
+            "edit": "agent_edit:edit",
+            "enable": "agent:enable",
+            "disable": "agent:disable",
+            "remove": "agent:remove",
+            "check": "agent_check:check",
+            "login": "agent_login:login",
+            "logout": "agent_login:logout",
+            "conform": "agent_conform:conform",
+            "serve": "agent_serve:serve",
+        },
+    ),
+    "session": Noun(
+        "List, read and remove named sessions.",
+        {"list": "session:list_", "show": "session:show", "remove": "session:remove"},
+    ),
+    "mcp": Noun(
+        "Declare the MCP servers that agents may use.",
+        {"add": "mcp:add", "list": "mcp:list_", "remove": "mcp:remove"},
+    ),
+    "acp": "acp:acp",
+    "chain": Noun("Work with chain files.", {"check": "chain:check"}),
+}
+
+
+class LazyCommands(Mapping[str, Any]):
+    """A group's commands, each built when it is looked up."""
+
+    def __init__(self, entries: Mapping[str, str | Noun]) -> None:
+        self._entries = entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getitem__(self, name: str) -> Any:
+        entry = self._entries[name]
+        if isinstance(entry, Noun):
+            group = TyperGroup(
+                name=name, help=entry.help, no_args_is_help=True, rich_markup_mode=None
+            )
+            return with_commands(group, entry.verbs)
+        module, function = entry.split(":")
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(name)(getattr(import_module(f"{__package__}.{module}"), function))
+        return typer.main.get_command(single)
+
+
+def with_commands(group: Any, entries: Mapping[str, str | Noun]) -> Any:
+    group.commands = LazyCommands(entries)
+    return group

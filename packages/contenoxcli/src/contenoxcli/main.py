@@ -1,0 +1,54 @@
+"""The entry point: global options, and the one place where errors become exit codes."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from agentregistry import RegistryError
+from contenoxcli.commands.table import COMMANDS, with_commands
+from contenoxcli.failure import EXIT_CODES, Failure
+from contenoxcli.render.text import note, say
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"contenox {version('contenox-cli')}")
+        raise typer.Exit
+
+
+@app.callback()
+def contenox(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Declare a coding agent that speaks the Agent Client Protocol once, then drive it.
+
+    \b
+    Examples:
+      contenox agent add self --check -- contenox acp
+      contenox agent add claude-acp --name claude
+      git diff | contenox run claude "review this"
+    """
+
+
+def main() -> None:
+    try:
+        with_commands(typer.main.get_command(app), COMMANDS)(prog_name="contenox")
+    except RegistryError as error:
+        note(f"error: {error}")
+        sys.exit(EXIT_CODES["usage"])
+    except Failure as failure:
+        note(f"error: {failure}")
+        sys.exit(failure.exit_code)
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(EXIT_CODES["output_closed"])

@@ -1,0 +1,42 @@
+"""Plain output. Whatever an agent or a file said reaches a terminal as text, never as escapes."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+# Controls other than tab and line ends, and the marks that reorder what is shown.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+
+
+def inert(text: str) -> str:
+    """Spell out each character that a terminal would act on."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """Fold text into a single line of at most `width` characters."""
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def say(text: str) -> None:
+    """Print a command's result."""
+    print(inert(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Print progress, a warning or an error."""
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Align rows under a header, one line each."""
+    lines = [[inert(one_line(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

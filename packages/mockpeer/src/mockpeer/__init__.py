@@ -1,0 +1,1 @@
+"""A scriptable ACP agent for testing and grading ACP clients."""
