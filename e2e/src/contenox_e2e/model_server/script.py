@@ -1,0 +1,72 @@
+"""Rules that decide what the model answers, from the content of the conversation alone."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .conversation import Json, ModelRequest
+
+DEFAULT_REPLY = "No rule matched."
+# The usage that every answer reports.
+INPUT_TOKENS = 11
+OUTPUT_TOKENS = 7
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call that the model makes. Only OpenAI's responses dialect has a `namespace`."""
+
+    name: str
+    arguments: Json = field(default_factory=dict)
+    namespace: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """When the user's latest text contains `when`, make `calls`, one a request, then say `say`.
+
+    A fault spoils each answer: `status` sends that HTTP error, `cut` drops the connection after
+    the first word, and `stall` waits there until the server is released. With `times`, the rule
+    answers that many requests and then gives way to later rules.
+    """
+
+    when: str
+    say: str = "Done."
+    calls: Sequence[ToolCall] = ()
+    status: int | None = None
+    cut: bool = False
+    stall: bool = False
+    times: int | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One answer of the model: a tool call, or else text."""
+
+    text: str = ""
+    call: ToolCall | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+    @property
+    def words(self) -> list[str]:
+        """The pieces in which the text is streamed."""
+        return re.findall(r"\S+\s*|\s+", self.text)
+
+
+def choose(rules: Sequence[Rule], request: ModelRequest) -> tuple[Rule, Answer]:
+    """Find the first rule for the latest user text of this turn, and its next step."""
+    results = 0
+    for role, text in reversed(request.entries):
+        if role == "reply":
+            break
+        results += role == "result"
+        # Agents add user texts of their own during a turn, so one that fits no rule is passed over.
+        rule = next((rule for rule in rules if role == "user" and rule.when in text), None)
+        if rule is None:
+            continue
+        # A side request, for a title say, quotes the prompt but offers no tools.
+        if request.tools and results < len(rule.calls):
+            return rule, Answer(call=rule.calls[results])
+        return rule, Answer(rule.say)
+    return Rule(""), Answer(DEFAULT_REPLY)
