@@ -1,0 +1,176 @@
+"""Declared agents."""
+
+import os
+import sqlite3
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from agentregistry._config import AgentConfig, anchored
+from agentregistry._database import Database, now
+from agentregistry._downloads import delete_download, download_folder
+from agentregistry._errors import ConflictError
+from agentregistry._folders import writing_in
+from agentregistry._mcp_servers import McpServers
+from agentregistry._names import check_name, not_found
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A declared agent, as it is stored."""
+
+    id: str
+    name: str
+    kind: Literal["external", "chain"]
+    enabled: bool
+    config: AgentConfig
+    source: str
+    """Where the declaration came from: "manual", "catalog" or "import"."""
+    registry_id: str | None
+    """Its id in the public catalog, if it came from there."""
+    registry_version: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+def _read(row: sqlite3.Row) -> Agent:
+    return Agent(
+        id=row["id"],
+        name=row["name"],
+        kind=row["kind"],
+        enabled=bool(row["enabled"]),
+        config=AgentConfig.model_validate_json(row["config_json"]),
+        source=row["source"],
+        registry_id=row["registry_id"],
+        registry_version=row["registry_version"],
+        created_at=datetime.fromisoformat(row["created_at"]),
+        updated_at=datetime.fromisoformat(row["updated_at"]),
+    )
+
+
+def _kind(config: AgentConfig) -> str:
+    return "chain" if config.chain else "external"
+
+
+class Agents:
+    """The declared agents, as `Registry.agents`. Paths in a config are stored as absolute ones."""
+
+    def __init__(self, database: Database, mcp_servers: McpServers) -> None:
+        self._database = database
+        self._mcp_servers = mcp_servers
+
+    def create(
+        self,
+        name: str,
+        config: AgentConfig,
+        *,
+        replace: bool = False,
+        source: str = "manual",
+        registry_id: str | None = None,
+        registry_version: str | None = None,
+    ) -> Agent:
+        """Declare an agent. Repeating a declaration changes nothing; another needs `replace`."""
+        check_name(name)
+        config = anchored(config)
+        origin = (source, registry_id, registry_version)
+        with self._database.transaction():
+            self._check_servers(config)
+            old = self.find(name)
+            if old and old.config == config:
+                same_origin = origin == (old.source, old.registry_id, old.registry_version)
+                if same_origin or not replace:
+                    return old
+            if old and not replace:
+                raise ConflictError(
+                    f"a different agent is already named {name!r}. "
+                    "Choose another name, or pass --replace."
+                )
+            moment = now()
+            self._database.execute(
+                "INSERT OR REPLACE INTO agents (id, name, kind, enabled, config_json, source, "
+                "registry_id, registry_version, created_at, updated_at) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                old.id if old else os.urandom(16).hex(),
+                name,
+                _kind(config),
+                old.enabled if old else True,
+                config.model_dump_json(),
+                *origin,
+                old.created_at.isoformat() if old else moment,
+                moment,
+            )
+            agent = self.get(name)
+        if old:
+            self._delete_unused_download(old)
+        return agent
+
+    def find(self, name: str) -> Agent | None:
+        return self._database.named(_read, "agents", name)
+
+    def get(self, name: str) -> Agent:
+        if agent := self.find(name):
+            return agent
+        advice = "See `contenox agent list`, or declare it with `contenox agent add`."
+        raise not_found("agent", name, self._database.names("agents"), advice)
+
+    def list(self) -> list[Agent]:
+        return self._database.select(_read, "SELECT * FROM agents ORDER BY name")
+
+    def update(self, name: str, config: AgentConfig, *, was: AgentConfig | None = None) -> Agent:
+        """Change an agent's config. With `was`, only if that is still the stored one."""
+        config = anchored(config)
+        with self._database.transaction():
+            old = self.get(name)
+            if was is not None and old.config != was:
+                raise ConflictError(
+                    f"another process changed {name!r} meanwhile. See `contenox agent show {name}`."
+                )
+            self._check_servers(config)
+            self._database.execute(
+                "UPDATE agents SET kind = ?, config_json = ?, updated_at = ? WHERE id = ?",
+                _kind(config),
+                config.model_dump_json(),
+                now(),
+                old.id,
+            )
+            return self.get(name)
+
+    def enable(self, name: str) -> Agent:
+        return self._set_enabled(name, True)
+
+    def disable(self, name: str) -> Agent:
+        """Keep the declaration, but refuse to resolve it."""
+        return self._set_enabled(name, False)
+
+    def remove(self, name: str) -> None:
+        """Forget an agent, and delete its catalog download unless something else uses it."""
+        with self._database.transaction():
+            agent = self.get(name)
+            self._database.execute("DELETE FROM agents WHERE id = ?", agent.id)
+        self._delete_unused_download(agent)
+
+    def _set_enabled(self, name: str, enabled: bool) -> Agent:
+        with self._database.transaction():
+            self._database.execute(
+                "UPDATE agents SET enabled = ?, updated_at = ? WHERE id = ?",
+                enabled,
+                now(),
+                self.get(name).id,
+            )
+            return self.get(name)
+
+    def _check_servers(self, config: AgentConfig) -> None:
+        for server in config.mcp_servers:
+            self._mcp_servers.get(server)
+
+    def _delete_unused_download(self, gone: Agent) -> None:
+        if not gone.registry_id or not gone.registry_version:
+            return
+        state = self._database.path.parent
+        folder = download_folder(state, gone.registry_id, gone.registry_version)
+        with self._database.transaction():
+            programs = [agent.config for agent in self.list()] + self._mcp_servers.list()
+            words = [word for each in programs for word in (each.command or "", *each.args)]
+            if folder.is_dir() and not any(f"/{folder.name}/" in word for word in words):
+                with writing_in(folder.parent):
+                    delete_download(folder)

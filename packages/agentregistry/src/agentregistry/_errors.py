@@ -1,0 +1,21 @@
+"""The errors of this package. Each message names the cause and the next step."""
+
+
+class RegistryError(Exception):
+    """The root of every error that this package raises."""
+
+
+class NotFoundError(RegistryError):
+    """Nothing has that name."""
+
+
+class ConflictError(RegistryError):
+    """The request clashes with what is there: a taken name, a disabled agent, a busy session."""
+
+
+class InvalidError(RegistryError):
+    """A name, a declaration or a file is not well formed."""
+
+
+class StorageError(RegistryError):
+    """The state folder or its database cannot be used."""

@@ -1,0 +1,30 @@
+"""Where state is kept."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from agentregistry._errors import StorageError
+
+
+def state_folder() -> Path:
+    """The folder of all stored state: `CONTENOX_HOME`, or the platform's place for user data."""
+    if chosen := os.environ.get("CONTENOX_HOME"):
+        return Path(chosen).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("contenox", appauthor=False)
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Make a private folder, and report a failure to write there as a `StorageError`."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"cannot write to {error.filename or folder}: {error.strerror or error}. "
+            "Make it writable, or set CONTENOX_HOME to another folder."
+        ) from error

@@ -1,0 +1,26 @@
+"""Locks between processes. The system frees one when its holder dies."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from agentregistry._errors import ConflictError
+from agentregistry._folders import writing_in
+
+
+@contextmanager
+def exclusive(path: Path, busy: str) -> Iterator[None]:
+    """Hold the lock at `path`, or fail at once with the message `busy`."""
+    with writing_in(path.parent):
+        descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConflictError(busy) from None
+        yield
+    finally:
+        # The file stays: deleting it would let two processes lock different files of one name.
+        os.close(descriptor)

@@ -1,0 +1,35 @@
+"""The database's schema, as numbered steps. Append a step to change it; never edit one."""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE agents (
+            id TEXT PRIMARY KEY,
+            name TEXT NOT NULL UNIQUE,
+            kind TEXT NOT NULL,
+            enabled INTEGER NOT NULL,
+            config_json TEXT NOT NULL,
+            source TEXT NOT NULL,
+            registry_id TEXT,
+            registry_version TEXT,
+            created_at TEXT NOT NULL,
+            updated_at TEXT NOT NULL
+        )""",
+        """CREATE TABLE mcp_servers (
+            name TEXT PRIMARY KEY,
+            config_json TEXT NOT NULL
+        )""",
+        """CREATE TABLE sessions (
+            name TEXT PRIMARY KEY,
+            details_json TEXT NOT NULL,
+            created_at TEXT NOT NULL,
+            updated_at TEXT NOT NULL
+        )""",
+        """CREATE TABLE turns (
+            id INTEGER PRIMARY KEY,
+            session TEXT NOT NULL REFERENCES sessions (name) ON DELETE CASCADE,
+            details_json TEXT NOT NULL,
+            created_at TEXT NOT NULL
+        )""",
+        "CREATE INDEX turns_by_session ON turns (session)",
+    ),
+)

@@ -1,0 +1,65 @@
+"""The way in: one open database, and the services on it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from agentregistry._agents import Agents
+from agentregistry._config import AgentConfig, McpServer
+from agentregistry._database import Database
+from agentregistry._errors import ConflictError, NotFoundError
+from agentregistry._folders import state_folder
+from agentregistry._mcp_servers import McpServers
+from agentregistry._sessions import Sessions
+
+
+@dataclass(frozen=True)
+class ResolvedAgent:
+    """All that a host needs to connect to an agent. It outlives the registry it came from."""
+
+    name: str
+    config: AgentConfig
+    mcp_servers: tuple[McpServer, ...] = ()
+    registry_id: str | None = None
+
+
+class Registry:
+    """The declarations in one state folder. Any number of processes may have it open.
+
+    Get one from `Registry.open`, and use it in the thread that opened it.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.folder = database.path.parent
+        self.mcp_servers = McpServers(database)
+        self.agents = Agents(database, self.mcp_servers)
+        self.sessions = Sessions(database)
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str] | None = None) -> Self:
+        """Open the registry in `folder`, by default `state_folder()`, creating it if need be."""
+        return cls(Database(state_folder() if folder is None else Path(folder).absolute()))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def resolve(self, name: str) -> ResolvedAgent:
+        """Look up an enabled agent, with the MCP servers that it names."""
+        agent = self.agents.get(name)
+        if not agent.enabled:
+            raise ConflictError(
+                f"the agent {name!r} is disabled. Run `contenox agent enable {name}` to use it."
+            )
+        try:
+            servers = tuple(map(self.mcp_servers.get, agent.config.mcp_servers))
+        except NotFoundError as error:
+            raise NotFoundError(f"the agent {name!r} cannot start: {error}") from None
+        return ResolvedAgent(name, agent.config, servers, agent.registry_id)

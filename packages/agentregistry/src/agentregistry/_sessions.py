@@ -1,0 +1,166 @@
+"""Named sessions, which a later process can continue, and their transcripts."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from agentregistry._database import Database, now
+from agentregistry._errors import ConflictError
+from agentregistry._locks import exclusive
+from agentregistry._names import check_name, not_found
+
+
+@dataclass(frozen=True)
+class SavedSession:
+    """What is needed to continue a conversation with an agent."""
+
+    name: str
+    agent: str
+    session_id: str
+    """The agent's own id for the conversation."""
+    cwd: str
+    additional_directories: tuple[str, ...]
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class SavedTurn:
+    """One prompt of a saved session, and what came of it."""
+
+    prompt: str
+    reply: str
+    stop_reason: str | None
+    """None if the turn failed before the agent ended it."""
+    tool_calls: tuple[str, ...]
+    """The title of each tool call."""
+    created_at: datetime
+
+
+def _read_session(row: sqlite3.Row) -> SavedSession:
+    details = json.loads(row["details_json"])
+    return SavedSession(
+        name=row["name"],
+        additional_directories=tuple(details.pop("additional_directories", ())),
+        created_at=datetime.fromisoformat(row["created_at"]),
+        updated_at=datetime.fromisoformat(row["updated_at"]),
+        **details,
+    )
+
+
+def _read_turn(row: sqlite3.Row) -> SavedTurn:
+    details = json.loads(row["details_json"])
+    return SavedTurn(
+        tool_calls=tuple(details.pop("tool_calls", ())),
+        created_at=datetime.fromisoformat(row["created_at"]),
+        **details,
+    )
+
+
+class Sessions:
+    """The saved sessions, as `Registry.sessions`.
+
+    Details are stored as JSON, which can hold any string, such as a path that is not UTF-8.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(
+        self,
+        name: str,
+        *,
+        agent: str,
+        session_id: str,
+        cwd: str | os.PathLike[str],
+        additional_directories: Sequence[str | os.PathLike[str]] = (),
+    ) -> SavedSession:
+        check_name(name)
+        details = {
+            "agent": agent,
+            "session_id": session_id,
+            "cwd": str(Path(cwd).absolute()),
+            "additional_directories": [str(Path(d).absolute()) for d in additional_directories],
+        }
+        with self._database.transaction():
+            if self.find(name):
+                raise ConflictError(
+                    f"a session is already named {name!r}. "
+                    f"Choose another name, or run `contenox session remove {name}`."
+                )
+            moment = now()
+            self._database.execute(
+                "INSERT INTO sessions (name, details_json, created_at, updated_at) "
+                "VALUES (?, ?, ?, ?)",
+                name,
+                json.dumps(details),
+                moment,
+                moment,
+            )
+            return self.get(name)
+
+    def find(self, name: str) -> SavedSession | None:
+        return self._database.named(_read_session, "sessions", name)
+
+    def get(self, name: str) -> SavedSession:
+        if session := self.find(name):
+            return session
+        advice = "See `contenox session list`."
+        raise not_found("session", name, self._database.names("sessions"), advice)
+
+    def append_turn(
+        self,
+        name: str,
+        *,
+        prompt: str,
+        reply: str,
+        stop_reason: str | None,
+        tool_calls: Sequence[str] = (),
+    ) -> None:
+        details = {
+            "prompt": prompt,
+            "reply": reply,
+            "stop_reason": stop_reason,
+            "tool_calls": list(tool_calls),
+        }
+        with self._database.transaction():
+            moment = now()
+            self._database.execute(
+                "INSERT INTO turns (session, details_json, created_at) VALUES (?, ?, ?)",
+                self.get(name).name,
+                json.dumps(details),
+                moment,
+            )
+            self._database.execute(
+                "UPDATE sessions SET updated_at = ? WHERE name = ?", moment, name
+            )
+
+    def transcript(self, name: str) -> list[SavedTurn]:
+        """The session's turns, oldest first."""
+        query = "SELECT * FROM turns WHERE session = ? ORDER BY id"
+        return self._database.select(_read_turn, query, self.get(name).name)
+
+    def list(self) -> list[SavedSession]:
+        """Every session, the one used last first."""
+        query = "SELECT * FROM sessions ORDER BY updated_at DESC, name"
+        return self._database.select(_read_session, query)
+
+    def remove(self, name: str) -> None:
+        """Forget a session and its transcript, unless it is locked."""
+        with self.lock(self.get(name).name), self._database.transaction():
+            self._database.execute("DELETE FROM sessions WHERE name = ?", name)
+
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Be the only user of this name, saved or not. Fails at once if another holds it."""
+        from hashlib import sha256
+
+        digest = sha256(check_name(name).encode()).hexdigest()
+        return exclusive(
+            self._database.path.parent / "locks" / digest,
+            f"the session {name!r} is in use by another process. Try again when that has ended.",
+        )
