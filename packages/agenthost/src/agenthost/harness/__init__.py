@@ -1,0 +1,1 @@
+"""The client role: what the host does when an agent calls back."""

@@ -1,0 +1,1 @@
+"""From a declared agent to the command line that starts it."""

@@ -1,0 +1,178 @@
+"""Reading command lines, in two opposite ways.
+
+To allow a command we must be sure of it: `plain_argv` gives up on all but plain words.
+To restrict one we must suspect it: `survey` looks for every program that a line might run.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from agenthost.policy.actions import Command
+
+MAX_COMMAND_LENGTH = 128 * 1024
+MAX_NESTING = 8
+
+# These change how output looks, never which code runs. PAGER and EDITOR name programs.
+HARMLESS_VARIABLES = frozenset(
+    {"CI", "CLICOLOR", "CLICOLOR_FORCE", "COLORTERM", "COLUMNS", "FORCE_COLOR", "LANG", "LC_ALL"}
+    | {"LINES", "NO_COLOR", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "TERM", "TZ"}
+)
+
+_SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
+# A shell from anywhere else could be the agent's own program under that name.
+_SYSTEM_FOLDERS = ("", "/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/")
+_SYSTEM_SHELLS = frozenset(folder + shell for folder in _SYSTEM_FOLDERS for shell in _SHELLS)
+_SCRIPT_FLAGS = (("-c",), ("-lc",), ("-cl",), ("-l", "-c"), ("--login", "-c"))
+# Programs whose arguments name another program.
+_LAUNCHERS = _SHELLS | (
+    {"builtin", "busybox", "chroot", "command", "doas", "env", "eval", "exec", "find", "fish"}
+    | {"flock", "function", "ionice", "nice", "nohup", "npx", "parallel", "setsid", "stdbuf"}
+    | {"strace", "su", "sudo", "time", "timeout", "trap", "uv", "uvx", "watch", "xargs"}
+)
+_KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until", "do", "coproc"})
+
+_LITERAL = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^']*+'|"(?:[^"$`\\]|\\[^\n])*+"|\\[^\n]"""
+_LITERAL_LINE = re.compile(rf"(?:{_LITERAL}|[ \t])*+")
+_GLOBBING_LINE = re.compile(rf"(?:{_LITERAL}|[ \t*?~\[\]])*+")
+_HARMLESS_PREFIX = re.compile(rf"(?:(?:{'|'.join(HARMLESS_VARIABLES)})=[\w.:/+-]*+[ \t]++)*+")
+_ASSIGNMENT = re.compile(r"\w+\+?=")
+_QUOTED = r"""'(?P<single>[^']*+)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(?P<escaped>.)"""
+_QUOTING = re.compile(_QUOTED, re.DOTALL)
+_TOKEN = re.compile(
+    r"(?P<comment>#[^\n]*+)"
+    r"|(?P<redirect>\d*+[<>]++[&|]?|&>++)"
+    r"|(?P<separator>[;&|()`\n])"
+    rf"""|(?P<word>(?:[^ \t\n;&|()`<>'"\\]|{_QUOTED})++)"""
+    r"|(?P<stray>[^ \t])",
+    re.DOTALL,
+)
+
+
+def split_words(line: str, *, globs: bool = False) -> tuple[str, ...] | None:
+    """The words of a line, or None if a shell would do more with it than split and unquote."""
+    line = line.strip(" \t\n")
+    if not (_GLOBBING_LINE if globs else _LITERAL_LINE).fullmatch(line) or _ASSIGNMENT.match(line):
+        return None
+    return tuple(_unquote(token[0]) for token in _TOKEN.finditer(line))
+
+
+def plain_argv(command: Command) -> tuple[str, ...] | None:
+    """The one program that a command runs, with its arguments; None if it may do anything else."""
+    if _length(command) > MAX_COMMAND_LENGTH:
+        return None
+    bare = _unwrap(command)
+    if not isinstance(bare, str):
+        return bare
+    settings = _HARMLESS_PREFIX.match(bare)
+    return split_words(bare[settings.end() if settings else 0 :], globs=True)
+
+
+def same_command(a: Command, b: Command) -> bool:
+    """Whether two commands, each a shell line or an argv, differ only in quoting and `sh -c`."""
+    return _unwrap(a) == _unwrap(b)
+
+
+def program_name(word: str) -> str:
+    return word.rpartition("/")[2]
+
+
+@dataclass
+class Survey:
+    """The simple commands found in a command. `complete` is false if it may run others too."""
+
+    commands: list[tuple[str, ...]] = field(default_factory=list)
+    complete: bool = True
+
+    def arguments_of(self, program: re.Pattern[str]) -> list[tuple[str, ...]]:
+        """The arguments of each run of a program, be it direct or through the likes of `sudo`."""
+        runs = []
+        for words in self.commands:
+            candidates = words if program_name(words[0]) in _LAUNCHERS else words[:1]
+            for index, word in enumerate(candidates):
+                if program.fullmatch(program_name(word)):
+                    runs.append(words[index + 1 :])
+                    break
+        return runs
+
+
+def survey(command: Command | None) -> Survey:
+    """Find what a command might run. A best effort: a script or an interpreter can run anything."""
+    found = Survey()
+    if not command or _length(command) > MAX_COMMAND_LENGTH:
+        found.complete = False
+    elif isinstance(command, str):
+        _survey_line(command, found, 0)
+    else:
+        _survey_words(command, found, 0)
+    return found
+
+
+def _survey_line(line: str, found: Survey, depth: int) -> None:
+    if depth > MAX_NESTING:
+        found.complete = False
+        return
+    words: list[str] = []
+    previous = None
+    for token in _TOKEN.finditer(line):
+        if token.lastgroup == "word":
+            _survey_substitutions(token[0], found, depth)
+            word = _unquote(token[0])
+            is_preamble = not words and (word in _KEYWORDS or _ASSIGNMENT.match(token[0]))
+            if previous != "redirect" and not is_preamble:
+                words.append(word)
+        elif token.lastgroup == "separator":
+            if token[0] == "`" and not words and previous != "word":
+                found.complete = False  # The program is the output of another.
+            _survey_words(tuple(words), found, depth)
+            words = []
+        elif token.lastgroup == "stray":
+            found.complete = False
+        previous = token.lastgroup
+    _survey_words(tuple(words), found, depth)
+
+
+def _survey_substitutions(word: str, found: Survey, depth: int) -> None:
+    """Double quotes do not stop `$(…)` and backticks."""
+    for quoted in _QUOTING.finditer(word):
+        if start := re.search(r"\$\(|`", quoted["double"] or ""):
+            _survey_line(quoted["double"][start.end() :], found, depth + 1)
+
+
+def _survey_words(words: tuple[str, ...], found: Survey, depth: int) -> None:
+    if not words:
+        return
+    found.commands.append(words)
+    program = program_name(words[0])
+    reads_script_from_stdin = program in _SHELLS and all(word[:1] == "-" for word in words[1:])
+    is_computed = program not in ("[", "[[") and re.search(r"[$*?\[{]", words[0])
+    if reads_script_from_stdin or is_computed:
+        found.complete = False
+    if program in _LAUNCHERS:
+        for word in words[1:]:
+            if re.search(r"[\s;&|()`<>$'\"\\]", word):
+                _survey_line(word, found, depth + 1)
+
+
+def _unwrap(command: Command) -> Command:
+    """Take off `bash -lc '…'`. The result is an argv, unless only a shell can run it."""
+    for _ in range(MAX_NESTING):
+        words = split_words(command) if isinstance(command, str) else command
+        if words is None:
+            break
+        if not words or words[0] not in _SYSTEM_SHELLS or words[1:-1] not in _SCRIPT_FLAGS:
+            return words
+        command = words[-1]
+    return command.strip(" \t\n") if isinstance(command, str) else command
+
+
+def _unquote(word: str) -> str:
+    def content(quoted: re.Match[str]) -> str:
+        if quoted["double"] is not None:
+            return re.sub(r'\\(?:([$`"\\])|\n)', r"\1", quoted["double"])
+        return quoted["single"] or (quoted["escaped"] or "").strip("\n")
+
+    return _QUOTING.sub(content, word)
+
+
+def _length(command: Command) -> int:
+    return len(command) if isinstance(command, str) else sum(len(word) + 1 for word in command)
