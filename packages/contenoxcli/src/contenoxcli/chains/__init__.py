@@ -1,0 +1,1 @@
+"""Chains: models, commands and other agents joined into one ACP agent."""

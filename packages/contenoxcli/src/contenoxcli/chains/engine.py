@@ -1,0 +1,128 @@
+"""Runs a chain's tasks for one prompt. It knows nothing of the protocol."""
+
+from collections import Counter
+
+import anyio
+import anyio.lowlevel
+
+from contenoxcli.chains.errors import ChainError, TaskFailed, TurnStopped
+from contenoxcli.chains.handlers import HANDLERS, action_of
+from contenoxcli.chains.port import Port, Progress, Prompt
+from contenoxcli.chains.spec import END, INPUT, Branch, Chain, Task
+from contenoxcli.chains.step import Step
+
+MAX_STEPS = 100
+_QUOTED_CHARACTERS = 2000
+
+
+async def run_chain(chain: Chain, prompt: Prompt, port: Port) -> None:
+    """Raises ChainError if the turn fails, and TurnStopped if it ends early."""
+    await _Run(chain, prompt, port).to_end()
+
+
+class _Run:
+    def __init__(self, chain: Chain, prompt: Prompt, port: Port) -> None:
+        self._chain = chain
+        self._prompt = prompt
+        self._port = port
+        self._tasks = {task.id: task for task in chain.tasks}
+        self._values: dict[str, str | None] = {**dict.fromkeys(self._tasks), INPUT: prompt.text}
+        self._done: list[Task] = []
+
+    async def to_end(self) -> None:
+        edges: Counter[tuple[str, str]] = Counter()
+        task, output, traversals = self._chain.tasks[0], self._prompt.text, 0
+        while len(self._done) < MAX_STEPS:
+            await anyio.lowlevel.checkpoint()
+            await self._show_plan(task)
+            try:
+                output = await self._perform(task, output)
+            except TaskFailed as failure:
+                if task.transition.on_failure is None:
+                    raise self._error(task, _with_output(failure)) from failure
+                output, target = failure.output, task.transition.on_failure
+            else:
+                target = self._choose(task, output, traversals)
+            self._values[task.id] = output
+            self._done.append(task)
+            if target == END:
+                await self._show_plan(None)
+                return
+            edges[task.id, target] += 1
+            task, traversals = self._tasks[target], edges[task.id, target]
+        raise self._error(
+            task,
+            f"stopped at the limit of {MAX_STEPS} steps in a turn; "
+            "end the loop with an edge_traversed_at_least branch",
+        )
+
+    async def _perform(self, task: Task, previous_output: str) -> str:
+        # A task that runs again in a turn has already been shown the prompt's images.
+        attachments = self._prompt.attachments if self._values[task.id] is None else ()
+        step = Step(task, self._port, self._values, previous_output, attachments)
+        action = action_of(step)
+        if not await self._port.begin(action):
+            raise TurnStopped("refusal")
+        try:
+            with anyio.move_on_after(task.timeout) as deadline:
+                output = await HANDLERS[task.handler](step)
+            if deadline.cancelled_caught:
+                raise TaskFailed(f"timed out after {task.timeout:g} s")
+        except TaskFailed as failure:
+            await self._port.finish(action, _with_output(failure), failed=True)
+            raise
+        await self._port.finish(action, output if task.handler in ("command", "route") else "")
+        self._values[task.id] = output
+        await self._port.say(step.render(task.print))
+        return output
+
+    def _choose(self, task: Task, output: str, traversals: int) -> str:
+        if not task.transition.branches:
+            return END
+        for branch in task.transition.branches:
+            if _matches(branch, output, traversals):
+                return branch.goto
+        raise self._error(
+            task, f"no branch matches its output {output[:200]!r}; add a default branch"
+        )
+
+    async def _show_plan(self, current: Task | None) -> None:
+        """The steps taken, then the tasks that follow if each takes its last branch."""
+        ahead: dict[str, Task] = {}
+        task = current
+        while task and task.id not in ahead and len(ahead) < MAX_STEPS:
+            ahead[task.id] = task
+            branches = task.transition.branches
+            task = self._tasks.get(branches[-1].goto) if branches else None
+        entries: list[tuple[str, Progress]] = [(done.title, "completed") for done in self._done]
+        entries += [
+            (task.title, "in_progress" if task is current else "pending") for task in ahead.values()
+        ]
+        await self._port.show_plan(entries)
+
+    def _error(self, task: Task, reason: str) -> ChainError:
+        return ChainError(f"chain {self._chain.id!r}, task {task.id!r}: {reason}")
+
+
+def _matches(branch: Branch, output: str, traversals: int) -> bool:
+    when = branch.when or ""
+    match branch.operator:
+        case "equals":
+            return output.strip() == when.strip()
+        case "contains":
+            return when in output
+        case "starts_with":
+            return output.lstrip().startswith(when.lstrip())
+        case "ends_with":
+            return output.rstrip().endswith(when.rstrip())
+        case "edge_traversed_at_least":
+            return traversals >= int(when)
+        case "default":
+            return True
+
+
+def _with_output(failure: TaskFailed) -> str:
+    reason = str(failure)
+    if failure.output == reason:
+        return reason
+    return f"{reason}\n{failure.output[-_QUOTED_CHARACTERS:]}"

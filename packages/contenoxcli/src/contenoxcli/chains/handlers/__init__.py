@@ -1,0 +1,66 @@
+"""What each handler does. It returns the task's output, or raises TaskFailed."""
+
+import shlex
+from collections.abc import Awaitable, Callable, Mapping
+
+from contenoxcli.chains.errors import TaskFailed
+from contenoxcli.chains.extras import import_extra
+from contenoxcli.chains.port import Action, Prompt
+from contenoxcli.chains.spec import Handler
+from contenoxcli.chains.step import Step
+
+
+def action_of(step: Step) -> Action:
+    """A command is shown as exactly what will run, since the user is asked to allow it."""
+    if step.task.handler != "command":
+        return Action(step.task.title, "think")
+    line = shlex.join(step.argv)
+    return Action(line, "execute", {"command": line})
+
+
+async def _noop(step: Step) -> str:
+    return step.input
+
+
+async def _raise_error(step: Step) -> str:
+    await step.port.say(step.render(step.task.print))
+    raise TaskFailed(step.input or step.task.title)
+
+
+async def _command(step: Step) -> str:
+    ended = await step.port.workspace.run_program(step.argv)
+    if ended.problem:
+        raise TaskFailed(f"{step.argv[0]} {ended.problem}", ended.output)
+    return ended.output
+
+
+async def _agent(step: Step) -> str:
+    prompt = step.prompt
+    if step.instruction:
+        prompt = Prompt(f"{step.instruction}\n\n{prompt.text}", prompt.attachments)
+    step.port.new_paragraph()
+    return await step.port.delegate(step.task.execute_config.agent, step.task.id, prompt)
+
+
+async def _chat_completion(step: Step) -> str:
+    await import_extra("contenoxcli.chains.handlers.chat")
+    from contenoxcli.chains.handlers.chat import chat_completion
+
+    return await chat_completion(step)
+
+
+async def _route(step: Step) -> str:
+    await import_extra("contenoxcli.chains.handlers.route")
+    from contenoxcli.chains.handlers.route import route
+
+    return await route(step)
+
+
+HANDLERS: Mapping[Handler, Callable[[Step], Awaitable[str]]] = {
+    "noop": _noop,
+    "raise_error": _raise_error,
+    "chat_completion": _chat_completion,
+    "route": _route,
+    "agent": _agent,
+    "command": _command,
+}

@@ -1,0 +1,67 @@
+"""`chat_completion`: a model's turn with its tool loop, in a conversation kept for each task."""
+
+from pydantic import ValidationError
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ToolCallPart,
+    ToolReturnPart,
+)
+from pydantic_ai.models import ModelRequestParameters
+
+from contenoxcli.chains.errors import TaskFailed, TurnStopped
+from contenoxcli.chains.handlers.model import ask, open_model, user_part
+from contenoxcli.chains.handlers.tools import Toolbox
+from contenoxcli.chains.step import Step
+
+MAX_MODEL_REQUESTS = 50
+_UNFINISHED = "The turn was interrupted before this call finished."
+
+
+async def chat_completion(step: Step) -> str:
+    port = step.port
+    toolbox = await Toolbox.open(step.task.execute_config.tools, port)
+    parameters = ModelRequestParameters(function_tools=toolbox.definitions)
+    instructions = step.instruction or None
+    if toolbox.definitions:
+        instructions = f"{step.instruction}\nThe working folder is {port.workspace.cwd}".lstrip()
+    history = _recall(step)
+    # Only what the model has answered is kept, or a prompt that it rejects would be sent for ever.
+    answered = len(history)
+    history.append(ModelRequest([user_part(step.prompt)], instructions=instructions))
+    try:
+        async with open_model(step.task) as model:
+            for _ in range(MAX_MODEL_REQUESTS):
+                port.new_paragraph()
+                response = await ask(model, history, parameters, audience=port)
+                history.append(response)
+                # Providers reject a call with no result, so each has one before any is run.
+                results = [_result(call, _UNFINISHED) for call in response.tool_calls]
+                if results:
+                    history.append(ModelRequest(results, instructions=instructions))
+                answered = len(history)
+                if response.usage.total_tokens:
+                    await port.show_usage(response.usage.total_tokens, model.context_window or 0)
+                if not results:
+                    return response.text or ""
+                for index, call in enumerate(response.tool_calls):
+                    results[index] = _result(call, await toolbox.call(call))
+        raise TurnStopped("max_turn_requests")
+    finally:
+        port.conversations[step.task.id] = ModelMessagesTypeAdapter.dump_python(
+            history[:answered], mode="json"
+        )
+
+
+def _result(call: ToolCallPart, text: str) -> ToolReturnPart:
+    return ToolReturnPart(call.tool_name, text, call.tool_call_id)
+
+
+def _recall(step: Step) -> list[ModelMessage]:
+    try:
+        return ModelMessagesTypeAdapter.validate_python(
+            step.port.conversations.get(step.task.id, [])
+        )
+    except ValidationError as error:
+        raise TaskFailed("its saved conversation cannot be read; start a new session") from error

@@ -1,0 +1,72 @@
+"""Sandboxed Jinja. A value is only ever data: it is never rendered a second time."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+
+from contenoxcli.chains.errors import TaskFailed, suggest
+
+MAX_RENDERED_CHARACTERS = 16 * 1024 * 1024
+_TOO_LONG = f"the result is longer than {MAX_RENDERED_CHARACTERS:,} characters"
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Refuse the two operators with which a few characters can exhaust memory."""
+        if operator == "**":
+            raise SecurityError("the ** operator is not available")
+        for repeated, times in ((left, right), (right, left)):
+            sized = isinstance(repeated, str | list | tuple) and isinstance(times, int)
+            if sized and len(repeated) * times > MAX_RENDERED_CHARACTERS:
+                raise SecurityError(_TOO_LONG)
+        return left * right
+
+
+_SANDBOX = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+
+
+@lru_cache(maxsize=1024)
+def _compile(source: str) -> Template:
+    return _SANDBOX.from_string(source)
+
+
+def check(source: str, names: Collection[str]) -> None:
+    """Raise ValueError if the template is malformed or reads a name that no run provides."""
+    try:
+        tree = _SANDBOX.parse(source)
+        _compile(source)
+        unknown = sorted(name for name in meta.find_undeclared_variables(tree) if name not in names)
+    except TemplateSyntaxError as error:
+        raise ValueError(f"bad template, at its line {error.lineno}: {error.message}") from error
+    except (RecursionError, SyntaxError):
+        raise ValueError("bad template: it is nested too deeply") from None
+    if tree.find((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):  # type: ignore[arg-type]
+        raise ValueError("bad template: it cannot include or import other files")
+    if unknown:
+        hint = suggest(unknown[0], names)
+        if any(unknown[0] in name.split("-") for name in names):
+            hint = "a template cannot read a task whose id has a '-'; use '_' in the id"
+        raise ValueError(f"the template reads {', '.join(map(repr, unknown))}, unknown; {hint}")
+
+
+def render(source: str, values: Mapping[str, str | None]) -> str:
+    """Fill a template. A value of None, a task that has not run yet, is empty and false."""
+    context = {
+        name: Undefined(name=name) if text is None else text for name, text in values.items()
+    }
+    pieces, size = [], 0
+    try:
+        for piece in _compile(source).generate(context):
+            size += len(piece)
+            if size > MAX_RENDERED_CHARACTERS:
+                raise SecurityError(_TOO_LONG)
+            pieces.append(piece)
+    except Exception as error:  # An expression can raise whatever Python can.
+        raise TaskFailed(f"a template failed: {error}") from error
+    return "".join(pieces)

@@ -1,0 +1,31 @@
+"""`contenox chain`: work with chain files."""
+
+from typing import Annotated
+
+import typer
+
+from contenoxcli.chains.errors import ChainError
+from contenoxcli.chains.loader import load_chain
+from contenoxcli.chains.spec import Chain
+from contenoxcli.failure import Failure
+from contenoxcli.render.text import say
+
+
+def checked_chain(path_or_name: str) -> Chain:
+    try:
+        return load_chain(path_or_name)
+    except ChainError as error:
+        raise Failure("usage", str(error).replace("\n", "\nerror: ")) from error
+
+
+def check(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A JSON or YAML chain, or its name.")],
+) -> None:
+    """Name the task and field of every mistake in a chain. Nothing is run.
+
+    \b
+    Examples:
+      contenox chain check examples/chains/implement.yaml
+    """
+    chain = checked_chain(file)
+    say(f"{file}: chain {chain.id!r} is valid; tasks: {', '.join(task.id for task in chain.tasks)}")
