@@ -1,0 +1,69 @@
+"""The programs that tests talk to, and the gates on those that uv cannot provide."""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[3]
+SOURCES = ROOT / "e2e" / "peers"
+INSTALL_HINT = "run .ci/install-peers, then source .cache/peers/env"
+CARGO_HINT = "build it with cargo"
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A program. With a `gate`, that variable names the executable and `args` follow it."""
+
+    name: str
+    args: tuple[str | Path, ...] = ()
+    gate: str | None = None
+    hint: str = INSTALL_HINT
+
+    def __str__(self) -> str:
+        return self.name
+
+    def command(self) -> list[str]:
+        """The command line. Skips the test if the gate is unset, and fails it if unusable."""
+        args = [str(arg) for arg in self.args]
+        if self.gate is None:
+            return args
+        value = os.environ.get(self.gate)
+        if not value:
+            pytest.skip(f"set {self.gate} to its executable ({self.hint})")
+        executable = shutil.which(value)
+        if executable is None:
+            pytest.fail(f"{self.gate}={value} is not an executable ({self.hint})", pytrace=False)
+        return [str(Path(executable).absolute()), *args]
+
+
+MOCKPEER = Peer("mockpeer", ("mockpeer",))
+LOOPBACK = Peer("contenox acp", ("contenox", "acp"))
+PYTHON_AGENT = Peer("Python SDK agent", (sys.executable, SOURCES / "python_agent.py"))
+TYPESCRIPT_AGENT = Peer("TypeScript SDK agent", (SOURCES / "node_agent.js",), "ACP_NODE_BIN")
+TESTY = Peer("testy", gate="ACP_TESTY_BIN", hint=CARGO_HINT)
+
+PYTHON_CLIENT = Peer("Python SDK client", (sys.executable, SOURCES / "python_client.py"))
+TYPESCRIPT_CLIENT = Peer("TypeScript SDK client", (SOURCES / "node_client.js",), "ACP_NODE_BIN")
+ACPLINT = Peer("acplint", ("acplint",))
+ACPX = Peer("acpx", gate="ACP_ACPX_BIN")
+VALIDATOR = Peer("acp-validator", gate="ACP_VALIDATOR_BIN", hint=CARGO_HINT)
+YOPO = Peer("yopo", gate="ACP_YOPO_BIN", hint=CARGO_HINT)
+
+PYTHON_MCP_ECHO = Peer("Python MCP echo server", (sys.executable, SOURCES / "mcp_echo.py"))
+RUST_MCP_ECHO = Peer("mcp-echo-server", gate="ACP_MCP_ECHO_BIN", hint=CARGO_HINT)
+
+# What the two SDK agents report for the prompt `callbacks` when all is granted, but for `elicit`.
+GRANTED_CALLBACKS = {
+    "permission": "allow",
+    "write": "ok",
+    "read": "héllo\n",
+    "create": "ok",
+    "wait": 0,
+    "output": "hi\n",
+    "kill": "ok",
+    "release": "ok",
+}

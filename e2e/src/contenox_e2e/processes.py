@@ -1,0 +1,38 @@
+"""Finds the processes that a test started, however far they were detached."""
+
+import time
+import uuid
+from contextlib import suppress
+
+import psutil
+
+MARKER = "E2E_TEST_ID"
+POLL_SECONDS = 0.02
+
+
+class Processes:
+    """The processes that inherited `env`."""
+
+    def __init__(self) -> None:
+        self.env = {MARKER: uuid.uuid4().hex}
+
+    def running(self) -> list[psutil.Process]:
+        """Those that are alive this instant."""
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get(MARKER) == self.env[MARKER]
+        ]
+
+    def assert_none_left(self, grace: float = 0) -> None:
+        """Fail, and kill them, if any is still alive after `grace` seconds."""
+        deadline = time.monotonic() + grace
+        # No event tells of the end of a process that is not our child.
+        while (left := self.running()) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        commands = []
+        for process in left:
+            with suppress(psutil.NoSuchProcess):
+                commands.append(process.cmdline())
+                process.kill()
+        assert not left, f"processes were left running: {commands}"

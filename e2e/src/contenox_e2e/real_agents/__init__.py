@@ -1,0 +1,6 @@
+"""Seven real agents, run offline against the scripted model server."""
+
+from .agents import REAL_AGENTS, RealAgent
+from .world import World, open_world
+
+__all__ = ["REAL_AGENTS", "RealAgent", "World", "open_world"]

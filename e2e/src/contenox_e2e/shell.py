@@ -1,0 +1,49 @@
+"""Runs real commands as a user at a shell would."""
+
+import subprocess
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Argv = Sequence[str | Path]
+Result = subprocess.CompletedProcess[str]
+# A guard against hangs, not a measure of speed.
+DEADLINE_SECONDS = 150
+
+
+@dataclass
+class Shell:
+    """Runs commands in `workspace` with `env`, each behind `prefix`."""
+
+    workspace: Path
+    env: MutableMapping[str, str] = field(repr=False)  # A failure report must not show secrets.
+    prefix: Argv = ()
+
+    def popen(
+        self, argv: Argv, *, env: Mapping[str, str] | None = None, **options: Any
+    ) -> subprocess.Popen[str]:
+        """Start a command with three text pipes. `env` adds to the shell's."""
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        settings: dict[str, Any] = {"cwd": self.workspace, **pipes, **options}
+        return subprocess.Popen(
+            [*self.prefix, *argv], env={**self.env, **(env or {})}, encoding="utf-8", **settings
+        )
+
+    def run(
+        self, argv: Argv, *, input: str | None = None, expect: int | None = 0, **options: Any
+    ) -> Result:
+        """Run a command to its end, and assert its exit code unless `expect` is None."""
+        options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
+        with self.popen(argv, **options) as process:
+            try:
+                stdout, stderr = process.communicate(input, DEADLINE_SECONDS)
+            finally:
+                process.kill()
+        code = process.returncode
+        assert expect in (None, code), f"{argv} exited {code}, not {expect}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(argv, code, stdout, stderr)
+
+    def contenox(self, *args: str | Path, **options: Any) -> Result:
+        """Run `contenox ARGS`, with the options of `run`."""
+        return self.run(["contenox", *args], **options)

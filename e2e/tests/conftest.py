@@ -1,0 +1,92 @@
+import os
+import socket
+import sysconfig
+from contextlib import ExitStack
+
+import pytest
+
+from contenox_e2e.processes import Processes
+from contenox_e2e.real_agents import REAL_AGENTS, open_world
+from contenox_e2e.shell import Shell
+from contenox_e2e.summary import PEER_PROPERTY, peer_summary
+from contenox_e2e.wire import Wire
+
+# Time for a process that was just killed to be gone.
+EXIT_GRACE_SECONDS = 5
+
+
+def pytest_terminal_summary(terminalreporter):
+    if lines := list(peer_summary(terminalreporter.stats)):
+        terminalreporter.section("peers")
+        for line in lines:
+            terminalreporter.line(line)
+
+
+@pytest.fixture(scope="session")
+def refusing_url():
+    """A URL on loopback at which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def processes(tmp_path_factory, refusing_url, monkeypatch):
+    """Keeps each test from the user's settings and state, and fails it if it leaves a process."""
+    for name in list(os.environ):
+        if name.startswith(("ACP_MOCK_", "CONTENOX_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("CONTENOX_HOME", str(tmp_path_factory.mktemp("contenox-home")))
+    monkeypatch.setenv("CONTENOX_CATALOG_URL", refusing_url)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    started = Processes()
+    for name, value in started.env.items():
+        monkeypatch.setenv(name, value)
+    yield started
+    started.assert_none_left(EXIT_GRACE_SECONDS)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    workspace = tmp_path / "workspace"
+    workspace.mkdir()
+    return Shell(workspace, os.environ)
+
+
+@pytest.fixture
+def contenox(shell):
+    return shell.contenox
+
+
+@pytest.fixture
+def wire(tmp_path):
+    return Wire(tmp_path / "wire.log")
+
+
+@pytest.fixture
+def use_peer(record_property):
+    """Gives a peer's command, past its gate, and names the peer in the summary."""
+
+    def use(peer):
+        record_property(PEER_PROPERTY, peer.name)
+        return peer.command()
+
+    return use
+
+
+@pytest.fixture
+def world_of(use_peer, tmp_path):
+    """Opens the offline world of the real agent with a given name."""
+    with ExitStack() as stack:
+
+        def open_for(name):
+            use_peer(REAL_AGENTS[name])
+            return stack.enter_context(open_world(REAL_AGENTS[name], tmp_path / name))
+
+        yield open_for
+
+
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.real_agent) for name in REAL_AGENTS])
+def world(request, world_of):
+    """Runs the test once for each real agent."""
+    return world_of(request.param)
