@@ -1,10 +1,12 @@
+set positional-arguments
+
 # List the tasks.
 default:
     @just --list
 
 # Run every test that needs only uv.
 test *args:
-    uv run pytest -n auto {{ args }}
+    uv run pytest -n auto "$@"
 
 # Check style, types and the import rules.
 lint:
@@ -12,3 +14,28 @@ lint:
     uv run ruff format --check .
     uv run mypy
     uv run lint-imports
+
+# Regenerate libacp's types from the pinned schema. Needs npm.
+schema:
+    uv run python -m tools.schemagen
+
+# Fetch the pinned schema, if npm is there, so that tests hold frames to it.
+fetch-schema:
+    if command -v npm >/dev/null; then uv run python -m tools.schemagen --fetch-only; fi
+
+# Drive other agents with our client and host.
+acp-client-e2e *args: fetch-schema
+    uv run pytest -n auto -m client_e2e e2e/tests "$@"
+
+# Drive `contenox acp` with other clients.
+acp-conformance *args: fetch-schema
+    uv run pytest -n auto -m conformance e2e/tests "$@"
+
+# Install the packages as users do, outside the checkout.
+packaging *args:
+    uv run pytest -m packaging e2e/tests/test_packaging.py "$@"
+
+# Test each package alone, from its wheel, on each supported Python.
+tox *args:
+    uv build --all-packages --wheel --clear --quiet --out-dir .tox/wheels
+    uv run tox run-parallel --parallel-no-spinner "$@"

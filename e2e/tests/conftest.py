@@ -15,6 +15,16 @@ from contenox_e2e.wire import Wire
 EXIT_GRACE_SECONDS = 5
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Only the two e2e tasks run with the gates set, so a test with a peer must be in one of them.
+    for item in items:
+        if "world_of" in item.fixturenames:
+            item.add_marker("real_agent")
+        if "use_peer" in item.fixturenames and not item.get_closest_marker("conformance"):
+            item.add_marker("client_e2e")
+
+
 def pytest_terminal_summary(terminalreporter):
     if lines := list(peer_summary(terminalreporter.stats)):
         terminalreporter.section("peers")
@@ -86,7 +96,7 @@ def world_of(use_peer, tmp_path):
         yield open_for
 
 
-@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.real_agent) for name in REAL_AGENTS])
+@pytest.fixture(params=REAL_AGENTS)
 def world(request, world_of):
     """Runs the test once for each real agent."""
     return world_of(request.param)

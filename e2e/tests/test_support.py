@@ -10,6 +10,7 @@ import pytest
 from contenox_e2e import peers
 from contenox_e2e.wire import SCHEMA_PATH, violations
 
+pytestmark = pytest.mark.client_e2e
 needs_schema = pytest.mark.skipif(not SCHEMA_PATH.exists(), reason="run `just fetch-schema`")
 each_agent = pytest.mark.parametrize("agent", [peers.PYTHON_AGENT, peers.TYPESCRIPT_AGENT], ids=str)
 
@@ -142,7 +143,6 @@ def test_a_detached_process_is_found(shell, processes):
         processes.assert_none_left()
 
 
-@pytest.mark.real_agent
 def test_a_world_has_loopback_alone_and_none_of_our_variables(world_of, monkeypatch):
     monkeypatch.setenv("OUR_SECRET", "x")
     world = world_of("claude")

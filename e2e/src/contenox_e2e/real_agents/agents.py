@@ -14,7 +14,8 @@ class RealAgent(Peer):
     """An agent. `env` and `files` are its default set-up, in which `$URL` is the model server's.
 
     `write(path, content)`, `execute(command)` and `mcp(server, tool, arguments)` make the call
-    that its model would. The `permissive_` fields together make it ask about nothing.
+    that its model would. The `permissive_` fields together make it ask about nothing, and let it
+    use MCP servers.
     """
 
     info_name: str
@@ -23,7 +24,7 @@ class RealAgent(Peer):
     write: Callable[[Path, str], ToolCall]
     execute: Callable[[str], ToolCall]
     mcp: Callable[[str, str, dict[str, object]], ToolCall]
-    permissive_mode: str | None = None
+    permissive_mode: str
     permissive_env: Mapping[str, str] = field(default_factory=dict)
     permissive_args: tuple[str, ...] = ()
 
@@ -52,6 +53,11 @@ def _codex_write(path: Path, content: str) -> ToolCall:
     lines = "".join(f"+{line}\n" for line in content.splitlines())
     patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch"
     return ToolCall("exec_command", {"cmd": f"apply_patch <<'EOF'\n{patch}\nEOF\n"})
+
+
+def _vibe_mcp(server: str, tool: str, arguments: dict[str, object]) -> ToolCall:
+    call = f"tools.mcp_{server}.{tool}({json.dumps(arguments)})"
+    return ToolCall("run_typescript", {"code": f"async function main() {{ return {call}; }}"})
 
 
 CODEX_CONFIG = """\
@@ -110,6 +116,8 @@ _AGENTS = [
         write=_write_tool("Write", "file_path"),
         execute=_shell_tool("Bash"),
         mcp=_mcp_tool("mcp__{}__{}"),
+        permissive_mode="bypassPermissions",
+        permissive_env={"IS_SANDBOX": "1"},  # Root, as we are in a world, has no such mode without.
     ),
     RealAgent(
         "codex",
@@ -120,6 +128,7 @@ _AGENTS = [
         write=_codex_write,
         execute=_codex_execute,
         mcp=lambda server, tool, arguments: ToolCall(tool, arguments, f"mcp__{server}"),
+        permissive_mode="agent-full-access",
     ),
     RealAgent(
         "opencode",
@@ -134,6 +143,7 @@ _AGENTS = [
         write=_write_tool("write", "filePath"),
         execute=_shell_tool("bash"),
         mcp=_mcp_tool("{}_{}"),
+        permissive_mode="build",
     ),
     RealAgent(
         "qwen",
@@ -144,6 +154,7 @@ _AGENTS = [
         write=_write_tool("write_file", "file_path"),
         execute=_shell_tool("run_shell_command"),
         mcp=_mcp_tool("mcp__{}__{}"),
+        permissive_mode="yolo",
     ),
     RealAgent(
         "gemini",
@@ -155,6 +166,8 @@ _AGENTS = [
         write=_write_tool("write_file", "file_path"),
         execute=_shell_tool("run_shell_command"),
         mcp=_mcp_tool("mcp_{}_{}"),
+        permissive_mode="yolo",
+        permissive_env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},
     ),
     RealAgent(
         "vibe",
@@ -164,7 +177,8 @@ _AGENTS = [
         files={".vibe/config.toml": VIBE_CONFIG},
         write=_write_tool("write_file", "path"),
         execute=_shell_tool("bash"),
-        mcp=_mcp_tool("{}_{}"),
+        mcp=_vibe_mcp,
+        permissive_mode="auto-approve",
     ),
     RealAgent(
         "fast-agent",
@@ -175,6 +189,8 @@ _AGENTS = [
         write=_write_tool("write_text_file", "path"),
         execute=_shell_tool("execute"),
         mcp=_mcp_tool("{}__{}"),
+        permissive_mode="agent",
+        permissive_args=("--no-permissions",),
     ),
 ]
 REAL_AGENTS = {agent.name: agent for agent in _AGENTS}
