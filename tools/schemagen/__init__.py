@@ -1,0 +1,1 @@
+"""Generates `libacp.schema` from the pinned ACP schema."""
