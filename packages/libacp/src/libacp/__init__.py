@@ -1,1 +1,54 @@
-"""The Agent Client Protocol over any byte stream, in both roles."""
+"""The Agent Client Protocol over any byte stream, in both roles, on asyncio and trio.
+
+A client subclasses `Client` and calls `connect`; an agent subclasses `Agent` and calls `serve`.
+Both are thin layers on `Conn`. The types are in `libacp.schema`, processes in `libacp.acpexec`.
+"""
+
+from libacp.agent import Agent, RemoteClient, serve
+from libacp.capabilities import PROTOCOL_VERSION
+from libacp.client import Client, RemoteAgent, UnimplementedClient, connect
+from libacp.errors import (
+    AcpError,
+    ConnectionClosed,
+    InvalidMessage,
+    LimitExceeded,
+    ProtocolViolation,
+    RpcError,
+    Unsupported,
+)
+from libacp.tasks import background_tasks
+from libacp.transports import memory_pair, stdio
+from libacp.wire.codec import decode, encode
+from libacp.wire.conn import Conn, Tap
+from libacp.wire.limits import Limits
+from libacp.wire.method import Notification, Request
+from libacp.wire.serving import current_request
+
+__all__ = [
+    "PROTOCOL_VERSION",
+    "AcpError",
+    "Agent",
+    "Client",
+    "Conn",
+    "ConnectionClosed",
+    "InvalidMessage",
+    "LimitExceeded",
+    "Limits",
+    "Notification",
+    "ProtocolViolation",
+    "RemoteAgent",
+    "RemoteClient",
+    "Request",
+    "RpcError",
+    "Tap",
+    "UnimplementedClient",
+    "Unsupported",
+    "background_tasks",
+    "connect",
+    "current_request",
+    "decode",
+    "encode",
+    "memory_pair",
+    "serve",
+    "stdio",
+]

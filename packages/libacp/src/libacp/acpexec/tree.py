@@ -1,0 +1,210 @@
+"""A process and all that it starts, tied to an `async with` block."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import ByteReceiveStream
+
+from libacp.acpexec.family import Family, mark
+from libacp.errors import AcpError
+from libacp.masking import mask_command
+from libacp.pipes import PipeReader
+from libacp.tasks import background_tasks
+
+TERM_SECONDS = 0.5
+_KILL_SECONDS = 2.0
+_POLL_SECONDS = 0.005
+
+Folder = str | os.PathLike[str]
+
+
+class SpawnFailed(AcpError):
+    """A command could not be started. `reason` says why, and what to do."""
+
+    def __init__(self, command: Sequence[str], reason: str) -> None:
+        super().__init__(command, reason)
+        self.command = tuple(command)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"cannot start `{mask_command(self.command)}`: {self.reason}"
+
+
+def describe_exit(returncode: int) -> str:
+    """An exit status in words. A negative one is a signal, as in `subprocess`."""
+    if returncode >= 0:
+        return f"exited with status {returncode}"
+    try:
+        return f"was killed by {signal.Signals(-returncode).name}"
+    except ValueError:
+        return f"was killed by signal {-returncode}"
+
+
+class ProcessTree:
+    """A running command, in a session of its own."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", token: str) -> None:
+        self._process = process
+        self._family = Family(process.pid, token)
+        self._exited = anyio.Event()
+        self._stopped = False
+        self.pid = process.pid
+        self.returncode: int | None = None
+
+    async def wait(self) -> int:
+        """Wait for the command itself to exit. What it started may live on."""
+        await self._exited.wait()
+        assert self.returncode is not None
+        return self.returncode
+
+    async def stop(self, grace: float = TERM_SECONDS) -> None:
+        """End the whole tree: SIGTERM, and after `grace` seconds SIGKILL."""
+        try:
+            with anyio.CancelScope(shield=True):
+                if not self._stopped and self._signal(signal.SIGTERM):
+                    await self._wait_for_all(grace)
+                    # What a member starts as it is killed shows in the next search.
+                    with anyio.move_on_after(_KILL_SECONDS):
+                        while not self._stopped and self._signal(signal.SIGKILL):
+                            await self._wait_for_all(_KILL_SECONDS)
+        except BaseException:
+            # asyncio's own cancellation passes through a shield.
+            if not self._stopped:
+                self._signal(signal.SIGKILL)
+            raise
+        finally:
+            self._reap()
+
+    def _signal(self, number: int) -> bool:
+        """Signal each member once, and tell whether there was one."""
+        members = self._family.search()
+        for pid in members:
+            with suppress(ProcessLookupError, PermissionError):
+                if os.getpgid(pid) != self.pid:
+                    os.kill(pid, number)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+        return bool(members) or self._poll() is None
+
+    async def _wait_for_all(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            await anyio.sleep(_POLL_SECONDS)
+            while self._poll() is None or self._family.any_alive():  # noqa: ASYNC110
+                await anyio.sleep(_POLL_SECONDS)
+
+    def _poll(self) -> int | None:
+        """The exit status. The process is left unreaped, so that its id stays ours to signal."""
+        if self.returncode is None:
+            if not hasattr(os, "waitid"):
+                self.returncode = self._process.poll()
+            elif ended := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                self.returncode = ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)
+            if self.returncode is not None:
+                self._exited.set()
+        return self.returncode
+
+    def _reap(self) -> None:
+        if not self._stopped:
+            self._stopped = True
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+            with suppress(subprocess.TimeoutExpired):
+                self.returncode = self._process.wait(_KILL_SECONDS)
+                self._exited.set()
+
+    async def _watch(self) -> None:
+        # Only Linux can wake us at the exit.
+        with suppress(AttributeError, OSError):
+            pidfd = os.pidfd_open(self.pid)
+            try:
+                await anyio.wait_readable(pidfd)
+            finally:
+                os.close(pidfd)
+        while self._poll() is None:  # noqa: ASYNC110
+            await anyio.sleep(4 * _POLL_SECONDS)
+
+
+@asynccontextmanager
+async def start_tree(
+    command: Sequence[str],
+    cwd: Folder | None,
+    env: Mapping[str, str] | None,
+    stdio: tuple[int, int, int],
+) -> AsyncIterator[ProcessTree]:
+    """Start a command on the given descriptors, which are closed in this process."""
+    marked, token = mark(os.environ if env is None else env)
+    try:
+        # Not in a worker thread: a sandbox dies with the thread that started it.
+        process = subprocess.Popen(  # noqa: ASYNC220
+            command,
+            cwd=cwd,
+            env=marked,
+            stdin=stdio[0],
+            stdout=stdio[1],
+            stderr=stdio[2],
+            start_new_session=True,
+        )
+    except (OSError, ValueError, IndexError) as error:
+        raise SpawnFailed(command, _explain(error, command, cwd, marked)) from error
+    finally:
+        for fd in set(stdio) - {subprocess.DEVNULL}:
+            os.close(fd)
+    tree = ProcessTree(process, token)
+    async with background_tasks() as tasks:
+        tasks.start_soon(tree._watch)
+        try:
+            yield tree
+        finally:
+            await tree.stop()
+
+
+@asynccontextmanager
+async def supervise(
+    command: Sequence[str], *, cwd: Folder | None = None, env: Mapping[str, str] | None = None
+) -> AsyncIterator[tuple[ProcessTree, ByteReceiveStream]]:
+    """Run any command with no stdin. Gives its tree, and its stdout and stderr as one stream.
+
+    The stream ends when the command has exited and all that it wrote is read.
+    """
+    read_fd, write_fd = os.pipe()
+    stdio = (subprocess.DEVNULL, write_fd, write_fd)
+    async with (
+        PipeReader(read_fd) as output,
+        start_tree(command, cwd, env, stdio) as tree,
+        background_tasks() as tasks,
+    ):
+
+        async def end_output() -> None:
+            await tree.wait()
+            output.stop_waiting()
+
+        tasks.start_soon(end_output)
+        yield tree, output
+
+
+def _explain(
+    error: Exception, command: Sequence[str], cwd: Folder | None, env: Mapping[str, str]
+) -> str:
+    if not command:
+        return "the command is empty"
+    if cwd is not None and not Path(cwd).is_dir():
+        return f"its working folder {cwd} does not exist; create it, or name another"
+    program = command[0]
+    match getattr(error, "errno", None):
+        case errno.ENOENT if shutil.which(program, path=env.get("PATH")):
+            return f"the interpreter that {program} names in its first line was not found"
+        case errno.ENOENT:
+            where = "" if os.sep in program else " on PATH"
+            return f"{program} was not found{where}; install it, or correct the command"
+        case errno.EACCES:
+            return f"{program} is not executable; check that it is a file, and `chmod +x` it"
+        case errno.ENOEXEC:
+            return f"{program} is not executable on this machine; a script needs a #! line"
+    return str(error)

@@ -1,0 +1,71 @@
+"""Keeps secrets out of logs, recordings and error messages."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+__all__ = ["MASK", "is_secret_name", "mask_command", "mask_secrets", "mask_text"]
+
+MASK = "***"
+
+_SECRET_NAME = (
+    r"(?:api[-_]?key|access[-_]?key|private[-_]?key|[-_]key|token|secret|password|passwd"
+    r"|passphrase|credentials?|authorization|cookie)"
+)
+_SECRET_KEY = re.compile(rf"(?i){_SECRET_NAME}$")
+_SECRET_IN_TEXT = re.compile(
+    rf"""(?ix)
+    ( {_SECRET_NAME} ["']?\ ?[=:]\ ?["']? (?:(?:bearer|basic)\ )? | \bbearer\ ) [^\s"'&,]++
+    | ( :// ) [^\s/@]++ (?=@)
+    """
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, key or option is named like one that holds a secret."""
+    return _SECRET_KEY.search(name[-40:]) is not None
+
+
+def mask_text(text: str) -> str:
+    """Mask `token=…`, `Bearer …`, a URL's credentials and the like."""
+    return _SECRET_IN_TEXT.sub(lambda match: (match[1] or match[2]) + MASK, text)
+
+
+def mask_command(command: Sequence[str]) -> str:
+    """A command as a shell line, without the values of options such as `--api-key`."""
+    return shlex.join(_mask_words(command)).replace(f"'{MASK}'", MASK)
+
+
+def mask_secrets(value: Any) -> Any:
+    """A copy of a JSON value with env values, headers and keys named like secrets masked.
+
+    The shape is kept, so a valid message stays valid.
+    """
+    if isinstance(value, list):
+        return [mask_secrets(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _mask_member(key, member) for key, member in value.items()}
+    return value
+
+
+def _mask_member(key: str, member: Any) -> Any:
+    match key, member:
+        case (("env" | "headers"), dict()):
+            return dict.fromkeys(member, MASK)
+        case (("env" | "headers"), list()):
+            return [pair | {"value": MASK} if isinstance(pair, dict) else MASK for pair in member]
+        case "args", list() if all(isinstance(word, str) for word in member):
+            return _mask_words(member)
+        case "url", str():
+            return mask_text(member)
+        case _, str() if is_secret_name(key):
+            return MASK
+    return mask_secrets(member)
+
+
+def _mask_words(words: Sequence[str]) -> list[str]:
+    return [
+        MASK if before.startswith("-") and is_secret_name(before) else mask_text(word)
+        for before, word in zip(["", *words], words, strict=False)
+    ]

@@ -1,0 +1,29 @@
+"""Tasks that serve a block of code and end with it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+@asynccontextmanager
+async def background_tasks() -> AsyncIterator[TaskGroup]:
+    """A task group that is cancelled when the block ends, and raises no `ExceptionGroup`.
+
+    An error in the block or, failing that, the first in a task comes out as itself.
+    """
+    failure: BaseException | None = None
+    try:
+        async with anyio.create_task_group() as tasks:
+            try:
+                yield tasks
+            except anyio.get_cancelled_exc_class():
+                raise
+            except BaseException as error:
+                failure = error
+            tasks.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        failure = failure or group.exceptions[0]
+    if failure is not None:
+        raise failure

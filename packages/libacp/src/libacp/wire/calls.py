@@ -1,0 +1,108 @@
+"""Our requests that await an answer. Each ends exactly once."""
+
+from typing import Any
+
+import anyio
+
+from libacp.errors import AcpError, InvalidMessage, ProtocolViolation, RpcError
+from libacp.wire.framing import parse, salvage_id
+
+
+class Call:
+    """An urgent call comes from code that holds up the input, so its answer cannot queue."""
+
+    __slots__ = ("_error", "_result", "done", "id", "method", "urgent")
+
+    def __init__(self, request_id: int, method: str, urgent: bool) -> None:
+        self.id = request_id
+        self.method = method
+        self.urgent = urgent
+        self.done = anyio.Event()
+        self._result: Any = None
+        self._error: AcpError | None = None
+
+    def answer(self, response: dict[str, Any]) -> None:
+        match response.get("error"):
+            case None:
+                self._result = response.get("result")
+                self.done.set()
+            case {"code": int(code)} as error:
+                self.fail(RpcError(code, str(error.get("message", "Error")), error.get("data")))
+            case error:
+                problem = f"the error in answer to {self.method} has no code: {error!r:.500}"
+                self.fail(ProtocolViolation(problem))
+
+    def fail(self, error: AcpError) -> None:
+        if not self.done.is_set():
+            self._error = error
+            self.done.set()
+
+    def fail_unreadable(self, why: InvalidMessage) -> None:
+        self.fail(ProtocolViolation(f"cannot read the answer to {self.method}: {why}"))
+
+    def result(self) -> Any:
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._last_id = 0
+        self._open: dict[int, Call] = {}
+        self.urgent = 0
+
+    @staticmethod
+    def is_response(message: Any) -> bool:
+        """Whether a message answers a request. JavaScript drops a `result` that is undefined."""
+        if type(message) is not dict or "method" in message:
+            return False
+        has_outcome = "result" in message or "error" in message
+        return ("jsonrpc" in message) + ("id" in message) + has_outcome >= 2
+
+    def open(self, method: str, urgent: bool) -> Call:
+        self._last_id += 1
+        self.urgent += urgent
+        call = self._open[self._last_id] = Call(self._last_id, method, urgent)
+        return call
+
+    def close(self, call: Call) -> None:
+        self.urgent -= call.urgent
+        del self._open[call.id]
+
+    def get(self, request_id: Any) -> Call | None:
+        """The call that still waits under an id. `true` and `1.0` are not the id 1."""
+        call = self._open.get(request_id) if type(request_id) is int else None
+        return None if call is None or call.done.is_set() else call
+
+    def was_sent(self, request_id: Any) -> bool:
+        return type(request_id) is int and 0 < request_id <= self._last_id
+
+    def resolve(self, response: dict[str, Any]) -> Call | None:
+        if call := self.get(response.get("id")):
+            call.answer(response)
+        return call
+
+    def take_urgent_answers(self, lines: list[bytes]) -> list[bytes]:
+        """Resolve the urgent calls that `lines` answer, and return the other lines."""
+        return [line for line in lines if b'"id"' not in line or not self._resolve_urgent(line)]
+
+    def _resolve_urgent(self, line: bytes) -> bool:
+        try:
+            message = parse(line)
+        except InvalidMessage as error:
+            salvaged = salvage_id(line)
+            call = self.get(salvaged[0]) if salvaged and not salvaged[1] else None
+            if call is None or not call.urgent:
+                return False
+            call.fail_unreadable(error)
+            return True
+        call = self.get(message.get("id")) if self.is_response(message) else None
+        if call is None or not call.urgent:
+            return False
+        call.answer(message)
+        return True
+
+    def fail_all(self, error: AcpError) -> None:
+        for call in self._open.values():
+            call.fail(error)
