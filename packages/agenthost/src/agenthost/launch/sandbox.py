@@ -57,7 +57,7 @@ class Jail:
         self._table: dict[Path, _Access] = {_ROOT: "read", _TMP: "hide"}
         try:
             self._temp.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lay_out(_existing(writable), readable, protected, hidden)
+            self._lay_out(writable, readable, protected, hidden)
         except OSError as error:
             raise SandboxError(f"cannot prepare the sandbox: {error}") from error
 
@@ -107,12 +107,12 @@ class Jail:
 
     def _lay_out(
         self,
-        writable: list[Path],
+        writable: Sequence[Path],
         readable: Sequence[Path],
         protected: Sequence[Path],
         hidden: Sequence[Path],
     ) -> None:
-        for path in (*writable, self._temp):
+        for path in _existing([*writable, self._temp]):
             self._table[path] = "write"
         for path in hidden:
             if not path.exists():  # Or it would come into view when it is made.
@@ -125,16 +125,19 @@ class Jail:
         for path in sorted(_existing([*readable, *_SYSTEM_NEEDS])):
             if self._access(path) == "hide" and path not in secret:
                 self._table[path] = "read"
-        for folder in writable:
-            if self._access(folder) == "write":
-                protected = [*protected, *_git_controls(folder)]
-        for path in (*protected, *hidden):
+        for path in hidden:
             self._refuse_replaceable_link(path)
-        for path in map(_real, protected):
-            if self._access(path) == "write":
-                path.stat()  # What is missing cannot be mounted.
-                self._table[path] = "read"
+        for path in protected:
+            self._protect(path)
+        for folder in filter(self.may_write, _existing(writable)):
+            for path in _git_controls(folder):
+                self._protect(path)
         self._pin_parents()
+
+    def _protect(self, path: Path) -> None:
+        self._refuse_replaceable_link(path)
+        if self.may_write(path):
+            self._table[path.resolve(strict=True)] = "read"
 
     def _show_tmp(self, needed: Iterable[Path]) -> None:
         """/tmp is the private folder, so what lives in the real one is put back, read-only."""
@@ -155,7 +158,7 @@ class Jail:
     def _refuse_replaceable_link(self, path: Path) -> None:
         """A mount guards the target of a symlink; nothing can guard the link."""
         for link in filter(os.path.islink, (path.absolute(), *path.absolute().parents)):
-            if link.parent.name != ".git" and self.may_write(link.parent):
+            if self.may_write(link.parent):
                 raise SandboxError(
                     f"cannot protect {path}: the agent could replace the symlink {link};"
                     f" use {_real(link)} in its place"

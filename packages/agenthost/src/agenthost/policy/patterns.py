@@ -60,13 +60,13 @@ class PathPattern:
             parts = Path(text).expanduser().parts if text.startswith("~") else Path(text).parts
         except RuntimeError as error:
             raise PolicyError(f"path {text!r} names no home folder; try './{text}'") from error
-        self._floats = "/" not in text.rstrip("/") and text[0] != "~" and text.strip("./") != ""
-        if self._floats:
+        is_bare_name = "/" not in text.rstrip("/") and text[0] != "~" and text.strip("./") != ""
+        self._floats = is_bare_name or text.startswith("**/")
+        if is_bare_name:
             parts = ("**", *parts)
         literal = next((i for i, p in enumerate(parts) if re.search(r"[*?\[\\]", p)), len(parts))
         if ".." in parts[literal:]:
             raise PolicyError(f"path {text!r} has '..' after a wildcard; spell the folder out")
-        self._floats = literal == 0 and parts[:1] == ("**",)
         self._base = Path(*parts[:literal])
         glob = "/".join(parts[literal:])
         if glob and text.endswith("/"):

@@ -1,0 +1,216 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agenthost.policy import TOOL_KINDS, Action, Policy, PolicyError, Rule
+
+SAMPLE = Path(__file__).parent / "fixtures" / "policy-v1.toml"
+
+
+@pytest.fixture
+def cwd(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "app [1]" / "src").mkdir(parents=True)
+    return tmp_path / "app [1]"
+
+
+def decide(policy, cwd, kind, *paths, command=None):
+    return policy.judge(Action(kind, tuple(cwd / path for path in paths), command), cwd).decision
+
+
+def load(tmp_path, content, **options):
+    file = tmp_path / "policy.toml"
+    file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Policy.load(file, **options)
+
+
+def test_defaults(cwd):
+    decisions = {kind: decide(Policy(), cwd, kind) for kind in TOOL_KINDS}
+    allowed = dict.fromkeys(["read", "search", "think"], "allow")
+    assert decisions == dict.fromkeys(TOOL_KINDS, "ask") | allowed
+    assert {decide(Policy.deny_all(), cwd, kind) for kind in TOOL_KINDS} == {"deny"}
+
+
+def test_kinds(cwd):
+    assert decide(Policy("edit"), cwd, "edit") == "allow"
+    assert decide(Policy("all", deny={"edit"}), cwd, "edit") == "deny"
+    assert decide(Policy(deny="other"), cwd, "teleport") == "deny"
+    with pytest.raises(PolicyError, match=r"'write'.*read, edit"):
+        Policy(["write"])
+
+
+def test_what_a_policy_may_do():
+    src = Rule("allow", kinds="edit", paths="src")
+    assert Policy("all", rules=[src]).allows_everything
+    assert not Policy("all", rules=[Rule("ask", commands="rm")]).allows_everything
+    assert not Policy("all", deny="fetch").allows_everything
+    assert (Policy().may_permit("edit"), Policy().may_allow("edit")) == (True, False)
+    assert Policy(rules=[src]).may_allow("edit")
+    assert not Policy(rules=[src]).may_allow("delete")
+    denied = Policy(deny="edit", rules=[src])
+    assert (denied.may_permit("edit"), denied.may_allow("edit")) == (False, False)
+
+
+@pytest.mark.parametrize("decision", ["allow", "deny"])
+@pytest.mark.parametrize(
+    ("glob", "path", "matches"),
+    [
+        ("src/**", "src/a/b.py", True),
+        ("src/**", "src-old/b.py", False),
+        ("src/**", "lib/src/b.py", False),
+        ("src/**", "src/../b.py", False),
+        ("src", "lib/src/b.py", True),
+        ("src/", "src", True),
+        ("src/", "lib/src", False),
+        ("./a.py", "a.py", True),
+        ("./a.py", "lib/a.py", False),
+        ("*.py", "a/.b.py", True),
+        ("*.py", "a\nb/c.py", True),
+        ("*.py", "c.py\n", False),
+        ("src/*.py", "src/a/b.py", False),
+        ("src/**/b.py", "src/b.py", True),
+        ("src/[ab].p?", "src/b.py", True),
+        ("#notes", "#notes", True),
+        ("café/**", "café/a", True),
+        (".", "a/b", True),
+        ("./**", "../other/a", False),
+        ("../other/**", "../other/a", True),
+        ("~/.ssh", "../home/.ssh/id", True),
+        ("/srv/*/data", "/srv/a/data/b", True),
+        ("/srv/*/data", "//srv/a/data/b", True),
+        ("/srv", "srv", False),
+    ],
+)
+def test_globs(cwd, decision, glob, path, matches):
+    policy = Policy(rules=[Rule(decision, paths=[glob])])
+    assert decide(policy, cwd, "edit", path) == (decision if matches else "ask")
+
+
+def test_a_name_restricts_widely_and_allows_narrowly(cwd):
+    for path in ("../other/key.pem", "KEY.PEM"):
+        assert decide(Policy(rules=[Rule("deny", paths="*.pem")]), cwd, "edit", path) == "deny"
+        assert decide(Policy(rules=[Rule("allow", paths="*.pem")]), cwd, "edit", path) == "ask"
+
+
+def test_folders_above_the_working_one_do_not_match(cwd):
+    policy = Policy(rules=[Rule("deny", paths=cwd.parent.name)])
+    assert decide(policy, cwd, "read", "a", "../other/a") == "allow"
+
+
+def test_allowing_takes_every_path_and_restricting_one(cwd):
+    rules = [Rule("allow", paths="src"), Rule("ask", paths="*.lock"), Rule("deny", paths=".env")]
+    for policy in (Policy(rules=rules), Policy(rules=reversed(rules))):
+        assert decide(policy, cwd, "move", "src/a", "src/b") == "allow"
+        assert decide(policy, cwd, "move", "src/a", "b") == "ask"
+        assert decide(policy, cwd, "move", "src/a", "src/uv.lock") == "ask"
+        assert decide(policy, cwd, "move", "src/uv.lock", "src/.env") == "deny"
+        assert decide(policy, cwd, "execute", "src/a", command="ls") == "ask"
+    assert decide(Policy(deny="edit", rules=rules), cwd, "edit", "src/a") == "deny"
+
+
+def test_removing_a_folder_removes_what_is_in_it(cwd):
+    policy = Policy("all", rules=[Rule("deny", paths="data/keys/*.pem")])
+    assert decide(policy, cwd, "delete", "data") == "deny"
+    assert decide(policy, cwd, "delete", "data/cache") == "allow"
+    assert decide(policy, cwd, "read", "data") == "allow"
+
+
+def test_paths_are_judged_as_named_and_as_resolved(cwd):
+    (cwd / "src" / "out").symlink_to(cwd / "setup.py")
+    (cwd / "src" / "in").symlink_to(cwd / ".env")
+    (cwd / "src" / ".env").symlink_to(cwd / "src" / "a")
+    (cwd / "conf").mkdir()
+    (cwd / "conf" / "keys").symlink_to(cwd / "src" / "vault")
+    policy = Policy(rules=[Rule("allow", paths="src"), Rule("deny", paths=[".env", "conf/keys"])])
+    assert decide(policy, cwd, "edit", "src/out") == "ask"
+    for path in ("src/in", "src/.env", "src/vault/a", "src/a\0", "src/" + "a/" * 5000):
+        assert decide(policy, cwd, "edit", path) == "deny"
+    (cwd.parent / "alias").symlink_to(cwd)
+    assert decide(policy, cwd.parent / "alias", "edit", "src/a") == "allow"
+
+
+def test_what_is_unknown_is_asked_about(cwd):
+    policy = Policy("all", rules=[Rule("deny", paths=".env"), Rule("ask", commands="rm")])
+    assert decide(policy, cwd, "edit") == decide(policy, cwd, "execute") == "ask"
+    assert decide(policy, cwd, "think") == decide(policy, cwd, "execute", command="ls") == "allow"
+    assert decide(policy, cwd, "other", ".env") == "deny"
+
+
+def test_a_rule_with_paths_and_commands_needs_both(cwd):
+    policy = Policy(rules=[Rule("allow", paths="src", commands="make")])
+    assert decide(policy, cwd, "execute", "src", command="make") == "allow"
+    assert decide(policy, cwd, "execute", "lib", command="make") == "ask"
+    assert decide(policy, cwd, "execute", "src", command="ls") == "ask"
+    assert decide(policy, cwd, "execute", command="make") == "ask"
+
+
+@pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_the_sample_file(tmp_path, cwd, mark, newline):
+    policy = load(tmp_path, mark + SAMPLE.read_text().replace("\n", newline))
+    assert policy.file == tmp_path / "policy.toml"
+    assert decide(policy, cwd, "fetch") == decide(policy, cwd, "edit", "src/a") == "allow"
+    assert decide(policy, cwd, "execute", command="npm run test:unit") == "allow"
+    assert decide(policy, cwd, "delete", "src/a") == decide(policy, cwd, "read", ".env") == "deny"
+    verdict = policy.judge(Action("execute", command="git push"), cwd)
+    assert (verdict.decision, verdict.reason) == ("deny", "rule 4 (deny rm, git push)")
+
+
+def test_the_manual_shows_the_sample_file():
+    manual = Path(__file__).parents[3] / "docs" / "policy.md"
+    if not manual.exists():
+        pytest.skip("the manual is not part of this package")
+    assert SAMPLE.read_text() in manual.read_text(encoding="utf-8")
+
+
+def test_the_allow_option_beats_ask_but_not_deny(tmp_path, cwd):
+    lists = 'allow = "all"\nask = ["edit", "move", "fetch"]\ndeny = ["fetch"]'
+    policy = load(tmp_path, lists, allow=["move", "fetch"])
+    kinds = ("edit", "move", "fetch", "execute")
+    assert [decide(policy, cwd, kind) for kind in kinds] == ["ask", "allow", "deny", "allow"]
+
+
+RULE = '[[rules]]\ndecision = "deny"\n'
+BAD_FILES = {
+    "unknown key 'alow'": "alow = []",
+    "ask: unknown kind 'write'": 'ask = ["write"]',
+    "deny must be a list of strings": "deny = [1]",
+    "version 2 is not supported": "version = 2\nnew = 1",
+    "line 2": "\nallow = ]",
+    "start each rule with": '[rules]\ndecision = "deny"',
+    "rule 2: unknown key 'path'": f'{RULE}paths = ["a"]\n{RULE}path = ["a"]',
+    "rule 1: kinds: unknown kind 'exec'": f'{RULE}kinds = ["exec"]\npaths = ["a"]',
+    "rule 1: no decision": '[[rules]]\npaths = ["a"]',
+    "rule 1: unknown decision 'no'": '[[rules]]\ndecision = "no"\npaths = ["a"]',
+    "rule 1: a rule needs paths or commands": RULE,
+    "rule 1: kinds is empty": f'{RULE}kinds = []\npaths = ["a"]',
+    "rule 1: path '!a'": f'{RULE}paths = ["!a"]',
+    "is not a valid glob": f'{RULE}paths = ["[z-a]"]',
+    "after a wildcard": f'{RULE}paths = ["*/../a"]',
+    "rule 1: command 'a | b'": f'{RULE}commands = ["a | b"]',
+    "not UTF-8": "allow = []".encode("utf-16"),
+    "nested too deeply": "allow = " + "[" * 5000,
+    "larger than the limit": "#" * 300_000,
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, message):
+    with pytest.raises(PolicyError) as caught:
+        load(tmp_path, BAD_FILES[message])
+    assert str(tmp_path / "policy.toml") in str(caught.value)
+    assert message in str(caught.value)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(PolicyError, match=r"none\.toml: cannot be read"):
+        Policy.load(tmp_path / "none.toml")
+
+
+def test_a_policy_without_a_file_or_globs_loads_no_parser():
+    program = (
+        "import sys; from agenthost.policy import Policy; Policy();"
+        "print({'tomllib', 'pathspec'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
