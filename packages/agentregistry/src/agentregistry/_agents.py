@@ -1,7 +1,9 @@
 """Declared agents."""
 
+import json
 import os
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -68,28 +70,25 @@ class Agents:
         source: str = "manual",
         registry_id: str | None = None,
         registry_version: str | None = None,
+        catalog_env: Mapping[str, str] | None = None,
     ) -> Agent:
-        """Declare an agent. Repeating a declaration changes nothing; another needs `replace`."""
-        check_name(name)
+        """Declare an agent. Repeating a declaration changes nothing; another needs `replace`.
+
+        `catalog_env` is the part of the config's `env` that the catalog, not the user, chose.
+        """
         config = anchored(config)
         origin = (source, registry_id, registry_version)
         with self._database.transaction():
-            self._check_servers(config)
-            old = self.find(name)
+            old = self._admit(name, config, replace)
             if old and old.config == config:
                 same_origin = origin == (old.source, old.registry_id, old.registry_version)
                 if same_origin or not replace:
                     return old
-            if old and not replace:
-                raise ConflictError(
-                    f"a different agent is already named {name!r}. "
-                    "Choose another name, or pass --replace."
-                )
             moment = now()
+            self._database.execute("DELETE FROM agents WHERE name = ?", name)
             self._database.execute(
-                "INSERT OR REPLACE INTO agents (id, name, kind, enabled, config_json, source, "
-                "registry_id, registry_version, created_at, updated_at) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO agents (id, name, kind, enabled, config_json, source, registry_id, "
+                "registry_version, created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 old.id if old else os.urandom(16).hex(),
                 name,
                 _kind(config),
@@ -99,9 +98,13 @@ class Agents:
                 old.created_at.isoformat() if old else moment,
                 moment,
             )
+            if catalog_env:
+                self._database.execute(
+                    "INSERT INTO catalog_env VALUES (?, ?)", name, json.dumps(dict(catalog_env))
+                )
             agent = self.get(name)
         if old:
-            self._delete_unused_download(old)
+            self._delete_unused_download(old.registry_id, old.registry_version)
         return agent
 
     def find(self, name: str) -> Agent | None:
@@ -147,7 +150,7 @@ class Agents:
         with self._database.transaction():
             agent = self.get(name)
             self._database.execute("DELETE FROM agents WHERE id = ?", agent.id)
-        self._delete_unused_download(agent)
+        self._delete_unused_download(agent.registry_id, agent.registry_version)
 
     def _set_enabled(self, name: str, enabled: bool) -> Agent:
         with self._database.transaction():
@@ -159,15 +162,32 @@ class Agents:
             )
             return self.get(name)
 
+    def _admit(self, name: str, config: AgentConfig, replace: bool) -> Agent | None:
+        """Raise unless `create` would accept this. Returns the agent that has the name now."""
+        old = self.find(check_name(name))
+        self._check_servers(config)
+        if old and old.config != config and not replace:
+            raise ConflictError(
+                f"a different agent is already named {name!r}. "
+                "Choose another name, or pass --replace."
+            )
+        return old
+
+    def _users_env(self, agent: Agent) -> dict[str, str]:
+        """The variables that the user set or changed, as opposed to the catalog."""
+        query = "SELECT env_json FROM catalog_env WHERE agent = ?"
+        rows = self._database.select(lambda row: json.loads(row[0]), query, agent.name)
+        supplied = rows[0] if rows else {}
+        return {key: value for key, value in agent.config.env.items() if supplied.get(key) != value}
+
     def _check_servers(self, config: AgentConfig) -> None:
         for server in config.mcp_servers:
             self._mcp_servers.get(server)
 
-    def _delete_unused_download(self, gone: Agent) -> None:
-        if not gone.registry_id or not gone.registry_version:
+    def _delete_unused_download(self, registry_id: str | None, version: str | None) -> None:
+        if not registry_id or not version:
             return
-        state = self._database.path.parent
-        folder = download_folder(state, gone.registry_id, gone.registry_version)
+        folder = download_folder(self._database.path.parent, registry_id, version)
         with self._database.transaction():
             programs = [agent.config for agent in self.list()] + self._mcp_servers.list()
             words = [word for each in programs for word in (each.command or "", *each.args)]

@@ -26,7 +26,7 @@ from agentregistry._values import (
     Text,
     WebSocketUrl,
     explain,
-    masked_url,
+    mask_urls,
 )
 
 
@@ -56,7 +56,9 @@ def _mask(data: dict[str, Any]) -> dict[str, Any]:
         if key in ("env", "ask_env", "headers"):
             data[key] = dict.fromkeys(value, MASK)
         elif key == "url" and value:
-            data[key] = masked_url(value)
+            data[key] = mask_urls(value)
+        elif key == "args":
+            data[key] = [mask_urls(word) for word in value]
         elif isinstance(value, dict):
             _mask(value)
     return data

@@ -11,13 +11,13 @@ from agentregistry._folders import writing_in
 
 
 @contextmanager
-def exclusive(path: Path, busy: str) -> Iterator[None]:
-    """Hold the lock at `path`, or fail at once with the message `busy`."""
+def exclusive(path: Path, busy: str | None = None) -> Iterator[None]:
+    """Hold the lock at `path`. If it is taken, fail with the message `busy`, or else wait."""
     with writing_in(path.parent):
         descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
         except BlockingIOError:
             raise ConflictError(busy) from None
         yield

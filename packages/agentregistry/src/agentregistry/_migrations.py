@@ -14,6 +14,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             created_at TEXT NOT NULL,
             updated_at TEXT NOT NULL
         )""",
+        # What the catalog put in an agent's env, so that an upgrade can tell it from the user's.
+        """CREATE TABLE catalog_env (
+            agent TEXT PRIMARY KEY REFERENCES agents (name) ON DELETE CASCADE,
+            env_json TEXT NOT NULL
+        )""",
         """CREATE TABLE mcp_servers (
             name TEXT PRIMARY KEY,
             config_json TEXT NOT NULL

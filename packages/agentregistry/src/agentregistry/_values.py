@@ -58,18 +58,23 @@ HttpUrl = Annotated[Text, _url("https", "http")]
 WebSocketUrl = Annotated[Text, _url("wss", "ws")]
 
 
-def masked_url(url: str) -> str:
-    """Hide the parts of a URL that carry credentials: user, password, query and fragment."""
-    url = re.sub(r"(?<=://)[^/?#]*@", f"{MASK}@", url, count=1)
-    return re.sub(r"([?&#])([^=&#]*=)?[^&#]*", rf"\1\2{MASK}", url)
+def mask_urls(text: str) -> str:
+    """Hide the parts of each URL that carry credentials: user, password, query and fragment."""
+
+    def mask(match: re.Match[str]) -> str:
+        rest = re.sub(r"^://[^/?#]*@", f"://{MASK}@", match[0])
+        return re.sub(r"([?&#])([^=&#]*=)?[^&#]*", rf"\1\2{MASK}", rest)
+
+    return re.sub(r"://\S+", mask, text)
 
 
 def explain(error: ValidationError) -> str:
     """Say where and why validation failed, without the values, which may be secrets."""
     problems = []
     for problem in error.errors()[:5]:
-        # A key that is really `NAME=value` must not give its value away.
-        place = ".".join(str(part).partition("=")[0] for part in problem["loc"] if part != "[key]")
+        # A mistyped key may be a whole `Name: secret`, so only its first word is shown.
+        keys = [re.split(r"[\s=:]", str(key).strip())[0] for key in problem["loc"]]
+        place = ".".join(key for key in keys if key != "[key]")
         cause = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             cause = "unknown key"

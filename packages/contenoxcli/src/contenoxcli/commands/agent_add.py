@@ -1,0 +1,139 @@
+"""`contenox agent add`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agentregistry import Agent, AgentConfig, Registry
+from contenoxcli.commands.arguments import (
+    Command,
+    Env,
+    Refresh,
+    Replace,
+    complete_mcp_server,
+    pairs,
+)
+from contenoxcli.failure import Failure
+from contenoxcli.render.declarations import target
+from contenoxcli.render.text import note, say
+
+
+def add(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A new name, or a catalog id.")],
+    command: Command = None,
+    chain: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Serve this chain as the agent.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="A remote agent's ws(s):// address.")
+    ] = None,
+    own_name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Your name for a catalog agent.")
+    ] = None,
+    env: Env = None,
+    cwd: Annotated[str | None, typer.Option(metavar="DIR", help="Start it in this folder.")] = None,
+    mcp: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SERVER",
+            help="Give it a declared MCP server. May be repeated.",
+            autocompletion=complete_mcp_server,
+        ),
+    ] = None,
+    sandbox: Annotated[bool, typer.Option("--sandbox", help="Always sandbox it.")] = False,
+    then_check: Annotated[
+        bool, typer.Option("--check", help="Then check that it answers.")
+    ] = False,
+    replace: Replace = False,
+    refresh: Refresh = False,
+) -> None:
+    """Declare an agent: by its command, from the catalog, as a chain, or by URL.
+
+    \b
+    Examples:
+      contenox agent add self --check -- contenox acp
+      contenox agent add claude-acp --name claude
+      contenox agent add claude --replace        (move to the catalog's current version)
+      contenox agent add reviewer --chain review.yaml
+      contenox agent add far --url wss://example.com/acp --env CONTENOX_TOKEN=...
+    """
+    launch = _launch(command, chain, url)
+    if launch and (own_name is not None or refresh):
+        raise Failure("usage", "--name and --refresh are only for an agent from the catalog.")
+    settings = {
+        "env": pairs("--env", env),
+        "cwd": cwd,
+        "mcp_servers": list(dict.fromkeys(mcp or ())),
+        "sandbox": sandbox,
+    }
+    with Registry.open() as registry:
+        old = registry.agents.find(own_name or name)
+        if launch:
+            config = AgentConfig.parse(launch | settings, f"cannot add {name}")
+            agent = registry.agents.create(name, config, replace=replace)
+        else:
+            agent = _from_catalog(registry, name, own_name, settings, replace, refresh)
+    # With --check, stdout is for the agent's reply alone.
+    (note if then_check else say)(_summary(old, agent))
+    if then_check:
+        from contenoxcli.commands.agent_check import check
+
+        check(agent.name)
+
+
+def _launch(command: list[str] | None, chain: str | None, url: str | None) -> dict[str, Any]:
+    """The keys of the config that say what to run; none for an agent from the catalog."""
+    if bool(command) + (chain is not None) + (url is not None) > 1:
+        raise Failure("usage", "give only one of `-- COMMAND...`, --chain and --url.")
+    if command:
+        return {"command": command[0], "args": command[1:]}
+    if chain is not None:
+        return {"chain": _checked_chain(chain)}
+    if url is not None:
+        return {"transport": "endpoint", "url": url}
+    if sys.argv[-1] == "--":
+        raise Failure("usage", "the agent's command is missing after `--`.")
+    return {}
+
+
+def _checked_chain(file: str) -> str:
+    """The absolute path of a chain file that loads."""
+    from contenoxcli.chains.errors import ChainError
+    from contenoxcli.chains.loader import load_chain
+
+    path = str(Path(file).absolute())
+    try:
+        load_chain(path)
+    except ChainError as error:
+        raise Failure("usage", str(error)) from error
+    return path
+
+
+def _from_catalog(
+    registry: Registry,
+    id: str,
+    name: str | None,
+    settings: dict[str, Any],
+    replace: bool,
+    refresh: bool,
+) -> Agent:
+    from agentregistry.catalog import declare, load_catalog
+    from contenoxcli.render.catalog import download_bar, note_if_stale
+
+    catalog = load_catalog(registry.folder, refresh=refresh or replace)
+    note_if_stale(catalog)
+    # An upgrade may name the agent as the user knows it.
+    if replace and not name and (known := registry.agents.find(id)) and known.registry_id:
+        name, id = id, known.registry_id
+    entry = catalog.get(id)
+    with download_bar() as progress:
+        return declare(registry, entry, name=name, replace=replace, progress=progress, **settings)
+
+
+def _summary(old: Agent | None, agent: Agent) -> str:
+    verb = "Added" if old is None else "Already declared" if old == agent else "Replaced"
+    version = f" {agent.registry_version}" if agent.registry_version else ""
+    disabled = "" if agent.enabled else " (disabled)"
+    return f"{verb} {agent.name}{version}{disabled}: {target(agent.config)}"

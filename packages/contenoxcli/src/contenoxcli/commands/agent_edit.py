@@ -1,0 +1,82 @@
+"""`contenox agent edit`."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentregistry import Agent, Registry, RegistryError
+from contenoxcli.commands.arguments import AgentName
+from contenoxcli.failure import Failure
+from contenoxcli.render.text import note, say
+
+
+def edit(
+    name: AgentName,
+    config_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the whole config from this JSON file."),
+    ] = None,
+) -> None:
+    """Change an agent's config, in $VISUAL or $EDITOR, or from a file.
+
+    \b
+    Examples:
+      contenox agent edit claude
+      contenox agent edit claude --config-file claude.json
+    """
+    with Registry.open() as registry:
+        agent = registry.agents.get(name)
+        if config_file:
+            _apply(registry, agent, config_file)
+        else:
+            _edit_draft(registry, agent)
+
+
+def _apply(registry: Registry, agent: Agent, file: Path) -> None:
+    from agentregistry.importers import read_config
+
+    config = read_config(file, unmasking=agent.config)
+    if config == agent.config:
+        say(f"No change to {agent.name}.")
+        return
+    registry.agents.update(agent.name, config, was=agent.config)
+    say(f"Updated {agent.name}.")
+
+
+def _edit_draft(registry: Registry, agent: Agent) -> None:
+    original = (agent.config.model_dump_json(indent=2) + "\n").encode()
+    try:
+        # Private, and beside the database, because it holds the agent's secrets.
+        descriptor, path = tempfile.mkstemp(prefix="edit-", suffix=".json", dir=registry.folder)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(original)
+    except OSError as error:
+        raise Failure("usage", f"cannot write to {registry.folder}: {error.strerror}.") from error
+    draft = Path(path)
+    try:
+        _run_editor(draft)
+        _apply(registry, agent, draft)
+    except (RegistryError, Failure, KeyboardInterrupt):
+        if draft.exists() and draft.read_bytes() != original:
+            retry = shlex.join(["contenox", "agent", "edit", agent.name, "--config-file", path])
+            note(f"The config is unchanged, and your text is kept. Correct it, then run\n  {retry}")
+        else:
+            draft.unlink(missing_ok=True)
+        raise
+    draft.unlink()
+
+
+def _run_editor(draft: Path) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    # As for git, the variable is a shell command. The path is an argument, never shell text.
+    status = subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "editor", draft])
+    if status != 0:
+        raise Failure(
+            "usage",
+            f"the editor ({editor}) ended with status {status}. Set EDITOR, or use --config-file.",
+        )

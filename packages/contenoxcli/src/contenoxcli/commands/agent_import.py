@@ -1,0 +1,55 @@
+"""`contenox agent import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentregistry import InvalidError, Registry
+from contenoxcli.failure import EXIT_CODES
+from contenoxcli.render.declarations import target
+from contenoxcli.render.text import note, say
+
+
+def import_(
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="A settings file. By default, your usual ones."),
+    ] = None,
+) -> None:
+    """Declare the agents in your Zed, JetBrains or acpx settings.
+
+    \b
+    Examples:
+      contenox agent import
+      contenox agent import .acpxrc.json
+    """
+    from agentregistry.importers import usual_settings
+
+    files = [file] if file else [path for path in usual_settings() if path.exists()]
+    if not files:
+        places = "".join(f"\n  {path}" for path in usual_settings())
+        note(f"No settings found. Name a FILE, or put one at{places}")
+        return
+    with Registry.open() as registry:
+        readable = [_import_file(registry, path) for path in files]
+    if not all(readable):
+        raise typer.Exit(EXIT_CODES["usage"])
+
+
+def _import_file(registry: Registry, path: Path) -> bool:
+    from agentregistry.importers import import_agents
+    from contenoxcli.render.catalog import download_bar
+
+    try:
+        with download_bar() as progress:
+            outcomes = list(import_agents(registry, path, progress=progress))
+    except InvalidError as error:
+        note(f"error: {error}")
+        return False
+    say(f"{path}:" if outcomes else f"{path}: no agents under `agent_servers` or `agents`")
+    for outcome in outcomes:
+        label = "" if outcome.label == outcome.name else f" ({outcome.label!r})"
+        detail = outcome.reason or target(registry.agents.get(outcome.name).config)
+        say(f"  {outcome.status} {outcome.name}{label}: {detail}")
+    return True

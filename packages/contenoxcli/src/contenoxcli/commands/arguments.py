@@ -1,0 +1,50 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated
+
+import typer
+
+from agentregistry import Agent, McpServer, Registry, RegistryError, SavedSession
+from contenoxcli.failure import Failure
+
+
+def _completing(
+    rows: Callable[[Registry], Iterable[Agent | McpServer | SavedSession]],
+) -> Callable[[str], list[str]]:
+    def complete(incomplete: str) -> list[str]:
+        try:
+            with Registry.open() as registry:
+                return [row.name for row in rows(registry) if row.name.startswith(incomplete)]
+        except RegistryError:
+            return []  # A message here would land in the middle of the line being typed.
+
+    return complete
+
+
+complete_agent = _completing(lambda registry: registry.agents.list())
+complete_mcp_server = _completing(lambda registry: registry.mcp_servers.list())
+complete_session = _completing(lambda registry: registry.sessions.list())
+
+AgentName = Annotated[
+    str, typer.Argument(metavar="NAME", help="A declared agent.", autocompletion=complete_agent)
+]
+Command = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[-- COMMAND...]", help="The program to start, and its arguments."),
+]
+Env = Annotated[
+    list[str] | None,
+    typer.Option("--env", metavar="K=V", help="Set a variable for it. May be repeated."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the catalog, even if cached.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Replace what has this name.")]
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    """Read repeated K=V options. A faulty one is not echoed, as it may be a secret."""
+    split = [item.partition("=") for item in given or ()]
+    if not all(key and equals for key, equals, _ in split):
+        raise Failure("usage", f"{option} takes a name, `=` and a value: {option} NAME=VALUE.")
+    return {key: value for key, _, value in split}

@@ -1,0 +1,75 @@
+"""`contenox session list`, `show` and `remove`."""
+
+from typing import Annotated
+
+import typer
+
+from agentregistry import Registry, SavedTurn
+from contenoxcli.commands.arguments import AsJson, complete_session
+from contenoxcli.render.declarations import as_json, local_time
+from contenoxcli.render.text import note, one_line, say, say_json, table
+
+SessionName = Annotated[
+    str, typer.Argument(metavar="NAME", help="A saved session.", autocompletion=complete_session)
+]
+
+
+def list_(json_: AsJson = False) -> None:
+    """List the saved sessions, the one used last first.
+
+    \b
+    Examples:
+      contenox session list
+      contenox session list --json
+    """
+    with Registry.open() as registry:
+        sessions = registry.sessions.list()
+    if json_:
+        say_json([as_json(session) for session in sessions])
+    elif sessions:
+        rows = [(each.name, each.agent, local_time(each.updated_at), each.cwd) for each in sessions]
+        say(table(("NAME", "AGENT", "LAST USED", "FOLDER"), rows))
+    else:
+        note("No saved sessions yet. Start one with `contenox run AGENT --session NAME`.")
+
+
+def show(name: SessionName, json_: AsJson = False) -> None:
+    """Print a session's transcript.
+
+    \b
+    Examples:
+      contenox session show refactor
+      contenox session show refactor --json
+    """
+    with Registry.open() as registry:
+        session = registry.sessions.get(name)
+        turns = registry.sessions.transcript(name)
+    if json_:
+        say_json(as_json(session) | {"turns": [as_json(turn) for turn in turns]})
+        return
+    say(f"{session.name}: {session.agent} in {session.cwd}")
+    for turn in turns:
+        say("\n".join(_lines(turn)))
+
+
+def remove(name: SessionName) -> None:
+    """Forget a session and its transcript. The agent's own copy is not touched.
+
+    \b
+    Examples:
+      contenox session remove refactor
+    """
+    with Registry.open() as registry:
+        registry.sessions.remove(name)
+    say(f"Removed {name}.")
+
+
+def _lines(turn: SavedTurn) -> list[str]:
+    lines = ["", f"[{local_time(turn.created_at)}]"]
+    lines += [f"> {line}" for line in turn.prompt.splitlines()]
+    lines += [f"[tool] {one_line(title)}" for title in turn.tool_calls]
+    if turn.reply:
+        lines.append(turn.reply.rstrip("\n"))
+    if turn.stop_reason != "end_turn":
+        lines.append(f"[stopped: {turn.stop_reason or 'the turn failed'}]")
+    return lines
