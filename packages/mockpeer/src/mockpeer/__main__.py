@@ -1,0 +1,3 @@
+from mockpeer.main import main
+
+main()

@@ -1,0 +1,17 @@
+"""How mockpeer complains."""
+
+import sys
+
+EXIT_MISMATCH = 70
+EXIT_BAD_SETTING = 78
+EXIT_AFTER_INIT = 91
+
+
+class BadSetting(Exception):
+    """A variable, or the file that it names, cannot be used."""
+
+
+def complain(problem: object) -> None:
+    """One line on stderr, with no character that a terminal would act on."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(problem))
+    print(f"mockpeer: {line}", file=sys.stderr, flush=True)
