@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..model_server import ToolCall
+from ..model_server import Rule, ToolCall
 from ..peers import Peer
 
 
@@ -21,12 +21,14 @@ class RealAgent(Peer):
     info_name: str
     env: Mapping[str, str]
     files: Mapping[str, str] = field(default_factory=dict)
+    side_rules: tuple[Rule, ...] = ()
     write: Callable[[Path, str], ToolCall]
     execute: Callable[[str], ToolCall]
     mcp: Callable[[str, str, dict[str, object]], ToolCall]
     permissive_mode: str
     permissive_env: Mapping[str, str] = field(default_factory=dict)
     permissive_args: tuple[str, ...] = ()
+    permissive_execute: Callable[[str], ToolCall] | None = None
 
 
 def _write_tool(name: str, path_key: str) -> Callable[[Path, str], ToolCall]:
@@ -41,6 +43,10 @@ def _mcp_tool(pattern: str) -> Callable[[str, str, dict[str, object]], ToolCall]
     return lambda server, tool, arguments: ToolCall(pattern.format(server, tool), arguments)
 
 
+def _codex_plain_execute(command: str) -> ToolCall:
+    return ToolCall("exec_command", {"cmd": command})
+
+
 def _codex_execute(command: str) -> ToolCall:
     return ToolCall(
         "exec_command",
@@ -52,7 +58,7 @@ def _codex_write(path: Path, content: str) -> ToolCall:
     # With a model it does not know, codex has no file tool, but it spots a patch in a command.
     lines = "".join(f"+{line}\n" for line in content.splitlines())
     patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch"
-    return ToolCall("exec_command", {"cmd": f"apply_patch <<'EOF'\n{patch}\nEOF\n"})
+    return _codex_plain_execute(f"apply_patch <<'EOF'\n{patch}\nEOF\n")
 
 
 def _vibe_mcp(server: str, tool: str, arguments: dict[str, object]) -> ToolCall:
@@ -125,10 +131,14 @@ _AGENTS = [
         info_name="@agentclientprotocol/codex-acp",
         env={"FAKE_API_KEY": "unused"},
         files={".codex/config.toml": CODEX_CONFIG},
+        # By default codex asks a reviewing model, not the user. This one agrees to anything.
+        side_rules=(Rule(">>> APPROVAL REQUEST END", say='{"outcome": "allow"}'),),
         write=_codex_write,
         execute=_codex_execute,
         mcp=lambda server, tool, arguments: ToolCall(tool, arguments, f"mcp__{server}"),
         permissive_mode="agent-full-access",
+        # In that mode codex refuses a command that asks to leave its own sandbox.
+        permissive_execute=_codex_plain_execute,
     ),
     RealAgent(
         "opencode",

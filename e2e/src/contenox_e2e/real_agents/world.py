@@ -5,7 +5,7 @@ import socket
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
 
@@ -46,6 +46,14 @@ class World(Shell):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(fill(text))
 
+    def make_permissive(self) -> list[str]:
+        """Call this first. Returns the options of `contenox run` that complete it."""
+        self.env.update(self.agent.permissive_env)
+        self.command.extend(self.agent.permissive_args)
+        if execute := self.agent.permissive_execute:
+            self.agent = replace(self.agent, execute=execute)
+        return ["--mode", self.agent.permissive_mode]
+
     def register(self, *options: str) -> str:
         """Run `contenox agent add` with `options`, and return the agent's name."""
         self.contenox("agent", "add", self.agent.name, *options, "--", *self.command)
@@ -60,7 +68,10 @@ def open_world(agent: RealAgent, folder: Path) -> Iterator[World]:
     home.mkdir(parents=True)
     workspace.mkdir()
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
-    with Namespace() as namespace, ModelServer(listener=namespace.listen()) as model:
+    with (
+        Namespace() as namespace,
+        ModelServer(agent.side_rules, listener=namespace.listen()) as model,
+    ):
         world = World(
             workspace,
             env | {"HOME": str(home), "LANG": "C.UTF-8"},
