@@ -24,8 +24,8 @@ each_agent = pytest.mark.parametrize("agent", [peers.PYTHON_AGENT, peers.TYPESCR
     ],
     ids=str,
 )
-def test_an_sdk_client_prints_an_sdk_agents_echo(client, agent, shell, wire):
-    result = shell.run([*client.command(), "héllo there", "--", *wire.spy_on(agent.command())])
+def test_an_sdk_client_prints_an_sdk_agents_echo(client, agent, use_peer, shell, wire):
+    result = shell.run([*use_peer(client), "héllo there", "--", *wire.spy_on(use_peer(agent))])
 
     assert result.stdout == "héllo there\n"
     wire.assert_valid("client")
@@ -35,7 +35,7 @@ def test_an_sdk_client_prints_an_sdk_agents_echo(client, agent, shell, wire):
 @each_agent
 def test_an_sdk_agent_makes_every_callback(agent, use_peer, shell, wire, tmp_path):
     acpx = [*use_peer(peers.ACPX), "--approve-all", "--format", "quiet"]
-    command = shlex.join(wire.spy_on(agent.command()))
+    command = shlex.join(wire.spy_on(use_peer(agent)))
     result = shell.run(
         [*acpx, "--agent", command, "exec", "callbacks"], env={"HOME": str(tmp_path)}
     )
@@ -47,7 +47,7 @@ def test_an_sdk_agent_makes_every_callback(agent, use_peer, shell, wire, tmp_pat
 
 
 @each_agent
-def test_an_sdk_agent_answers_every_method(agent, shell, wire):
+def test_an_sdk_agent_answers_every_method(agent, use_peer, shell, wire):
     session = {"sessionId": "s", "cwd": str(shell.workspace), "mcpServers": []}
     calls = {
         "initialize": {"protocolVersion": 1},
@@ -64,7 +64,7 @@ def test_an_sdk_agent_answers_every_method(agent, shell, wire):
         "logout": {},
         "_echo": {"a": 1},
     }
-    with shell.popen(wire.spy_on(agent.command())) as process:
+    with shell.popen(wire.spy_on(use_peer(agent))) as process:
         for method, params in calls.items():
             request = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
             print(json.dumps(request), file=process.stdin, flush=True)

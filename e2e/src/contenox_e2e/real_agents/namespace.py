@@ -18,7 +18,9 @@ class Namespace:
         with keepers_end:
             # With no environment, the keeper does not count as a process left by the test.
             self._keeper = subprocess.Popen(
-                [*unshare, sys.executable, "-I", keeper.__file__], stdin=keepers_end, env={}
+                [*unshare, sys.executable, "-I", keeper.__file__],
+                stdin=keepers_end.fileno(),
+                env={},
             )
         # Until the keeper has answered, nsenter could still find it in our own network.
         self.listen().close()
