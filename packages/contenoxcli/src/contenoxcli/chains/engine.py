@@ -35,12 +35,15 @@ class _Run:
         while len(self._done) < MAX_STEPS:
             await anyio.lowlevel.checkpoint()
             await self._show_plan(task)
+            # A task that runs again in a turn has already been shown the prompt's images.
+            attachments = self._prompt.attachments if self._values[task.id] is None else ()
+            step = Step(task, self._port, self._values, output, attachments)
             try:
-                output = await self._perform(task, output)
+                output = await self._perform(step)
             except TaskFailed as failure:
                 if task.transition.on_failure is None:
-                    raise self._error(task, _with_output(failure)) from failure
-                output, target = failure.output, task.transition.on_failure
+                    raise self._error(task, _account(failure, step)) from failure
+                output, target = str(step.output) or str(failure), task.transition.on_failure
             else:
                 target = self._choose(task, output, traversals)
             self._values[task.id] = output
@@ -56,11 +59,8 @@ class _Run:
             "end the loop with an edge_traversed_at_least branch",
         )
 
-    async def _perform(self, task: Task, previous_output: str) -> str:
-        # A task that runs again in a turn has already been shown the prompt's images.
-        attachments = self._prompt.attachments if self._values[task.id] is None else ()
-        step = Step(task, self._port, self._values, previous_output, attachments)
-        action = action_of(step)
+    async def _perform(self, step: Step) -> str:
+        task, action = step.task, action_of(step)
         if not await self._port.begin(action):
             raise TurnStopped("refusal")
         try:
@@ -69,7 +69,7 @@ class _Run:
             if deadline.cancelled_caught:
                 raise TaskFailed(f"timed out after {task.timeout:g} s")
         except TaskFailed as failure:
-            await self._port.finish(action, _with_output(failure), failed=True)
+            await self._port.finish(action, _account(failure, step), failed=True)
             raise
         await self._port.finish(action, output if task.handler in ("command", "route") else "")
         self._values[task.id] = output
@@ -121,8 +121,5 @@ def _matches(branch: Branch, output: str, traversals: int) -> bool:
             return True
 
 
-def _with_output(failure: TaskFailed) -> str:
-    reason = str(failure)
-    if failure.output == reason:
-        return reason
-    return f"{reason}\n{failure.output[-_QUOTED_CHARACTERS:]}"
+def _account(failure: TaskFailed, step: Step) -> str:
+    return f"{failure}\n{str(step.output)[-_QUOTED_CHARACTERS:]}".strip()

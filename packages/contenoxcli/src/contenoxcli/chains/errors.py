@@ -12,11 +12,7 @@ class ChainError(Exception):
 
 
 class TaskFailed(ChainError):
-    """One task failed, which `on_failure` may handle. `output` is the text it had produced."""
-
-    def __init__(self, reason: str, output: str = "") -> None:
-        super().__init__(reason)
-        self.output = output or reason
+    """One task failed, which `on_failure` may handle. Its text is the reason."""
 
 
 class TurnStopped(Exception):

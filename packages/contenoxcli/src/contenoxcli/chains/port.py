@@ -1,10 +1,12 @@
 """All that a running chain needs from the world. The ACP layer provides it for one turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 from uuid import uuid4
+
+MAX_OUTPUT_BYTES = 1024 * 1024
 
 Progress = Literal["pending", "in_progress", "completed"]
 
@@ -45,12 +47,18 @@ class Action:
         return self.kind in ("edit", "execute", "other")
 
 
-@dataclass(frozen=True)
-class Exit:
-    """How a program ended. `problem` is empty if it succeeded."""
+class Output:
+    """The end of what a task has produced so far. It outlasts a task that is cut short."""
 
-    output: str
-    problem: str
+    def __init__(self) -> None:
+        self._tail = bytearray()
+
+    def add(self, piece: bytes | str) -> None:
+        self._tail += piece.encode(errors="replace") if isinstance(piece, str) else piece
+        del self._tail[:-MAX_OUTPUT_BYTES]
+
+    def __str__(self) -> str:
+        return self._tail.decode(errors="replace")
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class McpTool:
     name: str
     description: str
     parameters: dict[str, Any]
+    call: Callable[[dict[str, Any]], Awaitable[str]]
 
 
 class Workspace(Protocol):
@@ -75,10 +84,10 @@ class Workspace(Protocol):
 
     async def write(self, path: Path, text: str) -> None: ...
 
-    async def run_program(self, argv: Sequence[str]) -> Exit:
+    async def run_program(self, argv: Sequence[str], output: Output) -> None:
         """Run on this machine, where no shell can reinterpret the arguments."""
 
-    async def run_shell(self, line: str, action: Action) -> Exit:
+    async def run_shell(self, line: str, action: Action, output: Output) -> None:
         """Run in the client's terminal, shown under the action, if the client has one."""
 
 
@@ -106,9 +115,7 @@ class Port(Protocol):
 
     async def finish(self, action: Action, output: str, *, failed: bool = False) -> None: ...
 
-    async def delegate(self, agent: str, task: str, prompt: Prompt) -> str:
+    async def delegate(self, agent: str, task: str, prompt: Prompt, output: Output) -> None:
         """One turn of a registered agent, in the session that this task has with it."""
 
     async def mcp_tools(self) -> Sequence[McpTool]: ...
-
-    async def call_mcp(self, tool: McpTool, arguments: dict[str, Any]) -> str: ...

@@ -1,10 +1,10 @@
 """One run of one task: what its handler is given."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from contenoxcli.chains.port import Attachment, Port, Prompt
+from contenoxcli.chains.port import Attachment, Output, Port, Prompt
 from contenoxcli.chains.spec import Task, is_plain
 
 
@@ -15,6 +15,7 @@ class Step:
     values: Mapping[str, str | None]
     previous_output: str
     attachments: Sequence[Attachment]
+    output: Output = field(default_factory=Output)
 
     def render(self, source: str | None) -> str:
         if source is None or is_plain(source):

@@ -46,6 +46,10 @@ def _measure(text: str) -> None:
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, yaml.SafeLoader):
         place = f"line {event.start_mark.line + 1}"
+        if tag := getattr(event, "tag", None):
+            raise ValueError(
+                f"{place}: the tag {tag} has no use here; quote a value that has a '!'"
+            )
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, size))
             size += 1

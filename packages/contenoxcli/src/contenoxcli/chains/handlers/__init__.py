@@ -28,10 +28,8 @@ async def _raise_error(step: Step) -> str:
 
 
 async def _command(step: Step) -> str:
-    ended = await step.port.workspace.run_program(step.argv)
-    if ended.problem:
-        raise TaskFailed(f"{step.argv[0]} {ended.problem}", ended.output)
-    return ended.output
+    await step.port.workspace.run_program(step.argv, step.output)
+    return str(step.output)
 
 
 async def _agent(step: Step) -> str:
@@ -39,7 +37,8 @@ async def _agent(step: Step) -> str:
     if step.instruction:
         prompt = Prompt(f"{step.instruction}\n\n{prompt.text}", prompt.attachments)
     step.port.new_paragraph()
-    return await step.port.delegate(step.task.execute_config.agent, step.task.id, prompt)
+    await step.port.delegate(step.task.execute_config.agent, step.task.id, prompt, step.output)
+    return str(step.output)
 
 
 async def _chat_completion(step: Step) -> str:

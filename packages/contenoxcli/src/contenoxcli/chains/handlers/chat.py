@@ -34,7 +34,7 @@ async def chat_completion(step: Step) -> str:
         async with open_model(step.task) as model:
             for _ in range(MAX_MODEL_REQUESTS):
                 port.new_paragraph()
-                response = await ask(model, history, parameters, audience=port)
+                response = await ask(model, history, parameters, audience=step)
                 history.append(response)
                 # Providers reject a call with no result, so each has one before any is run.
                 results = [_result(call, _UNFINISHED) for call in response.tool_calls]

@@ -12,8 +12,9 @@ from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
-from contenoxcli.chains.port import Port, Prompt
+from contenoxcli.chains.port import Prompt
 from contenoxcli.chains.spec import MODEL_VARIABLE, Task
+from contenoxcli.chains.step import Step
 
 
 @asynccontextmanager
@@ -48,10 +49,9 @@ async def ask(
     model: Model,
     history: list[messages.ModelMessage],
     parameters: ModelRequestParameters,
-    audience: Port | None,
+    audience: Step | None,
 ) -> messages.ModelResponse:
     """The model's whole response, shown to the audience as it arrives."""
-    stream = None
     try:
         async with model_request_stream(
             model, history, model_request_parameters=parameters
@@ -60,32 +60,30 @@ async def ask(
                 if audience:
                     await _show(event, audience)
     except Exception as error:  # Each provider's SDK lets a few errors of its own through.
-        said = stream.get().text if stream else None
-        raise TaskFailed(_explain(model, error), said or "") from error
+        raise TaskFailed(_explain(model, error)) from error
     response = stream.get()
     if response.finish_reason == "length":
         raise TurnStopped("max_tokens")
     if response.finish_reason == "content_filter":
         raise TurnStopped("refusal")
     if response.finish_reason in (None, "error"):
-        raise TaskFailed(
-            f"the model {model.model_name} broke off before it finished", response.text or ""
-        )
+        raise TaskFailed(f"the model {model.model_name} broke off before it finished")
     return response
 
 
-async def _show(event: messages.ModelResponseStreamEvent, port: Port) -> None:
+async def _show(event: messages.ModelResponseStreamEvent, step: Step) -> None:
     match event:
         case (
             messages.PartStartEvent(part=messages.TextPart(content=text))
             | messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text))
         ):
-            await port.say(text)
+            step.output.add(text)
+            await step.port.say(text)
         case (
             messages.PartStartEvent(part=messages.ThinkingPart(content=thought))
             | messages.PartDeltaEvent(delta=messages.ThinkingPartDelta(content_delta=thought))
         ):
-            await port.think(thought or "")
+            await step.port.think(thought or "")
 
 
 def _explain(model: Model, error: Exception) -> str:

@@ -23,7 +23,8 @@ async def route(step: Step) -> str:
         return label
     if branches[-1].operator == "default":
         return answer
-    raise TaskFailed(f"the model picked none of: {', '.join(labels)}", answer)
+    step.output.add(answer)
+    raise TaskFailed(f"the model picked none of: {', '.join(labels)}")
 
 
 def _label_in(answer: str, labels: list[str]) -> str | None:

@@ -11,7 +11,7 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from contenoxcli.chains.errors import TaskFailed, suggest
-from contenoxcli.chains.port import Action, Edit, McpTool, Port, Workspace
+from contenoxcli.chains.port import Action, Edit, McpTool, Output, Port, Workspace
 from contenoxcli.chains.spec import ToolName
 
 MAX_RESULT_CHARACTERS = 50_000
@@ -114,11 +114,12 @@ class RunCommand(_Tool):
         action = Action(self.command, "execute", self.model_dump())
 
         async def run() -> str:
-            ended = await workspace.run_shell(self.command, action)
-            tail = ended.output[-MAX_RESULT_CHARACTERS // 2 :]
-            if ended.problem:
-                raise TaskFailed(f"the command {ended.problem}\n{tail}")
-            return tail
+            output, tail = Output(), slice(-MAX_RESULT_CHARACTERS // 2, None)
+            try:
+                await workspace.run_shell(self.command, action, output)
+            except TaskFailed as failure:
+                raise TaskFailed(f"{failure}\n{str(output)[tail]}") from failure
+            return str(output)[tail]
 
         return action, run
 
@@ -174,7 +175,7 @@ class Toolbox:
             return await tool.propose(self._port.workspace)
         if remote := self._mcp.get(name):
             action = Action(f"{remote.server}: {remote.name}", "other", arguments)
-            return action, partial(self._port.call_mcp, remote, arguments)
+            return action, partial(remote.call, arguments)
         raise TaskFailed(f"no tool is called {name!r}; {suggest(name, self._built_in | self._mcp)}")
 
     async def _fail(self, action: Action, error: Exception) -> str:

@@ -1,0 +1,1 @@
+"""Serves a chain as an ACP agent."""

@@ -1,0 +1,166 @@
+"""The agent role: requests about sessions, answered from the store and the open sessions."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from anyio.abc import TaskGroup
+
+from contenoxcli.chains.acp.prompts import read_prompt
+from contenoxcli.chains.acp.session import Session
+from contenoxcli.chains.acp.turn import take_turn
+from contenoxcli.chains.errors import ChainError
+from contenoxcli.chains.spec import Chain
+from contenoxcli.chains.store import SessionStore, Summary, position
+from libacp import Agent, RemoteClient, RpcError, decode
+from libacp import schema as s
+
+PAGE_SIZE = 100
+
+Opening = s.NewSessionRequest | s.LoadSessionRequest | s.ResumeSessionRequest
+
+
+class ChainAgent(Agent):
+    def __init__(
+        self, chain: Chain, auto: bool, client: RemoteClient, store: SessionStore, tasks: TaskGroup
+    ) -> None:
+        self._chain = chain
+        self._auto = auto
+        self._client = client
+        self._store = store
+        self._tasks = tasks
+        self._open: dict[str, Session] = {}
+
+    @property
+    def info(self) -> s.Implementation:
+        title = f"Contenox chain {self._chain.id}"
+        return s.Implementation(name="contenox", title=title, version=version("contenox-cli"))
+
+    @property
+    def capabilities(self) -> s.AgentCapabilities:
+        return s.AgentCapabilities(
+            load_session=True,
+            prompt_capabilities=s.PromptCapabilities(image=True, embedded_context=True),
+            mcp_capabilities=s.McpCapabilities(http=True),
+            session_capabilities=s.SessionCapabilities(
+                list=s.SessionListCapabilities(),
+                resume=s.SessionResumeCapabilities(),
+                close=s.SessionCloseCapabilities(),
+                delete=s.SessionDeleteCapabilities(),
+                additional_directories=s.SessionAdditionalDirectoriesCapabilities(),
+            ),
+        )
+
+    async def authenticate(self, request: s.AuthenticateRequest) -> s.AuthenticateResponse:
+        raise RpcError(s.ErrorCode.INVALID_PARAMS, "A chain has no login methods, and needs none")
+
+    async def new_session(self, request: s.NewSessionRequest) -> s.NewSessionResponse:
+        with _as_answer():
+            summary = Summary(chain=self._chain.id, cwd=request.cwd)
+            await self._open_session(summary, request)
+        return s.NewSessionResponse(session_id=summary.id)
+
+    async def load_session(self, request: s.LoadSessionRequest) -> s.LoadSessionResponse:
+        with _as_answer():
+            session = await self._open_session(self._saved(request.session_id), request)
+            async with session.busy:
+                for turn in self._store.turns(session.id):
+                    for update in turn.updates:
+                        await session.send(decode(s.SessionUpdate, update))
+        return s.LoadSessionResponse()
+
+    async def resume_session(self, request: s.ResumeSessionRequest) -> s.ResumeSessionResponse:
+        with _as_answer():
+            await self._open_session(self._saved(request.session_id), request)
+        return s.ResumeSessionResponse()
+
+    async def list_sessions(self, request: s.ListSessionsRequest) -> s.ListSessionsResponse:
+        cwd, cursor = request.cwd, request.cursor
+        if cursor is not None and not re.fullmatch(r"\d{20}-[0-9a-f]{32}", cursor):
+            raise RpcError(s.ErrorCode.INVALID_PARAMS, "Invalid cursor; list again without one")
+        found = [
+            summary
+            for summary in self._store.summaries()
+            if (cwd is None or Path(summary.cwd) == Path(cwd))
+            and (cursor is None or position(summary) < cursor)
+        ]
+        page = [_describe(summary) for summary in found[:PAGE_SIZE]]
+        if len(found) <= PAGE_SIZE:
+            return s.ListSessionsResponse(sessions=page)
+        return s.ListSessionsResponse(sessions=page, next_cursor=position(found[PAGE_SIZE - 1]))
+
+    async def close_session(self, request: s.CloseSessionRequest) -> s.CloseSessionResponse:
+        with _as_answer():
+            if not await self._close(request.session_id):
+                self._saved(request.session_id)
+        return s.CloseSessionResponse()
+
+    async def delete_session(self, request: s.DeleteSessionRequest) -> s.DeleteSessionResponse:
+        await self._close(request.session_id)
+        with _as_answer():
+            self._store.delete(request.session_id)
+        return s.DeleteSessionResponse()
+
+    async def prompt(self, request: s.PromptRequest) -> s.PromptResponse:
+        session = self._open.get(request.session_id)
+        if session is None:
+            problem = f"No open session {request.session_id[:100]!r}; create, load or resume one"
+            raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, problem)
+        prompt = read_prompt(request.prompt)
+        with _as_answer():
+            stop_reason = await take_turn(session, prompt, request.prompt)
+        return s.PromptResponse(stop_reason=stop_reason)
+
+    def _saved(self, session_id: str) -> Summary:
+        if summary := self._store.find(session_id):
+            return summary
+        problem = f"The chain {self._chain.id!r} has no session {session_id[:100]!r}"
+        raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, problem)
+
+    async def _open_session(self, summary: Summary, request: Opening) -> Session:
+        # Some clients send the cwd ".", against the rules. It can only mean where they started us.
+        summary.cwd = _folder(str(Path.cwd()) if request.cwd == "." else request.cwd)
+        summary.additional_directories = [_folder(path) for path in request.additional_directories]
+        while await self._close(summary.id):
+            pass
+        memory = self._store.memory(summary.id)
+        self._store.save_summary(summary)
+        session = self._open[summary.id] = Session(
+            self._chain, self._auto, self._client, self._store, summary, memory, self._tasks
+        )
+        session.connect_to(request.mcp_servers)
+        return session
+
+    async def _close(self, session_id: str) -> bool:
+        if session := self._open.pop(session_id, None):
+            await session.close()
+        return session is not None
+
+
+def _folder(path: str) -> str:
+    if not Path(path).is_absolute():
+        raise RpcError(s.ErrorCode.INVALID_PARAMS, f"{path[:500]!r} is not an absolute path")
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        raise RpcError(s.ErrorCode.INVALID_PARAMS, f"{path[:500]!r} is not a folder")
+    return path
+
+
+def _describe(summary: Summary) -> s.SessionInfo:
+    return s.SessionInfo(
+        session_id=summary.id,
+        cwd=summary.cwd,
+        additional_directories=summary.additional_directories,
+        title=summary.title,
+        updated_at=summary.updated_at.isoformat(),
+    )
+
+
+@contextmanager
+def _as_answer() -> Iterator[None]:
+    try:
+        yield
+    except ChainError as error:
+        raise RpcError(s.ErrorCode.INTERNAL_ERROR, str(error)) from error

@@ -1,0 +1,92 @@
+"""A session's MCP servers, through the official client library."""
+
+import os
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from contenoxcli.chains.errors import TaskFailed
+from contenoxcli.chains.extras import import_extra
+from contenoxcli.chains.port import McpTool
+from libacp import schema as s
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+START_SECONDS = 60
+
+
+@asynccontextmanager
+async def open_server(server: s.McpServer, cwd: str) -> AsyncIterator[list[McpTool]]:
+    await import_extra("mcp")
+    with anyio.move_on_after(START_SECONDS) as starting:
+        async with AsyncExitStack() as stack:
+            client = await stack.enter_async_context(await _client_for(server, cwd, stack))
+            tools = await _list_tools(server.name, client)
+            starting.deadline = float("inf")
+            yield tools
+            return
+    raise TaskFailed(f"it did not list its tools within {START_SECONDS} s")
+
+
+async def _client_for(server: s.McpServer, cwd: str, stack: AsyncExitStack) -> "Client":
+    import httpx2
+    from mcp import Client, StdioServerParameters
+    from mcp.client.streamable_http import streamable_http_client
+
+    if isinstance(server, s.McpServerStdio):
+        env = {**os.environ, **{variable.name: variable.value for variable in server.env}}
+        program = StdioServerParameters(command=server.command, args=server.args, env=env, cwd=cwd)
+        # Servers old and new take the `initialize` handshake; some old ones die of the newer probe.
+        return Client(program, mode="legacy")
+    if isinstance(server, s.McpServerSse):
+        raise TaskFailed("SSE is not supported; use stdio or HTTP")
+    http = httpx2.AsyncClient(
+        headers={header.name: header.value for header in server.headers},
+        timeout=httpx2.Timeout(START_SECONDS, read=None),
+    )
+    await stack.enter_async_context(http)
+    return Client(streamable_http_client(server.url, http_client=http))
+
+
+async def _list_tools(server: str, client: "Client") -> list[McpTool]:
+    tools: list[McpTool] = []
+    cursor = None
+    while client.server_capabilities.tools is not None:
+        page = await client.list_tools(cursor=cursor)
+        tools += [
+            McpTool(
+                server,
+                tool.name,
+                tool.description or "",
+                tool.input_schema,
+                partial(_call, client, tool.name),
+            )
+            for tool in page.tools
+        ]
+        if not (cursor := page.next_cursor):
+            break
+    return tools
+
+
+async def _call(client: "Client", name: str, arguments: dict[str, Any]) -> str:
+    try:
+        result = await client.call_tool(name, arguments)
+    except Exception as error:
+        raise TaskFailed(f"the MCP server failed: {explain(error)}") from error
+    text = "\n".join(
+        block.text if block.type == "text" else f"[{block.type} content]"
+        for block in result.content
+    )
+    if result.is_error:
+        raise TaskFailed(text)
+    return text
+
+
+def explain(error: Exception) -> str:
+    """An error's text without its URLs, which may hold secrets."""
+    return re.sub(r"https?://\S+", "its URL", str(error)) or type(error).__name__

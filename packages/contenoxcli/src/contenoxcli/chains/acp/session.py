@@ -1,0 +1,71 @@
+"""An open session: what lasts from one turn to the next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from contenoxcli.chains.acp.kept import Kept
+from contenoxcli.chains.acp.mcp_servers import open_server
+from contenoxcli.chains.acp.terminals import Terminals
+from contenoxcli.chains.port import McpTool
+from contenoxcli.chains.spec import Chain
+from contenoxcli.chains.store import Memory, SessionStore, Summary
+from libacp import RemoteClient
+from libacp import schema as s
+
+if TYPE_CHECKING:
+    from contenoxcli.chains.acp.workers import Worker
+
+
+@dataclass
+class Session:
+    chain: Chain
+    auto: bool
+    client: RemoteClient
+    store: SessionStore
+    summary: Summary
+    memory: Memory
+    tasks: TaskGroup
+    mcp_servers: Sequence[s.McpServer] = ()
+    mcp_connections: list[tuple[str, Kept[list[McpTool]]]] = field(default_factory=list)
+    workers: dict[str, Kept["Worker"]] = field(default_factory=dict)
+    # A prompt that arrives during a turn waits for it.
+    busy: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
+    turns: set[anyio.CancelScope] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return self.summary.id
+
+    @cached_property
+    def terminals(self) -> Terminals:
+        return Terminals(self.client, self.id, self.tasks)
+
+    def connect_to(self, servers: Sequence[s.McpServer]) -> None:
+        """Connect in the background, unless only delegated agents, which connect too, use them."""
+        self.mcp_servers = servers
+        delegates = any(task.handler == "agent" for task in self.chain.tasks)
+        if not delegates or any("mcp" in task.execute_config.tools for task in self.chain.tasks):
+            self.mcp_connections = [
+                (server.name, Kept(self.tasks, partial(open_server, server, self.summary.cwd)))
+                for server in servers
+            ]
+
+    async def send(self, update: s.SessionUpdate) -> None:
+        await self.client.session_update(s.SessionNotification(session_id=self.id, update=update))
+
+    async def close(self) -> None:
+        for turn in self.turns:
+            turn.cancel()
+        with anyio.CancelScope(shield=True):
+            async with self.busy:
+                held: list[Kept[Any]] = [kept for _, kept in self.mcp_connections]
+                held += self.workers.values()
+                for kept in held:
+                    kept.release()
+                for kept in held:
+                    await kept.ended.wait()

@@ -1,0 +1,199 @@
+"""One prompt: the engine's port, spoken as ACP updates and requests, and saved as it ends."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
+
+import anyio
+import anyio.to_thread
+
+from contenoxcli.chains.acp.mcp_servers import explain
+from contenoxcli.chains.acp.session import Session
+from contenoxcli.chains.acp.transcript import Transcript
+from contenoxcli.chains.engine import run_chain
+from contenoxcli.chains.errors import TurnStopped
+from contenoxcli.chains.port import Action, McpTool, Output, Progress, Prompt, Workspace
+from contenoxcli.chains.store import SavedTurn, new_turn_name
+from contenoxcli.render.text import one_line
+from libacp import AcpError, ProtocolViolation, RpcError
+from libacp import schema as s
+
+_TITLE_WIDTH = 80
+_LAST_WORDS_SECONDS = 0.2
+
+
+async def take_turn(
+    session: Session, prompt: Prompt, blocks: Sequence[s.ContentBlock]
+) -> s.StopReason:
+    with anyio.CancelScope() as scope:
+        session.turns.add(scope)
+        try:
+            async with session.busy:
+                await Turn(session).run(prompt, blocks)
+            return "end_turn"
+        except TurnStopped as stop:
+            return stop.reason
+        finally:
+            session.turns.discard(scope)
+    return "cancelled"
+
+
+class Turn:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._name = new_turn_name()
+        self._transcript = Transcript()
+        self._open_calls: dict[str, None] = {}
+        self._plan: Sequence[tuple[str, Progress]] = ()
+        self._message_id = str(uuid4())
+        self._line_open = False
+        self._separator = ""
+
+    async def run(self, prompt: Prompt, blocks: Sequence[s.ContentBlock]) -> None:
+        summary, user_message = self.session.summary, str(uuid4())
+        for block in blocks:
+            self._transcript.add(s.UserMessageChunk(content=block, message_id=user_message))
+        if summary.title is None and (title := one_line(prompt.text, _TITLE_WIDTH)):
+            summary.title = title
+            await self.send(s.SessionInfoUpdate(title=title))
+        try:
+            await run_chain(self.session.chain, prompt, self)
+        finally:
+            with anyio.move_on_after(_LAST_WORDS_SECONDS, shield=True), suppress(AcpError):
+                await self._leave_nothing_running()
+            await self.save()
+
+    async def save(self) -> None:
+        session, turn = self.session, SavedTurn(updates=self._transcript.updates())
+        session.summary.updated_at = datetime.now(UTC)
+
+        def write() -> None:
+            session.store.save_turn(session.id, self._name, turn)
+            if session.memory.conversations or session.memory.worker_sessions:
+                session.store.save_memory(session.id, session.memory)
+            session.store.save_summary(session.summary)
+
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(write)
+
+    async def _leave_nothing_running(self) -> None:
+        await self._fail_calls(list(self._open_calls))
+        if any(status == "in_progress" for _, status in self._plan):
+            await self.show_plan(
+                [(text, "pending" if now == "in_progress" else now) for text, now in self._plan]
+            )
+
+    async def _fail_calls(self, ids: list[str]) -> None:
+        for call_id in reversed(ids):
+            await self.send(s.ToolCallProgress(tool_call_id=call_id, status="failed"))
+
+    async def send(self, update: s.SessionUpdate) -> None:
+        self._transcript.add(update)
+        if isinstance(update, s.ToolCall | s.ToolCallProgress):
+            if update.status in ("completed", "failed"):
+                self._open_calls.pop(update.tool_call_id, None)
+            elif isinstance(update, s.ToolCall):
+                self._open_calls[update.tool_call_id] = None
+        await self.session.send(update)
+
+    # The port
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        from contenoxcli.chains.acp.workspace import SessionWorkspace
+
+        return SessionWorkspace(self.session)
+
+    @property
+    def conversations(self) -> dict[str, Any]:
+        return self.session.memory.conversations
+
+    def new_paragraph(self) -> None:
+        self._message_id = str(uuid4())
+        self._separator = "\n\n" if self._line_open else ""
+
+    async def say(self, text: str) -> None:
+        if text:
+            content = s.TextContent(text=self._separator + text)
+            self._separator, self._line_open = "", not text.endswith("\n")
+            await self.send(s.AgentMessageChunk(content=content, message_id=self._message_id))
+
+    async def think(self, text: str) -> None:
+        if text:
+            await self.send(s.AgentThoughtChunk(content=s.TextContent(text=text)))
+
+    async def show_plan(self, entries: Sequence[tuple[str, Progress]]) -> None:
+        self._plan = entries
+        listed = [s.PlanEntry(content=text, priority="medium", status=now) for text, now in entries]
+        await self.send(s.Plan(entries=listed))
+
+    async def show_usage(self, used: int, size: int) -> None:
+        await self.send(s.UsageUpdate(used=used, size=size))
+
+    async def begin(self, action: Action) -> bool:
+        fields = _fields(action)
+        if self.session.auto or not action.needs_permission:
+            await self.send(s.ToolCall(**fields, status="in_progress"))
+            return True
+        await self.send(s.ToolCall(**fields, status="pending"))
+        if not await self._is_allowed(s.ToolCallUpdate(**fields)):
+            await self.finish(action, "Not allowed.", failed=True)
+            return False
+        await self.send(s.ToolCallProgress(tool_call_id=action.id, status="in_progress"))
+        return True
+
+    async def _is_allowed(self, call: s.ToolCallUpdate) -> bool:
+        options = [
+            s.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
+            s.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
+        ]
+        request = s.RequestPermissionRequest(
+            session_id=self.session.id, tool_call=call, options=options
+        )
+        try:
+            outcome = (await self.session.client.request_permission(request)).outcome
+        except (RpcError, ProtocolViolation):
+            return False
+        if isinstance(outcome, s.CancelledPermissionOutcome):
+            raise TurnStopped("cancelled")
+        return isinstance(outcome, s.SelectedPermissionOutcome) and outcome.option_id == "allow"
+
+    async def finish(self, action: Action, output: str, *, failed: bool = False) -> None:
+        if failed:
+            calls = list(self._open_calls)
+            await self._fail_calls(calls[calls.index(action.id) + 1 :])
+        fields: dict[str, Any] = {"status": "failed" if failed else "completed"}
+        if output and (failed or not action.edit):
+            fields["content"] = [s.Content(content=s.TextContent(text=output))]
+        await self.send(s.ToolCallProgress(tool_call_id=action.id, **fields))
+
+    async def delegate(self, agent: str, task: str, prompt: Prompt, output: Output) -> None:
+        from contenoxcli.chains.acp.workers import delegate
+
+        await delegate(self, agent, task, prompt, output)
+
+    async def mcp_tools(self) -> Sequence[McpTool]:
+        """A server that is down is shown as a failed call, and the model works without it."""
+        tools = []
+        for name, kept in self.session.mcp_connections:
+            try:
+                tools += await kept.get()
+            except Exception as error:
+                action = Action(f"Connect to the MCP server {name}", "think")
+                await self.begin(action)
+                await self.finish(action, explain(error), failed=True)
+        return tools
+
+
+def _fields(action: Action) -> dict[str, Any]:
+    fields: dict[str, Any] = {"tool_call_id": action.id, "title": action.title, "kind": action.kind}
+    if action.arguments is not None:
+        fields["raw_input"] = dict(action.arguments)
+    if action.path:
+        fields["locations"] = [s.ToolCallLocation(path=str(action.path))]
+    if edit := action.edit:
+        fields["content"] = [s.Diff(path=str(action.path), old_text=edit.old, new_text=edit.new)]
+    return fields
