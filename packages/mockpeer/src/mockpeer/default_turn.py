@@ -14,9 +14,7 @@ _CANCEL_SECONDS = 0.2
 _TITLE = "Read the greeting"
 
 
-async def play_default_turn(
-    conn: Conn, session_id: str, call_id: str, elicit: bool
-) -> None:
+async def play_default_turn(conn: Conn, session_id: str, call_id: str, elicit: bool) -> None:
     """No answer of the client's, an error included, changes how the turn ends."""
     for update in _updates(call_id):
         notification = s.SessionNotification(session_id=session_id, update=update)

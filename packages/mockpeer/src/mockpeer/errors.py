@@ -1,6 +1,8 @@
 """How mockpeer complains."""
 
+import os
 import sys
+from typing import NoReturn
 
 EXIT_MISMATCH = 70
 EXIT_BAD_SETTING = 78
@@ -15,3 +17,9 @@ def complain(problem: object) -> None:
     """One line on stderr, with no character that a terminal would act on."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(problem))
     print(f"mockpeer: {line}", file=sys.stderr, flush=True)
+
+
+def give_up(problem: object) -> NoReturn:
+    """The client did not do what a script expects. Nothing is louder than to exit."""
+    complain(problem)
+    os._exit(EXIT_MISMATCH)

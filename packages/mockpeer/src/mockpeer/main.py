@@ -31,6 +31,13 @@ async def _serve(settings: Settings) -> None:
 
         _begin_output(settings)
         await grade_client(stdio(), Path(settings.conform))
+    elif settings.script:
+        from mockpeer.script.loader import load_script
+        from mockpeer.script.server import serve_script
+
+        script = load_script(settings.script)
+        _begin_output(settings)
+        await serve_script(script, settings)
     else:
         from mockpeer.default_agent import serve_default
 

@@ -1,0 +1,121 @@
+"""This process's stdin and stdout, as a stream that a script can make misbehave."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self
+
+import anyio
+from anyio.abc import ByteStream
+from anyio.lowlevel import checkpoint
+
+from libacp import stdio
+from libacp.pipes import PipeStream
+from mockpeer.script.steps import Style
+
+# Without a pause the bytes would gather in the pipe, and be read as one.
+_BETWEEN_BYTES_SECONDS = 0.0005
+
+
+def to_bytes(text: str) -> bytes:
+    """Half a surrogate pair stays the JSON escape that the script wrote."""
+    return text.encode(errors="backslashreplace")
+
+
+class Wire(ByteStream):
+    def __init__(self, read_fd: int, write_fd: int) -> None:
+        self.style = Style()
+        self.output_fd: int | None = write_fd
+        self.broken = False
+        self.input_ended = anyio.Event()
+        self._input = PipeStream(read_fd, os.open(os.devnull, os.O_WRONLY))
+        self._output = PipeStream(os.open(os.devnull, os.O_RDONLY), write_fd)
+        self._writing = anyio.Lock()
+        self._held: list[bytes] = []
+        self._holders = 0
+        self._at_line_start = True
+        self._reading = True
+        self._input_closed = False
+        self._drained = False
+        self._read = anyio.CancelScope()
+
+    @classmethod
+    async def take_stdio(cls) -> Self:
+        read_fd, write_fd = os.dup(0), os.dup(1)
+        await stdio().aclose()
+        return cls(read_fd, write_fd)
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        while not self._drained:
+            with anyio.CancelScope() as self._read:
+                if not self._reading or self._input_closed:
+                    await anyio.sleep_forever()
+                try:
+                    return await self._input.receive(max_bytes)
+                except (anyio.EndOfStream, OSError):
+                    # So that even an unfinished last line is handled before the end is told.
+                    self._drained = True
+                    return b"\n"
+        await checkpoint()
+        self.input_ended.set()
+        raise anyio.EndOfStream
+
+    def set_reading(self, reading: bool) -> None:
+        self._reading = reading
+        self._read.cancel()
+
+    def close_input(self) -> None:
+        self._input_closed = True
+        self._read.cancel()
+        self._input.close()
+
+    async def send(self, item: bytes) -> None:
+        self._held.append(self._styled(item))
+        await self._write_held()
+
+    @asynccontextmanager
+    async def one_write(self) -> AsyncIterator[None]:
+        self._holders += 1
+        try:
+            yield
+        finally:
+            self._holders -= 1
+        await self._write_held()
+
+    async def send_eof(self) -> None:
+        async with self._writing:
+            self.output_fd = None
+            self._output.close()
+
+    async def aclose(self) -> None:
+        self.close_input()
+        await self.send_eof()
+
+    def _styled(self, data: bytes) -> bytes:
+        prefix, line_end = to_bytes(self.style.prefix), to_bytes(self.style.line_end)
+        first = prefix if self._at_line_start else b""
+        self._at_line_start = data.endswith(b"\n")
+        if not prefix and line_end == b"\n":
+            return data
+        body = data.removesuffix(b"\n").replace(b"\n", line_end + prefix)
+        return first + body + (line_end if self._at_line_start else b"")
+
+    async def _write_held(self) -> None:
+        async with self._writing:
+            if self._holders:
+                return
+            data = b"".join(self._held)
+            self._held.clear()
+            try:
+                if self.output_fd is not None:
+                    await self._write(data)
+            except anyio.BrokenResourceError:
+                self.broken = True
+
+    async def _write(self, data: bytes) -> None:
+        if not self.style.bytewise:
+            await self._output.send(data)
+            return
+        for byte in data:
+            await self._output.send(bytes([byte]))
+            await anyio.sleep(_BETWEEN_BYTES_SECONDS)
