@@ -1,5 +1,7 @@
 """Everything that agenthost raises on purpose."""
 
+from typing import Any
+
 
 class HostError(Exception):
     """The root of agenthost's errors. Its text is written for the user."""
@@ -19,3 +21,50 @@ class FileRefused(HostError):
 
 class SandboxError(HostError):
     """The sandbox cannot be set up, so nothing was run."""
+
+
+class BadRequest(HostError):
+    """The caller asked for what this agent does not offer, such as an unknown mode."""
+
+
+class AgentFailed(HostError):
+    """The agent could not start, died, or broke the protocol beyond use.
+
+    `phase` is "start", or the method that was under way. `exit_code` or `signal` is set if the
+    process ended. `command` and `stderr`, its last lines, have secrets masked.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        command: str = "",
+        phase: str = "start",
+        exit_code: int | None = None,
+        signal: int | None = None,
+        stderr: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.command = command
+        self.phase = phase
+        self.exit_code = exit_code
+        self.signal = signal
+        self.stderr = stderr
+
+
+class AgentError(HostError):
+    """The agent answered the method `phase` with an error, and still runs."""
+
+    def __init__(self, message: str, *, phase: str = "", code: int = 0, data: Any = None) -> None:
+        super().__init__(message)
+        self.phase = phase
+        self.code = code
+        self.data = data
+
+
+class LoginRequired(AgentError):
+    """The agent wants a login first. The connection's `login_methods` are the ways to."""
+
+
+class CannotContinue(HostError):
+    """The agent cannot continue an earlier session. No new one was started."""

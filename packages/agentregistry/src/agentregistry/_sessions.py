@@ -140,6 +140,16 @@ class Sessions:
                 "UPDATE sessions SET updated_at = ? WHERE name = ?", moment, name
             )
 
+    def amend_reply(self, name: str, reply: str) -> None:
+        """Replace the last turn's reply, for an agent that added to it after the turn's end."""
+        with self._database.transaction():
+            self._database.execute(
+                "UPDATE turns SET details_json = json_set(details_json, '$.reply', json(?))"
+                " WHERE id = (SELECT max(id) FROM turns WHERE session = ?)",
+                json.dumps(reply),
+                name,
+            )
+
     def transcript(self, name: str) -> list[SavedTurn]:
         """The session's turns, oldest first."""
         query = "SELECT * FROM turns WHERE session = ? ORDER BY id"

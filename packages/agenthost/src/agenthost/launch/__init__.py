@@ -1,1 +1,5 @@
-"""From a declared agent to the command line that starts it."""
+"""From a declaration to a live byte stream: the command, its profile and its sandbox."""
+
+from agenthost.launch.launcher import Launcher, open_agent
+
+__all__ = ["Launcher", "open_agent"]

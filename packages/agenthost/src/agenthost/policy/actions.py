@@ -36,6 +36,7 @@ class Verdict:
 
     decision: Decision
     reason: str
+    by_rule: bool = False
 
 
 def as_tuple(values: str | Iterable[str]) -> tuple[str, ...]:

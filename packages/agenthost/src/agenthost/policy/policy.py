@@ -105,10 +105,10 @@ class Policy:
             else:
                 applies = rule.catches(action, commands, cwd)
             if applies:
-                matches.append(Verdict(rule.decision, f"rule {number} ({rule})"))
+                matches.append(Verdict(rule.decision, f"rule {number} ({rule})", by_rule=True))
             elif applies is None:
                 reason = f"there is no telling whether rule {number} ({rule}) applies"
-                doubts.append(Verdict("ask", reason))
+                doubts.append(Verdict("ask", reason, by_rule=True))
         return _strictest([*(matches or [self._kinds[action.kind]]), *doubts])
 
 

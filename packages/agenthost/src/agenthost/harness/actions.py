@@ -1,0 +1,63 @@
+"""What a tool call or a terminal would do, as the policy judges it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from agenthost.policy import Action
+from agenthost.session.turn import ToolCall
+from libacp import schema as s
+
+# ACP leaves a tool's input free. These are the names that agents' tools use.
+_PATH_KEYS = (
+    *("path", "file_path", "filePath", "filepath", "absolute_path", "notebook_path"),
+    *("source", "destination", "old_path", "new_path"),
+)
+_COMMAND_KEYS = ("command", "cmd")
+_PLAIN_WORD = re.compile(r"[\w@%+:,./-]+")
+
+
+def tool_action(call: ToolCall, cwd: Path) -> Action:
+    """A title is prose, so it is never taken for a command or a path."""
+    given = call.raw_input if isinstance(call.raw_input, dict) else {}
+    names = [place.path for place in call.locations] + [diff.path for diff in call.diffs]
+    names += [given[key] for key in _PATH_KEYS if isinstance(given.get(key), str)]
+    paths = tuple(dict.fromkeys(cwd / name for name in names if name))
+    return Action(call.kind, paths, _command(given), _variables(given.get("env")))
+
+
+def terminal_action(request: s.CreateTerminalRequest, cwd: Path) -> Action:
+    command = request.command
+    is_program = _PLAIN_WORD.fullmatch(command) or (command.startswith("/") and _is_file(command))
+    return Action(
+        "execute",
+        (cwd,),
+        (command, *request.args) if request.args or is_program else command,
+        tuple(variable.name for variable in request.env),
+    )
+
+
+def _is_file(name: str) -> bool:
+    try:
+        return Path(name).is_file()
+    except OSError:
+        return False
+
+
+def _command(given: dict[str, Any]) -> str | tuple[str, ...] | None:
+    command = next((given[key] for key in _COMMAND_KEYS if given.get(key)), None)
+    args = given.get("args")
+    if isinstance(command, str) and not args:
+        return command
+    words = [command, *args] if isinstance(args, list) and args else command
+    return tuple(words) if isinstance(words, list) and all(map(_is_text, words)) else None
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _variables(env: Any) -> tuple[str, ...]:
+    if isinstance(env, list):
+        return tuple(str(pair.get("name") if isinstance(pair, dict) else pair) for pair in env)
+    return tuple(env) if isinstance(env, dict) else ()

@@ -1,0 +1,30 @@
+"""A harness for tests."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from agenthost.harness import options
+from libacp import Client
+from libacp import schema as s
+
+
+class ScriptedHarness(Client):
+    """Answers permission requests from a list of option kinds, and records what it saw.
+
+    Once the list is used up, or when a kind is not on offer, it rejects. It advertises nothing.
+    """
+
+    def __init__(self, answers: Iterable[s.PermissionOptionKind] = ()) -> None:
+        self._answers = deque(answers)
+        self.updates: list[s.SessionUpdate] = []
+        self.permission_requests: list[s.RequestPermissionRequest] = []
+
+    async def session_update(self, notification: s.SessionNotification) -> None:
+        self.updates.append(notification.update)
+
+    async def request_permission(
+        self, request: s.RequestPermissionRequest
+    ) -> s.RequestPermissionResponse:
+        self.permission_requests.append(request)
+        wanted = options.of_kind(request.options, self._answers.popleft()) if self._answers else []
+        return options.answer(wanted[0] if wanted else options.rejecting(request.options))

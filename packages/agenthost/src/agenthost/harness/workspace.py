@@ -1,0 +1,115 @@
+"""One session's file and terminal calls: confined to its folders, then judged, then done."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+from agenthost.errors import FileRefused, OutsideFolders
+from agenthost.harness.actions import terminal_action
+from agenthost.harness.files import Folders, read_text, write_text
+from agenthost.harness.permissions import Permissions
+from agenthost.harness.terminals import Terminals
+from agenthost.launch.command import inherited_env
+from agenthost.policy import Action
+from libacp import RpcError
+from libacp import schema as s
+
+if TYPE_CHECKING:
+    from agenthost.launch.sandbox import Jail
+
+
+class Workspace:
+    """`question` wraps each wait for a decision, and may cut it short."""
+
+    def __init__(
+        self,
+        folders: Folders,
+        permissions: Permissions,
+        tasks: TaskGroup,
+        jail: "Jail | None" = None,
+        question: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        self._folders = folders
+        self._jail = jail
+        self._question = question
+        self.permissions = permissions
+        self.terminals = Terminals(tasks)
+
+    async def read(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
+        with _file_errors(request.path):
+            path = self._folders.confine(request.path)
+            if self._jail and not self._jail.may_read(path):
+                raise _denied(f"the sandbox hides {path}")
+            await self._permit(f"Read {path}", Action("read", (self._named(request.path),)))
+            text = await anyio.to_thread.run_sync(read_text, path, request.line, request.limit)
+        return s.ReadTextFileResponse(content=text)
+
+    async def write(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
+        with _file_errors(request.path):
+            path = self._folders.confine(request.path)
+            action = Action("edit", (self._named(request.path),))
+            await self._permit(f"Write {path}", action, lambda: [_diff(path, request.content)])
+            if self._jail and not self._jail.may_write(path):
+                raise _denied(f"{path} is read-only in the sandbox")
+            await anyio.to_thread.run_sync(write_text, path, request.content)
+        return s.WriteTextFileResponse()
+
+    async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
+        with _file_errors(request.cwd or "."):
+            cwd = self._folders.confine(request.cwd or ".")
+        action = terminal_action(request, cwd)
+        if isinstance(action.command, str):
+            title, argv = action.command, ["/bin/sh", "-c", action.command]
+        else:
+            argv = list(action.command or ())
+            title = shlex.join(argv)
+        chosen = {variable.name: variable.value for variable in request.env}
+        await self._permit(f"Run {title}", action)
+        env = inherited_env() | (self._jail.env if self._jail else chosen)
+        if self._jail:
+            argv = self._jail.wrap(argv, cwd, chosen)
+        terminal_id = await self.terminals.create(argv, cwd, env, request.output_byte_limit)
+        return s.CreateTerminalResponse(terminal_id=terminal_id)
+
+    def _named(self, path: str) -> Path:
+        """A rule may be about a symlink's name as well as its target."""
+        return self._folders.cwd / path
+
+    async def _permit(
+        self, title: str, action: Action, diffs: Callable[[], list[s.Diff]] = list
+    ) -> None:
+        refusal: str | None = "the turn was cancelled"
+        with self._question():
+            refusal = await self.permissions.refusal(title, action, diffs)
+        if refusal is not None:
+            raise _denied(refusal)
+
+
+def _denied(reason: str) -> RpcError:
+    return RpcError(s.ErrorCode.INTERNAL_ERROR, f"Permission denied: {reason}")
+
+
+def _diff(path: Path, content: str) -> s.Diff:
+    try:
+        return s.Diff(path=str(path), old_text=read_text(path), new_text=content)
+    except (OSError, FileRefused):
+        return s.Diff(path=str(path), new_text=content)
+
+
+@contextmanager
+def _file_errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise RpcError(
+            s.ErrorCode.RESOURCE_NOT_FOUND, "Resource not found", {"uri": path}
+        ) from error
+    except OutsideFolders as error:
+        raise RpcError(s.ErrorCode.INVALID_PARAMS, f"Permission denied: {error}") from error
+    except (FileRefused, OSError) as error:
+        raise RpcError(s.ErrorCode.INTERNAL_ERROR, str(error)) from error

@@ -1,0 +1,189 @@
+"""Starts an agent with its profile and sandbox, and says what happened when it fails."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from anyio.abc import ByteStream
+
+from agenthost.errors import AgentFailed
+from agenthost.launch.command import AgentLike, as_agent, command_line, inherited_env
+from agenthost.launch.profiles import profile_for
+from agenthost.policy import Policy
+from libacp import AcpError, ConnectionClosed, acpexec
+from libacp import schema as s
+from libacp.masking import MASK, is_secret_name, mask_command, mask_text
+
+if TYPE_CHECKING:
+    from agenthost.launch.confinement import Confinement
+    from agenthost.launch.sandbox import Jail
+
+STDERR_LINES = 20
+# Masking a value as short as `1` would wreck the text, and hide nothing.
+_SHORTEST_SECRET = 8
+
+PathLike = str | os.PathLike[str]
+
+log = logging.getLogger("agenthost")
+
+
+class Launcher:
+    """One agent's launch. `can_ask` tells whether anyone answers when the policy says "ask"."""
+
+    def __init__(
+        self,
+        agent: AgentLike,
+        policy: Policy | None = None,
+        *,
+        can_ask: bool = False,
+        mode_chosen: bool = False,
+        folders: Sequence[PathLike] = (),
+        sandbox: bool = False,
+        sandbox_write: Sequence[PathLike] = (),
+    ) -> None:
+        self.agent = as_agent(agent)
+        self.policy = policy or Policy()
+        self.profile = profile_for(self.agent)
+        self.makes_it_ask = not (mode_chosen or self.policy.allows_everything)
+        self.folders = [Path(folder).resolve() for folder in folders]
+        self.jail: Jail | None = None
+        self._process: acpexec.AgentProcess | None = None
+        self._confinement: Confinement | None = None
+        if sandbox or sandbox_write or self.agent.config.sandbox:
+            self._confine(can_ask, [*self.agent.config.sandbox_write, *sandbox_write])
+
+    def _confine(self, can_ask: bool, writable: Sequence[PathLike]) -> None:
+        from agenthost.launch.confinement import Confinement
+
+        self.folders = self.folders or [Path.cwd()]
+        policy = self.policy
+        self._confinement = Confinement(
+            folders=self.folders,
+            folders_writable=policy.may_permit("edit") if can_ask else policy.may_allow("edit"),
+            writable=[Path(path).absolute() for path in writable],
+            protected=[policy.file] if policy.file else [],
+        )
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The agent's environment, before its profile adds to it."""
+        return inherited_env() | self.agent.config.env
+
+    @property
+    def command(self) -> list[str]:
+        return command_line(self.agent.config, self.env)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[ByteStream]:
+        """The agent, live. Raises `AgentFailed` if it cannot start."""
+        async with AsyncExitStack() as stack:
+            command, env, cwd = self.command, self.env | self._ask_env(), self.agent.config.cwd
+            if self._confinement:
+                state = self.profile.state_folders if self.profile else ()
+                self.jail = stack.enter_context(
+                    self._confinement.jail(Path(command[0]), state, env)
+                )
+                command, env = self.jail.wrap(command, Path(cwd or ".")), env | self.jail.env
+            try:
+                spawning = acpexec.spawn(command, cwd=cwd, env=env)
+                self._process = await stack.enter_async_context(spawning)
+            except acpexec.SpawnFailed as error:
+                raise self.failure(error, "start") from error
+            yield self._process
+
+    def confirm_profile(self, agent_name: str | None) -> bool:
+        """Settle the profile by the agent's own name. Tells whether the launch was right for it."""
+        launched = self._launch_effects()
+        self.profile = profile_for(self.agent, agent_name)
+        return launched == self._launch_effects()
+
+    async def stop(self) -> None:
+        """Wait for the agent's process to end, and end what it leaves behind."""
+        if self._process:
+            await self._process.aclose()
+
+    def offered(self, capabilities: s.ClientCapabilities) -> s.ClientCapabilities:
+        """A client's capabilities, less those that the profile withholds."""
+        withheld = self.profile.withhold if self.profile else ()
+        if "files" in withheld:
+            no_files = s.FileSystemCapabilities(read_text_file=False, write_text_file=False)
+            capabilities = capabilities.model_copy(update={"fs": no_files})
+        if "terminal" in withheld:
+            capabilities = capabilities.model_copy(update={"terminal": False})
+        return capabilities
+
+    def asking_mode(self, current: str | None, modes: Sequence[str]) -> str | None:
+        """The mode to switch a session to, so that the agent asks before it acts."""
+        profile = self.profile
+        if not (self.makes_it_ask and profile and profile.ask_mode):
+            return None
+        if current in (profile.ask_mode, *profile.stricter_modes):
+            return None
+        if profile.ask_mode not in modes:
+            log.warning(
+                "the agent %r has no mode %r, which its profile needs; it may act without asking",
+                *(self.agent.name, profile.ask_mode),
+            )
+            return None
+        return profile.ask_mode
+
+    def _ask_env(self) -> dict[str, str]:
+        return dict(self.profile.ask_env) if self.profile and self.makes_it_ask else {}
+
+    def _launch_effects(self) -> object:
+        profile = self.profile
+        return (
+            self._ask_env(),
+            set(profile.withhold if profile else ()),
+            set(profile.state_folders if profile and self._confinement else ()),
+        )
+
+    def failure(self, error: AcpError, phase: str) -> AgentFailed:
+        """An error of the connection or the process, with all that helps to mend it."""
+        config, process = self.agent.config, self._process
+        command = self.masked(config.url or mask_command(self.command))
+        returncode = process.returncode if process else None
+        tail = self.masked(process.stderr_tail).splitlines()[-STDERR_LINES:] if process else []
+        if isinstance(error, acpexec.SpawnFailed):
+            what = f"could not start: {error.reason}"
+        elif isinstance(error, acpexec.ProcessGone):
+            what = f"{error.reason} during {phase}"
+        else:
+            what = f"failed during {phase}: {self.masked(str(error))}"
+        lines = [f"the agent {self.agent.name!r} {what}", f"  command: {command}"]
+        if tail:
+            lines += ["  its last lines on stderr:", *(f"    {line}" for line in tail)]
+        if phase != "start":
+            by_hand = (
+                "Run that command yourself, or set"
+                if isinstance(error, ConnectionClosed)
+                else "Set"
+            )
+            lines.append(f"{by_hand} CONTENOX_LOG=debug to see the messages.")
+        return AgentFailed(
+            "\n".join(lines),
+            command=command,
+            phase=phase,
+            exit_code=returncode if returncode is not None and returncode >= 0 else None,
+            signal=-returncode if returncode is not None and returncode < 0 else None,
+            stderr="\n".join(tail),
+        )
+
+    def masked(self, text: str) -> str:
+        """Text from the agent, without the secrets that we gave it."""
+        secrets = [value for name, value in os.environ.items() if is_secret_name(name)]
+        secrets += self.agent.config.env.values()
+        for server in self.agent.mcp_servers:
+            secrets += [*server.env.values(), *server.headers.values()]
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, MASK)
+        return mask_text(text)
+
+
+def open_agent(agent: AgentLike) -> AbstractAsyncContextManager[ByteStream]:
+    """An agent as a byte stream, launched as under the default policy."""
+    return Launcher(agent).open()

@@ -1,0 +1,69 @@
+"""Which profile applies to an agent. The profiles themselves are in profiles.toml."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from agenthost.errors import BadRequest
+from agentregistry import ResolvedAgent
+
+# `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
+_PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
+
+
+@dataclass(frozen=True)
+class AgentProfile:
+    name: str
+    programs: Sequence[str] = ()
+    catalog_ids: Sequence[str] = ()
+    agent_names: Sequence[str] = ()
+    withhold: Sequence[str] = ()
+    state_folders: Sequence[str] = ()
+    ask_mode: str | None = None
+    stricter_modes: Sequence[str] = ()
+    ask_env: Mapping[str, str] = field(default_factory=dict)
+
+
+@cache
+def built_in() -> dict[str, AgentProfile]:
+    tables = tomllib.loads(Path(__file__).with_name("profiles.toml").read_text("utf-8"))
+    return {name: AgentProfile(name, **table) for name, table in tables.items()}
+
+
+def profile_for(agent: ResolvedAgent, agent_name: str | None = None) -> AgentProfile | None:
+    """The config's choice; else the one for the name that the running agent gave; else a guess."""
+    chosen = agent.config.profile
+    if chosen == "none":
+        return None
+    if isinstance(chosen, str):
+        if chosen not in built_in():
+            names = ", ".join(built_in())
+            raise BadRequest(
+                f"the agent {agent.name!r} names an unknown profile, {chosen!r}; use {names} or "
+                f"none, with `contenox agent edit {agent.name}`"
+            )
+        return built_in()[chosen]
+    if chosen is not None:
+        return AgentProfile("custom", **dict(chosen))
+    if agent_name is not None:
+        return next((p for p in built_in().values() if agent_name in p.agent_names), None)
+    return _guess(agent)
+
+
+def profile_name(agent: ResolvedAgent) -> str | None:
+    """The profile that an agent would be launched with. The running agent's name may correct it."""
+    profile = profile_for(agent)
+    return profile.name if profile else None
+
+
+def _guess(agent: ResolvedAgent) -> AgentProfile | None:
+    config = agent.config
+    words = ["contenox"] if config.chain else [config.command or "", *config.args]
+    names = [found[1] for word in words if (found := _PROGRAM_NAME.search(word[-200:]))]
+    profiles = built_in().values()
+    by_id = [profile for profile in profiles if agent.registry_id in profile.catalog_ids]
+    by_program = [profile for name in names for profile in profiles if name in profile.programs]
+    return next(iter(by_id + by_program), None)

@@ -1,0 +1,43 @@
+"""Logging in to an agent. It happens only when the user asks."""
+
+from collections.abc import Sequence
+
+import anyio
+
+from agenthost.errors import AgentError, BadRequest
+from agenthost.launch import Launcher
+from agenthost.session.link import Link
+from libacp import acpexec
+from libacp import schema as s
+
+
+async def log_in(link: Link, methods: Sequence[s.AuthMethod], method_id: str) -> None:
+    method = next((method for method in methods if method.id == method_id), None)
+    if method is None:
+        offered = ", ".join(method.id for method in methods) or "none"
+        raise BadRequest(f"the agent has no login method {method_id!r}; it offers: {offered}")
+    if isinstance(method, s.AuthMethodTerminal):
+        await _run_on_terminal(link.launcher, method)
+    else:
+        request = s.AuthenticateRequest(method_id=method.id)
+        await link.call("authenticate", link.remote.authenticate(request))
+
+
+async def _run_on_terminal(launcher: Launcher, method: s.AuthMethodTerminal) -> None:
+    """authentication: the agent's own command runs again, with the method's arguments added."""
+    if launcher.agent.config.url:
+        raise BadRequest("this login runs the agent's command; run it on the agent's machine")
+    try:
+        ended = await anyio.run_process(
+            [*launcher.command, *method.args],
+            cwd=launcher.agent.config.cwd,
+            env=launcher.env | method.env,
+            stdout=None,
+            stderr=None,
+            check=False,
+        )
+    except (OSError, ValueError) as error:
+        raise AgentError(f"cannot start the login: {error}", phase="login") from error
+    if ended.returncode != 0:
+        outcome = acpexec.describe_exit(ended.returncode)
+        raise AgentError(f"the login {outcome}; try again, or another method", phase="login")

@@ -1,0 +1,48 @@
+"""What a connection shares with its sessions: the agent, and how its errors become ours."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from anyio.abc import TaskGroup
+
+from agenthost.errors import AgentError, BadRequest, HostError, LoginRequired
+from agenthost.launch import Launcher
+from libacp import AcpError, InvalidMessage, RemoteAgent, RpcError, Unsupported
+from libacp import schema as s
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Link:
+    remote: RemoteAgent
+    launcher: Launcher
+    tasks: TaskGroup
+    """Tasks that end with the connection."""
+
+    async def call(self, phase: str, request: Awaitable[R]) -> R:
+        try:
+            return await request
+        except AcpError as error:
+            raise self._translate(error, phase) from error
+
+    def _translate(self, error: AcpError, phase: str) -> HostError:
+        name = self.launcher.agent.name
+        if isinstance(error, Unsupported | InvalidMessage):
+            return BadRequest(f"cannot send {phase} to {name!r}: {error}")
+        if not isinstance(error, RpcError):
+            return self.launcher.failure(error, phase)
+        answer = self.launcher.masked(str(error)[:4000])
+        if error.code != s.ErrorCode.AUTHENTICATION_REQUIRED:
+            message = f"the agent {name!r} answered {phase} with an error: {answer}"
+            return AgentError(message, phase=phase, code=error.code, data=error.data)
+        methods = self.remote.handshake.auth_methods if self.remote.handshake else []
+        lines = [f"the agent {name!r} needs a login: {answer}"]
+        lines += [f"  {method.name} ({method.id})" for method in methods]
+        lines.append(
+            f"Run `contenox agent login {name}` to log in by one of these."
+            if methods
+            else "It offers no login method; give it credentials as its own manual says."
+        )
+        return LoginRequired("\n".join(lines), phase=phase, code=error.code, data=error.data)

@@ -1,0 +1,40 @@
+"""An agent's declared MCP servers, as a session is given them."""
+
+import logging
+from collections.abc import Iterator
+
+from agenthost.errors import BadRequest
+from agenthost.launch import Launcher
+from agenthost.launch.command import find_program
+from agentregistry import McpServer
+from libacp import schema as s
+
+log = logging.getLogger("agenthost")
+
+
+def mcp_servers(launcher: Launcher, can: s.McpCapabilities) -> Iterator[s.McpServer]:
+    """A server whose transport the agent cannot take is reported, and left out."""
+    for server in launcher.agent.mcp_servers:
+        if server.transport == "stdio":
+            yield _stdio(server, launcher)
+        elif getattr(can, server.transport):
+            headers = [s.HttpHeader(name=k, value=v) for k, v in server.headers.items()]
+            kind = s.McpServerHttp if server.transport == "http" else s.McpServerSse
+            yield kind(name=server.name, url=server.url or "", headers=headers)
+        else:
+            log.warning(
+                "the agent %r does not take MCP servers over %s, so it goes without %r",
+                *(launcher.agent.name, server.transport, server.name),
+            )
+
+
+def _stdio(server: McpServer, launcher: Launcher) -> s.McpServerStdio:
+    # session-setup: the command is an absolute path.
+    command = find_program(server.command or "", launcher.env | server.env)
+    if command is None:
+        raise BadRequest(
+            f"the command of the MCP server {server.name!r}, {server.command}, was not found; "
+            "install it, or declare the server again with `contenox mcp add --replace`"
+        )
+    env = [s.EnvVariable(name=name, value=value) for name, value in server.env.items()]
+    return s.McpServerStdio(name=server.name, command=command, args=server.args, env=env)

@@ -1,0 +1,71 @@
+"""What a session's updates add up to. It does no I/O, so a relay can keep one too."""
+
+from agenthost.harness.files import Folders
+from agenthost.session.settings import Settings
+from agenthost.session.turn import ToolCall, Turn
+from libacp import schema as s
+
+
+class SessionState:
+    def __init__(self, session_id: str, folders: Folders) -> None:
+        self.id = session_id
+        self.folders = folders
+        self.settings = Settings(session_id)
+        self.commands: list[s.AvailableCommand] = []
+        self.turn = Turn()
+        self._prompted = False
+        self._earlier_calls: dict[str, ToolCall] = {}
+
+    def begin_turn(self, *, collect: bool) -> Turn:
+        """What came before the first prompt belongs to the first turn."""
+        if self._prompted:
+            running = {call.id: call for call in self.turn.tool_calls if not call.ended}
+            # A command that an earlier turn left running may yet report under its id.
+            self._earlier_calls = running
+            self.turn = Turn()
+        self._prompted = True
+        if not collect:
+            self.turn._text = None
+        return self.turn
+
+    def apply(self, update: s.SessionUpdate) -> None:
+        turn = self.turn
+        # Chunks are nearly all of the traffic, and `isinstance` on a model is slow.
+        if type(update) is s.AgentMessageChunk:
+            if turn._text is not None and type(update.content) is s.TextContent:
+                turn._text.write(update.content.text)
+        elif type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
+            self.merge(update)
+        elif type(update) is s.Plan:
+            turn.plan = update.entries
+        elif type(update) is s.UsageUpdate:
+            turn.usage = update
+        elif type(update) is s.PlanUpdate and isinstance(update.plan, s.PlanItems):
+            turn.plan = update.plan.entries
+        elif type(update) is s.PlanRemoved:
+            turn.plan = []
+        else:
+            self.apply_setting(update)
+
+    def apply_setting(self, update: s.SessionUpdate) -> bool:
+        """Take an update that describes the session and not a turn. Tells whether it was one."""
+        if type(update) is s.AvailableCommandsUpdate:
+            self.commands = update.available_commands
+        elif type(update) is s.CurrentModeUpdate:
+            self.settings.mode = update.current_mode_id
+        elif type(update) is s.ConfigOptionUpdate:
+            self.settings.take(None, update.config_options)
+        else:
+            return False
+        return True
+
+    def merge(self, update: s.ToolCall | s.ToolCallUpdate) -> ToolCall:
+        calls, call_id = self.turn._tool_calls, update.tool_call_id
+        call = calls.get(call_id)
+        if call is None:
+            call = calls[call_id] = self._earlier_calls.pop(call_id, ToolCall(call_id))
+        call._merge(update)
+        return call
+
+    def tool_call(self, call_id: str) -> ToolCall:
+        return self.turn._tool_calls[call_id]
