@@ -9,6 +9,7 @@ import typer
 from agentregistry import RegistryError
 from contenoxcli.commands.table import COMMANDS, with_commands
 from contenoxcli.failure import EXIT_CODES, Failure
+from contenoxcli.render.logs import show_logs
 from contenoxcli.render.text import note, say
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -40,13 +41,15 @@ def contenox(
 
 
 def main() -> None:
+    show_logs()
     try:
         with_commands(typer.main.get_command(app), COMMANDS)(prog_name="contenox")
     except RegistryError as error:
         note(f"error: {error}")
         sys.exit(EXIT_CODES["usage"])
     except Failure as failure:
-        note(f"error: {failure}")
+        if failure.kind != "output_closed":
+            note(f"error: {failure}")
         sys.exit(failure.exit_code)
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, and would complain.

@@ -1,10 +1,9 @@
 """`contenox agent list`, `show`, `enable`, `disable` and `remove`."""
 
-import json
 import shlex
 from typing import Any
 
-from agentregistry import Agent, Registry
+from agentregistry import Agent, Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.render.declarations import as_json, local_time, target
 from contenoxcli.render.text import note, say, say_json, table
@@ -40,7 +39,7 @@ def show(name: AgentName, json_: AsJson = False) -> None:
     with Registry.open() as registry:
         agent = registry.agents.get(name)
     if json_:
-        say_json(_row(agent))
+        say_json(_row(agent) | {"profile": _profile(agent)})
         return
     config = agent.config.masked()
     facts = {
@@ -54,7 +53,7 @@ def show(name: AgentName, json_: AsJson = False) -> None:
         "mcp servers": ", ".join(config["mcp_servers"]),
         "sandbox": "always" if config["sandbox"] else "",
         "sandbox write": shlex.join(config["sandbox_write"]),
-        "profile": config["profile"] and json.dumps(config["profile"]).strip('"'),
+        "profile": _profile(agent),
         "created": local_time(agent.created_at),
         "updated": local_time(agent.updated_at),
     }
@@ -102,6 +101,17 @@ def remove(name: AgentName) -> None:
 
 def _row(agent: Agent) -> dict[str, Any]:
     return as_json(agent) | {"config": agent.config.masked()}
+
+
+def _profile(agent: Agent) -> str:
+    from agenthost import BadRequest, profile_name
+
+    try:
+        return (
+            profile_name(ResolvedAgent(agent.name, agent.config, (), agent.registry_id)) or "none"
+        )
+    except BadRequest:
+        return f"{agent.config.profile} (unknown)"
 
 
 def _state(agent: Agent) -> str:

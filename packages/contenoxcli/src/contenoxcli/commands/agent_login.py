@@ -1,0 +1,84 @@
+"""`contenox agent login` and `logout`."""
+
+from typing import Annotated
+
+import typer
+
+from agenthost import Connection, Harness, Policy, connect
+from agentregistry import Registry, ResolvedAgent
+from contenoxcli.commands.arguments import AgentName
+from contenoxcli.driving.person import TerminalPerson
+from contenoxcli.failure import Failure
+from contenoxcli.render.text import note, one_line, say
+from contenoxcli.running import Control, run_async
+
+
+def login(
+    name: AgentName,
+    method: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which of its login methods to use.")
+    ] = None,
+) -> None:
+    """Log in to an agent, by one of the methods that it offers.
+
+    \b
+    Examples:
+      contenox agent login claude
+      contenox agent login codex --method chat-gpt
+    """
+    agent = _resolve(name)
+
+    async def work(control: Control) -> None:
+        device = TerminalPerson.device()
+        person = TerminalPerson(device) if device else None
+        async with connect(agent, Harness(Policy.deny_all())) as conn:
+            chosen = method or await _choose(conn, person)
+            note(f"Logging in to {name} by {chosen}.")
+            await conn.login(chosen)
+
+    run_async(work)
+    say(f"Logged in to {name}. Try it with `contenox agent check {name}`.")
+
+
+def logout(name: AgentName) -> None:
+    """Have an agent forget its login.
+
+    \b
+    Examples:
+      contenox agent logout claude
+    """
+    agent = _resolve(name)
+
+    async def work(control: Control) -> None:
+        async with connect(agent) as conn:
+            await conn.logout()
+
+    run_async(work)
+    say(f"Logged out of {name}.")
+
+
+def _resolve(name: str) -> ResolvedAgent:
+    with Registry.open() as registry:
+        return registry.resolve(name)
+
+
+async def _choose(conn: Connection, person: TerminalPerson | None) -> str:
+    methods = conn.login_methods
+    if not methods:
+        raise Failure(
+            "usage", f"{conn.name} offers no login method; give it credentials as its manual says"
+        )
+    if len(methods) == 1:
+        return methods[0].id
+    listing = "\n".join(one_line(f"{n}. {m.name} ({m.id})") for n, m in enumerate(methods, 1))
+    if person is None:
+        raise Failure(
+            "usage", f"{conn.name} has several login methods; use --method ID:\n{listing}"
+        )
+    choices = {key: m.id for n, m in enumerate(methods, 1) for key in (m.id, str(n))}
+    async with person.attention():
+        person.show(listing)
+        while (answer := await person.read_line(f"Which? [1-{len(methods)}] ")) is not None:
+            if answer.strip() in choices:
+                return choices[answer.strip()]
+    raise Failure("usage", "no login method was chosen")

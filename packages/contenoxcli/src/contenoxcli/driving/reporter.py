@@ -1,0 +1,97 @@
+"""The harness of a one-turn command: the reply goes to stdout, and the rest to stderr."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from anyio.abc import TaskGroup
+
+from agenthost import Harness, Permission, Policy, Session, ToolCall
+from contenoxcli.driving.person import TerminalPerson
+from contenoxcli.failure import Failure
+from contenoxcli.render import progress, result
+from contenoxcli.render.output import Output
+from contenoxcli.render.status import Status
+from contenoxcli.render.text import note
+from contenoxcli.running import Control
+from libacp import encode
+from libacp import schema as s
+
+Form = Literal["text", "json", "ndjson"]
+
+
+class Reporter(Harness):
+    def __init__(
+        self, policy: Policy, form: Form, output: Output, control: Control, *, may_ask: bool
+    ) -> None:
+        device = TerminalPerson.device() if may_ask else None
+        person = TerminalPerson(device, self._quiet) if device else None
+        super().__init__(policy, ask=person.ask if person else None)
+        self._form = form
+        self._output = output
+        self._control = control
+        self._status = Status(output)
+        self._progress = progress.Progress()
+        self._flags_apply = may_ask
+        self.session: Session | None = None
+        self.shown = False
+        """Whether the agent gave anything to show."""
+
+    def start(self, tasks: TaskGroup) -> None:
+        tasks.start_soon(self._output.keep_flowing, self._control.stop)
+        tasks.start_soon(self._status.keep_showing)
+
+    def wait_for(self, awaited: str) -> None:
+        self._control.awaited = awaited
+        self._status.wait_for(awaited)
+
+    def session_opened(self, session: Session) -> None:
+        self.session = session
+        self._event("session", session_id=session.id)
+
+    def finish(self) -> None:
+        self._status.clear()
+        self._output.end_line()
+        if self.session and self.session.turn.usage:
+            self._note(progress.usage_line(self.session.turn.usage))
+
+    async def on_update(self, session: Session, update: s.SessionUpdate) -> None:
+        self.session = session
+        if type(update) is s.AgentMessageChunk and type(update.content) is s.TextContent:
+            text = update.content.text
+            self.shown = self.shown or bool(text.strip())
+            if self._form == "text":
+                self._output.add_text(text)
+        elif lines := self._progress.lines(session, update):
+            self.shown = True
+            self._note("\n".join(lines))
+        if self._form == "ndjson":
+            self._event("update", session_id=session.id, update=encode(update))
+        if self._output.full:
+            await self._output.flush()
+
+    def on_permission(self, session: Session, permission: Permission) -> None:
+        self._event("permission", **result.permission_json(permission))
+        if permission.outcome == "denied":
+            self._note(progress.denial_line(permission, hint=self._flags_apply))
+
+    def on_unasked(self, session: Session, call: ToolCall) -> None:
+        self._event("unasked", **result.tool_call_json(call))
+        self._note(progress.unasked_line(call))
+        if session.turn.changed_files_unasked:
+            self._control.fail(Failure("unasked", progress.changed_files_message(call)))
+
+    def _event(self, kind: str, /, **fields: object) -> None:
+        if self._form == "ndjson":
+            self._output.add_json({"type": kind, **fields})
+
+    def _note(self, text: str) -> None:
+        self._status.clear()
+        self._output.make_way()
+        note(text)
+
+    @contextmanager
+    def _quiet(self) -> Iterator[None]:
+        with self._status.paused():
+            self._output.make_way()
+            yield
