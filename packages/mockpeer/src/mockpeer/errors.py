@@ -13,6 +13,10 @@ class BadSetting(Exception):
     """A variable, or the file that it names, cannot be used."""
 
 
+class ClientLeft(Exception):
+    """mockpeer waits for, or writes to, a client that is gone."""
+
+
 def complain(problem: object) -> None:
     """One line on stderr, with no character that a terminal would act on."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(problem))

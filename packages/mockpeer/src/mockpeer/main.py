@@ -31,6 +31,13 @@ async def _serve(settings: Settings) -> None:
 
         _begin_output(settings)
         await grade_client(stdio(), Path(settings.conform))
+    elif settings.replay:
+        from mockpeer.replay.player import serve_replay
+        from mockpeer.replay.tape import load_tape
+
+        tape = load_tape(settings.replay)
+        _begin_output(settings)
+        await serve_replay(tape)
     elif settings.script:
         from mockpeer.script.loader import load_script
         from mockpeer.script.server import serve_script

@@ -1,6 +1,5 @@
 """A script's requests. They are matched here, not by `Conn`, as a script may choose any id."""
 
-import json
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,9 +8,9 @@ from typing import Any
 import anyio
 
 from mockpeer.errors import give_up
+from mockpeer.frames import brief, compact, tapped_answer
+from mockpeer.patterns import difference
 from mockpeer.script import steps as st
-from mockpeer.script.patterns import difference
-from mockpeer.script.templates import brief, compact
 
 # Clear of the ids that `Conn` gives to the default turn's requests.
 _FIRST_ID = 1_000_001
@@ -60,14 +59,8 @@ class Callbacks:
             self.by_name[callback.step.save] = callback
 
     def tap(self, direction: str, line: bytes) -> None:
-        if direction == "sent" or not self._open:
-            return
-        try:
-            message = json.loads(line)
-        except (ValueError, RecursionError):
-            return
-        if isinstance(message, dict) and "id" in message and "method" not in message:
-            self._resolve(message)
+        if self._open and (answer := tapped_answer(direction, line)):
+            self._resolve(answer)
 
     def _resolve(self, answer: dict[str, Any]) -> None:
         key = compact(answer["id"])

@@ -5,8 +5,9 @@ from typing import Any
 
 import anyio
 
-from libacp import RpcError, encode
+from libacp import encode
 from libacp.schema import methods as m
+from mockpeer.answers import OwedAnswer
 from mockpeer.default_agent import handshake
 
 
@@ -18,11 +19,8 @@ class Incoming:
     method: str = ""
     params: Any = None
     id: Any = None
-    is_request: bool = False
+    answer: OwedAnswer | None = None
     cancelled: anyio.Event = field(default_factory=anyio.Event)
-    decided: anyio.Event = field(default_factory=anyio.Event)
-    posted: anyio.Event = field(default_factory=anyio.Event)
-    outcome: Any = None
 
     def param(self, key: str) -> Any:
         return self.params.get(key) if isinstance(self.params, dict) else None
@@ -44,13 +42,3 @@ class Incoming:
             },
         }
         return results.get(self.method, {})
-
-    async def answer(self) -> Any:
-        """The body of `Conn`'s handler, which posts what this returns before anything else runs."""
-        # Only the script decides when a request is answered, so `$/cancel_request` cannot.
-        with anyio.CancelScope(shield=True):
-            await self.decided.wait()
-        self.posted.set()
-        if isinstance(self.outcome, RpcError):
-            raise self.outcome
-        return self.outcome

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from libacp import Notification
 from libacp.schema import methods as m
 from mockpeer.errors import BadSetting
+from mockpeer.frames import depth
 from mockpeer.script import steps as st
 from mockpeer.script.templates import TemplateError, variables_in
 
@@ -76,14 +77,6 @@ def _hint(word: str, choices: Iterable[str]) -> str:
     return f'; did you mean "{close[0]}"?' if close else f"; use one of {', '.join(choices)}"
 
 
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
-        depth += 1
-    return depth
-
-
 @dataclass(frozen=True)
 class _Where:
     has_request: bool
@@ -101,7 +94,7 @@ class _Parser:
     def script(self, document: Any) -> Script:
         if not isinstance(document, dict):
             self._fail("top level", 'must be an object, such as {"version": 1, "turn": []}')
-        if _depth(document) > MAX_DEPTH:
+        if depth(document) > MAX_DEPTH:
             self._fail("top level", f"it nests deeper than the limit of {MAX_DEPTH}")
         if type(document.get("version")) is not int or document["version"] != VERSION:
             self._fail("version", f'this mockpeer reads scripts with "version": {VERSION}')
@@ -130,7 +123,10 @@ class _Parser:
         if not isinstance(on, dict):
             self._fail("on", "must be an object, from method to steps")
         served = [name for name, method in m.BY_NAME.items() if method.side == "agent"]
-        handlers = {}
+        handlers: dict[str, list[list[st.Step]]] = {
+            m.INITIALIZE.name: [[]],
+            m.SESSION_NEW.name: [[]],
+        }
         for name, steps in on.items():
             if name == m.SESSION_PROMPT.name:
                 self._fail(f"on.{name}", 'put these steps in "turn"')

@@ -15,15 +15,15 @@ from anyio.lowlevel import checkpoint
 from libacp import RpcError, background_tasks
 from libacp.schema import methods as m
 from mockpeer.default_turn import play_default_turn
-from mockpeer.errors import EXIT_AFTER_INIT, give_up
+from mockpeer.errors import EXIT_AFTER_INIT, ClientLeft, give_up
+from mockpeer.frames import compact, to_bytes
+from mockpeer.patterns import difference
 from mockpeer.script import steps as st
 from mockpeer.script.callbacks import Callback
 from mockpeer.script.children import spawn
 from mockpeer.script.incoming import Incoming
-from mockpeer.script.patterns import difference
-from mockpeer.script.stage import ClientLeft, Stage
-from mockpeer.script.templates import TemplateError, compact, render, render_text
-from mockpeer.script.wire import to_bytes
+from mockpeer.script.stage import Stage
+from mockpeer.script.templates import TemplateError, render, render_text
 
 _BATCH_BYTES = 64 * 1024
 _ROUNDS_BETWEEN_CHECKPOINTS = 256
@@ -54,7 +54,7 @@ class Scene:
         """Returns whether the steps were played to their end."""
         with suppress(ClientLeft):
             await self._play_all(steps)
-            if self._incoming.is_request and not self._incoming.decided.is_set():
+            if self._incoming.answer and not self._incoming.answer.given:
                 await self._answer(self._incoming.usual_result())
             return True
         return False
@@ -130,7 +130,9 @@ class Scene:
             await self._flush()
 
     async def _framing(self, step: st.Framing) -> None:
-        self._stage.wire.style = step.framing
+        wire, style = self._stage.wire, step.framing
+        wire.prefix, wire.line_end = to_bytes(style.prefix), to_bytes(style.line_end)
+        wire.bytewise = style.bytewise
 
     async def _stderr(self, step: st.Stderr) -> None:
         with suppress(OSError):
@@ -140,30 +142,23 @@ class Scene:
     # Answering
 
     async def _answer(self, result: Any) -> None:
-        incoming, stage = self._incoming, self._stage
-        if incoming.decided.is_set():
-            await self._send({"id": incoming.id, "result": result})
-            return
-        if incoming.method == m.SESSION_NEW.name and isinstance(result, dict):
-            session = self._own["session"] = str(result.get("sessionId", incoming.session))
-            stage.latest_session, stage.folders[session] = session, self._own["cwd"]
-        await self._decide(result)
+        if self._incoming.method == m.SESSION_NEW.name and isinstance(result, dict):
+            session = self._own["session"] = str(result.get("sessionId", self._own["session"]))
+            self._stage.latest_session, self._stage.folders[session] = session, self._own["cwd"]
+        await self._respond(result, {"result": result})
 
     async def _error(self, step: st.Error) -> None:
-        code, message, data = step.error.code, self._text(step.error.message), step.error.data
-        if self._incoming.decided.is_set():
-            error = {"code": code, "message": message, "data": self._fill(data)}
-            await self._send({"id": self._incoming.id, "error": error})
-        else:
-            await self._decide(RpcError(code, message, self._fill(data)))
+        error = self._fill(step.error.model_dump(exclude_unset=True))
+        outcome = RpcError(step.error.code, self._text(step.error.message), error.get("data"))
+        await self._respond(outcome, {"error": error})
 
-    async def _decide(self, outcome: Any) -> None:
+    async def _respond(self, outcome: Any, members: dict[str, Any]) -> None:
         incoming = self._incoming
-        incoming.outcome = outcome
-        incoming.decided.set()
-        if incoming.is_request:
-            await incoming.posted.wait()
+        if incoming.answer and not incoming.answer.given:
+            await incoming.answer.give(outcome)
             await self._stage.conn.flush()
+        elif incoming.answer:
+            await self._send({"id": incoming.id} | members)
         if incoming.method == m.INITIALIZE.name and self._stage.settings.die_after_init:
             os._exit(EXIT_AFTER_INIT)
 

@@ -1,6 +1,5 @@
 """Gives each message from the client its scene."""
 
-import logging
 import os
 from collections import Counter
 from typing import Any
@@ -11,18 +10,19 @@ from anyio.abc import TaskGroup
 from libacp import RpcError, current_request
 from libacp.schema import ErrorCode
 from libacp.schema import methods as m
+from mockpeer.answers import OwedAnswer
+from mockpeer.frames import expect_unknown_answers
 from mockpeer.script import steps as st
 from mockpeer.script.incoming import Incoming
 from mockpeer.script.loader import Script
 from mockpeer.script.scene import Scene
 from mockpeer.script.stage import Stage
-from mockpeer.script.wire import Wire
 from mockpeer.settings import Settings
+from mockpeer.wire import Wire
 
 
 async def serve_script(script: Script, settings: Settings) -> None:
-    # `Conn` has not seen a script's requests, and would warn of their answers.
-    logging.getLogger("libacp").addFilter(lambda log: "no request of ours" not in log.getMessage())
+    expect_unknown_answers()
     wire = await Wire.take_stdio()
     async with anyio.create_task_group() as tasks:
         stage = Stage(wire, settings, tasks)
@@ -40,7 +40,7 @@ async def serve_script(script: Script, settings: Settings) -> None:
 class _Director:
     def __init__(self, script: Script, stage: Stage, scenes: TaskGroup) -> None:
         self._script = script
-        self._on = {m.INITIALIZE.name: [[]], m.SESSION_NEW.name: [[]]} | script.on
+        self._on = script.on
         self._stage = stage
         self._scenes = scenes
         self._calls: Counter[str] = Counter()
@@ -62,9 +62,11 @@ class _Director:
         if method not in self._on:
             raise RpcError(ErrorCode.METHOD_NOT_FOUND, "Method not found", {"method": method})
         incoming = self._receive(method, params)
-        incoming.id, incoming.is_request = current_request().id, True
+        incoming.id, incoming.answer = current_request().id, OwedAnswer()
         self._cue(incoming)
-        return await incoming.answer()
+        # Only the script decides when a request is answered, so `$/cancel_request` cannot.
+        with anyio.CancelScope(shield=True):
+            return await incoming.answer.handle()
 
     async def _notification(self, method: str, params: Any) -> None:
         incoming = self._receive(method, params)

@@ -6,13 +6,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from libacp import Conn
+from mockpeer.errors import ClientLeft
 from mockpeer.script.callbacks import Callbacks
-from mockpeer.script.wire import Wire
 from mockpeer.settings import Settings
-
-
-class ClientLeft(Exception):
-    """A scene waits for, or writes to, a client that is gone."""
+from mockpeer.wire import Wire
 
 
 class Stage:

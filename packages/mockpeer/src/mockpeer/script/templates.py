@@ -1,11 +1,12 @@
 """`${…}` in a script's strings: a variable, a path into one, or a run of text."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+from mockpeer.frames import brief, compact
 
 MAX_FILL = 256 * 1024 * 1024
 
@@ -41,14 +42,6 @@ class _Lookup:
                 where = "is not set yet" if found is variables else f"is not in {brief(found)}"
                 raise TemplateError(f"${{{'.'.join(self.path)}}}: {key} {where}") from None
         return compact(found) if self.as_json else found
-
-
-compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
-
-def brief(value: Any) -> str:
-    text = compact(value)
-    return text if len(text) <= 300 else text[:300] + "…"
 
 
 def render(value: Any, variables: Mapping[str, Any]) -> Any:

@@ -1,8 +1,8 @@
-"""What a script expects of a JSON value."""
+"""What a script or a recording expects of a JSON value."""
 
 from typing import Any
 
-from mockpeer.script.templates import brief
+from mockpeer.frames import brief
 
 
 def difference(pattern: Any, value: Any, place: str) -> str | None:

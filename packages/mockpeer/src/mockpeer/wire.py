@@ -1,4 +1,4 @@
-"""This process's stdin and stdout, as a stream that a script can make misbehave."""
+"""This process's stdin and stdout, as a stream that tells its end and can be made to misbehave."""
 
 import os
 from collections.abc import AsyncIterator
@@ -11,20 +11,16 @@ from anyio.lowlevel import checkpoint
 
 from libacp import stdio
 from libacp.pipes import PipeStream
-from mockpeer.script.steps import Style
 
 # Without a pause the bytes would gather in the pipe, and be read as one.
 _BETWEEN_BYTES_SECONDS = 0.0005
 
 
-def to_bytes(text: str) -> bytes:
-    """Half a surrogate pair stays the JSON escape that the script wrote."""
-    return text.encode(errors="backslashreplace")
-
-
 class Wire(ByteStream):
     def __init__(self, read_fd: int, write_fd: int) -> None:
-        self.style = Style()
+        self.prefix = b""
+        self.line_end = b"\n"
+        self.bytewise = False
         self.output_fd: int | None = write_fd
         self.broken = False
         self.input_ended = anyio.Event()
@@ -92,7 +88,7 @@ class Wire(ByteStream):
         await self.send_eof()
 
     def _styled(self, data: bytes) -> bytes:
-        prefix, line_end = to_bytes(self.style.prefix), to_bytes(self.style.line_end)
+        prefix, line_end = self.prefix, self.line_end
         first = prefix if self._at_line_start else b""
         self._at_line_start = data.endswith(b"\n")
         if not prefix and line_end == b"\n":
@@ -113,7 +109,7 @@ class Wire(ByteStream):
                 self.broken = True
 
     async def _write(self, data: bytes) -> None:
-        if not self.style.bytewise:
+        if not self.bytewise:
             await self._output.send(data)
             return
         for byte in data:
