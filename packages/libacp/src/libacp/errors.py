@@ -21,8 +21,9 @@ class RpcError(AcpError):
         text = f"{self.message} (code {self.code})"
         if self.data is None:
             return text
-        cause = self.data if isinstance(self.data, str) else json.dumps(self.data, default=str)
-        return f"{text}: {cause}"
+        if isinstance(self.data, str):
+            return f"{text}: {self.data}"
+        return f"{text}: {json.dumps(self.data, default=str, ensure_ascii=False)}"
 
 
 class InvalidMessage(AcpError):

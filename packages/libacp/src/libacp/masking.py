@@ -10,14 +10,18 @@ __all__ = ["MASK", "is_secret_name", "mask_command", "mask_secrets", "mask_text"
 MASK = "***"
 
 _SECRET_NAME = (
-    r"(?:api[-_]?key|access[-_]?key|private[-_]?key|[-_]key|token|secret|password|passwd"
+    r"(?:(?:api|access|auth|private|secret|[-_?&])key|token|secret|password|passwd"
     r"|passphrase|credentials?|authorization|cookie)"
 )
 _SECRET_KEY = re.compile(rf"(?i){_SECRET_NAME}$")
 _SECRET_IN_TEXT = re.compile(
     rf"""(?ix)
-    ( {_SECRET_NAME} ["']?\ ?[=:]\ ?["']? (?:(?:bearer|basic)\ )? | \bbearer\ ) [^\s"'&,]++
-    | ( :// ) [^\s/@]++ (?=@)
+    (
+        {_SECRET_NAME} ["']?\ ?[=:]\ ? (?P<quote>["'])? (?:(?:bearer|basic|token)\ )?
+      | \bbearer\ (?#a space)
+    )
+    (?(quote) (?: (?!(?P=quote)) [^\n] )++ | [^\s"'&,]++ )
+    | (?P<scheme> :// ) [^\s/"]+ (?=@)
     """
 )
 
@@ -29,7 +33,7 @@ def is_secret_name(name: str) -> bool:
 
 def mask_text(text: str) -> str:
     """Mask `token=…`, `Bearer …`, a URL's credentials and the like."""
-    return _SECRET_IN_TEXT.sub(lambda match: (match[1] or match[2]) + MASK, text)
+    return _SECRET_IN_TEXT.sub(lambda match: (match[1] or match["scheme"]) + MASK, text)
 
 
 def mask_command(command: Sequence[str]) -> str:
@@ -57,7 +61,7 @@ def _mask_member(key: str, member: Any) -> Any:
             return [pair | {"value": MASK} if isinstance(pair, dict) else MASK for pair in member]
         case "args", list() if all(isinstance(word, str) for word in member):
             return _mask_words(member)
-        case "url", str():
+        case (("url" | "command"), str()):
             return mask_text(member)
         case _, str() if is_secret_name(key):
             return MASK
@@ -66,6 +70,12 @@ def _mask_member(key: str, member: Any) -> Any:
 
 def _mask_words(words: Sequence[str]) -> list[str]:
     return [
-        MASK if before.startswith("-") and is_secret_name(before) else mask_text(word)
+        MASK if before.startswith("-") and is_secret_name(before) else _mask_word(word)
         for before, word in zip(["", *words], words, strict=False)
     ]
+
+
+def _mask_word(word: str) -> str:
+    name, _, value = word.partition("=")
+    is_setting = value and re.fullmatch(r"[\w.-]+", name) and is_secret_name(name)
+    return f"{name}={MASK}" if is_setting else mask_text(word)

@@ -1,7 +1,11 @@
 """Byte streams on file descriptors, read and written directly: no thread and no buffer between."""
 
+import fcntl
 import os
+import socket
 import stat
+import sys
+import termios
 from contextlib import suppress
 
 import anyio
@@ -21,6 +25,7 @@ class PipeReader(ByteReceiveStream):
         self._fd = fd
         # A file or /dev/null is always ready, and the event loop refuses to watch it.
         self._waits = _is_pipe(fd) or os.isatty(fd)
+        self._bytes_left: int | None = None
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
         while True:
@@ -33,14 +38,19 @@ class PipeReader(ByteReceiveStream):
             if self._fd < 0:
                 raise anyio.ClosedResourceError
             try:
-                data = os.read(self._fd, max_bytes)
+                data = os.read(self._fd, max_bytes) if self._waits else self._read_rest(max_bytes)
             except BlockingIOError:
-                if self._waits:
-                    continue
-                data = b""
+                continue
             if not data:
                 raise anyio.EndOfStream
             return data
+
+    def _read_rest(self, max_bytes: int) -> bytes:
+        if self._bytes_left is None:
+            return os.read(self._fd, max_bytes)
+        data = os.read(self._fd, min(max_bytes, self._bytes_left))
+        self._bytes_left -= len(data)
+        return data
 
     def receive_nowait(self) -> bytes:
         """What the pipe holds now."""
@@ -53,10 +63,11 @@ class PipeReader(ByteReceiveStream):
             return b""
 
     def stop_waiting(self) -> None:
-        """End the stream once the pipe is empty, even if some process still holds it open."""
+        """End the stream after what the pipe holds now, even if some process still writes to it."""
         if self._fd >= 0:
             self._waits = False
-            os.set_blocking(self._fd, False)
+            held = fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4))
+            self._bytes_left = int.from_bytes(held, sys.byteorder)
             anyio.notify_closing(self._fd)
 
     def close(self) -> None:
@@ -78,6 +89,8 @@ class PipeStream(ByteStream):
         # A terminal stays blocking, since the user's shell shares that setting.
         if _is_pipe(write_fd):
             os.set_blocking(write_fd, False)
+        is_socket = stat.S_ISSOCK(os.fstat(write_fd).st_mode)
+        self._is_one_socket = is_socket and os.path.sameopenfile(read_fd, write_fd)
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
         return await self._reader.receive(max_bytes)
@@ -113,5 +126,10 @@ class PipeStream(ByteStream):
         if self._write_fd >= 0:
             anyio.notify_closing(self._write_fd)
             os.set_blocking(self._write_fd, True)
-            os.close(self._write_fd)
+            if self._is_one_socket:
+                # The reader keeps the socket open, so closing alone would tell the peer nothing.
+                with socket.socket(fileno=self._write_fd) as duplex, suppress(OSError):
+                    duplex.shutdown(socket.SHUT_WR)
+            else:
+                os.close(self._write_fd)
             self._write_fd = -1

@@ -1,14 +1,13 @@
 """An agent's process, as the byte stream that a connection runs on."""
 
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 import anyio
 
-from libacp.acpexec.tree import Folder, ProcessTree, describe_exit, start_tree
+from libacp.acpexec.tree import Folder, ProcessTree, describe_exit, open_pipes, start_tree
 from libacp.errors import ConnectionClosed
-from libacp.masking import mask_command
+from libacp.masking import mask_command, mask_text
 from libacp.pipes import PipeReader, PipeStream
 from libacp.tasks import background_tasks
 
@@ -34,7 +33,7 @@ class ProcessGone(ConnectionClosed):
         self.stderr = stderr
 
     def __str__(self) -> str:
-        tail = f"; its stderr ended with:\n{self.stderr}" if self.stderr else ""
+        tail = f"; its stderr ended with:\n{mask_text(self.stderr)}" if self.stderr else ""
         return f"`{mask_command(self.command)}` {self.reason}{tail}"
 
 
@@ -74,7 +73,9 @@ class AgentProcess(PipeStream):
             await self._tree.wait()
         if self.returncode is None:
             reason = "closed its stdout but did not exit"
-            self._allow(0)
+            # One that was asked to leave keeps its time to save its state.
+            if self._write_fd >= 0:
+                self._allow(0)
         elif self._stopped_reading and self._patience.cancelled_caught:
             reason = "closed its stdin but did not exit"
         else:
@@ -93,7 +94,10 @@ class AgentProcess(PipeStream):
         self._end_input(_EXIT_SECONDS)
 
     async def aclose(self) -> None:
-        await self._shut_down(_EXIT_SECONDS)
+        try:
+            await self._let_exit()
+        finally:
+            await self._shut_down()
 
     def close(self) -> None:
         super().close()
@@ -110,10 +114,16 @@ class AgentProcess(PipeStream):
     def _allow(self, seconds: float) -> None:
         self._patience.deadline = min(self._patience.deadline, anyio.current_time() + seconds)
 
-    async def _shut_down(self, patience: float) -> None:
-        self._end_input(patience)
-        with anyio.CancelScope(deadline=self._patience.deadline, shield=True):
+    async def _let_exit(self) -> None:
+        self._end_input(_EXIT_SECONDS)
+        with anyio.CancelScope(deadline=self._patience.deadline):
             await self._tree.wait()
+
+    async def _shut_down(self) -> None:
+        self._end_input(_HURRIED_EXIT_SECONDS)
+        # A cancellation has also ended the task that would tell us of the exit.
+        with anyio.CancelScope(deadline=self._patience.deadline, shield=True):
+            await self._tree._poll_until_exit()
         await self._tree.stop()
 
     async def _supervise(self) -> None:
@@ -140,7 +150,7 @@ async def spawn(
 ) -> AsyncIterator[AgentProcess]:
     """Start an agent, or raise `SpawnFailed`. `env` replaces our environment, if it is given."""
     with ExitStack() as cleanup:
-        stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
+        stdin, stdout, stderr = open_pipes(command, 3)
         process = AgentProcess(command, stdin[1], stdout[0], stderr[0])
         cleanup.callback(process.close)
         async with (
@@ -149,9 +159,8 @@ async def spawn(
         ):
             tasks.start_soon(process._drain_stderr)
             tasks.start_soon(process._supervise)
-            patience = _HURRIED_EXIT_SECONDS
             try:
                 yield process
-                patience = _EXIT_SECONDS
+                await process._let_exit()
             finally:
-                await process._shut_down(patience)
+                await process._shut_down()

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import anyio
@@ -102,10 +103,13 @@ class ProcessTree:
     def _poll(self) -> int | None:
         """The exit status. The process is left unreaped, so that its id stays ours to signal."""
         if self.returncode is None:
-            if not hasattr(os, "waitid"):
+            try:
+                if ended := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    sign = 1 if ended.si_code == os.CLD_EXITED else -1
+                    self.returncode = sign * ended.si_status
+            except (AttributeError, ChildProcessError):
+                # The system has no waitid, or reaped the process because SIGCHLD is ignored.
                 self.returncode = self._process.poll()
-            elif ended := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                self.returncode = ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)
             if self.returncode is not None:
                 self._exited.set()
         return self.returncode
@@ -127,8 +131,24 @@ class ProcessTree:
                 await anyio.wait_readable(pidfd)
             finally:
                 os.close(pidfd)
+        await self._poll_until_exit()
+
+    async def _poll_until_exit(self) -> None:
         while self._poll() is None:  # noqa: ASYNC110
             await anyio.sleep(4 * _POLL_SECONDS)
+
+
+def open_pipes(command: Sequence[str], count: int) -> list[tuple[int, int]]:
+    """All the pipes that a command needs, or none of them and `SpawnFailed`."""
+    pipes: list[tuple[int, int]] = []
+    try:
+        while len(pipes) < count:
+            pipes.append(os.pipe())
+    except OSError as error:
+        for fd in chain(*pipes):
+            os.close(fd)
+        raise SpawnFailed(command, f"{error.strerror}; raise `ulimit -n`") from error
+    return pipes
 
 
 @asynccontextmanager
@@ -173,7 +193,7 @@ async def supervise(
 
     The stream ends when the command has exited and all that it wrote is read.
     """
-    read_fd, write_fd = os.pipe()
+    [(read_fd, write_fd)] = open_pipes(command, 1)
     stdio = (subprocess.DEVNULL, write_fd, write_fd)
     async with (
         PipeReader(read_fd) as output,
@@ -196,9 +216,12 @@ def _explain(
         return "the command is empty"
     if cwd is not None and not Path(cwd).is_dir():
         return f"its working folder {cwd} does not exist; create it, or name another"
+    if cwd is not None and not os.access(cwd, os.X_OK):
+        return f"its working folder {cwd} may not be entered; name another"
     program = command[0]
+    located = str(Path(cwd or ".", program).absolute()) if os.sep in program else program
     match getattr(error, "errno", None):
-        case errno.ENOENT if shutil.which(program, path=env.get("PATH")):
+        case errno.ENOENT if shutil.which(located, path=env.get("PATH")):
             return f"the interpreter that {program} names in its first line was not found"
         case errno.ENOENT:
             where = "" if os.sep in program else " on PATH"

@@ -5,7 +5,8 @@ from typing import Any
 import anyio
 
 from libacp.errors import AcpError, InvalidMessage, ProtocolViolation, RpcError
-from libacp.wire.framing import parse, salvage_id
+from libacp.wire.framing import parse
+from libacp.wire.noise import glued_message, salvage_id
 
 
 class Call:
@@ -37,9 +38,6 @@ class Call:
             self._error = error
             self.done.set()
 
-    def fail_unreadable(self, why: InvalidMessage) -> None:
-        self.fail(ProtocolViolation(f"cannot read the answer to {self.method}: {why}"))
-
     def result(self) -> Any:
         if self._error is not None:
             raise self._error
@@ -55,8 +53,13 @@ class Calls:
     @staticmethod
     def is_response(message: Any) -> bool:
         """Whether a message answers a request. JavaScript drops a `result` that is undefined."""
-        if type(message) is not dict or "method" in message:
+        if type(message) is not dict:
             return False
+        if "method" in message:
+            # A peer with one struct for all messages leaves the method empty, or echoes ours.
+            outcome = message.get("result"), message.get("error")
+            blank = not message["method"] and ("result" in message or "error" in message)
+            return "id" in message and (blank or outcome != (None, None))
         has_outcome = "result" in message or "error" in message
         return ("jsonrpc" in message) + ("id" in message) + has_outcome >= 2
 
@@ -83,6 +86,25 @@ class Calls:
             call.answer(response)
         return call
 
+    def resolve_unreadable(
+        self, line: bytes, why: InvalidMessage, *, only_urgent: bool = False
+    ) -> Call | None:
+        """End the call that a line was meant to answer, which would otherwise wait for ever."""
+        glued = glued_message(line)
+        if self.is_response(glued):
+            answered = glued.get("id")
+        else:
+            answered, is_request = salvage_id(line) or (None, False)
+            answered, glued = None if is_request else answered, None
+        call = self.get(answered)
+        if call is None or (only_urgent and not call.urgent):
+            return None
+        if glued:
+            call.answer(glued)
+        else:
+            call.fail(ProtocolViolation(f"cannot read the answer to {call.method}: {why}"))
+        return call
+
     def take_urgent_answers(self, lines: list[bytes]) -> list[bytes]:
         """Resolve the urgent calls that `lines` answer, and return the other lines."""
         return [line for line in lines if b'"id"' not in line or not self._resolve_urgent(line)]
@@ -91,18 +113,14 @@ class Calls:
         try:
             message = parse(line)
         except InvalidMessage as error:
-            salvaged = salvage_id(line)
-            call = self.get(salvaged[0]) if salvaged and not salvaged[1] else None
-            if call is None or not call.urgent:
-                return False
-            call.fail_unreadable(error)
-            return True
+            return self.resolve_unreadable(line, error, only_urgent=True) is not None
         call = self.get(message.get("id")) if self.is_response(message) else None
         if call is None or not call.urgent:
             return False
         call.answer(message)
         return True
 
-    def fail_all(self, error: AcpError) -> None:
+    def fail_all(self, error: AcpError, *, only_urgent: bool = False) -> None:
         for call in self._open.values():
-            call.fail(error)
+            if call.urgent or not only_urgent:
+                call.fail(error)

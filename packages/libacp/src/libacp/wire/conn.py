@@ -22,7 +22,6 @@ from libacp.errors import (
     LimitExceeded,
     ProtocolViolation,
 )
-from libacp.masking import mask_text
 from libacp.tasks import background_tasks
 from libacp.wire import framing, serving
 from libacp.wire.calls import Call, Calls
@@ -30,9 +29,10 @@ from libacp.wire.codec import decode
 from libacp.wire.inbox import Inbox
 from libacp.wire.limits import Limits, size
 from libacp.wire.method import Notification, Request
+from libacp.wire.noise import Noise
 from libacp.wire.outbox import Outbox
 from libacp.wire.routes import Routes, UnreadableParams, checked
-from libacp.wire.serving import IncomingRequest, log
+from libacp.wire.serving import IncomingRequest, Running
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -47,6 +47,8 @@ _PEER_CLOSE_SECONDS = 5.0
 _BROKEN_OUTPUT_SECONDS = 3.0
 _SENDS_BETWEEN_CHECKPOINTS = 64
 _ALWAYS = -1
+# What posting an error raises if the id that it must repeat is too long or too deep.
+_UNANSWERABLE = (LimitExceeded, InvalidMessage)
 
 
 class Conn(Routes, anyio.AsyncContextManagerMixin):
@@ -75,12 +77,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         self._limits = limits or Limits()
         self._tap = tap
         self._peer = peer
-        self._answer_noise = answer_noise
+        self._noise = Noise(peer, answer_noise, self._refuse)
         self._linger = linger
         self._inbox = Inbox(stream, self._limits, peer, self._screen)
         self._calls = Calls()
-        self._running: dict[IncomingRequest, anyio.Event] = {}
-        self._reported: set[str] = set()
+        self._running = Running()
         self._sends = count(1)
         self._reason: AcpError | None = None
         # Which notification is being handled, and which one the current task holds up.
@@ -89,10 +90,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         # A task that was woken or started, and must run before the next message is handled.
         self._next_to_run: object = None
         self._has_run: anyio.Event | None = None
-        self.on_notification(CANCEL_REQUEST, self._cancel_request)
+        self.on_notification(CANCEL_REQUEST, self._running.cancel_by_id)
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
+        self._given_up = anyio.Event()
         self._ended = anyio.Event()
         self._dispatching = anyio.CancelScope()
         async with background_tasks() as tasks:
@@ -150,7 +152,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
 
     async def send_raw(self, data: bytes) -> None:
         """Write bytes as they are, between frames. For peers that test others."""
-        if self._tap:
+        if self._tap is not None:
             self._tap("sent", data.removesuffix(b"\n"))
         self._outbox.post(data)
         await self.flush()
@@ -161,8 +163,8 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             await self._wait_for_peer(self._outbox.emptied)
         if self._outbox.closed:
             # The input knows the better reason, such as an exit status.
-            if self._reason is None:
-                await self._wait_for_peer(self._ended)
+            if not self._given_up.is_set():
+                await self._wait_for_peer(self._given_up)
             raise self._reason or ConnectionClosed("the connection was closed")
 
     @contextmanager
@@ -181,7 +183,10 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         return self._reason
 
     async def aclose(self) -> None:
-        """End our output, then handle what the peer still sends until it ends its own."""
+        """End our output, then handle what the peer still sends until it ends its own.
+
+        Code that holds up the input, such as a notification handler, does not wait for that.
+        """
         if self._reason is None:
             with anyio.move_on_after(_FLUSH_SECONDS):
                 await self._outbox.flush()
@@ -191,7 +196,8 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             self._tasks.start_soon(
                 self._end_when_idle, _PEER_CLOSE_SECONDS, "the connection was closed"
             )
-        await self._ended.wait()
+        if not self._holds_up_input():
+            await self._ended.wait()
 
     # Sending
 
@@ -199,7 +205,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         if len(frame) > self._limits.message_bytes + 1:
             limit = size(self._limits.message_bytes)
             raise LimitExceeded(f"a message of {len(frame)} bytes is past the limit of {limit}")
-        if self._tap and not self._outbox.closed:
+        if self._tap is not None and not self._outbox.closed:
             self._tap("sent", frame[:-1])
         self._outbox.post(frame)
 
@@ -250,9 +256,14 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
     async def _end_when_idle(self, seconds: float, reason: str) -> None:
         """Give up on a peer that should have ended its output, but not on what it has sent."""
         await anyio.sleep(seconds)
-        while self._reason is None and (self._inbox.lines or not self._inbox.reading):  # noqa: ASYNC110
-            await anyio.sleep(0.1)
-        self._end(ConnectionClosed(reason))
+        error = ConnectionClosed(reason)
+
+        def release_handler() -> None:
+            self._calls.fail_all(error, only_urgent=True)
+            self._given_up.set()
+
+        await self._inbox.wait_until_drained(release_handler)
+        self._end(error)
 
     # Receiving
 
@@ -263,23 +274,15 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             except Exception as error:
                 serving.log_failure("the connection", error)
                 self._end(ConnectionClosed(f"the connection failed: {error}"))
-        with anyio.move_on_after(self._linger):
-            await self._wait_for_requests()
-        for request in self._running:
-            request.cancel()
-        with anyio.move_on_after(_FLUSH_SECONDS):
-            await self._wait_for_requests()
+        await self._running.finish(self._linger, _FLUSH_SECONDS)
         self._ended.set()
-
-    async def _wait_for_requests(self) -> None:
-        for finished in list(self._running.values()):
-            await finished.wait()
 
     def _end(self, reason: AcpError) -> None:
         if self._reason is None:
             self._reason = reason
             self._calls.fail_all(reason)
             self._dispatching.cancel()
+            self._given_up.set()
 
     async def _dispatch_all(self) -> AcpError:
         inbox, lines, handlers = self._inbox, self._inbox.lines, self._notifications
@@ -294,37 +297,61 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             try:
                 message = framing.parse(line)
             except InvalidMessage as error:
-                await self._skip_unreadable(line, error)
+                await self._dispatch_unreadable(line, error)
                 continue
             method = message.get("method") if type(message) is dict else None
-            if type(method) is not str or "id" in message:
+            # Some peers write `"id": null` on their notifications.
+            if type(method) is not str or (
+                "id" in message and (message["id"] is not None or method not in handlers)
+            ):
                 await self._dispatch_other(line, message, method)
                 continue
             self._holding.set(self._handling)
             try:
-                if handler := handlers.get(method):
+                if (handler := handlers.get(method)) is not None:
                     await handler(message.get("params"))
-                elif "jsonrpc" in message:
-                    await self._other_notification(method, message.get("params"))
                 else:
-                    await self._skip_noise(line, "it is not JSON-RPC", serving.INVALID_REQUEST)
-            except UnreadableParams as error:
-                self._report("params", f"skipped an invalid {method} from {self._peer}: {error}")
+                    await self._dispatch_unknown(line, message)
             except Exception as error:
-                serving.log_failure(f"the handler of {method}", error)
+                self._handler_failed(method, error)
+            except anyio.get_cancelled_exc_class() as error:
+                await serving.absorb_stray_cancellation(f"the handler of {method}", error)
             self._handling += 1
         return inbox.end
 
+    async def _dispatch_unknown(self, line: bytes, notification: dict[str, Any]) -> None:
+        if "jsonrpc" in notification:
+            await self._other_notification(notification["method"], notification.get("params"))
+        else:
+            await self._noise.not_rpc(line, notification)
+
+    def _handler_failed(self, method: str, error: Exception) -> None:
+        if isinstance(error, UnreadableParams):
+            self._noise.invalid_params(method, error)
+        else:
+            serving.log_failure(f"the handler of {method}", error)
+
     async def _dispatch_other(self, line: bytes, message: Any, method: Any) -> None:
-        if type(method) is str and ("jsonrpc" in message or method in self._requests):
+        is_request = type(method) is str and ("jsonrpc" in message or method in self._requests)
+        if is_request and "result" not in message and "error" not in message:
             await self._start_request(message["id"], method, message.get("params"))
-        elif not Calls.is_response(message):
-            request_id = message.get("id") if method is not None and "jsonrpc" in message else None
-            await self._skip_noise(line, "it is not JSON-RPC", serving.INVALID_REQUEST, request_id)
-        elif call := self._calls.resolve(message):
+        elif Calls.is_response(message):
+            if call := self._calls.resolve(message):
+                self._next_to_run = call
+            elif not self._calls.was_sent(message.get("id")):
+                self._noise.stray_answer(line)
+        elif is_request:
+            await self._start_request(message["id"], method, message.get("params"))
+        else:
+            await self._noise.not_rpc(line, message)
+
+    async def _dispatch_unreadable(self, line: bytes, error: InvalidMessage) -> None:
+        # If the peer died in mid-answer, the call is better told of that.
+        cut_short = line is self._inbox.unfinished
+        if not cut_short and (call := self._calls.resolve_unreadable(line, error)):
             self._next_to_run = call
-        elif not self._calls.was_sent(message.get("id")):
-            self._report("answer", f"{self._peer} answered no request of ours: {_excerpt(line)}")
+        else:
+            await self._noise.unreadable(line, error)
 
     async def _start_request(self, request_id: Any, method: str, params: Any) -> None:
         if len(self._running) >= self._limits.requests_in_flight:
@@ -332,7 +359,8 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             problem = f"Past the limit of {limit} requests in flight"
             await self._refuse(request_id, serving.INTERNAL_ERROR, problem)
             return
-        handler = self._requests.get(method) or partial(self._other_request, method)
+        if (handler := self._requests.get(method)) is None:
+            handler = partial(self._other_request, method)
         request = self._next_to_run = IncomingRequest(request_id, method)
         self._running[request] = anyio.Event()
         self._tasks.start_soon(self._serve, request, partial(handler, params))
@@ -340,7 +368,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
     async def _serve(self, request: IncomingRequest, handle: Callable[[], Any]) -> None:
         self._ran(request)
         try:
-            with suppress(LimitExceeded):
+            with suppress(*_UNANSWERABLE):
                 await serving.answer(request, handle, self._post)
             # The request keeps its place until then, which bounds what a deaf peer can queue.
             if self._outbox.congested:
@@ -355,49 +383,15 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
                 self._has_run.set()
                 self._has_run = None
 
-    async def _cancel_request(self, params: Any) -> None:
-        if isinstance(params, dict) and "requestId" in params:
-            wanted = params["requestId"]
-            for request in self._running:
-                if type(request.id) is type(wanted) and request.id == wanted:
-                    request.cancel()
-
     def _screen(self, lines: list[bytes]) -> list[bytes]:
         """Show fresh lines to the tap, and take out the answers that cannot wait their turn."""
-        if self._tap:
+        if self._tap is not None:
             for line in lines:
                 self._tap("received", line)
         return self._calls.take_urgent_answers(lines) if self._calls.urgent else lines
 
-    async def _skip_unreadable(self, line: bytes, error: InvalidMessage) -> None:
-        if not line.strip():
-            return
-        match framing.salvage_id(line):
-            case request_id, False if call := self._calls.get(request_id):
-                call.fail_unreadable(error)
-            case request_id, True:
-                await self._skip_noise(line, str(error), serving.PARSE_ERROR, request_id)
-            case _:
-                await self._skip_noise(line, str(error), serving.PARSE_ERROR)
-
-    async def _skip_noise(self, line: bytes, why: str, code: int, request_id: Any = None) -> None:
-        kind = why if "limit" in why else "noise"
-        self._report(kind, f"skipped a line from {self._peer}, as {why}: {_excerpt(line)}")
-        if self._answer_noise or request_id is not None:
-            title = "Parse error" if code == serving.PARSE_ERROR else "Invalid request"
-            await self._refuse(request_id, code, f"{title}: {why}")
-
     async def _refuse(self, request_id: Any, code: int, message: str) -> None:
-        self._post(framing.error_frame(request_id, code, message))
+        with suppress(*_UNANSWERABLE):
+            self._post(framing.error_frame(request_id, code, message))
         if self._outbox.congested:
             await self._outbox.flush()
-
-    def _report(self, kind: str, problem: str) -> None:
-        """Warn of each kind of problem once: an agent that logs to stdout does so all day."""
-        if kind not in self._reported:
-            self._reported.add(kind)
-            log.warning("%s", problem)
-
-
-def _excerpt(line: bytes) -> str:
-    return repr(mask_text(line[:1000].decode(errors="replace").strip())[:160])

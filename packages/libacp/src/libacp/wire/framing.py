@@ -23,10 +23,6 @@ _CLUTTER = re.compile(
 )
 # An escaped backslash and a whole pair match too, so that neither is taken for a lone half.
 _SURROGATE = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})")
-_ENVELOPE_BYTES = 512
-_HEAD = re.compile(rb"[^{]*+\{[^{\[]*+")
-_TAIL = re.compile(rb"[^}\]]*\}\s*$")
-_ID = re.compile(rb'"id"\s*:\s*(0|-?[1-9]\d*|"[ !#-\[\]-~]*")\s*[,}]')
 
 
 class Framer:
@@ -78,19 +74,12 @@ def parse(line: bytes) -> Any:
 def _mend(line: bytes) -> str:
     """Drop the clutter around a message, and replace each character that cannot be."""
     text = line.decode("utf-8", "replace")
-    start, end = _CLUTTER.match(text).end(), text.rfind("}") + 1  # type: ignore[union-attr]
-    text = text[start:end] if _CLUTTER.fullmatch(text, end) else text[start:]
+    text = text[_CLUTTER.match(text).end() :]  # type: ignore[union-attr]
+    # JSON cannot hold an escape character, so the message ends before the first.
+    end = text.partition("\x1b")[0].rfind("}") + 1
+    if _CLUTTER.fullmatch(text, end):
+        text = text[:end]
     return _SURROGATE.sub(lambda match: "\ufffd" if match[1] else match[0], text)
-
-
-def salvage_id(line: bytes) -> tuple[int | str, bool] | None:
-    """The id of an unreadable message and whether it is a request, so that no one waits on it."""
-    head, tail = _HEAD.match(line[:_ENVELOPE_BYTES]), _TAIL.search(line[-_ENVELOPE_BYTES:])
-    envelope = (head[0] if head else b"") + (tail[0] if tail else b"")
-    found = _ID.search(envelope)
-    if not found or b'"jsonrpc"' not in envelope:
-        return None
-    return from_json(found[1]), b'"method"' in envelope
 
 
 def dump(value: Any) -> bytes:

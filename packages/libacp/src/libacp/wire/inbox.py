@@ -12,6 +12,8 @@ from libacp.wire.limits import Limits, size
 
 _READ_BYTES = 64 * 1024
 _LINE_OVERHEAD = 40
+_IDLE_LOOKS = 3
+_LOOK_SECONDS = 0.05
 
 
 class Inbox:
@@ -33,7 +35,9 @@ class Inbox:
         self._at_most_buffered = 0
         self.lines: deque[bytes] = deque()
         self.reading = False
+        self.reads = 0
         self.end: AcpError | None = None
+        self.unfinished: bytes | None = None
 
     async def read(self) -> None:
         """Wait for one read, by this task or by another. Sets `end` after the last."""
@@ -42,6 +46,7 @@ class Inbox:
             await self._read_done.wait()
             return
         self.reading = True
+        self.reads += 1
         try:
             lines = self._framer.feed(await self._stream.receive(_READ_BYTES))
         except (anyio.EndOfStream, anyio.ClosedResourceError):
@@ -75,6 +80,21 @@ class Inbox:
             await self.read()
         return self.end
 
+    async def wait_until_drained(self, on_stall: Callable[[], None]) -> None:
+        """Return once what the peer had already sent is handled, whether or not it sends more.
+
+        `on_stall` is called while lines queue behind a handler that waits for the peer.
+        """
+        last_read = self.reads + self._limits.buffered_bytes // _READ_BYTES + _IDLE_LOOKS
+        idle_looks = 0
+        # One look could fall on the instant in which a busy reader takes its next bytes.
+        while idle_looks < _IDLE_LOOKS and self.reads <= last_read:
+            await anyio.sleep(_LOOK_SECONDS)
+            if self.reading and self.lines:
+                on_stall()
+            elif self.reading:
+                idle_looks += 1
+
     def _is_full(self) -> bool:
         # Handling a line does no accounting, so recount, but only when it could matter.
         if self._at_most_buffered > self._limits.buffered_bytes:
@@ -83,7 +103,7 @@ class Inbox:
 
     def _ended(self, reason: AcpError) -> list[bytes]:
         self.end = reason
-        last = self._framer.take_partial()
+        last = self.unfinished = self._framer.take_partial()
         return [last] if last else []
 
 

@@ -144,7 +144,7 @@ class Model(BaseModel):
         """A validator for a model that the schema lets choose among sets of fields."""
 
         def check(model: Model) -> Model:
-            if model.model_fields_set.isdisjoint(fields):
+            if all(getattr(model, field) is None for field in fields):
                 raise ValueError(f"needs {' or '.join(map(wire_name, fields))}")
             return model
 

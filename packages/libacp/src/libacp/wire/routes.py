@@ -61,8 +61,8 @@ class Routes:
 
 def checked(kind: Any, value: Any) -> Model:
     """What is to be sent as `kind`: a model as it is, and plain JSON only if it is valid."""
-    if isinstance(value, Model):
-        if isinstance(kind, type) and not isinstance(value, kind):
+    if isinstance(value, Model) and isinstance(kind, type):
+        if not isinstance(value, kind):
             raise InvalidMessage(f"expected {kind.__name__}, not {type(value).__name__}")
         return value
     model: Model = decode(kind, {} if value is None else value, strict=True)

@@ -6,8 +6,10 @@ from contextvars import ContextVar
 from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 
 from libacp.errors import AcpError, RpcError
+from libacp.masking import mask_text
 from libacp.wire.framing import error_frame, result_frame
 
 # The codes that JSON-RPC itself gives, and the one for a cancelled request.
@@ -40,6 +42,29 @@ class IncomingRequest:
         self._scope.cancel()
 
 
+class Running(dict[IncomingRequest, anyio.Event]):
+    """The requests in flight, each with the event that is set when it is done."""
+
+    async def cancel_by_id(self, params: Any) -> None:
+        """Handle `$/cancel_request`. The ids `1`, `"1"` and `true` are all different."""
+        if isinstance(params, dict) and "requestId" in params:
+            wanted = params["requestId"]
+            for request in self:
+                if type(request.id) is type(wanted) and request.id == wanted:
+                    request.cancel()
+
+    async def finish(self, seconds: float, seconds_once_cancelled: float) -> None:
+        await self._wait(seconds)
+        for request in self:
+            request.cancel()
+        await self._wait(seconds_once_cancelled)
+
+    async def _wait(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            for done in list(self.values()):
+                await done.wait()
+
+
 def current_request() -> IncomingRequest:
     """The request that the calling handler serves."""
     try:
@@ -65,6 +90,8 @@ async def answer(
     except Exception as error:
         _post_error(request, error, post)
         return
+    except anyio.get_cancelled_exc_class() as error:
+        await absorb_stray_cancellation(f"the handler of {request.method}", error)
     if not answered:
         post(error_frame(request.id, REQUEST_CANCELLED, "Request cancelled"))
         return
@@ -73,6 +100,14 @@ async def answer(
             await follower()
         except Exception as error:
             log_failure(f"what follows {request.method}", error)
+        except anyio.get_cancelled_exc_class() as error:
+            await absorb_stray_cancellation(f"what follows {request.method}", error)
+
+
+async def absorb_stray_cancellation(what: str, error: BaseException) -> None:
+    """On asyncio, awaiting a cancelled future raises too. That must not end the connection."""
+    await checkpoint_if_cancelled()
+    log.info("%s was cancelled: %r", what, error)
 
 
 def _post_error(request: IncomingRequest, error: Exception, post: Callable[[bytes], None]) -> None:
@@ -83,7 +118,7 @@ def _post_error(request: IncomingRequest, error: Exception, post: Callable[[byte
         except AcpError as unsendable:
             error = unsendable
     log_failure(f"the handler of {request.method}", error)
-    cause = f"{type(error).__name__}: {error}"[:2000].encode(errors="replace").decode()
+    cause = mask_text(f"{type(error).__name__}: {error}"[:2000]).encode(errors="replace").decode()
     post(error_frame(request.id, INTERNAL_ERROR, "Internal error", {"details": cause}))
 
 

@@ -1,0 +1,56 @@
+import pytest
+
+from libacp.masking import mask_command, mask_secrets, mask_text
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("OPENAI_API_KEY=abc next", "OPENAI_API_KEY=*** next"),
+        ('{"secretKey": "abc", "a": 1}', '{"secretKey": "***", "a": 1}'),
+        ("password='a b, \"c\"' next", "password='***' next"),
+        ("Authorization: Bearer abc", "Authorization: Bearer ***"),
+        ("Authorization: token abc", "Authorization: token ***"),
+        ("sent bearer abc", "sent bearer ***"),
+        ("https://me:p@ss@example.com/a@b", "https://***@example.com/a@b"),
+        (
+            "https://example.com/?key=abc&token=def&page=2",
+            "https://example.com/?key=***&token=***&page=2",
+        ),
+    ],
+)
+def test_a_secret_in_text_is_masked(text, masked):
+    assert mask_text(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text", ["max_tokens=5", "monkey: 1", "https://example.com/a@b", "no token"]
+)
+def test_other_text_is_kept(text):
+    assert mask_text(text) == text
+
+
+@pytest.mark.parametrize("unit", ["token", "://", "://a", "token= ", "bearer", "-key", "a"])
+def test_a_long_text_is_masked_without_backtracking(unit):
+    assert mask_text(unit * 100_000 + "\ntoken=abc").endswith("\ntoken=***")
+
+
+def test_a_command_keeps_all_but_its_secrets():
+    command = ["my agent", "--api-key", "abc", "--password=a b,c", "--model", "token", "x"]
+    assert mask_command(command) == "'my agent' --api-key *** '--password=***' --model token x"
+
+
+def test_a_message_keeps_its_shape():
+    def message(secret):
+        return {
+            "mcpServers": [
+                {"env": [{"name": "A", "value": secret}], "args": ["--token", secret]},
+                {"headers": [{"name": "B", "value": secret}], "url": f"http://{secret}@host/"},
+            ],
+            "command": f"API_KEY={secret} make",
+            "_meta": {"env": {"C": secret}, "accessToken": secret, "inputTokens": 5},
+        }
+
+    original = message("hunter2")
+    assert mask_secrets(original) == message("***")
+    assert original == message("hunter2")
