@@ -9,7 +9,7 @@ from contenox_e2e.editor import PERMISSION, choose, open_editor
 from contenox_e2e.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, Rule, ToolCall
 from contenox_e2e.peers import PYTHON_MCP_ECHO, ROOT
 
-MODELS = ["openai-chat:fake", "openai:fake", "anthropic:fake", "google:gemini-2.5-flash"]
+MODELS = ["openai-chat:fake", "openai:fake", "anthropic:fake", "google:fake"]
 EDITOR = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
 KEY = "a-secret-test-key"
 
@@ -34,7 +34,7 @@ def results(editor, model, *calls):
     return model.requests[-1].texts("result")[-len(calls) :]
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     return ToolCall(name, arguments)
 
 

@@ -57,14 +57,14 @@ class Editor:
             assert line, "the agent closed its output"
             self.lines.append(("agent", line.encode()))
             self.received.append(frame := json.loads(line))
-            is_request = "method" in frame and "id" in frame
-            if (
-                is_request
-                and (result := self.callbacks[frame["method"]](frame["params"])) is not None
-            ):
-                self.send(id=frame["id"], result=result)
+            if "method" in frame and "id" in frame:
+                self._serve(frame)
             found = frame if wanted(frame) else None
         return found
+
+    def _serve(self, request: Frame) -> None:
+        if (result := self.callbacks[request["method"]](request["params"])) is not None:
+            self.send(id=request["id"], result=result)
 
     def until_said(self, text: str) -> None:
         self.until(lambda _: text in self.reply)
@@ -80,7 +80,7 @@ class Editor:
 
     def new_session(self, **params: Any) -> str:
         answer = self.call("session/new", **{"cwd": str(self.cwd), "mcpServers": [], **params})
-        self.session = answer["sessionId"]
+        self.session = str(answer["sessionId"])
         return self.session
 
     def reopen(self, method: str, session: str) -> Any:

@@ -31,7 +31,7 @@ class Audience:
     def new_paragraph(self):
         pass
 
-    async def delegate(self, agent, task, prompt, output):
+    async def delegate(self, agent, prompt, output):
         await anyio.sleep_forever()
 
 

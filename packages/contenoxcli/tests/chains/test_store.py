@@ -24,7 +24,7 @@ def test_a_session_of_version_1_opens(store):
     assert [(s.id, s.title, s.cwd) for s in store.summaries()] == [(SAMPLE, "ping", "/project")]
     [turn] = store.turns(SAMPLE)
     assert [update["content"]["text"] for update in turn.updates] == ["ping", "pong"]
-    assert store.memory(SAMPLE).worker_sessions == {"implement:worker": "s-1"}
+    assert store.memory(SAMPLE).worker_sessions == {"worker": "s-1"}
 
 
 def test_another_chain_can_neither_see_nor_delete_it(store, folder):

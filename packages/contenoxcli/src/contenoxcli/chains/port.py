@@ -115,7 +115,7 @@ class Port(Protocol):
 
     async def finish(self, action: Action, output: str, *, failed: bool = False) -> None: ...
 
-    async def delegate(self, agent: str, task: str, prompt: Prompt, output: Output) -> None:
-        """One turn of a registered agent, in the session that this task has with it."""
+    async def delegate(self, agent: str, prompt: Prompt, output: Output) -> None:
+        """One turn of a registered agent, in the session that ours has with it."""
 
     async def mcp_tools(self) -> Sequence[McpTool]: ...

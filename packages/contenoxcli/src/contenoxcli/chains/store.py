@@ -42,7 +42,7 @@ class Summary(_Saved):
 
 
 class Memory(_Saved):
-    """By task: a model's messages, and the id of a delegated agent's session."""
+    """A model's messages for each task, and the id of a session for each delegated agent."""
 
     conversations: dict[str, Any] = {}
     worker_sessions: dict[str, str] = {}

@@ -45,7 +45,7 @@ def _measure(text: str) -> None:
     anchored: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, yaml.SafeLoader):
-        place = f"line {event.start_mark.line + 1}"
+        place = f"line {event.start_mark.line + 1}" if event.start_mark else "the file"
         if tag := getattr(event, "tag", None):
             raise ValueError(
                 f"{place}: the tag {tag} has no use here; quote a value that has a '!'"

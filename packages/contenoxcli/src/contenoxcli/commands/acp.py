@@ -22,7 +22,7 @@ def acp(
         ),
     ] = DEFAULT,
     auto: Annotated[
-        bool, typer.Option("--auto", help="Run commands and write files without asking.")
+        bool, typer.Option("--auto", help="Run the chain's commands and tools without asking.")
     ] = False,
 ) -> None:
     """Serve a chain as an ACP agent on stdin and stdout, for an editor or any other client.

@@ -7,14 +7,11 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from anyio.abc import TaskGroup
-
 from contenoxcli.chains.acp.prompts import read_prompt
-from contenoxcli.chains.acp.session import Session
+from contenoxcli.chains.acp.session import Service, Session
 from contenoxcli.chains.acp.turn import take_turn
 from contenoxcli.chains.errors import ChainError
-from contenoxcli.chains.spec import Chain
-from contenoxcli.chains.store import SessionStore, Summary, position
+from contenoxcli.chains.store import Summary, position
 from libacp import Agent, RemoteClient, RpcError, decode
 from libacp import schema as s
 
@@ -24,14 +21,11 @@ Opening = s.NewSessionRequest | s.LoadSessionRequest | s.ResumeSessionRequest
 
 
 class ChainAgent(Agent):
-    def __init__(
-        self, chain: Chain, auto: bool, client: RemoteClient, store: SessionStore, tasks: TaskGroup
-    ) -> None:
-        self._chain = chain
-        self._auto = auto
+    def __init__(self, service: Service, client: RemoteClient) -> None:
+        self._service = service
+        self._chain = service.chain
+        self._store = service.store
         self._client = client
-        self._store = store
-        self._tasks = tasks
         self._open: dict[str, Session] = {}
 
     @property
@@ -128,9 +122,7 @@ class ChainAgent(Agent):
             pass
         memory = self._store.memory(summary.id)
         self._store.save_summary(summary)
-        session = self._open[summary.id] = Session(
-            self._chain, self._auto, self._client, self._store, summary, memory, self._tasks
-        )
+        session = self._open[summary.id] = Session(self._service, self._client, summary, memory)
         session.connect_to(request.mcp_servers)
         return session
 

@@ -16,7 +16,7 @@ class Kept(Generic[T]):
     def __init__(
         self, tasks: TaskGroup, opener: Callable[[], AbstractAsyncContextManager[T]]
     ) -> None:
-        self._value: T | None = None
+        self.value: T | None = None
         self._error: BaseException = TaskFailed("it was closed")
         self._scope = anyio.CancelScope()
         self._settled, self._released, self.ended = anyio.Event(), anyio.Event(), anyio.Event()
@@ -25,7 +25,7 @@ class Kept(Generic[T]):
     async def _keep(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         try:
             with self._scope:
-                async with opener() as self._value:
+                async with opener() as self.value:
                     self._settled.set()
                     await self._released.wait()
         except Exception as error:
@@ -33,16 +33,16 @@ class Kept(Generic[T]):
             while isinstance(self._error, BaseExceptionGroup):
                 self._error = self._error.exceptions[0]
         finally:
-            self._value = None
+            self.value = None
             self._settled.set()
             self.ended.set()
 
     async def get(self) -> T:
         """The connection once it is open, or else what ended it."""
         await self._settled.wait()
-        if self._value is None:
+        if self.value is None:
             raise self._error
-        return self._value
+        return self.value
 
     def release(self) -> None:
         """Begin an orderly close."""
@@ -51,5 +51,5 @@ class Kept(Generic[T]):
             self.abort()
 
     def abort(self) -> None:
-        self._value = None
+        self.value = None
         self._scope.cancel()

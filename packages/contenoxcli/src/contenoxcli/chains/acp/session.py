@@ -21,15 +21,23 @@ if TYPE_CHECKING:
     from contenoxcli.chains.acp.workers import Worker
 
 
-@dataclass
-class Session:
+@dataclass(frozen=True)
+class Service:
+    """What all sessions of the process share. `depth` counts the chains that delegated to it."""
+
     chain: Chain
     auto: bool
-    client: RemoteClient
+    depth: int
     store: SessionStore
+    tasks: TaskGroup
+
+
+@dataclass
+class Session:
+    service: Service
+    client: RemoteClient
     summary: Summary
     memory: Memory
-    tasks: TaskGroup
     mcp_servers: Sequence[s.McpServer] = ()
     mcp_connections: list[tuple[str, Kept[list[McpTool]]]] = field(default_factory=list)
     workers: dict[str, Kept["Worker"]] = field(default_factory=dict)
@@ -43,15 +51,16 @@ class Session:
 
     @cached_property
     def terminals(self) -> Terminals:
-        return Terminals(self.client, self.id, self.tasks)
+        return Terminals(self.client, self.id, self.service.tasks)
 
     def connect_to(self, servers: Sequence[s.McpServer]) -> None:
         """Connect in the background, unless only delegated agents, which connect too, use them."""
         self.mcp_servers = servers
-        delegates = any(task.handler == "agent" for task in self.chain.tasks)
-        if not delegates or any("mcp" in task.execute_config.tools for task in self.chain.tasks):
+        chain, tasks = self.service.chain, self.service.tasks
+        delegates = any(task.handler == "agent" for task in chain.tasks)
+        if not delegates or any("mcp" in task.execute_config.tools for task in chain.tasks):
             self.mcp_connections = [
-                (server.name, Kept(self.tasks, partial(open_server, server, self.summary.cwd)))
+                (server.name, Kept(tasks, partial(open_server, server, self.summary.cwd)))
                 for server in servers
             ]
 

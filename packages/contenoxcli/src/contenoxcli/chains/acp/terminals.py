@@ -44,16 +44,18 @@ class Terminals:
             raise answers[0]
         return answers[0]
 
-    async def release(self, terminal_id: str) -> None:
-        """The request goes out even after a cancel, and is not withdrawn if its answer is slow."""
-        request = s.ReleaseTerminalRequest(session_id=self._session_id, terminal_id=terminal_id)
-        answered = anyio.Event()
+    async def release(self, *terminal_ids: str) -> None:
+        """The requests go out even after a cancel, and are not withdrawn if an answer is slow."""
+        answers = {terminal_id: anyio.Event() for terminal_id in terminal_ids}
 
-        async def ask() -> None:
+        async def ask(terminal_id: str) -> None:
+            request = s.ReleaseTerminalRequest(session_id=self._session_id, terminal_id=terminal_id)
             with suppress(AcpError):
                 await self._client.release_terminal(request)
-            answered.set()
+            answers[terminal_id].set()
 
-        self._tasks.start_soon(ask)
+        for terminal_id in terminal_ids:
+            self._tasks.start_soon(ask, terminal_id)
         with anyio.move_on_after(_RELEASE_SECONDS, shield=True):
-            await answered.wait()
+            for answered in answers.values():
+                await answered.wait()

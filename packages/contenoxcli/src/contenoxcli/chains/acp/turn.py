@@ -51,6 +51,7 @@ class Turn:
         self._message_id = str(uuid4())
         self._line_open = False
         self._separator = ""
+        self.cut_short = False
 
     async def run(self, prompt: Prompt, blocks: Sequence[s.ContentBlock]) -> None:
         summary, user_message = self.session.summary, str(uuid4())
@@ -60,21 +61,25 @@ class Turn:
             summary.title = title
             await self.send(s.SessionInfoUpdate(title=title))
         try:
-            await run_chain(self.session.chain, prompt, self)
+            await run_chain(self.session.service.chain, prompt, self)
+        except BaseException:
+            self.cut_short = True
+            raise
         finally:
             with anyio.move_on_after(_LAST_WORDS_SECONDS, shield=True), suppress(AcpError):
                 await self._leave_nothing_running()
-            await self.save()
+            await self._save()
 
-    async def save(self) -> None:
+    async def _save(self) -> None:
         session, turn = self.session, SavedTurn(updates=self._transcript.updates())
         session.summary.updated_at = datetime.now(UTC)
 
         def write() -> None:
-            session.store.save_turn(session.id, self._name, turn)
+            store = session.service.store
+            store.save_turn(session.id, self._name, turn)
             if session.memory.conversations or session.memory.worker_sessions:
-                session.store.save_memory(session.id, session.memory)
-            session.store.save_summary(session.summary)
+                store.save_memory(session.id, session.memory)
+            store.save_summary(session.summary)
 
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(write)
@@ -98,6 +103,18 @@ class Turn:
             elif isinstance(update, s.ToolCall):
                 self._open_calls[update.tool_call_id] = None
         await self.session.send(update)
+
+    async def report_failure(self, attempt: str, reason: str) -> None:
+        await self.begin(action := Action(attempt, "think"))
+        await self.finish(action, reason, failed=True)
+
+    async def show_inner_plan(self, inner: Sequence[s.PlanEntry]) -> None:
+        """A client holds one plan, so a delegated agent's entries go under the running step."""
+        entries = []
+        for text, status in self._plan:
+            entries.append(s.PlanEntry(content=text, priority="medium", status=status))
+            entries += inner if status == "in_progress" else ()
+        await self.send(s.Plan(entries=entries))
 
     # The port
 
@@ -127,15 +144,14 @@ class Turn:
 
     async def show_plan(self, entries: Sequence[tuple[str, Progress]]) -> None:
         self._plan = entries
-        listed = [s.PlanEntry(content=text, priority="medium", status=now) for text, now in entries]
-        await self.send(s.Plan(entries=listed))
+        await self.show_inner_plan(())
 
     async def show_usage(self, used: int, size: int) -> None:
         await self.send(s.UsageUpdate(used=used, size=size))
 
     async def begin(self, action: Action) -> bool:
         fields = _fields(action)
-        if self.session.auto or not action.needs_permission:
+        if self.session.service.auto or not action.needs_permission:
             await self.send(s.ToolCall(**fields, status="in_progress"))
             return True
         await self.send(s.ToolCall(**fields, status="pending"))
@@ -170,10 +186,10 @@ class Turn:
             fields["content"] = [s.Content(content=s.TextContent(text=output))]
         await self.send(s.ToolCallProgress(tool_call_id=action.id, **fields))
 
-    async def delegate(self, agent: str, task: str, prompt: Prompt, output: Output) -> None:
+    async def delegate(self, agent: str, prompt: Prompt, output: Output) -> None:
         from contenoxcli.chains.acp.workers import delegate
 
-        await delegate(self, agent, task, prompt, output)
+        await delegate(self, agent, prompt, output)
 
     async def mcp_tools(self) -> Sequence[McpTool]:
         """A server that is down is shown as a failed call, and the model works without it."""
@@ -182,9 +198,7 @@ class Turn:
             try:
                 tools += await kept.get()
             except Exception as error:
-                action = Action(f"Connect to the MCP server {name}", "think")
-                await self.begin(action)
-                await self.finish(action, explain(error), failed=True)
+                await self.report_failure(f"Connect to the MCP server {name}", explain(error))
         return tools
 
 

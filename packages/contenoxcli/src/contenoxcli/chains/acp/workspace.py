@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from agenthost.errors import HostError
+from agenthost import HostError
 from agenthost.harness.files import Folders, read_text, write_text
 from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.errors import TaskFailed
@@ -84,7 +85,7 @@ class SessionWorkspace:
             output_byte_limit=MAX_OUTPUT_BYTES,
         )
         terminal = await session.terminals.create(request)
-        ids = {"session_id": session.id, "terminal_id": terminal}
+        ids: dict[str, Any] = {"session_id": session.id, "terminal_id": terminal}
         try:
             shown: list[s.ToolCallContent] = [s.Terminal(terminal_id=terminal)]
             await session.send(s.ToolCallProgress(tool_call_id=action.id, content=shown))

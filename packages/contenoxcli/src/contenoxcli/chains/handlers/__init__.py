@@ -37,7 +37,7 @@ async def _agent(step: Step) -> str:
     if step.instruction:
         prompt = Prompt(f"{step.instruction}\n\n{prompt.text}", prompt.attachments)
     step.port.new_paragraph()
-    await step.port.delegate(step.task.execute_config.agent, step.task.id, prompt, step.output)
+    await step.port.delegate(step.task.execute_config.agent, prompt, step.output)
     return str(step.output)
 
 

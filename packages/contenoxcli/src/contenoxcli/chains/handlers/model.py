@@ -3,18 +3,22 @@
 import os
 from base64 import b64decode
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import anyio
 import anyio.to_thread
 from pydantic_ai import messages
 from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import ModelRateLimitError, ModelUnavailableError
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
 from contenoxcli.chains.port import Prompt
 from contenoxcli.chains.spec import MODEL_VARIABLE, Task
 from contenoxcli.chains.step import Step
+
+_RETRY_SECONDS = 1
 
 
 @asynccontextmanager
@@ -53,9 +57,16 @@ async def ask(
 ) -> messages.ModelResponse:
     """The model's whole response, shown to the audience as it arrives."""
     try:
-        async with model_request_stream(
-            model, history, model_request_parameters=parameters
-        ) as stream:
+        async with AsyncExitStack() as stack:
+            request = partial(
+                model_request_stream, model, history, model_request_parameters=parameters
+            )
+            try:
+                stream = await stack.enter_async_context(request())
+            except (ModelRateLimitError, ModelUnavailableError):
+                # Some providers' SDKs have retried by now, and others never do.
+                await anyio.sleep(_RETRY_SECONDS)
+                stream = await stack.enter_async_context(request())
             async for event in stream:
                 if audience:
                     await _show(event, audience)

@@ -1,0 +1,83 @@
+"""A delegated agent's tool calls, restated as ours: read leniently, they must be sent strictly."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, get_args
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from libacp import InvalidMessage, decode
+from libacp import schema as s
+
+AnyCall = s.ToolCall | s.ToolCallUpdate | s.ToolCallProgress
+
+_KINDS = get_args(get_args(s.ToolKind)[0])
+_STATUSES = get_args(get_args(s.ToolCallStatus)[0])
+
+
+def strictly(kind: Any, value: BaseModel, **changes: Any) -> Any:
+    """A copy without the fields that ACP does not define, or None if it is invalid even so."""
+    try:
+        return decode(kind, _defined(value.model_copy(update=changes)), strict=True)
+    except InvalidMessage:
+        return None
+
+
+def _defined(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields.items()
+        return {
+            field.alias or name: _defined(getattr(value, name))
+            for name, field in fields
+            if name in value.model_fields_set
+        }
+    if isinstance(value, list):
+        return [_defined(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _defined(item) for key, item in value.items()}
+    return value
+
+
+class RelayedCalls:
+    """The calls of one step. They get new ids, since agents reuse theirs and share our session."""
+
+    def __init__(self, cwd: Path, terminals: Collection[str]) -> None:
+        self._cwd = cwd
+        self._terminals = terminals
+        self.ids: dict[str, str] = {}
+
+    def restate(self, call: AnyCall) -> s.ToolCall | s.ToolCallProgress:
+        """The first mention of a call announces it, and each later one updates it."""
+        is_new = call.tool_call_id not in self.ids
+        fields = self.fields(call)
+        if is_new:
+            return s.ToolCall(**{"title": "Tool call", **fields})
+        return s.ToolCallProgress(**fields)
+
+    def fields(self, call: AnyCall) -> dict[str, Any]:
+        names = call.model_fields_set & s.ToolCallUpdate.model_fields.keys()
+        fields = {name: value for name in names if (value := getattr(call, name)) is not None}
+        fields["tool_call_id"] = self.ids.setdefault(call.tool_call_id, uuid4().hex)
+        if "kind" in fields and call.kind not in _KINDS:
+            fields["kind"] = "other"
+        if call.status not in _STATUSES:
+            fields.pop("status", None)
+        if call.content:
+            fields["content"] = list(self._content(call.content))
+        if call.locations:
+            places = (self._absolute(s.ToolCallLocation, place) for place in call.locations)
+            fields["locations"] = list(filter(None, places))
+        return fields
+
+    def _content(self, parts: list[s.ToolCallContent]) -> Iterator[s.ToolCallContent]:
+        for part in parts:
+            if isinstance(part, s.Diff):
+                yield self._absolute(s.Diff, part)
+            elif isinstance(part, s.Terminal) and part.terminal_id in self._terminals:
+                yield s.Terminal(terminal_id=part.terminal_id)
+            elif isinstance(part, s.Content) and (valid := strictly(s.Content, part)):
+                yield valid
+
+    def _absolute(self, kind: Any, value: s.Diff | s.ToolCallLocation) -> Any:
+        return strictly(kind, value, path=str(self._cwd / value.path))
