@@ -14,7 +14,7 @@ from contenoxcli.render.text import note, say
 def import_(
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="A settings file. By default, your usual ones."),
+        typer.Argument(metavar="FILE", help="A settings file. By default, your usual ones."),
     ] = None,
 ) -> None:
     """Declare the agents in your Zed, JetBrains or acpx settings.

@@ -13,7 +13,7 @@ _SKIPPED_SHOWN = 5
 def search(
     text: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TEXT]", help="Words to find in an id, name or description."),
+        typer.Argument(metavar="TEXT", help="Words to find in an id, name or description."),
     ] = None,
     refresh: Refresh = False,
 ) -> None:

@@ -31,7 +31,7 @@ AgentName = Annotated[
 ]
 Command = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[-- COMMAND...]", help="The program to start, and its arguments."),
+    typer.Argument(metavar="-- COMMAND", help="The program to start, and its arguments."),
 ]
 Env = Annotated[
     list[str] | None,
