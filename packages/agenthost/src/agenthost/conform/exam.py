@@ -1,0 +1,184 @@
+"""What the agent's probes stand on: a client that allows nothing and runs nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import ByteStream
+
+from agenthost.launch import Launcher
+from libacp import PROTOCOL_VERSION, RpcError, current_request
+from libacp.report import Broken, Examiner, Exchange, Frame, Json, Skip, Transcript
+from libacp.schema import ErrorCode
+
+_QUICK_ANSWER_SECONDS = 10.0
+_REJECTIONS = (ErrorCode.INVALID_REQUEST, ErrorCode.METHOD_NOT_FOUND, ErrorCode.INVALID_PARAMS)
+_NOT_RUN = {"exitCode": 126}
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """A turn that a later connection can load."""
+
+    session_id: str
+    reply: str
+
+
+@dataclass
+class Run:
+    """What the connections of one grading share."""
+
+    launcher: Launcher
+    scratch: Path
+    timeout: float
+    conversations: dict[str, Conversation] = field(default_factory=dict)
+    turns_work: bool = False
+    needs_login: bool = False
+
+    @property
+    def remote(self) -> bool:
+        return self.launcher.agent.config.url is not None
+
+
+class AgentExam(Examiner):
+    def __init__(self, stream: ByteStream, run: Run, capabilities: dict[str, Any]) -> None:
+        super().__init__(stream, "agent", min(run.timeout, _QUICK_ANSWER_SECONDS))
+        self.run = run
+        self.agent = Json(None)
+        """The result of `initialize`, once it is one that the probes can go on from."""
+        self.held: anyio.Event | None = None
+        """While this is set up, permissions stay open. When it fires, they end `cancelled`."""
+        self._capabilities = capabilities
+        self._sessions: dict[str, Exchange] = {}
+        self.conn.on_request("session/request_permission", self._deny)
+        if capabilities:
+            self.conn.on_other_request(self._pretend)
+
+    async def initialize(self, protocol_version: int = PROTOCOL_VERSION) -> Exchange:
+        params = {
+            "protocolVersion": protocol_version,
+            "clientCapabilities": self._capabilities,
+            "clientInfo": {"name": "contenox-conform", "version": version("contenox-agenthost")},
+        }
+        return await self.ask("initialize", params, self.run.timeout)
+
+    def needs(self, capability: str) -> None:
+        if not self.agent["agentCapabilities"][capability]:
+            raise Skip(f"{capability} is not advertised")
+
+    def served(self, asked: Exchange) -> Exchange:
+        """A valid request. An error that may come from the agent's set-up only warns."""
+        code = asked.error["code"].value
+        if code == ErrorCode.AUTHENTICATION_REQUIRED:
+            self.run.needs_login = True
+            raise Skip("the agent needs a login")
+        if asked.error:
+            problem = f"{asked.request.method} got the error {asked.error['message']}"
+            raise Broken(problem, asked.answer, doubtful=code not in _REJECTIONS)
+        return asked
+
+    async def in_folder(self, method: str, **params: Any) -> Exchange:
+        """Call a method that sets a session up in the scratch folder."""
+        setup = {"cwd": str(self.run.scratch), "mcpServers": [], **params}
+        return await self.ask(method, setup, self.run.timeout)
+
+    async def new_session(self, name: str, **params: Any) -> Exchange:
+        asked = self._sessions[name] = await self.in_folder("session/new", **params)
+        modes = asked.result["modes"]
+        offered = [mode["id"].text for mode in modes["availableModes"]]
+        current = modes["currentModeId"].text
+        # Most agents ask permission only in a certain mode, and what is not asked cannot be denied.
+        if offered and (mode := self.run.launcher.asking_mode(current, offered)):
+            with suppress(Broken):
+                session_id = asked.result["sessionId"].value
+                await self.ask("session/set_mode", {"sessionId": session_id, "modeId": mode})
+        return asked
+
+    async def session(self, name: str) -> Json:
+        """The result that created the session that the probes know by this name."""
+        if name not in self._sessions and not any(
+            e.overdue for e in self.wire.asked("session/new")
+        ):
+            with suppress(Broken):
+                await self.new_session(name)
+        if name not in self._sessions or not self._sessions[name].result["sessionId"].text:
+            raise Skip("the agent needs a login" if self.run.needs_login else "no session opened")
+        return self._sessions[name].result
+
+    async def begin_turn(self, name: str, text: str, *blocks: dict[str, Any]) -> Exchange:
+        session_id = (await self.session(name))["sessionId"].text
+        prompt = [{"type": "text", "text": text}, *blocks]
+        return await self.start("session/prompt", {"sessionId": session_id, "prompt": prompt})
+
+    async def end_turn(self, turn: Exchange, seconds: float | None = None) -> Exchange:
+        try:
+            return await self.finish(turn, seconds or self.run.timeout)
+        except Broken:
+            self.run.turns_work = False
+            await self.cancel(turn)
+            raise
+
+    async def turn(self, name: str, text: str, *blocks: dict[str, Any]) -> Exchange:
+        """A whole turn, which is remembered if it is the session's first."""
+        turn = self.served(await self.end_turn(await self.begin_turn(name, text, *blocks)))
+        chunks = updates_since(self.wire, turn, "agent_message_chunk")
+        reply = "".join(chunk["params.update.content.text"].text for chunk in chunks)
+        self.run.conversations.setdefault(name, Conversation(session_of(turn.request), reply))
+        return turn
+
+    def needs_turns(self) -> None:
+        if not self.run.turns_work:
+            raise Skip("the agent needs a login" if self.run.needs_login else "a turn did not end")
+
+    async def cancel(self, turn: Exchange) -> Frame:
+        return await self.tell("session/cancel", {"sessionId": session_of(turn.request)})
+
+    async def _deny(self, params: Any) -> Any:
+        if self.held:
+            await self.held.wait()
+        else:
+            for kind in ("reject_once", "reject_always"):
+                for option in Json(params)["options"]:
+                    if option["kind"].value == kind:
+                        choice = option["optionId"].value
+                        return {"outcome": {"outcome": "selected", "optionId": choice}}
+        return {"outcome": {"outcome": "cancelled"}}
+
+    async def _pretend(self, method: str, params: Any) -> Any:
+        """Files and terminals, as far as needed to see how the agent handles them."""
+        match method:
+            case "terminal/create":
+                return {"terminalId": f"terminal-{current_request().id}"}
+            case "terminal/output":
+                return {"output": "Not run: denied.", "truncated": False, "exitStatus": _NOT_RUN}
+            case "terminal/wait_for_exit":
+                return _NOT_RUN
+            case "terminal/kill" | "terminal/release":
+                return {}
+            case "fs/read_text_file":
+                raise RpcError(ErrorCode.RESOURCE_NOT_FOUND, "Resource not found")
+            case "fs/write_text_file":
+                raise RpcError(ErrorCode.INTERNAL_ERROR, "Permission denied")
+        raise RpcError(ErrorCode.METHOD_NOT_FOUND, "Method not found")
+
+
+def session_of(frame: Frame) -> str:
+    return frame["params.sessionId"].text
+
+
+def kind_of(update: Frame) -> str:
+    return update["params.update.sessionUpdate"].text
+
+
+def updates(wire: Transcript, *kinds: str) -> list[Frame]:
+    """The agent's updates of these kinds, or of all."""
+    return [f for f in wire.calls("session/update") if not kinds or kind_of(f) in kinds]
+
+
+def updates_since(wire: Transcript, asked: Exchange, *kinds: str) -> list[Frame]:
+    """The updates of a request's session that came after the request."""
+    since, session_id = asked.request.index, session_of(asked.request)
+    return [f for f in updates(wire, *kinds) if f.index > since and session_of(f) == session_id]

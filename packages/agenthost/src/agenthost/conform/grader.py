@@ -1,0 +1,108 @@
+"""The course of a grading: three connections, one after the other, in one scratch folder."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from agenthost.conform import cancellation, handshake, history, sessions, tools, turns
+from agenthost.conform.exam import AgentExam, Run
+from agenthost.launch import Launcher, open_agent
+from agenthost.launch.command import AgentLike
+from libacp.report import FRAME_AUDITS, RPC_PROBES, Broken, Report, Scorecard, Skip
+
+TIMEOUT_SECONDS = 60.0
+
+# A client that advertises nothing. What may bring a fragile agent down comes last.
+BARE_PROBES = [
+    *handshake.FIRST_PROBES,
+    *sessions.FIRST_PROBES,
+    *turns.PROBES,
+    *cancellation.PROBES,
+    *sessions.LATER_PROBES,
+    *cancellation.LATER_PROBES,
+    *RPC_PROBES,
+]
+# A client with files and terminals, which comes back to the sessions of the first.
+EQUIPPED_PROBES = [
+    *history.PROBES,
+    *sessions.EQUIPPED_PROBES,
+    *history.LATER_PROBES,
+    *handshake.ROUGH_PROBES,
+]
+PROBES = [*BARE_PROBES, *EQUIPPED_PROBES, *handshake.VERSION_PROBES]
+AUDITS = [
+    *FRAME_AUDITS,
+    *handshake.AUDITS,
+    *sessions.AUDITS,
+    *turns.AUDITS,
+    *tools.AUDITS,
+    *cancellation.AUDITS,
+]
+
+_EQUIPMENT = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
+
+
+@dataclass(frozen=True)
+class Grade:
+    """An agent's report. If it `needs_login`, the checks of sessions or turns were skipped."""
+
+    report: Report
+    needs_login: bool
+
+
+async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> Grade:
+    """Grade a declared agent or a command. Raises `AgentFailed` if it cannot start.
+
+    `timeout` is how many seconds its start, a session's set-up or a turn may take.
+    """
+    launcher = Launcher(agent)
+    config = launcher.agent.config
+    # A sandbox and a gateway let an agent see the current folder, but not the temporary one.
+    parent = Path.cwd() if config.url or config.sandbox else None
+    with tempfile.TemporaryDirectory(
+        "", "acp-conform-", parent, ignore_cleanup_errors=True
+    ) as path:
+        run = Run(launcher, Path(path).resolve(), timeout)
+        report = await _examine(run)
+    results = [
+        replace(r, detail=launcher.masked(r.detail), frame=r.frame and launcher.masked(r.frame))
+        for r in report.results
+    ]
+    return Grade(replace(report, results=results), run.needs_login)
+
+
+async def _examine(run: Run) -> Report:
+    card = Scorecard("agent", PROBES, AUDITS)
+    async with _connection(run, {}) as bare:
+        await card.probe(BARE_PROBES, bare)
+    wires = [bare.wire]
+    if bare.agent:
+        async with _connection(run, _EQUIPMENT) as equipped:
+            with suppress(Broken, Skip):
+                equipped.agent = (await equipped.initialize()).result
+            if not equipped.agent:
+                equipped.over = "initialize did not succeed in a second process"
+            await card.probe(EQUIPPED_PROBES, equipped)
+        wires.append(equipped.wire)
+        async with _connection(run, {}) as newer:
+            await card.probe(handshake.VERSION_PROBES, newer)
+    info = bare.agent["agentInfo"]
+    name = f"{info['name'].text} {info['version'].text}".strip()
+    return card.report(name, wires, "initialize did not succeed")
+
+
+@asynccontextmanager
+async def _connection(run: Run, capabilities: dict[str, Any]) -> AsyncIterator[AgentExam]:
+    async with (
+        open_agent(run.launcher.agent) as stream,
+        AgentExam(stream, run, capabilities) as exam,
+    ):
+        yield exam
+        # What the agent still sends as it leaves is evidence too.
+        with anyio.move_on_after(exam.patience):
+            await exam.conn.aclose()

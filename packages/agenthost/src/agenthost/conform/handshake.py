@@ -1,0 +1,86 @@
+"""Initialization, and the connection's life from there to its end."""
+
+import anyio
+
+from agenthost.conform.exam import AgentExam
+from libacp import PROTOCOL_VERSION
+from libacp.acpexec import ProcessGone
+from libacp.report import Broken, Checks, Skip, Transcript, require, some
+
+AUDITS = audit = Checks[Transcript]()
+FIRST_PROBES = first = Checks[AgentExam]()
+ROUGH_PROBES = rough = Checks[AgentExam]()
+# On a connection of their own, since the agent may go on in another version.
+VERSION_PROBES = version = Checks[AgentExam]()
+
+_FUTURE_VERSION = 9999
+# After this long, the process is sent a signal.
+_EXIT_SECONDS = 3.0
+
+
+@first("init.answered", "must", "initialization", "initialize is answered, agreeing on version 1.")
+async def initialize(exam: AgentExam) -> None:
+    exam.over = "initialize did not succeed"
+    asked = await exam.initialize()
+    require(not asked.error, f"it got the error {asked.error['message']}", asked.answer)
+    chosen = asked.result["protocolVersion"]
+    problem = f"the agent chose version {chosen}, and only {PROTOCOL_VERSION} can be graded"
+    require(chosen.value == PROTOCOL_VERSION, problem, asked.answer)
+    exam.over, exam.agent = None, asked.result
+    exam.run.launcher.confirm_profile(exam.agent["agentInfo.name"].text or None)
+
+
+@audit("init.capabilities", "should", "initialization", "The agent states its capabilities.")
+def states_capabilities(wire: Transcript) -> None:
+    for frame in some(wire.results("initialize"), "initialize did not succeed"):
+        require(frame["result.agentCapabilities"], "agentCapabilities is missing", frame)
+
+
+@audit("init.info", "should", "initialization", "The agent gives its name and version.")
+def names_itself(wire: Transcript) -> None:
+    for frame in some(wire.results("initialize"), "initialize did not succeed"):
+        require(frame["result.agentInfo"], "agentInfo is missing", frame)
+
+
+@audit("connection.kept", "must", "overview", "The agent stays to answer what it is asked.")
+def stays(wire: Transcript) -> None:
+    if wire.lost:
+        unanswered = [asked.request for asked in wire.ours if not asked.answer]
+        raise Broken(wire.lost, unanswered[-1] if unanswered else None)
+    some((asked for asked in wire.ours if asked.answer), "nothing was answered")
+
+
+@rough("frames.large", "unsettled", "transports", "A message of 1 MiB is read.")
+async def large_message(exam: AgentExam) -> None:
+    async with exam.tolerated():
+        # No pipe holds this much, so it arrives in pieces, and some end inside a character.
+        await exam.ask("_contenox/large", {"padding": "✓" * (2**20 // 3)})
+
+
+@rough("errors.bad-line", "unsettled", "transports", "A line that is not JSON is survived.")
+async def bad_line(exam: AgentExam) -> None:
+    async with exam.tolerated():
+        await exam.send(b"this line is not JSON\n")
+
+
+@version("init.newer", "must", "initialization", "An unknown version gets the agent's latest.")
+async def newer_version(exam: AgentExam) -> None:
+    try:
+        asked = await exam.initialize(_FUTURE_VERSION)
+    except Skip as skip:
+        raise Broken(str(exam.wire.lost), exam.wire.sent[0]) from skip
+    chosen = asked.result["protocolVersion"].value
+    real = isinstance(chosen, int) and PROTOCOL_VERSION <= chosen < _FUTURE_VERSION
+    answer = "an error" if asked.error else f"version {asked.result['protocolVersion']}"
+    require(real, f"version {_FUTURE_VERSION} was answered with {answer}", asked.answer)
+
+
+@version("connection.exit", "unsettled", "transports", "The agent exits when its input ends.")
+async def exits(exam: AgentExam) -> None:
+    if exam.run.remote:
+        raise Skip("the agent is not a process of ours")
+    with anyio.move_on_after(_EXIT_SECONDS):
+        await exam.conn.aclose()
+    reason = exam.conn.close_reason
+    exited = isinstance(reason, ProcessGone) and reason.returncode is not None
+    require(exited, f"it still ran after {_EXIT_SECONDS:g} s")

@@ -1,0 +1,121 @@
+"""The sessions of an earlier connection: listing, loading, resuming, closing and deleting them."""
+
+import uuid
+
+from agenthost.conform.exam import AgentExam, Conversation, kind_of, updates_since
+from libacp.report import Checks, Exchange, Frame, Skip, require, some
+
+PROBES = probe = Checks[AgentExam]()
+# Others run in between, which gives a late replay time to show.
+LATER_PROBES = later = Checks[AgentExam]()
+
+_LATE_REPLAY_SECONDS = 0.5
+
+
+@probe("list.filter", "stated", "session-list", "A list by cwd holds only that folder's sessions.")
+async def list_by_folder(exam: AgentExam) -> None:
+    asked = await _list(exam, cwd=str(exam.run.scratch))
+    for session in some(asked.result["sessions"], "no session was listed"):
+        here = session["cwd"].text.rstrip("/") == str(exam.run.scratch)
+        require(here, f"one has the cwd {session['cwd']}", asked.answer)
+
+
+@probe("list.empty", "must", "session-list", "A list that nothing matches is an empty array.")
+async def list_nothing(exam: AgentExam) -> None:
+    unused = exam.run.scratch / "unused"
+    unused.mkdir(exist_ok=True)
+    asked = await _list(exam, cwd=str(unused))
+    require(asked.result["sessions"].value == [], "sessions is not []", asked.answer)
+
+
+@probe("list.cursor", "should", "session-list", "An invalid cursor gets an error.")
+async def invalid_cursor(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.list")
+    asked = await exam.ask("session/list", {"cwd": str(exam.run.scratch), "cursor": "no cursor"})
+    require(asked.error, "it got a result", asked.answer)
+
+
+@probe("load.replay", "must", "session-setup", "A load replays the conversation.")
+async def load(exam: AgentExam) -> None:
+    exam.needs("loadSession")
+    past = _conversation(exam, "text")
+    asked = exam.served(await exam.in_folder("session/load", sessionId=past.session_id))
+
+    def missing() -> str | None:
+        replayed = set(map(kind_of, updates_since(exam.wire, asked)))
+        if "user_message_chunk" not in replayed:
+            return "prompt"
+        return "reply" if past.reply.strip() and "agent_message_chunk" not in replayed else None
+
+    await exam.until(lambda: not missing(), _LATE_REPLAY_SECONDS)
+    require(not missing(), f"the {missing()} was not replayed", asked.answer)
+
+
+@probe("resume.silent", "must", "session-setup", "A resume replays nothing before its answer.")
+async def resume(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.resume")
+    past = _conversation(exam, "link")
+    asked = exam.served(await exam.in_folder("session/resume", sessionId=past.session_id))
+    for frame in _history(exam, asked, past):
+        require(not asked.open_at(frame), "history was replayed", frame)
+
+
+@later("load.order", "must", "session-setup", "A load is answered after all of its replay.")
+async def load_order(exam: AgentExam) -> None:
+    exam.needs("loadSession")
+    past = _conversation(exam, "text")
+    for asked in some((e for e in exam.wire.asked("session/load") if e.result), "nothing loaded"):
+        for frame in some(_history(exam, asked, past), "nothing was replayed"):
+            require(asked.open_at(frame), "history came after the answer", frame)
+
+
+@later("session.close", "stated", "session-setup", "An open session can be closed.")
+async def close(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.close")
+    session_id = (await exam.session("equipped"))["sessionId"].text
+    exam.served(await exam.ask("session/close", {"sessionId": session_id}, exam.run.timeout))
+
+
+@later("delete.unlisted", "stated", "session-delete", "A deleted session leaves the list.")
+async def delete(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.delete")
+    # This one is not open here: what deleting an open session does is up to the agent.
+    session_id = _conversation(exam, "tools").session_id
+
+    def holds_it(asked: Exchange) -> bool:
+        return any(row["sessionId"].value == session_id for row in asked.result["sessions"])
+
+    if not holds_it(await _list(exam, cwd=str(exam.run.scratch))):
+        raise Skip("the session was not listed to begin with")
+    exam.served(await exam.ask("session/delete", {"sessionId": session_id}, exam.run.timeout))
+    asked = await _list(exam, cwd=str(exam.run.scratch))
+    require(not holds_it(asked), f"{session_id} is still listed", asked.answer)
+
+
+@later("delete.unknown", "should", "session-delete", "Deleting an unknown session succeeds.")
+async def delete_unknown(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.delete")
+    exam.served(await exam.ask("session/delete", {"sessionId": str(uuid.uuid4())}))
+
+
+async def _list(exam: AgentExam, cwd: str) -> Exchange:
+    exam.needs("sessionCapabilities.list")
+    return exam.served(await exam.ask("session/list", {"cwd": cwd}, exam.run.timeout))
+
+
+def _conversation(exam: AgentExam, name: str) -> Conversation:
+    if name not in exam.run.conversations:
+        raise Skip("no turn ended that could be gone back to")
+    return exam.run.conversations[name]
+
+
+def _history(exam: AgentExam, asked: Exchange, past: Conversation) -> list[Frame]:
+    """The updates since a request that repeat a conversation, not those with news."""
+
+    def repeats(frame: Frame) -> bool:
+        text, reply = frame["params.update.content.text"].text.strip(), past.reply.strip()
+        said = bool(text and reply) and (text in reply or reply in text)
+        return kind_of(frame) == "user_message_chunk" or said
+
+    chunks = updates_since(exam.wire, asked, "user_message_chunk", "agent_message_chunk")
+    return [frame for frame in chunks if repeats(frame)]

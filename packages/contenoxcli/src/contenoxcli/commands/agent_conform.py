@@ -1,0 +1,81 @@
+"""`contenox agent conform`: does this agent keep the protocol's rules?"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agenthost.conform import TIMEOUT_SECONDS, grade_agent
+from agentregistry import Registry, ResolvedAgent
+from contenoxcli.commands.arguments import AsJson, complete_agent
+from contenoxcli.failure import Failure
+from contenoxcli.render.text import note, say, say_json
+from contenoxcli.running import run_async
+
+
+def conform(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="(NAME | -- COMMAND...)",
+            help="A declared agent, or the command that starts one.",
+            autocompletion=complete_agent,
+        ),
+    ] = None,
+    json_: AsJson = False,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the report as JUnit XML.")
+    ] = None,
+    timeout: Annotated[
+        float,
+        typer.Option(metavar="S", help="How long its start, or one session or turn, may take."),
+    ] = TIMEOUT_SECONDS,
+) -> None:
+    """Grade an agent against the protocol. Exits with 1 if it breaks a MUST.
+
+    It gets about ten short prompts in a scratch folder, and every permission is denied.
+
+    \b
+    Examples:
+      contenox agent conform claude
+      contenox agent conform --junit acp.xml -- python my_agent.py
+    """
+    if not timeout > 0:
+        raise Failure("usage", "--timeout takes a number of seconds above 0")
+    agent = _agent(words or [])
+    if junit:
+        _write(junit, "")  # Find out now, not after the prompts are paid for.
+    if sys.stderr.isatty():
+        note("Grading. With a real model, this takes a minute or two.")
+    grade = run_async(lambda _: grade_agent(agent, timeout=timeout))
+    report = grade.report
+    if junit:
+        _write(junit, report.junit())
+    if json_:
+        say_json(report.as_json())
+    else:
+        say(report.table())
+    if failed := [result.check.id for result in report.results if result.status == "fail"]:
+        raise Failure("check_failed", f"the agent failed {', '.join(failed)}")
+    if grade.needs_login:
+        problem = "the agent needs a login, so checks were skipped"
+        raise Failure("login_required", f"{problem}; see `contenox agent login --help`")
+
+
+def _agent(words: list[str]) -> ResolvedAgent | list[str]:
+    # The parser drops `--`, which is all that tells a command of one word from a name.
+    command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else None
+    if command and command == words:
+        return command
+    if command is None and len(words) == 1:
+        with Registry.open() as registry:
+            return registry.resolve(words[0])
+    raise Failure("usage", "give either the NAME of a declared agent, or `-- COMMAND...`.")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Failure("usage", f"--junit: cannot write {path}: {error.strerror}") from error
