@@ -17,6 +17,7 @@ from agenthost.errors import (
     PolicyError,
     SandboxError,
 )
+from agenthost.harness.files import Folders, read_text, write_text
 from agenthost.harness.harness import Harness
 from agenthost.harness.permissions import Question
 from agenthost.harness.scripted import ScriptedHarness
@@ -34,6 +35,7 @@ __all__ = [
     "BadRequest",
     "CannotContinue",
     "Connection",
+    "Folders",
     "Harness",
     "HostError",
     "LoginRequired",
@@ -51,4 +53,6 @@ __all__ = [
     "connect",
     "named_session",
     "profile_name",
+    "read_text",
+    "write_text",
 ]
