@@ -3,7 +3,7 @@
 import json
 import signal
 import sys
-from pathlib import Path
+import time
 
 import pytest
 
@@ -182,6 +182,17 @@ def test_it_exits_with_its_children_and_keeps_the_turn(shell, gate, processes, n
         assert later.updates("user_message_chunk")[0]["content"]["text"] == "go"
 
 
+def test_a_running_turn_is_saved_before_it_ends(shell, gate):
+    with open_editor(shell, [command("cat", "gate")], "--auto") as editor:
+        editor.start_prompt("a long job")
+        # No event tells of a save, so ask until the title shows.
+        while not editor.call("session/list")["sessions"][0].get("title"):
+            time.sleep(0.1)
+        with open_editor(shell, ECHO) as other:
+            other.reopen("session/load", editor.session)
+            assert other.calls == [("cat gate", "in_progress")]
+
+
 def test_sessions_run_side_by_side_and_one_sessions_prompts_in_order(shell, gate):
     with open_editor(shell, [command("cat", "{{ input }}", print="{{ run }}")], "--auto") as editor:
         (shell.workspace / "plain").write_text("plain ")
@@ -204,7 +215,7 @@ def test_the_search_example(shell):
 
 
 def test_the_manuals_first_chain(shell):
-    manual = Path(ROOT / "docs/chains.md").read_text()
+    manual = (ROOT / "docs/chains.md").read_text()
     chain = json.loads(manual.split("```json\n")[1].split("```")[0])
     with open_editor(shell, chain["tasks"]) as editor:
         assert (editor.prompt("ping"), editor.reply) == ("end_turn", "pong")

@@ -51,6 +51,7 @@ def branches(*entries):
         ({"print": "{{ input | nope }}"}, "print: bad template, at its line 1: No filter named"),
         ({"print": "{% include 'x' %}"}, "print: bad template: it cannot include"),
         ({"print": "{{ " + "(" * 5000}, "print: bad template: it is nested too deeply"),
+        ({"print": "\ud83d"}, "print: holds half of a surrogate pair"),
         ({"timeout": 0}, "timeout: give a time above zero"),
         ({"timeout": "soon"}, "timeout: give a time above zero"),
         ({"handler": "agent"}, "execute_config.agent: is missing"),
@@ -151,6 +152,11 @@ def test_yaml_scalars_stay_as_typed_however_the_file_was_saved(save, text):
     [task] = load_chain(save("c.yaml", text)).tasks
     assert task.execute_config.argv == ("echo", "no", "010", "3.10")
     assert (task.print, task.timeout) == ("déjà\n{{ première }}\n", 120)
+
+
+def test_a_field_left_empty_is_absent(save):
+    text = "id: c\ndescription:\ntasks:\n- {id: a, handler: noop, transition: null}\n"
+    assert load_chain(save("c.yaml", text)).tasks[0].transition.branches == ()
 
 
 def test_anchors_and_merges_work(save):

@@ -31,6 +31,7 @@ _WORDING = {
     "model_type": "should be an object with named fields",
     "string_type": "should be text; put it in quotes",
     "string_too_short": "should not be empty",
+    "string_unicode": "holds half of a surrogate pair; write the character itself",
     "tuple_type": "should be a list",
 }
 
@@ -78,10 +79,10 @@ def _misfits(task: Any, ids: Counter[str]) -> Iterator[Mistake]:
         yield ("transition", "branches"), "route needs `equals` branches for the model to pick from"
     config = _member(task, "execute_config", dict)
     required = _REQUIRED_SETTING.get(handler)
-    if required and config.get(required, []) == []:
+    if required and config.get(required) in (None, []):
         yield ("execute_config", required), f"is missing; the {handler} handler needs it"
     for key in spec.ExecuteConfig.model_fields:
-        if key in config and key not in _SETTINGS.get(handler, (required,)):
+        if config.get(key) is not None and key not in _SETTINGS.get(handler, (required,)):
             yield ("execute_config", key), f"the {handler} handler does not use it; remove it"
 
 

@@ -26,7 +26,7 @@ class ChainAgent(Agent):
         self._chain = service.chain
         self._store = service.store
         self._client = client
-        self._open: dict[str, Session] = {}
+        self._open = service.open_sessions
 
     @property
     def info(self) -> s.Implementation:
@@ -116,10 +116,11 @@ class ChainAgent(Agent):
 
     async def _open_session(self, summary: Summary, request: Opening) -> Session:
         # Some clients send the cwd ".", against the rules. It can only mean where they started us.
-        summary.cwd = _folder(str(Path.cwd()) if request.cwd == "." else request.cwd)
-        summary.additional_directories = [_folder(path) for path in request.additional_directories]
+        cwd = _folder(str(Path.cwd()) if request.cwd == "." else request.cwd)
+        more = [_folder(path) for path in request.additional_directories]
         while await self._close(summary.id):
-            pass
+            summary = self._saved(summary.id)
+        summary.cwd, summary.additional_directories = cwd, more
         memory = self._store.memory(summary.id)
         self._store.save_summary(summary)
         session = self._open[summary.id] = Session(self._service, self._client, summary, memory)

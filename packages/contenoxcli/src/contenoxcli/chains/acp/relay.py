@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from agenthost import HostError
-from agenthost.harness.files import Folders
+from agenthost import Folders, HostError
 from contenoxcli.chains.acp.relayed_calls import RelayedCalls, strictly
 from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.acp.turn import Turn

@@ -31,6 +31,7 @@ async def serve_chain(chain: Chain, auto: bool) -> int:
             tasks.start_soon(stop_at_a_signal)
             service = Service(chain, auto, _descend(), store, tasks)
             await libacp.serve(libacp.stdio(), partial(ChainAgent, service))
+            await service.close()
     return code
 
 

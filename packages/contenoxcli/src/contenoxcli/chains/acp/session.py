@@ -20,6 +20,8 @@ from libacp import schema as s
 if TYPE_CHECKING:
     from contenoxcli.chains.acp.workers import Worker
 
+_CLOSE_SECONDS = 1.5
+
 
 @dataclass(frozen=True)
 class Service:
@@ -30,6 +32,14 @@ class Service:
     depth: int
     store: SessionStore
     tasks: TaskGroup
+    open_sessions: dict[str, "Session"] = field(default_factory=dict)
+
+    async def close(self) -> None:
+        """Let delegated agents and MCP servers see the end of their input, and tidy up."""
+        with anyio.move_on_after(_CLOSE_SECONDS):
+            async with anyio.create_task_group() as closing:
+                for session in self.open_sessions.values():
+                    closing.start_soon(session.close)
 
 
 @dataclass
@@ -70,11 +80,11 @@ class Session:
     async def close(self) -> None:
         for turn in self.turns:
             turn.cancel()
+        held: list[Kept[Any]] = [kept for _, kept in self.mcp_connections]
         with anyio.CancelScope(shield=True):
             async with self.busy:
-                held: list[Kept[Any]] = [kept for _, kept in self.mcp_connections]
                 held += self.workers.values()
-                for kept in held:
-                    kept.release()
-                for kept in held:
-                    await kept.ended.wait()
+        for kept in held:
+            kept.release()
+        for kept in held:
+            await kept.ended.wait()

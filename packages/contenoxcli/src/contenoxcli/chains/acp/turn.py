@@ -14,15 +14,16 @@ from contenoxcli.chains.acp.mcp_servers import explain
 from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.acp.transcript import Transcript
 from contenoxcli.chains.engine import run_chain
-from contenoxcli.chains.errors import TurnStopped
+from contenoxcli.chains.errors import ChainError, TurnStopped
 from contenoxcli.chains.port import Action, McpTool, Output, Progress, Prompt, Workspace
-from contenoxcli.chains.store import SavedTurn, new_turn_name
+from contenoxcli.chains.store import Memory, SavedTurn, new_turn_name
 from contenoxcli.render.text import one_line
-from libacp import AcpError, ProtocolViolation, RpcError
+from libacp import AcpError, ProtocolViolation, RpcError, background_tasks
 from libacp import schema as s
 
 _TITLE_WIDTH = 80
 _LAST_WORDS_SECONDS = 0.2
+_MOST_SECONDS_UNSAVED = 15
 
 
 async def take_turn(
@@ -61,24 +62,37 @@ class Turn:
             summary.title = title
             await self.send(s.SessionInfoUpdate(title=title))
         try:
-            await run_chain(self.session.service.chain, prompt, self)
+            async with background_tasks() as tasks:
+                tasks.start_soon(self._keep_saving)
+                await run_chain(self.session.service.chain, prompt, self)
         except BaseException:
             self.cut_short = True
-            raise
-        finally:
             with anyio.move_on_after(_LAST_WORDS_SECONDS, shield=True), suppress(AcpError):
                 await self._leave_nothing_running()
+            raise
+        finally:
             await self._save()
+
+    async def _keep_saving(self) -> None:
+        """So that a kill loses little of a long turn. A failure is reported by the last save."""
+        pause = 1
+        while True:
+            await anyio.sleep(pause)
+            pause = min(2 * pause, _MOST_SECONDS_UNSAVED)
+            with suppress(ChainError):
+                await self._save()
 
     async def _save(self) -> None:
         session, turn = self.session, SavedTurn(updates=self._transcript.updates())
         session.summary.updated_at = datetime.now(UTC)
+        # Copied, because the turn goes on while the thread writes.
+        memory = Memory(**dict(session.memory))
 
         def write() -> None:
             store = session.service.store
             store.save_turn(session.id, self._name, turn)
-            if session.memory.conversations or session.memory.worker_sessions:
-                store.save_memory(session.id, session.memory)
+            if memory.conversations or memory.worker_sessions:
+                store.save_memory(session.id, memory)
             store.save_summary(session.summary)
 
         with anyio.CancelScope(shield=True):

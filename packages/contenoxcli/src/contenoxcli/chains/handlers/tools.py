@@ -58,7 +58,8 @@ class ListFiles(_Tool):
         path = workspace.locate(self.path)
 
         async def list_() -> str:
-            return "\n".join(sorted(entry.name + "/" * entry.is_dir() for entry in path.iterdir()))
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in path.iterdir())
+            return "\n".join(names).encode(errors="replace").decode()
 
         return Action(f"List {self.path}", "search", self.model_dump(), path), list_
 
