@@ -154,6 +154,7 @@ class Connection:
                 raise BadRequest(f"{root} is not a folder; a session needs one that exists")
             if allowed and not any(map(root.is_relative_to, allowed)):
                 raise BadRequest(f"{root} is outside the `folders` that were given to `connect`")
+        self._link.launcher.check_folder(folders.cwd)
         return folders
 
     def _session_fields(self, folders: Folders) -> dict[str, Any]:

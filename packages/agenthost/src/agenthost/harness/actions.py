@@ -21,6 +21,7 @@ def tool_action(call: ToolCall, cwd: Path) -> Action:
     """A title is prose, so it is never taken for a command or a path."""
     given = call.raw_input if isinstance(call.raw_input, dict) else {}
     names = [place.path for place in call.locations] + [diff.path for diff in call.diffs]
+    names += call._places if call.ended else ()
     names += [given[key] for key in _PATH_KEYS if isinstance(given.get(key), str)]
     paths = tuple(dict.fromkeys(cwd / name for name in names if name))
     return Action(call.kind, paths, _command(given), _variables(given.get("env")))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from anyio.abc import ByteStream
 
-from agenthost.errors import AgentFailed
+from agenthost.errors import AgentFailed, BadRequest
 from agenthost.launch.command import AgentLike, as_agent, command_line, inherited_env
 from agenthost.launch.profiles import profile_for
 from agenthost.policy import Policy
@@ -61,6 +61,7 @@ class Launcher:
         self.folders = self.folders or [Path.cwd()]
         policy = self.policy
         self._confinement = Confinement(
+            agent=self.agent,
             folders=self.folders,
             folders_writable=policy.may_permit("edit") if can_ask else policy.may_allow("edit"),
             writable=[Path(path).absolute() for path in writable],
@@ -81,13 +82,10 @@ class Launcher:
         """The agent, live. Raises `AgentFailed` if it cannot start."""
         async with AsyncExitStack() as stack:
             command, env, cwd = self.command, self.env | self._ask_env(), self.agent.config.cwd
-            if self._confinement:
-                state = self.profile.state_folders if self.profile else ()
-                self.jail = stack.enter_context(
-                    self._confinement.jail(Path(command[0]), state, env)
-                )
-                command, env = self.jail.wrap(command, Path(cwd or ".")), env | self.jail.env
             try:
+                if self._confinement:
+                    enclosed = self._confinement.enclose(command, env, self.profile)
+                    self.jail, command, env = stack.enter_context(enclosed)
                 spawning = acpexec.spawn(command, cwd=cwd, env=env)
                 self._process = await stack.enter_async_context(spawning)
             except acpexec.SpawnFailed as error:
@@ -122,6 +120,12 @@ class Launcher:
             return None
         if current in (profile.ask_mode, *profile.stricter_modes):
             return None
+        if profile.looser_modes and current and current not in profile.looser_modes:
+            log.warning(
+                "the agent %r is left in its own mode %r; it may act without asking",
+                *(self.agent.name, current),
+            )
+            return None
         if profile.ask_mode not in modes:
             log.warning(
                 "the agent %r has no mode %r, which its profile needs; it may act without asking",
@@ -130,8 +134,24 @@ class Launcher:
             return None
         return profile.ask_mode
 
-    def _ask_env(self) -> dict[str, str]:
-        return dict(self.profile.ask_env) if self.profile and self.makes_it_ask else {}
+    def check_folder(self, cwd: Path) -> None:
+        """Refuse a session whose folder forbids other things than the launch carried over."""
+        if self._ask_env(cwd) != self._ask_env():
+            raise BadRequest(
+                f"{self.agent.name!r} has other permission settings in {cwd} than it was started "
+                "with; connect with that folder as the first of `folders`"
+            )
+
+    def _ask_env(self, cwd: Path | None = None) -> dict[str, str]:
+        if not (self.profile and self.makes_it_ask):
+            return {}
+        if self.profile.name != "opencode":
+            return dict(self.profile.ask_env)
+        from agenthost.launch.opencode import asking_env
+
+        cwd = cwd or (self.folders[0] if self.folders else Path.cwd())
+        servers = [server.name for server in self.agent.mcp_servers]
+        return asking_env(self.profile.ask_env, self.env, cwd, servers)
 
     def _launch_effects(self) -> object:
         profile = self.profile

@@ -22,8 +22,10 @@ class AgentProfile:
     agent_names: Sequence[str] = ()
     withhold: Sequence[str] = ()
     state_folders: Sequence[str] = ()
+    read_only_env: Mapping[str, str] = field(default_factory=dict)
     ask_mode: str | None = None
     stricter_modes: Sequence[str] = ()
+    looser_modes: Sequence[str] = ()
     ask_env: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -22,6 +22,8 @@ class ToolCall:
     locations: list[s.ToolCallLocation] = field(default_factory=list)
     raw_input: Any = None
     raw_output: Any = None
+    _places: dict[str, None] = field(default_factory=dict, repr=False)
+    """Every location and diff path that it has had: an update replaces whole lists."""
 
     @property
     def ended(self) -> bool:
@@ -36,6 +38,10 @@ class ToolCall:
         for name in _MERGED:
             if name in given and (value := getattr(update, name)) is not None:
                 setattr(self, name, value)
+        for place in self.locations:
+            self._places[place.path] = None
+        for diff in self.diffs:
+            self._places[diff.path] = None
 
 
 @dataclass(frozen=True)
