@@ -7,7 +7,7 @@ from itertools import count
 import anyio
 import pytest
 from anyio.lowlevel import checkpoint
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from libacp import Conn, ConnectionClosed, RpcError, background_tasks
@@ -181,6 +181,7 @@ STEPS = ["call"] * 5 + ["note"] * 4 + ["cancel"] * 3 + ["close", "drop"]
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 5)), min_size=4, max_size=20))
+@example([("call", 0), ("call", 0), ("close", 0), ("call", 2)])
 def test_any_interleaving_ends_each_call_once_and_keeps_the_order(anyio_backend, make_pair, steps):
     async def main():
         left, right = make_pair()

@@ -322,8 +322,7 @@ async def test_a_close_ends_though_the_peer_talks_on(open_conn, peer, short_grac
 
 
 async def test_a_close_ends_though_the_peer_reads_nothing(open_conn, short_graces):
-    async with open_conn() as (conn, _):
-        async with anyio.create_task_group() as calls:
-            calls.start_soon(conn.aclose)
-            with pytest.raises(ConnectionClosed, match="the connection was closed"):
-                await conn.request("m", ["x" * MIB])
+    async with open_conn() as (conn, _), anyio.create_task_group() as calls:
+        calls.start_soon(conn.aclose)
+        with pytest.raises(ConnectionClosed, match="the connection was closed"):
+            await conn.request("m", ["x" * MIB])

@@ -1,13 +1,7 @@
-"""One JSON-RPC peer, the same in both roles.
-
-One task reads and handles all messages, inline: a queue or a checkpoint for each would cost more
-than decoding it. That is also what keeps them in order and slows a sender that floods.
-"""
+"""One JSON-RPC peer, the same in both roles: what it sends, and how it ends."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from contextvars import ContextVar
-from functools import partial
 from itertools import count
 from typing import Any, Literal, Self, TypeVar, overload
 
@@ -24,15 +18,15 @@ from libacp.errors import (
 )
 from libacp.tasks import background_tasks
 from libacp.wire import framing, serving
-from libacp.wire.calls import Call, Calls
+from libacp.wire.calls import Calls
 from libacp.wire.codec import decode
+from libacp.wire.dispatcher import Dispatcher
 from libacp.wire.inbox import Inbox
 from libacp.wire.limits import Limits, size
 from libacp.wire.method import Notification, Request
-from libacp.wire.noise import Noise
 from libacp.wire.outbox import Outbox
-from libacp.wire.routes import Routes, UnreadableParams, checked
-from libacp.wire.serving import IncomingRequest, Running
+from libacp.wire.routes import Routes, checked
+from libacp.wire.serving import Running
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -47,8 +41,6 @@ _PEER_CLOSE_SECONDS = 5.0
 _BROKEN_OUTPUT_SECONDS = 3.0
 _SENDS_BETWEEN_CHECKPOINTS = 64
 _ALWAYS = -1
-# What posting an error raises if the id that it must repeat is too long or too deep.
-_UNANSWERABLE = (LimitExceeded, InvalidMessage)
 
 
 class Conn(Routes, anyio.AsyncContextManagerMixin):
@@ -77,19 +69,13 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         self._limits = limits or Limits()
         self._tap = tap
         self._peer = peer
-        self._noise = Noise(peer, answer_noise, self._refuse)
+        self._answer_noise = answer_noise
         self._linger = linger
         self._inbox = Inbox(stream, self._limits, peer, self._screen)
         self._calls = Calls()
         self._running = Running()
         self._sends = count(1)
         self._reason: AcpError | None = None
-        # Which notification is being handled, and which one the current task holds up.
-        self._handling = 0
-        self._holding: ContextVar[int | None] = ContextVar("libacp.holding", default=None)
-        # A task that was woken or started, and must run before the next message is handled.
-        self._next_to_run: object = None
-        self._has_run: anyio.Event | None = None
         self.on_notification(CANCEL_REQUEST, self._running.cancel_by_id)
 
     @asynccontextmanager
@@ -100,11 +86,23 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         async with background_tasks() as tasks:
             self._tasks: TaskGroup = tasks
             self._outbox = Outbox(self._stream, tasks, self._output_broke)
+            self._dispatcher = Dispatcher(
+                routes=self,
+                calls=self._calls,
+                running=self._running,
+                inbox=self._inbox,
+                outbox=self._outbox,
+                post=self._post,
+                tasks=tasks,
+                peer=self._peer,
+                answer_noise=self._answer_noise,
+                most_in_flight=self._limits.requests_in_flight,
+            )
             tasks.start_soon(self._run)
             try:
                 yield self
                 with anyio.move_on_after(_FLUSH_SECONDS):
-                    await self._outbox.flush()
+                    await self._outbox.drain()
             finally:
                 self._outbox.close()
                 self._end(ConnectionClosed("the connection was closed"))
@@ -170,11 +168,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
     @contextmanager
     def out_of_turn(self) -> Iterator[None]:
         """Mark code that a notification handler waits for: its calls' answers skip the queue."""
-        token = self._holding.set(_ALWAYS)
+        token = self._dispatcher.holding.set(_ALWAYS)
         try:
             yield
         finally:
-            self._holding.reset(token)
+            self._dispatcher.holding.reset(token)
 
     async def wait_closed(self) -> AcpError:
         """Wait until the connection ends and its handlers are done. Returns the reason."""
@@ -189,7 +187,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         """
         if self._reason is None:
             with anyio.move_on_after(_FLUSH_SECONDS):
-                await self._outbox.flush()
+                await self._outbox.drain()
             self._outbox.close()
             with anyio.move_on_after(_FLUSH_SECONDS):
                 await self._send_eof()
@@ -224,11 +222,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
                 raise
         finally:
             self._calls.close(call)
-            self._ran(call)
+            self._dispatcher.ran(call)
         return call.result()
 
     def _holds_up_input(self) -> bool:
-        return self._holding.get() in (self._handling, _ALWAYS)
+        return self._dispatcher.holding.get() in (self._dispatcher.handling, _ALWAYS)
 
     async def _wait_for_peer(self, event: anyio.Event) -> None:
         """Wait for something that the peer may do only once we have read more from it."""
@@ -270,7 +268,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
     async def _run(self) -> None:
         with self._dispatching:
             try:
-                self._end(await self._dispatch_all())
+                self._end(await self._dispatcher.run())
             except Exception as error:
                 serving.log_failure("the connection", error)
                 self._end(ConnectionClosed(f"the connection failed: {error}"))
@@ -284,114 +282,9 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             self._dispatching.cancel()
             self._given_up.set()
 
-    async def _dispatch_all(self) -> AcpError:
-        inbox, lines, handlers = self._inbox, self._inbox.lines, self._notifications
-        while lines or inbox.end is None:
-            if not lines:
-                await inbox.read()
-                continue
-            if self._next_to_run is not None:
-                self._has_run = anyio.Event()
-                await self._has_run.wait()
-            line = lines.popleft()
-            try:
-                message = framing.parse(line)
-            except InvalidMessage as error:
-                await self._dispatch_unreadable(line, error)
-                continue
-            method = message.get("method") if type(message) is dict else None
-            # Some peers write `"id": null` on their notifications.
-            if type(method) is not str or (
-                "id" in message and (message["id"] is not None or method not in handlers)
-            ):
-                await self._dispatch_other(line, message, method)
-                continue
-            self._holding.set(self._handling)
-            try:
-                if (handler := handlers.get(method)) is not None:
-                    await handler(message.get("params"))
-                else:
-                    await self._dispatch_unknown(line, message)
-            except Exception as error:
-                self._handler_failed(method, error)
-            except anyio.get_cancelled_exc_class() as error:
-                await serving.absorb_stray_cancellation(f"the handler of {method}", error)
-            self._handling += 1
-        return inbox.end
-
-    async def _dispatch_unknown(self, line: bytes, notification: dict[str, Any]) -> None:
-        if "jsonrpc" in notification:
-            await self._other_notification(notification["method"], notification.get("params"))
-        else:
-            await self._noise.not_rpc(line, notification)
-
-    def _handler_failed(self, method: str, error: Exception) -> None:
-        if isinstance(error, UnreadableParams):
-            self._noise.invalid_params(method, error)
-        else:
-            serving.log_failure(f"the handler of {method}", error)
-
-    async def _dispatch_other(self, line: bytes, message: Any, method: Any) -> None:
-        is_request = type(method) is str and ("jsonrpc" in message or method in self._requests)
-        if is_request and "result" not in message and "error" not in message:
-            await self._start_request(message["id"], method, message.get("params"))
-        elif Calls.is_response(message):
-            if call := self._calls.resolve(message):
-                self._next_to_run = call
-            elif not self._calls.was_sent(message.get("id")):
-                self._noise.stray_answer(line)
-        elif is_request:
-            await self._start_request(message["id"], method, message.get("params"))
-        else:
-            await self._noise.not_rpc(line, message)
-
-    async def _dispatch_unreadable(self, line: bytes, error: InvalidMessage) -> None:
-        # If the peer died in mid-answer, the call is better told of that.
-        cut_short = line is self._inbox.unfinished
-        if not cut_short and (call := self._calls.resolve_unreadable(line, error)):
-            self._next_to_run = call
-        else:
-            await self._noise.unreadable(line, error)
-
-    async def _start_request(self, request_id: Any, method: str, params: Any) -> None:
-        if len(self._running) >= self._limits.requests_in_flight:
-            limit = self._limits.requests_in_flight
-            problem = f"Past the limit of {limit} requests in flight"
-            await self._refuse(request_id, serving.INTERNAL_ERROR, problem)
-            return
-        if (handler := self._requests.get(method)) is None:
-            handler = partial(self._other_request, method)
-        request = self._next_to_run = IncomingRequest(request_id, method)
-        self._running[request] = anyio.Event()
-        self._tasks.start_soon(self._serve, request, partial(handler, params))
-
-    async def _serve(self, request: IncomingRequest, handle: Callable[[], Any]) -> None:
-        self._ran(request)
-        try:
-            with suppress(*_UNANSWERABLE):
-                await serving.answer(request, handle, self._post)
-            # The request keeps its place until then, which bounds what a deaf peer can queue.
-            if self._outbox.congested:
-                await self._outbox.flush()
-        finally:
-            self._running.pop(request).set()
-
-    def _ran(self, task: Call | IncomingRequest) -> None:
-        if self._next_to_run is task:
-            self._next_to_run = None
-            if self._has_run is not None:
-                self._has_run.set()
-                self._has_run = None
-
     def _screen(self, lines: list[bytes]) -> list[bytes]:
         """Show fresh lines to the tap, and take out the answers that cannot wait their turn."""
         if self._tap is not None:
             for line in lines:
                 self._tap("received", line)
         return self._calls.take_urgent_answers(lines) if self._calls.urgent else lines
-
-    async def _refuse(self, request_id: Any, code: int, message: str) -> None:
-        with suppress(*_UNANSWERABLE):
-            self._post(framing.error_frame(request_id, code, message))
-        if self._outbox.congested:
-            await self._outbox.flush()

@@ -56,6 +56,11 @@ class Outbox:
         if self.emptied is not None:
             await self.emptied.wait()
 
+    async def drain(self) -> None:
+        """Like `flush`, but nothing is queued when this returns, so a close loses no frame."""
+        while self.emptied is not None and not self.closed:
+            await self.emptied.wait()
+
     def close(self) -> None:
         self.closed = True
         self._queue.clear()
