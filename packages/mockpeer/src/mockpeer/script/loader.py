@@ -1,6 +1,7 @@
 """From a path or a shipped name to a checked script."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from libacp import Notification
 from libacp.schema import methods as m
 from mockpeer.errors import BadSetting
-from mockpeer.frames import depth
+from mockpeer.frames import compact, depth
 from mockpeer.script import steps as st
 from mockpeer.script.templates import TemplateError, variables_in
 
@@ -23,6 +24,7 @@ MAX_DEPTH = 64
 
 _SECTIONS = ("version", "description", "start", "turn", "on", "end")
 _BUILT_IN = ("session", "cwd", "params", "id", "prompt", "i", "pid")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _NO_TEMPLATES = {"comment", "steps", "together", "framing"}
 
 
@@ -152,6 +154,8 @@ class _Parser:
         step = self._validate(value, place)
         if isinstance(step, st.Answer) and not where.has_request:
             self._fail(place, "there is no request to answer here")
+        if isinstance(step, st.Answer) and _SURROGATE.search(compact(value)):
+            self._fail(place, 'an answer cannot hold half a surrogate pair; write it with "raw"')
         if where.in_together and not _fits_one_write(step):
             self._fail(place, '"together" holds only steps that write, and do not wait')
         self._note_names(step, value, place)

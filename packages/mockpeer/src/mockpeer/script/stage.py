@@ -5,11 +5,14 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from libacp import Conn
+from libacp import Conn, Limits
 from mockpeer.errors import ClientLeft
 from mockpeer.script.callbacks import Callbacks
 from mockpeer.settings import Settings
 from mockpeer.wire import Wire
+
+# Room for an answer that is past a client's own limit.
+_LIMITS = Limits(message_bytes=512 * 1024 * 1024)
 
 
 class Stage:
@@ -19,7 +22,9 @@ class Stage:
         self.tasks = tasks
         self.saved: dict[str, Any] = {}
         self.callbacks = Callbacks(self.saved)
-        self.conn = Conn(wire, peer="the client", tap=self.callbacks.tap, linger=float("inf"))
+        self.conn = Conn(
+            wire, peer="the client", tap=self.callbacks.tap, limits=_LIMITS, linger=float("inf")
+        )
         self.folders: dict[str, Any] = {}
         self.latest_session = "session-1"
         self.default_turns = 0

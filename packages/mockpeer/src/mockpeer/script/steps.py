@@ -26,7 +26,7 @@ def _hex_digits(text: str) -> str:
     return text
 
 
-Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 SignalName = Annotated[str, AfterValidator(_signal_name)]
 
