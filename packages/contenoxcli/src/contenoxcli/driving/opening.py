@@ -69,8 +69,9 @@ def _recorder(path: Path, stack: AsyncExitStack) -> Tap:
 
 
 def _warn(conn: Connection, harness: Harness, options: SessionOptions) -> None:
-    if conn.profile is None and not harness.policy.allows_everything and not conn.sandboxed:
-        note(f"notice: {conn.name} has no profile, so it may act without asking; see --sandbox")
+    if conn.profile is None and not harness.policy.allows_everything:
+        hint = "" if conn.sandboxed else "; see --sandbox"
+        note(f"notice: {conn.name} has no profile, so it may act without asking{hint}")
     can = conn.capabilities
     if options.session and not (can.load_session or can.session_capabilities.resume):
         note(f"notice: {conn.name} cannot continue a session; only the transcript is saved")
