@@ -144,8 +144,17 @@ async def test_an_agent_that_closes_its_stdin_is_ended(short_settle):
     assert gone.reason == "closed its stdin but did not exit"
 
 
+async def test_an_exit_soon_after_closing_stdin_is_reported_as_that_exit():
+    gone = await failure_of("exec <&-; sleep 300 & sleep 0.36; exit 6", ["x" * 1_000_000])
+    # On a busy machine the grace may run out first, and then we are the ones who end it.
+    assert (gone.returncode, gone.reason) in [
+        (6, "exited with status 6"),
+        (-signal.SIGTERM, "closed its stdin but did not exit"),
+    ]
+
+
 async def test_a_send_to_a_dead_agent_gives_its_status_also_out_of_turn():
-    async with agent("exec <&-; sleep 0.1; exit 6") as (_, conn):
+    async with agent("exec <&-; sleep 0.02; exit 6") as (_, conn):
         with conn.out_of_turn(), pytest.raises(ProcessGone, match="status 6"):
             await conn.notify("n", ["x" * 1_000_000])
 

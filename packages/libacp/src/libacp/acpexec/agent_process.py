@@ -49,6 +49,7 @@ class AgentProcess(PipeStream):
         self._tail = b""
         self._patience = anyio.CancelScope()
         self._stopped_reading = False
+        self._outstayed = False
 
     @property
     def pid(self) -> int:
@@ -76,7 +77,7 @@ class AgentProcess(PipeStream):
             # One that was asked to leave keeps its time to save its state.
             if self._write_fd >= 0:
                 self._allow(0)
-        elif self._stopped_reading and self._patience.cancelled_caught:
+        elif self._stopped_reading and self._outstayed:
             reason = "closed its stdin but did not exit"
         else:
             reason = describe_exit(self.returncode)
@@ -132,6 +133,7 @@ class AgentProcess(PipeStream):
             await self._tree.wait()
             # A filter behind the agent may still be passing on its last words.
             await anyio.sleep(_SETTLE_SECONDS / 2)
+        self._outstayed = self._tree._poll() is None
         await self._tree.stop()
         self._reader.stop_waiting()
 
