@@ -1,0 +1,63 @@
+"""Making a real agent ask never loosens what its user's own config forbids."""
+
+import json
+
+from contenox_e2e.model_server import ToolCall
+
+
+def attempt(world, *calls, allow):
+    """Returns the kinds that the agent asked about, once it has answered each call."""
+    prompt = world.script(*calls)
+    result = world.contenox("run", world.register(), prompt, "--json", "--allow", allow)
+    assert max(len(request.texts("result")) for request in world.model.requests) == len(calls)
+    return [permission["kind"] for permission in json.loads(result.stdout)["permissions"]]
+
+
+def test_opencode_keeps_denials_from_every_place_and_asks_about_the_rest(world_of):
+    world = world_of("opencode")
+    user = {"permission": {"edit": {"*.secret": "deny"}, "*": "allow", "bash": {"mkdir *": "deny"}}}
+    world.set_up(
+        {"OPENCODE_PERMISSION": json.dumps({"bash": {"ln *": "deny"}})},
+        {".config/opencode/opencode.json": json.dumps(user)},
+    )
+    project = '// Ours.\n{"permission": {"bash": {"cp *": "deny"}, "e*": {"*.key": "deny"},},}'
+    (world.workspace / "opencode.jsonc").write_text(project)
+    commands = ["mkdir user", "ln -s opencode.jsonc variable", "cp opencode.jsonc project"]
+    asked = attempt(
+        world,
+        *map(world.agent.execute, [*commands, "touch ran"]),
+        *(world.agent.write(world.workspace / name, "x") for name in ("a.key", "a.txt")),
+        allow="edit,execute",
+    )
+    assert asked == ["execute", "edit"]
+    assert {path.name for path in world.workspace.iterdir()} == {"opencode.jsonc", "ran", "a.txt"}
+
+
+def test_opencode_keeps_a_ban_on_whole_tools(world_of):
+    world = world_of("opencode")
+    config = json.loads(world.env["OPENCODE_CONFIG_CONTENT"])
+    config["permission"] = {"*": "deny", "read": "allow", "webfetch": "allow"}
+    world.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    asked = attempt(
+        world,
+        world.agent.execute("touch ran"),
+        world.agent.write(world.workspace / "a.txt", "x"),
+        ToolCall("webfetch", {"url": world.model.url, "format": "text"}),
+        allow="edit,execute,fetch",
+    )
+    assert asked == ["fetch"]
+    assert list(world.workspace.iterdir()) == []
+
+
+def test_opencode_keeps_the_plan_mode_from_editing(world_of):
+    world = world_of("opencode")
+    world.set_up({}, {".config/opencode/opencode.json": '{"default_agent": "plan"}'})
+    assert attempt(world, world.agent.write(world.workspace / "a.txt", "x"), allow="edit") == []
+    assert list(world.workspace.iterdir()) == []
+
+
+def test_claude_keeps_a_stricter_mode(world_of):
+    world = world_of("claude")
+    world.set_up({}, {".claude/settings.json": '{"permissions": {"defaultMode": "dontAsk"}}'})
+    assert attempt(world, world.agent.write(world.workspace / "a.txt", "x"), allow="edit") == []
+    assert list(world.workspace.iterdir()) == []

@@ -1,0 +1,53 @@
+import pytest
+
+from agenthost import BadRequest, profile_name
+from agenthost.launch.profiles import built_in, profile_for
+from agentregistry import AgentConfig, ResolvedAgent
+
+
+def declared(line, registry_id=None, **settings):
+    command, *args = line.split()
+    config = AgentConfig.parse({"command": command, "args": args, **settings}, "the test")
+    return ResolvedAgent("any", config, (), registry_id)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("claude-agent-acp", "claude"),
+        ("npx -y @agentclientprotocol/claude-agent-acp@0.101.0", "claude"),
+        ("/opt/bin/codex-acp", "codex"),
+        ("npx opencode-ai@latest acp", "opencode"),
+        ("/opt/opencode-ai/bin/opencode.exe acp", "opencode"),
+        ("npx @qwen-code/qwen-code --acp", "qwen"),
+        ("node /opt/bundle/gemini.js --acp", "gemini"),
+        ("uvx --from mistral-vibe==3.0.2 vibe-acp", "vibe"),
+        ("uvx fast-agent-acp==0.10.48 -x", "fast-agent"),
+        ("ssh box opencode acp", "opencode"),
+        ("qwen --acp --model gemini", "qwen"),
+        ("/opt/gemini/other --model gemini-2.5-flash", None),
+    ],
+)
+def test_a_command_is_recognised(line, expected):
+    assert profile_name(declared(line)) == expected
+
+
+def test_a_catalog_entry_is_recognised_by_its_id():
+    assert profile_name(declared("/downloads/start", "mistral-vibe")) == "vibe"
+
+
+def test_the_agents_own_name_beats_the_guess_but_not_the_config():
+    assert profile_for(declared("gemini"), "OpenCode").name == "opencode"
+    assert profile_for(declared("gemini"), "stranger") is None
+    assert profile_for(declared("gemini", profile="codex"), "OpenCode").name == "codex"
+
+
+def test_an_unknown_profile_is_refused_with_the_known_ones():
+    with pytest.raises(BadRequest, match=r"'clod'.*claude, codex"):
+        profile_name(declared("x", profile="clod"))
+
+
+@pytest.mark.parametrize("sign", ["programs", "catalog_ids", "agent_names"])
+def test_no_sign_belongs_to_two_profiles(sign):
+    signs = [each for profile in built_in().values() for each in getattr(profile, sign)]
+    assert len(signs) == len(set(signs))
