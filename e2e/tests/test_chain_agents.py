@@ -83,6 +83,19 @@ def test_every_callback_is_relayed(shell, contenox):
         assert {editor.asked(name)[0]["sessionId"] for name in answers} == {editor.session}
 
 
+def test_a_worker_is_given_the_sessions_mcp_servers_and_images(shell, contenox, wire):
+    contenox("agent", "add", "worker", "--", *wire.spy_on(["contenox", "acp"]))
+    server = {"name": "s", "command": "/bin/sh", "args": ["-c", "exit"], "env": []}
+    image = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
+    with open_editor(shell, [{**DELEGATE[0], "system_instruction": "Be brief."}]) as editor:
+        editor.new_session(mcpServers=[server, {**server, "name": "gone", "command": "/missing"}])
+        assert editor.prompt("look", image) == "end_turn"
+    assert wire.frames("client", "session/new")[0]["params"]["mcpServers"] == [server]
+    [sent] = wire.frames("client", "session/prompt")
+    assert sent["params"]["prompt"] == [{"type": "text", "text": "Be brief.\n\nlook"}, image]
+    wire.assert_valid("client")
+
+
 def test_a_workers_file_call_stays_inside_the_folders(shell, add_worker, tmp_path):
     params = {"sessionId": "any", "path": str(tmp_path / "outside"), "content": ""}
     write = {"request": "fs/write_text_file", "params": params, "expect_error": {"code": -32602}}

@@ -198,3 +198,12 @@ def test_a_model_step_says_what_it_lacks(shell, tmp_path):
     (tmp_path / "pydantic_ai.py").write_text("print('noise'); raise ModuleNotFoundError('absent')")
     with open_editor(shell, tasks, env={"PYTHONPATH": str(tmp_path)}) as editor:
         assert "install contenox-cli[models]" in editor.prompt("hi")
+
+
+def test_our_host_is_asked_once_for_each_tool_and_sees_nothing_unasked(shell, contenox, model):
+    calls = [tool("write_file", path="a.txt", content="é"), tool("run_command", command="cat a*")]
+    model.rules.append(Rule("go", calls=calls))
+    contenox("agent", "add", "self", "--", "contenox", "acp")
+    turn = json.loads(contenox("run", "self", "go", "--allow", "edit,execute", "--json").stdout)
+    assert (turn["text"], len(turn["permissions"]), turn["unasked"]) == ("Done.", 2, [])
+    assert model.requests[-1].texts("result") == ["Wrote a.txt.", "é"]
