@@ -9,8 +9,8 @@ from typing import Any
 
 import anyio
 
-from agenthost.errors import AgentError, BadRequest, CannotContinue, LoginRequired
-from agenthost.harness.files import Folders
+from agenthost.errors import AgentError, AgentFailed, BadRequest, CannotContinue, LoginRequired
+from agenthost.harness.files import FarFolders, Folders
 from agenthost.launch.launcher import PathLike
 from agenthost.session.link import Link
 from agenthost.session.mcp import mcp_servers
@@ -49,6 +49,11 @@ class Connection:
     def closed(self) -> bool:
         """Whether the connection is over: closed by us, or by the agent's end."""
         return self.remote.conn.close_reason is not None
+
+    async def wait_failed(self) -> AgentFailed:
+        """Wait for an agent to go while nothing is asked of it. Returns the facts."""
+        reason = await self.remote.conn.wait_closed()
+        return self._link.launcher.failure(reason, "the wait for a prompt")
 
     async def close(self) -> None:
         """End the agent's input, and take what it still sends. Leaving `connect` does this too."""
@@ -148,6 +153,9 @@ class Connection:
     def _folders(self, cwd: PathLike, more: Sequence[PathLike]) -> Folders:
         if self.closed:
             raise BadRequest(f"the connection to {self.name!r} is closed")
+        if (config := self._link.launcher.agent.config).url:
+            base = Path(config.cwd or ".").absolute()
+            return FarFolders(*(base / folder for folder in (cwd, *more)))
         folders, allowed = Folders(*map(Path, (cwd, *more))), self._link.launcher.folders
         for root in folders.roots:
             if not root.is_dir():
