@@ -31,7 +31,8 @@ def login(
     async def work(control: Control) -> None:
         device = TerminalPerson.device()
         person = TerminalPerson(device) if device else None
-        async with connect(agent, Harness(Policy.deny_all())) as conn:
+        harness = Harness(Policy.deny_all(), elicit=person.elicit if person else None)
+        async with connect(agent, harness) as conn:
             chosen = method or await _choose(conn, person)
             note(f"Logging in to {name} by {chosen}.")
             await conn.login(chosen)

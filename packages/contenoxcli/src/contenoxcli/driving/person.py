@@ -1,8 +1,10 @@
 """Putting an agent's questions to the person at the terminal, one at a time."""
 
 import os
+import select
 import sys
 import termios
+import tty
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
@@ -10,9 +12,21 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext,
 import anyio
 
 from agenthost import Question
+from contenoxcli.driving import forms
 from contenoxcli.render.progress import question_lines
 from contenoxcli.render.text import inert, one_line
 from libacp import schema as s
+
+# How long the keyboard must rest before a question takes it.
+PAUSE_SECONDS = 0.6
+_FORM_HELP = "Enter keeps a [default]. /skip leaves a field out; /decline or /cancel ends."
+
+
+class _Refused(Exception):
+    """The person has left a form or a link."""
+
+    def __init__(self, response: s.ElicitationDeclined | s.ElicitationCancelled) -> None:
+        self.response = response
 
 
 class Person(ABC):
@@ -46,6 +60,73 @@ class Person(ABC):
                 if answer in ("y", "yes", "n", "no", ""):
                     return answer.startswith("y")
 
+    async def elicit(
+        self, request: s.FormElicitation | s.UrlElicitation, *, agent: str = "The agent"
+    ) -> s.CreateElicitationResponse:
+        """Fill in a form, or consent to a link. A link is only shown: the person opens it."""
+        async with self.attention():
+            self.show(f"{agent} asks: {request.message}")
+            try:
+                if isinstance(request, s.FormElicitation):
+                    return s.ElicitationAccepted(content=await self._fill(request.requested_schema))
+                self.show("\n".join(forms.link_lines(request.url)))
+                prompt = "Will you open it in your browser? [y/N] "
+                if await self._choose(prompt, default="no") == "y":
+                    return s.ElicitationAccepted()
+            except _Refused as refusal:
+                return refusal.response
+        return s.ElicitationDeclined()
+
+    async def _fill(self, form: s.ElicitationSchema) -> dict[str, forms.Value]:
+        try:
+            fields = forms.fields_of(form)
+        except ValueError as error:
+            self.show(f"The form was declined: {error}.")
+            raise _Refused(s.ElicitationDeclined()) from None
+        self.show("\n".join(filter(None, [form.title, form.description, _FORM_HELP])))
+        values = {field.name: field.default for field in fields}
+        while True:
+            for field in fields:
+                values[field.name] = await self._read_field(field, values[field.name])
+            review = [f"  {field.label}: {forms.spelled(values[field.name])}" for field in fields]
+            self.show("\n".join(["Your answers:", *review] if fields else ["It has no fields."]))
+            match await self._choose("Send? [y/n/edit] ", also="edit"):
+                case "y":
+                    return {name: value for name, value in values.items() if value is not None}
+                case "n":
+                    raise _Refused(s.ElicitationDeclined())
+
+    async def _read_field(self, field: forms.Field, kept: forms.Value | None) -> forms.Value | None:
+        self.show("\n".join(field.lines()))
+        offer = "" if kept is None else f" [{one_line(forms.spelled(kept), 40)}]"
+        while True:
+            typed = await self._read_answer(f"{field.label}{offer}: ")
+            if not typed and kept is not None:
+                return kept
+            try:
+                if typed not in ("", "/skip"):
+                    return field.parse(typed)
+                if not field.required:
+                    return None
+                self.show("  This field is required.")
+            except ValueError as error:
+                self.show(f"  {error}.")
+
+    async def _choose(self, prompt: str, *, also: str = "", default: str = "") -> str:
+        """The first letter of yes, no or `also`, whichever is typed."""
+        while True:
+            typed = (await self._read_answer(prompt)).lower() or default
+            if typed and any(word.startswith(typed) for word in ("yes", "no", also)):
+                return typed[0]
+
+    async def _read_answer(self, prompt: str) -> str:
+        line = await self.read_line(prompt)
+        if line is None or line.strip() == "/cancel":
+            raise _Refused(s.ElicitationCancelled())
+        if line.strip() == "/decline":
+            raise _Refused(s.ElicitationDeclined())
+        return line.strip()
+
 
 class TerminalPerson(Person):
     """Asks on the terminal itself, so that stdin and stdout may be pipes."""
@@ -72,15 +153,32 @@ class TerminalPerson(Person):
         async with super().attention():
             self._fd = os.open(self._device, os.O_RDWR | os.O_NOCTTY)
             try:
-                # What was typed before the question appeared is no answer to it.
-                termios.tcflush(self._fd, termios.TCIFLUSH)
                 with self._quiet():
+                    await self._drop_typing()
                     yield
             finally:
                 os.close(self._fd)
 
+    async def _drop_typing(self) -> None:
+        """What was typed before a question is no answer to it, nor is the rest of that word."""
+        settings = termios.tcgetattr(self._fd)
+        # Only in this mode does half a line count as input.
+        tty.setcbreak(self._fd, termios.TCSANOW)
+        try:
+            typed = False
+            while select.select([self._fd], [], [], 0)[0]:
+                typed = True
+                termios.tcflush(self._fd, termios.TCIFLUSH)
+                await anyio.sleep(PAUSE_SECONDS)
+        finally:
+            with suppress(termios.error):
+                termios.tcsetattr(self._fd, termios.TCSANOW, settings)
+        if typed:
+            self.show("")
+
     def show(self, text: str) -> None:
-        os.write(self._fd, f"{inert(text)}\n".encode())
+        with open(self._fd, "w", encoding="utf-8", closefd=False) as terminal:
+            print(inert(text), file=terminal)
 
     async def read_line(self, prompt: str) -> str | None:
         os.write(self._fd, inert(prompt).encode())

@@ -25,8 +25,8 @@ class Reporter(Harness):
         self, policy: Policy, form: Form, output: Output, control: Control, *, may_ask: bool
     ) -> None:
         device = TerminalPerson.device() if may_ask else None
-        person = TerminalPerson(device, self._quiet) if device else None
-        super().__init__(policy, ask=person.ask if person else None)
+        person = TerminalPerson(device, self.quiet) if device else None
+        super().__init__(policy, ask=person and person.ask, elicit=person and person.elicit)
         self._form = form
         self._output = output
         self._control = control
@@ -91,7 +91,7 @@ class Reporter(Harness):
         note(text)
 
     @contextmanager
-    def _quiet(self) -> Iterator[None]:
+    def quiet(self) -> Iterator[None]:
         with self._status.paused():
             self._output.make_way()
             yield
