@@ -1,0 +1,1 @@
+"""`contenox chat`: a conversation with one live agent."""

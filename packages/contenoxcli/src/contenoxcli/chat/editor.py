@@ -1,0 +1,158 @@
+"""The keyboard's side of a chat: messages, their queue, and answers kept apart from both."""
+
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+
+import anyio
+from prompt_toolkit.application import Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import BufferControl, ConditionalContainer, HSplit, Window
+from prompt_toolkit.layout.menus import CompletionsMenu
+from prompt_toolkit.layout.processors import BeforeInput
+from prompt_toolkit.widgets import SearchToolbar
+
+from agenthost import Session
+from contenoxcli.chat import slash
+from contenoxcli.chat.history import PrivateHistory
+from contenoxcli.driving.person import PAUSE_SECONDS
+from contenoxcli.driving.prompt import from_words
+from contenoxcli.render.text import inert, one_line
+
+# Someone in the middle of a message may only have stopped to think.
+DRAFT_PAUSE_SECONDS = 1.5
+_UNREAD_KEYS_SECONDS = 0.1
+
+
+class Lines:
+    """Lines that were entered and not yet taken."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[str | None] = deque()
+        self._added = anyio.Event()
+
+    def add(self, line: str | None) -> None:
+        self.waiting.append(line)
+        self._added.set()
+
+    async def take(self) -> str | None:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        while not self.waiting:
+            self._added = anyio.Event()
+            await self._added.wait()
+        return self.waiting.popleft()
+
+
+class SlashCompleter(Completer):
+    session: Session | None = None
+
+    def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
+        text = document.text_before_cursor
+        if not text.startswith("/"):
+            return
+        typed, offers = text, slash.commands(self.session)
+        if " " in text and self.session and (ours := slash.our_command(self.session, text)):
+            typed, offers = text.partition(" ")[2], slash.arguments(self.session, ours[0])
+        for word, about in offers.items():
+            # What cannot be shown as it is cannot be typed either.
+            if word.startswith(typed) and word.isprintable():
+                yield Completion(word, -len(typed), display_meta=inert(one_line(about)))
+
+
+class Editor:
+    def __init__(self, *, interrupt: Callable[[], None], leave: Callable[[], None]) -> None:
+        self.messages = Lines()
+        self.answers: Lines | None = None
+        """Set while a question has the keyboard."""
+        self.question_waits = False
+        self.prompt = ""
+        self.completer = SlashCompleter()
+        self.draft = Buffer(
+            history=PrivateHistory(), completer=self.completer, complete_while_typing=True
+        )
+        self._answer = Buffer(multiline=False)
+        self._interrupt = interrupt
+        self._leave = leave
+        self._last_key = 0.0
+        search = SearchToolbar()
+        control = BufferControl(self.draft, search_buffer_control=search.control)
+        writing = Window(
+            control, wrap_lines=True, dont_extend_height=True, get_line_prefix=_draft_margin
+        )
+        prompt = BeforeInput(lambda: self.prompt, "class:question")
+        answering = Window(
+            BufferControl(self._answer, [prompt]), wrap_lines=True, dont_extend_height=True
+        )
+        asking = Condition(lambda: self.answers is not None)
+        drafting = HSplit([writing, search, CompletionsMenu(max_height=8)])
+        self.container = ConditionalContainer(answering, asking, drafting)
+        self.bindings = self._bind()
+
+    def key_pressed(self, _: object) -> None:
+        self._last_key = time.monotonic()
+
+    @asynccontextmanager
+    async def asking(self, app: Application[None]) -> AsyncIterator[None]:
+        """Give the keyboard to a question, once no key that was meant for something else follows."""
+        self.question_waits = True
+        try:
+            await anyio.sleep(_UNREAD_KEYS_SECONDS)
+            while (pause := self._pause_left()) > 0:  # noqa: ASYNC110
+                await anyio.sleep(min(pause, PAUSE_SECONDS))
+        finally:
+            self.question_waits = False
+        before = app.layout.current_window
+        self.answers, self.prompt = Lines(), ""
+        app.layout.focus(self._answer)
+        try:
+            yield
+        finally:
+            self.answers = None
+            self._answer.reset()
+            app.layout.focus(before)
+            app.invalidate()
+
+    def _pause_left(self) -> float:
+        pause = DRAFT_PAUSE_SECONDS if self.draft.text else PAUSE_SECONDS
+        return self._last_key + pause - time.monotonic()
+
+    def _bind(self) -> KeyBindings:
+        keys, drafting = KeyBindings(), has_focus(self.draft)
+        empty = Condition(lambda: not (self._answer if self.answers else self.draft).text)
+        keys.add("enter", filter=drafting)(self._send)
+        keys.add("escape", "enter", filter=drafting)(lambda _: self.draft.insert_text("\n"))
+        keys.add("enter", filter=has_focus(self._answer))(self._reply)
+        keys.add("c-c", filter=drafting | has_focus(self._answer))(lambda _: self._interrupt())
+        keys.add("c-d", filter=empty)(self._end_input)
+        keys.add("c-z")(lambda event: event.app.suspend_to_background())
+        return keys
+
+    def _send(self, _: KeyPressEvent) -> None:
+        draft = self.draft
+        if draft.document.char_before_cursor == "\\" and draft.cursor_position:
+            draft.delete_before_cursor()
+            draft.insert_text("\n")
+        elif draft.text.strip():
+            self.messages.add(from_words([draft.text]))
+            draft.reset(append_to_history=True)
+
+    def _reply(self, _: KeyPressEvent) -> None:
+        if self.answers:
+            self.answers.add(from_words([self._answer.text]))
+        self._answer.reset()
+
+    def _end_input(self, _: KeyPressEvent) -> None:
+        if self.answers:
+            self.answers.add(None)
+        else:
+            self._leave()
+
+
+def _draft_margin(line: int, wraps: int) -> StyleAndTextTuples:
+    return [("class:prompt", "  " if line or wraps else "> ")]

@@ -1,0 +1,90 @@
+"""Slash commands: the agent's, and a few of our own that give way to them."""
+
+from agenthost import BadRequest, Session
+from contenoxcli.render.text import inert, one_line
+from libacp import schema as s
+
+OURS = {
+    "help": "Show the commands and keys",
+    "mode": "[ID] Show the agent's modes, or switch",
+    "set": "[OPTION=VALUE] Show the agent's options, or set one",
+    "exit": "End the chat",
+}
+_KEYS = """\
+Enter sends. Alt-Enter, or \\ before Enter, starts a new line. Tab completes.
+Up and Ctrl-R bring back earlier messages. Ctrl-C cancels a turn. Ctrl-D ends."""
+
+
+def our_command(session: Session | None, message: str) -> tuple[str, str] | None:
+    """The name and argument, if this is for us. `//NAME` always is, whatever the agent has."""
+    word, _, argument = message.strip().partition(" ")
+    name = word.lstrip("/")
+    if name in OURS and word in (f"//{name}", spelling(session, name)):
+        return name, argument.strip()
+    return None
+
+
+def commands(session: Session | None) -> dict[str, str]:
+    """Each command as it is typed, and what it does."""
+    return _theirs(session) | {spelling(session, name): about for name, about in OURS.items()}
+
+
+def arguments(session: Session, name: str) -> dict[str, str]:
+    """Each argument that one of our commands takes, and whether it is the current one."""
+    if name == "mode":
+        return {mode: "current" * (mode == session.mode) for mode in session.modes}
+    return {
+        f"{option}={value}": "current" * (value == current)
+        for option, (current, values) in (_options(session) if name == "set" else {}).items()
+        for value in values
+    }
+
+
+async def carry_out(session: Session, name: str, argument: str) -> str:
+    """Do `help`, `mode` or `set`, and tell the outcome."""
+    if name == "help":
+        return f"{_columns(commands(session))}\n\n{_KEYS}"
+    if name == "mode":
+        if argument:
+            await session.set_mode(argument)
+            return f"The mode is now {argument}."
+        return _columns(arguments(session, name)) or "The agent offers no modes."
+    if argument:
+        option, _, value = map(str.strip, argument.partition("=" if "=" in argument else " "))
+        if not value:
+            raise BadRequest("write it as OPTION=VALUE; /set alone lists the options")
+        await session.set_option(option, value)
+        return f"{option} is now {value}."
+    listed = {f"{o}={now}": ", ".join(values) for o, (now, values) in _options(session).items()}
+    return _columns(listed) or "The agent offers no options."
+
+
+def spelling(session: Session | None, name: str) -> str:
+    return f"//{name}" if f"/{name}" in _theirs(session) else f"/{name}"
+
+
+def _theirs(session: Session | None) -> dict[str, str]:
+    found = {}
+    for command in session.commands if session else ():
+        hint = getattr(command.input, "hint", None)
+        about = f"[{hint}] {command.description}" if hint else command.description
+        found[f"/{command.name.removeprefix('/')}"] = about
+    return found
+
+
+def _options(session: Session) -> dict[str, tuple[str, list[str]]]:
+    """Each option's current value, and all of its values."""
+    found = {}
+    for option in session.options:
+        if isinstance(option, s.SessionConfigBoolean):
+            found[option.id] = (str(option.current_value).lower(), ["true", "false"])
+        elif isinstance(option, s.SessionConfigSelect):
+            groups = [getattr(entry, "options", [entry]) for entry in option.options]
+            found[option.id] = (option.current_value, [c.value for group in groups for c in group])
+    return found
+
+
+def _columns(rows: dict[str, str]) -> str:
+    shown = [(inert(one_line(key)), one_line(about, 1000)) for key, about in rows.items()]
+    width = min(max((len(key) for key, _ in shown), default=0), 24)
+    return "\n".join(f"{key:{width}}  {about}".rstrip() for key, about in shown)
