@@ -13,7 +13,7 @@ from agenthost.conform import cancellation, handshake, history, sessions, tools,
 from agenthost.conform.exam import AgentExam, Run
 from agenthost.launch import Launcher, open_agent
 from agenthost.launch.command import AgentLike
-from libacp.report import FRAME_AUDITS, RPC_PROBES, Broken, Report, Scorecard, Skip
+from libacp.report import FRAME_AUDITS, RPC_PROBES, Broken, Report, Result, Scorecard, Skip
 
 TIMEOUT_SECONDS = 60.0
 
@@ -69,11 +69,16 @@ async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> 
     ) as path:
         run = Run(launcher, Path(path).resolve(), timeout)
         report = await _examine(run)
-    results = [
-        replace(r, detail=launcher.masked(r.detail), frame=r.frame and launcher.masked(r.frame))
-        for r in report.results
-    ]
+    results = [_masked(result, launcher) for result in report.results]
     return Grade(replace(report, results=results), run.needs_login)
+
+
+def _masked(result: Result, launcher: Launcher) -> Result:
+    """An agent may repeat the secrets that it was given, in a frame or as it dies."""
+    if result.status == "pass":
+        return result
+    frame = result.frame and launcher.masked(result.frame)
+    return replace(result, detail=launcher.masked(result.detail), frame=frame)
 
 
 async def _examine(run: Run) -> Report:

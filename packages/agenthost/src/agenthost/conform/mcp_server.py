@@ -2,13 +2,15 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
 def serve(mark: Path) -> None:
     for line in sys.stdin:
         request = json.loads(line)
-        mark.touch()
+        with suppress(OSError):  # A sandbox may forbid it.
+            mark.touch()
         answer: dict[str, object]
         match request:
             case {"id": _, "method": "initialize", "params": {"protocolVersion": version}}:

@@ -21,10 +21,10 @@ _SETUP = ("session/new", "session/load", "session/resume")
 @first("session.new", "must", "session-setup", "session/new gives a session id.")
 async def new_session(exam: AgentExam) -> None:
     asked = await exam.new_session("text")
-    if asked.error and exam.run.remote and asked.error["code"].value == ErrorCode.INVALID_PARAMS:
-        raise Broken(
-            "it was refused; the scratch folder may not be there", asked.answer, doubtful=True
-        )
+    invalid = asked.error["code"].value == ErrorCode.INVALID_PARAMS
+    if invalid and (exam.run.remote or exam.run.scratch.name in str(asked.error.value)):
+        problem = "it was refused, perhaps as the agent cannot see the scratch folder"
+        raise Broken(problem, asked.answer, doubtful=True)
     require(exam.served(asked).result["sessionId"].text, "there is no sessionId", asked.answer)
 
 

@@ -105,7 +105,9 @@ def early_updates(wire: Transcript) -> None:
 
 @audit("updates.late", "unsettled", "prompt-turn", "A turn's content comes before its answer.")
 def late_updates(wire: Transcript) -> None:
-    content = (pair for pair in turn_content(wire) if not was_cancelled(wire, pair[1]))
+    # A request that we withdrew may be answered with an error while its work goes on.
+    ended = [t for t in wire.asked("session/prompt") if t.result and not was_cancelled(wire, t)]
+    content = (pair for pair in turn_content(wire) if pair[1] in ended)
     for frame, turn in some(content, "no turn had content"):
         require(turn.open_at(frame), f"{kind_of(frame)} came after the turn's end", frame)
 

@@ -1,6 +1,6 @@
 """The JSON-RPC manners that both roles owe, provoked in the same way."""
 
-from libacp.report.checks import Broken, Checks, require
+from libacp.report.checks import Broken, Checks, Skip, require
 from libacp.report.examiner import UNKNOWN_METHOD, Examiner
 from libacp.wire.serving import METHOD_NOT_FOUND
 
@@ -9,7 +9,12 @@ RPC_PROBES = probe = Checks[Examiner]()
 
 @probe("extensions.answered", "must", "extensibility", "A custom request is answered.")
 async def custom_request(exam: Examiner) -> None:
-    await exam.ask(UNKNOWN_METHOD, {})
+    asked = await exam.start(UNKNOWN_METHOD, {})
+    try:
+        await exam.finish(asked)
+    except Skip as skip:
+        # The peer may have been leaving anyway.
+        raise Broken(f"instead, {exam.wire.lost}", asked.request, doubtful=True) from skip
 
 
 @probe("errors.not-found", "stated", "extensibility", "An unknown method gets error -32601.")

@@ -28,6 +28,7 @@ class ClientExam(Examiner):
         self.session_id = ""
         self.cwd = ""
         self.cancelled = False
+        self.long_commands_fail: str | None = None
         self._cleanup = ExitStack()
         self._permissions: dict[str, Exchange] = {}
 

@@ -40,7 +40,10 @@ class Terminal:
 @probe("terminal.create", "stated", "terminals", "Creating a terminal does not wait for its exit.")
 async def create_at_once(exam: ClientExam) -> None:
     async with _running(exam) as (terminal, _):
+        exam.long_commands_fail = "terminal/create is not answered while its command runs"
         await exam.finish(terminal.created)
+        exam.long_commands_fail = None
+        granted(terminal.created)
 
 
 @probe("terminal.running", "stated", "terminals", "Output comes at once, with no exit status yet.")
@@ -165,6 +168,8 @@ async def _cat(exam: ClientExam, name: str, text: str, **more: Any) -> Exchange:
 async def _running(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
     """`cat` on a named pipe. It runs until we close our end, and that end breaks when it dies."""
     await _allowed(exam)
+    if exam.long_commands_fail:
+        raise Skip(exam.long_commands_fail)
     path = exam.scratch / f"pipe-{len(exam.wire.sent)}"
     os.mkfifo(path)
     ends: list[FileIO] = []
@@ -179,14 +184,13 @@ async def _running(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
             await _soon(exam, attached)
             if not ends:
                 granted(await exam.finish(terminal.created, 0))
-                raise Skip("the command was not seen to start")
+                exam.long_commands_fail = "a command was not seen to start"
+                raise Skip(exam.long_commands_fail)
             yield terminal, cleanup.enter_context(ends[0])
 
 
 @asynccontextmanager
 async def _started(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
-    if any(created.overdue for created in exam.wire.asked("terminal/create")):
-        raise Skip("the client does not answer terminal/create while the command runs")
     async with _running(exam) as (terminal, pipe):
         granted(await exam.finish(terminal.created))
         yield terminal, pipe

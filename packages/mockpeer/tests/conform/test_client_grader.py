@@ -1,0 +1,153 @@
+"""Each check of a client catches a client that breaks just its rule."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from libacp.acpexec import spawn
+from libacp.report import FRAME_AUDITS, RPC_PROBES
+from mockpeer.conform import grade_client
+from mockpeer.conform.grader import AUDITS, PROBES
+
+pytestmark = pytest.mark.anyio
+
+CLIENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("raw_client.py"))]
+
+# Each fault of raw_client.py is named after the check that must catch it.
+FAILS = """
+    init.first session.cwd session.known
+    capabilities.methods capabilities.content capabilities.mcp capabilities.folders
+    capabilities.served settings.category files.create terminal.boundary
+    elicitation.consent elicitation.complete cancel.request cancel.permission
+""".split()  # noqa: SIM905
+WARNS = """
+    init.capabilities init.info auth.method session.mcp-command
+    settings.mode settings.option settings.type turn.one-at-a-time updates.kinds
+    permission.answered permission.option permission.bare errors.invalid-params
+    files.read files.read-line files.read-limit files.read-window files.read-missing
+    files.replace files.exact files.folders
+    terminal.create terminal.running terminal.arguments terminal.env terminal.exit
+    terminal.limit terminal.kill terminal.release terminal.released
+    elicitation.form elicitation.content elicitation.mode
+""".split()  # noqa: SIM905
+FAULTS = dict.fromkeys(FAILS, "fail") | dict.fromkeys(WARNS, "warn")
+# These show only by a wait that runs out.
+SLOW = ("terminal.create", "terminal.kill", "terminal.release")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    folder = tmp_path / "wörk space"
+    folder.mkdir()
+    yield folder
+    assert list(folder.iterdir()) == []
+
+
+@pytest.fixture
+def grade(workspace, tmp_path):
+    async def statuses(fault, patience=60):
+        path = tmp_path / "report.json"
+        async with spawn([*CLIENT, fault], cwd=workspace) as stream:
+            await grade_client(stream, path, patience=patience)
+        return read_statuses(path)
+
+    return statuses
+
+
+def read_statuses(path):
+    return {check["id"]: check["status"] for check in json.loads(path.read_text())["checks"]}
+
+
+def having(statuses, *wanted):
+    return {check: status for check, status in statuses.items() if status in wanted}
+
+
+def test_no_check_lacks_a_fault():
+    # libacp's own tests break the rules that both roles share.
+    shared = [check.id for check in (*FRAME_AUDITS, *RPC_PROBES)]
+    assert sorted(check.id for check in (*PROBES, *AUDITS)) == sorted([*FAULTS, *shared])
+
+
+async def test_a_good_client_passes(grade):
+    statuses = await grade("none")
+    assert having(statuses, "fail", "warn", "skip") == {
+        "elicitation.mode": "skip",
+        "extensions.trace": "skip",
+    }
+    assert (await grade("form-only"))["elicitation.mode"] == "pass"
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_a_check_catches_its_fault(fault, grade):
+    statuses = await grade(fault, patience=1.5 if fault in SLOW else 60)
+    assert having(statuses, "fail", "warn") == {fault: FAULTS[fault]}
+
+
+@pytest.mark.parametrize("policy", ["rejects", "refuses"])
+async def test_what_a_policy_refuses_is_skipped(policy, grade):
+    statuses = await grade(policy)
+    assert having(statuses, "fail", "warn") == {}
+    gated = {
+        status for check, status in statuses.items() if check.startswith(("files", "terminal"))
+    }
+    assert gated == {"skip"}
+
+
+async def test_a_client_that_leaves_early_is_graded_on_what_it_sent(grade):
+    statuses = await grade("leaves")
+    assert having(statuses, "fail", "warn") == {}
+    assert (statuses["session.cwd"], statuses["files.read"]) == ("pass", "skip")
+
+
+async def test_a_mute_client_cannot_hang_the_run(grade):
+    statuses = await grade("mute", patience=0.1)
+    assert {statuses[check.id] for check in PROBES} == {"skip", "warn"}
+    assert having(statuses, "warn") == {"errors.invalid-params": "warn"}
+
+
+def start_mockpeer(report):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    env = os.environ | {"ACP_MOCK_CONFORM": str(report)}
+    return subprocess.Popen([sys.executable, "-m", "mockpeer"], env=env, text=True, **pipes)
+
+
+def test_a_signal_leaves_the_report_and_no_scratch_folder(workspace, tmp_path):
+    requests = {
+        "initialize": {"protocolVersion": 1, "clientCapabilities": {"terminal": True}},
+        "session/new": {"cwd": str(workspace), "mcpServers": []},
+        "session/prompt": {"sessionId": "conform-1", "prompt": []},
+    }
+    with start_mockpeer(tmp_path / "report.json") as mockpeer:
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=mockpeer.stdin, flush=True)
+
+        for method, params in requests.items():
+            send(id=method, method=method, params=params)
+            mockpeer.stdout.readline()
+        asked = json.loads(mockpeer.stdout.readline())
+        send(id=asked["id"], result={"outcome": {"outcome": "selected", "optionId": "go-ahead"}})
+        assert "execute" in mockpeer.stdout.readline()
+        assert len(list(workspace.iterdir())) == 1
+        mockpeer.send_signal(signal.SIGTERM)
+        mockpeer.wait()
+        assert mockpeer.stderr.read() == ""
+    statuses = read_statuses(tmp_path / "report.json")
+    assert (statuses["permission.answered"], statuses["terminal.create"]) == ("pass", "skip")
+
+
+def test_a_report_that_cannot_be_written_is_a_bad_setting(tmp_path):
+    mockpeer = start_mockpeer(tmp_path / "missing" / "report.json")
+    output, errors = mockpeer.communicate()
+    assert (mockpeer.returncode, output, errors.count("\n")) == (78, "", 1)
+    assert "missing/report.json" in errors
