@@ -133,6 +133,13 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             problem = f"{self._peer} answered {method.name} with an invalid result ({error})"
             raise ProtocolViolation(problem) from error
 
+    async def forward(self, method: str, params: Any = None) -> Any:
+        """Call the peer from a request handler of another connection, as a relay does.
+
+        A `$/cancel_request` for that request is passed on, and this peer's answer still awaited.
+        """
+        return await self._call(method, params, serving.current_request())
+
     @overload
     async def notify(self, method: Notification[P], params: P) -> None: ...
     @overload
@@ -174,6 +181,10 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         finally:
             self._dispatcher.holding.reset(token)
 
+    async def wait_input_ended(self) -> None:
+        """Wait until nothing more will be received. Requests may still be running."""
+        await self._input_ended.wait()
+
     async def wait_closed(self) -> AcpError:
         """Wait until the connection ends and its handlers are done. Returns the reason."""
         await self._ended.wait()
@@ -207,23 +218,32 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             self._tap("sent", frame[:-1])
         self._outbox.post(frame)
 
-    async def _call(self, method: str, params: Any) -> Any:
+    async def _call(
+        self, method: str, params: Any, served: serving.IncomingRequest | None = None
+    ) -> Any:
         await checkpoint_if_cancelled()
         if self._reason is not None:
             raise self._reason
         call = self._calls.open(method, self._holds_up_input())
+        if served:
+            served._pass_on_cancel = lambda: self._withdraw(call.id)
         try:
             self._post(framing.request_frame(call.id, method, params))
             try:
                 await self._wait_for_peer(call.done)
             except BaseException:
                 if not call.done.is_set():
-                    self._post(framing.notification_frame(CANCEL_REQUEST, {"requestId": call.id}))
+                    self._withdraw(call.id)
                 raise
         finally:
+            if served:
+                served._pass_on_cancel = None
             self._calls.close(call)
             self._dispatcher.ran(call)
         return call.result()
+
+    def _withdraw(self, request_id: int) -> None:
+        self._post(framing.notification_frame(CANCEL_REQUEST, {"requestId": request_id}))
 
     def _holds_up_input(self) -> bool:
         return self._dispatcher.holding.get() in (self._dispatcher.handling, _ALWAYS)

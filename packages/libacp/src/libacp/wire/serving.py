@@ -31,6 +31,7 @@ class IncomingRequest:
         self.id = request_id
         self.method = method
         self._scope = anyio.CancelScope()
+        self._pass_on_cancel: Callable[[], None] | None = None
         self._followers: list[Callable[[], Awaitable[object]]] = []
 
     def after_response(self, follower: Callable[[], Awaitable[object]]) -> None:
@@ -51,7 +52,7 @@ class Running(dict[IncomingRequest, anyio.Event]):
             wanted = params["requestId"]
             for request in self:
                 if type(request.id) is type(wanted) and request.id == wanted:
-                    request.cancel()
+                    (request._pass_on_cancel or request.cancel)()
 
     async def finish(self, seconds: float, seconds_once_cancelled: float) -> None:
         await self._wait(seconds)
