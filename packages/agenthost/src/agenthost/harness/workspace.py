@@ -40,26 +40,24 @@ class Workspace:
         self.permissions = permissions
         self.terminals = Terminals(tasks)
 
-    async def read(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
+    async def admit_read(self, request: s.ReadTextFileRequest) -> Path:
         with _file_errors(request.path):
             path = self._folders.confine(request.path)
             if self._jail and not self._jail.may_read(path):
                 raise _denied(f"the sandbox hides {path}")
             await self._permit(f"Read {path}", Action("read", (self._named(request.path),)))
-            text = await anyio.to_thread.run_sync(read_text, path, request.line, request.limit)
-        return s.ReadTextFileResponse(content=text)
+        return path
 
-    async def write(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
+    async def admit_write(self, request: s.WriteTextFileRequest) -> Path:
         with _file_errors(request.path):
             path = self._folders.confine(request.path)
             action = Action("edit", (self._named(request.path),))
             await self._permit(f"Write {path}", action, lambda: [_diff(path, request.content)])
             if self._jail and not self._jail.may_write(path):
                 raise _denied(f"{path} is read-only in the sandbox")
-            await anyio.to_thread.run_sync(write_text, path, request.content)
-        return s.WriteTextFileResponse()
+        return path
 
-    async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
+    async def admit_terminal(self, request: s.CreateTerminalRequest) -> tuple[list[str], Path]:
         with _file_errors(request.cwd or "."):
             cwd = self._folders.confine(request.cwd or ".")
         action = terminal_action(request, cwd)
@@ -68,8 +66,24 @@ class Workspace:
         else:
             argv = list(action.command or ())
             title = shlex.join(argv)
-        chosen = {variable.name: variable.value for variable in request.env}
         await self._permit(f"Run {title}", action)
+        return argv, cwd
+
+    async def read(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
+        path = await self.admit_read(request)
+        with _file_errors(request.path):
+            text = await anyio.to_thread.run_sync(read_text, path, request.line, request.limit)
+        return s.ReadTextFileResponse(content=text)
+
+    async def write(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
+        path = await self.admit_write(request)
+        with _file_errors(request.path):
+            await anyio.to_thread.run_sync(write_text, path, request.content)
+        return s.WriteTextFileResponse()
+
+    async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
+        argv, cwd = await self.admit_terminal(request)
+        chosen = {variable.name: variable.value for variable in request.env}
         env = inherited_env() | (self._jail.env if self._jail else chosen)
         if self._jail:
             argv = self._jail.wrap(argv, cwd, chosen)

@@ -31,6 +31,11 @@ class Settings:
         option = self._mode_option()
         return list(dict.fromkeys([*(values_of(option) if option else ()), *self._modes]))
 
+    @property
+    def mode_option_id(self) -> str | None:
+        option = self._mode_option()
+        return option.id if option else None
+
     def mode_change(self, mode: str) -> Change:
         """The request that sets a mode. session-config-options: an option is preferred."""
         option = self._mode_option()

@@ -16,6 +16,10 @@ class SessionState:
         self._prompted = False
         self._earlier_calls: dict[str, ToolCall] = {}
 
+    def rename(self, session_id: str) -> None:
+        """For a state that is kept from before the agent has named its session."""
+        self.id = self.settings._session_id = session_id
+
     def begin_turn(self, *, collect: bool) -> Turn:
         """What came before the first prompt belongs to the first turn."""
         if self._prompted:
