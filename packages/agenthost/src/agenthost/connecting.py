@@ -89,7 +89,8 @@ class _Keeper:
 
     async def _launch(self, *, last_try: bool) -> None:
         """Returns only if the agent turns out to need another profile than it was started with."""
-        launcher, router = self._launcher, Router(self._harness)
+        launcher = self._launcher
+        router = Router(self._harness, far=launcher.agent.config.url is not None)
         current_router.set(router)
         async with (
             launcher.open() as stream,

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+AGENT_FAILED = "contenox/agentFailed"
+"""The member of an error's `data` by which a gateway says that its agent is gone."""
+
 
 class HostError(Exception):
     """The root of agenthost's errors. Its text is written for the user."""

@@ -49,6 +49,20 @@ class Folders:
         return True
 
 
+class FarFolders(Folders):
+    """Folders on another machine, of whose symlinks ours say nothing."""
+
+    def __init__(self, *roots: Path) -> None:
+        self.roots = tuple(dict.fromkeys(Path(os.path.normpath(root)) for root in roots))
+        self.cwd = self.roots[0]
+
+    def confine(self, path: str | Path) -> Path:
+        named = Path(os.path.normpath(self.cwd / path))
+        if not any(map(named.is_relative_to, self.roots)):
+            raise OutsideFolders(f"{path} is outside the session's folders")
+        return named
+
+
 def read_text(path: Path, line: int | None = None, limit: int | None = None) -> str:
     """Read at most `limit` lines of a confined path, from the 1-based `line`, endings and all."""
     with _parent_of(path, create=False) as folder:

@@ -25,6 +25,9 @@ STDERR_LINES = 20
 # Masking a value as short as `1` would wreck the text, and hide nothing.
 _SHORTEST_SECRET = 8
 
+USE_OWN_MACHINE = "contenox/useOwnMachine"
+"""In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
+
 PathLike = str | os.PathLike[str]
 
 log = logging.getLogger("agenthost")
@@ -43,6 +46,7 @@ class Launcher:
         folders: Sequence[PathLike] = (),
         sandbox: bool = False,
         sandbox_write: Sequence[PathLike] = (),
+        protected: Sequence[Path] = (),
     ) -> None:
         self.agent = as_agent(agent)
         self.policy = policy or Policy()
@@ -53,11 +57,18 @@ class Launcher:
         self._process: acpexec.AgentProcess | None = None
         self._confinement: Confinement | None = None
         if sandbox or sandbox_write or self.agent.config.sandbox:
-            self._confine(can_ask, [*self.agent.config.sandbox_write, *sandbox_write])
+            self._confine(can_ask, [*self.agent.config.sandbox_write, *sandbox_write], protected)
 
-    def _confine(self, can_ask: bool, writable: Sequence[PathLike]) -> None:
+    def _confine(
+        self, can_ask: bool, writable: Sequence[PathLike], protected: Sequence[Path]
+    ) -> None:
         from agenthost.launch.confinement import Confinement
 
+        if self.agent.config.url:
+            raise BadRequest(
+                f"{self.agent.name!r} runs on another machine, where no sandbox of ours can hold "
+                "it; give --sandbox to `contenox agent serve` there"
+            )
         self.folders = self.folders or [Path.cwd()]
         policy = self.policy
         self._confinement = Confinement(
@@ -65,7 +76,7 @@ class Launcher:
             folders=self.folders,
             folders_writable=policy.may_permit("edit") if can_ask else policy.may_allow("edit"),
             writable=[Path(path).absolute() for path in writable],
-            protected=[policy.file] if policy.file else [],
+            protected=[*protected, *([policy.file] if policy.file else [])],
         )
 
     @property
@@ -81,6 +92,17 @@ class Launcher:
     async def open(self) -> AsyncIterator[ByteStream]:
         """The agent, live. Raises `AgentFailed` if it cannot start."""
         async with AsyncExitStack() as stack:
+            if url := self.agent.config.url:
+                from agenthost.gateway.endpoint import open_endpoint
+
+                try:
+                    link = await stack.enter_async_context(
+                        open_endpoint(url, self.agent.config.env)
+                    )
+                except ConnectionClosed as error:
+                    raise self.failure(error, "start") from error
+                yield link
+                return
             command, env, cwd = self.command, self.env | self._ask_env(), self.agent.config.cwd
             try:
                 if self._confinement:
@@ -92,11 +114,20 @@ class Launcher:
                 raise self.failure(error, "start") from error
             yield self._process
 
+    def check_sandbox(self) -> None:
+        """Raise now what would keep the agent from starting in its sandbox, if it has one."""
+        if self._confinement:
+            try:
+                with self._confinement.enclose(self.command, self.env, self.profile):
+                    pass
+            except acpexec.SpawnFailed as error:
+                raise self.failure(error, "start") from error
+
     def confirm_profile(self, agent_name: str | None) -> bool:
         """Settle the profile by the agent's own name. Tells whether the launch was right for it."""
         launched = self._launch_effects()
         self.profile = profile_for(self.agent, agent_name)
-        return launched == self._launch_effects()
+        return bool(self.agent.config.url) or launched == self._launch_effects()
 
     async def stop(self) -> None:
         """Wait for the agent's process to end, and end what it leaves behind."""
@@ -106,6 +137,12 @@ class Launcher:
     def offered(self, capabilities: s.ClientCapabilities) -> s.ClientCapabilities:
         """A client's capabilities, less those that the profile withholds."""
         withheld = self.profile.withhold if self.profile else ()
+        if self.agent.config.url:
+            # Its session's folders are on its own machine.
+            withheld, meta = ("files", "terminal"), {USE_OWN_MACHINE: True}
+            capabilities = capabilities.model_copy(
+                update={"meta": (capabilities.meta or {}) | meta}
+            )
         if "files" in withheld:
             no_files = s.FileSystemCapabilities(read_text_file=False, write_text_file=False)
             capabilities = capabilities.model_copy(update={"fs": no_files})
@@ -134,6 +171,10 @@ class Launcher:
             return None
         return profile.ask_mode
 
+    def asks_in(self, mode: str) -> bool:
+        """Whether the agent is known to ask, or to do nothing, in this mode."""
+        return bool(self.profile and mode in (self.profile.ask_mode, *self.profile.stricter_modes))
+
     def check_folder(self, cwd: Path) -> None:
         """Refuse a session whose folder forbids other things than the launch carried over."""
         if self._ask_env(cwd) != self._ask_env():
@@ -143,7 +184,7 @@ class Launcher:
             )
 
     def _ask_env(self, cwd: Path | None = None) -> dict[str, str]:
-        if not (self.profile and self.makes_it_ask):
+        if not (self.profile and self.makes_it_ask) or self.agent.config.url:
             return {}
         if self.profile.name != "opencode":
             return dict(self.profile.ask_env)
@@ -171,15 +212,18 @@ class Launcher:
             what = f"could not start: {error.reason}"
         elif isinstance(error, acpexec.ProcessGone):
             what = f"{error.reason} during {phase}"
+        elif config.url and phase == "start":
+            what = f"could not be reached: {self.masked(str(error))}"
         else:
             what = f"failed during {phase}: {self.masked(str(error))}"
-        lines = [f"the agent {self.agent.name!r} {what}", f"  command: {command}"]
+        label = "url" if config.url else "command"
+        lines = [f"the agent {self.agent.name!r} {what}", f"  {label}: {command}"]
         if tail:
             lines += ["  its last lines on stderr:", *(f"    {line}" for line in tail)]
         if phase != "start":
             by_hand = (
                 "Run that command yourself, or set"
-                if isinstance(error, ConnectionClosed)
+                if isinstance(error, ConnectionClosed) and not config.url
                 else "Set"
             )
             lines.append(f"{by_hand} CONTENOX_LOG=debug to see the messages.")

@@ -6,7 +6,14 @@ from typing import TypeVar
 
 from anyio.abc import TaskGroup
 
-from agenthost.errors import AgentError, BadRequest, HostError, LoginRequired
+from agenthost.errors import (
+    AGENT_FAILED,
+    AgentError,
+    AgentFailed,
+    BadRequest,
+    HostError,
+    LoginRequired,
+)
 from agenthost.launch import Launcher
 from libacp import AcpError, InvalidMessage, RemoteAgent, RpcError, Unsupported
 from libacp import schema as s
@@ -33,6 +40,14 @@ class Link:
             return BadRequest(f"cannot send {phase} to {name!r}: {error}")
         if not isinstance(error, RpcError):
             return self.launcher.failure(error, phase)
+        if isinstance(error.data, dict) and isinstance(gone := error.data.get(AGENT_FAILED), dict):
+            code, masked = gone.get("exitCode"), self.launcher.masked
+            return AgentFailed(
+                f"behind {name!r}, {masked(error.message[:16000])}",
+                phase=phase,
+                exit_code=code if type(code) is int else None,
+                stderr=masked(str(gone.get("stderr", ""))[:16000]),
+            )
         answer = self.launcher.masked(str(error)[:4000])
         if error.code != s.ErrorCode.AUTHENTICATION_REQUIRED:
             message = f"the agent {name!r} answered {phase} with an error: {answer}"

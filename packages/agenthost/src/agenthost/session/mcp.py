@@ -15,7 +15,12 @@ log = logging.getLogger("agenthost")
 def mcp_servers(launcher: Launcher, can: s.McpCapabilities) -> Iterator[s.McpServer]:
     """A server whose transport the agent cannot take is reported, and left out."""
     for server in launcher.agent.mcp_servers:
-        if server.transport == "stdio":
+        if server.transport == "stdio" and launcher.agent.config.url:
+            log.warning(
+                "the agent %r is on another machine, so it goes without the command %r",
+                *(launcher.agent.name, server.name),
+            )
+        elif server.transport == "stdio":
             yield _stdio(server, launcher)
         elif getattr(can, server.transport):
             headers = [s.HttpHeader(name=k, value=v) for k, v in server.headers.items()]

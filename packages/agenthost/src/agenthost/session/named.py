@@ -56,7 +56,7 @@ async def _continue(
     another = f"use another name, or run `contenox session remove {saved.name}`"
     if saved.agent != conn.name:
         raise BadRequest(f"the session {saved.name!r} is with the agent {saved.agent!r}; {another}")
-    if cwd is not None and Path(cwd).resolve() != Path(saved.cwd):
+    if cwd is not None and conn._folders(cwd, ()).cwd != Path(saved.cwd):
         raise BadRequest(f"the session {saved.name!r} works in {saved.cwd}; {another}")
     try:
         folders = [*saved.additional_directories, *more]

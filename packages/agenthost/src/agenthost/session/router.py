@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from agenthost.session.session import Session
-from libacp import Client, RpcError
+from libacp import Client, RpcError, UnimplementedClient
 from libacp import schema as s
 
 # Ids that an agent may use before it has told us which one is the new session's.
@@ -18,8 +18,10 @@ current_router: ContextVar["Router"] = ContextVar("agenthost.router")
 
 
 class Router(Client):
-    def __init__(self, harness: Client) -> None:
+    def __init__(self, harness: Client, *, far: bool = False) -> None:
         self._harness = harness
+        # An agent on another machine has no business with the files and terminals of this one.
+        self._machine = UnimplementedClient() if far else harness
         self.sessions: dict[str, Session] = {}
         self.early: dict[str, Session] = {}
         self.make_early: Callable[[str], Session] | None = None
@@ -81,29 +83,29 @@ class Router(Client):
         return s.ElicitationCancelled()
 
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
-        return await self._harness.read_text_file(request)
+        return await self._machine.read_text_file(request)
 
     async def write_text_file(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
-        return await self._harness.write_text_file(request)
+        return await self._machine.write_text_file(request)
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
-        return await self._harness.create_terminal(request)
+        return await self._machine.create_terminal(request)
 
     async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
-        return await self._harness.terminal_output(request)
+        return await self._machine.terminal_output(request)
 
     async def wait_for_terminal_exit(
         self, request: s.WaitForTerminalExitRequest
     ) -> s.WaitForTerminalExitResponse:
-        return await self._harness.wait_for_terminal_exit(request)
+        return await self._machine.wait_for_terminal_exit(request)
 
     async def kill_terminal(self, request: s.KillTerminalRequest) -> s.KillTerminalResponse:
-        return await self._harness.kill_terminal(request)
+        return await self._machine.kill_terminal(request)
 
     async def release_terminal(
         self, request: s.ReleaseTerminalRequest
     ) -> s.ReleaseTerminalResponse:
-        return await self._harness.release_terminal(request)
+        return await self._machine.release_terminal(request)
 
     async def complete_elicitation(self, notification: s.CompleteElicitationNotification) -> None:
         await self._harness.complete_elicitation(notification)

@@ -1,0 +1,219 @@
+"""Serving over WebSocket: who is let in, and one relay for each."""
+
+import hmac
+import logging
+import socket
+import ssl
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from agenthost.errors import BadRequest, HostError
+from agenthost.gateway.relaying import relay
+from agenthost.gateway.settings import Gateway
+from agenthost.gateway.websocket import (
+    HALF_CLOSE,
+    OPTIONS,
+    PING_SECONDS,
+    WebSocketStream,
+    is_loopback,
+    on_asyncio,
+)
+from agenthost.launch.launcher import PathLike
+from libacp import background_tasks
+
+PATH = "/acp"
+
+_GOING_AWAY, _INTERNAL_ERROR = 1001, 1011
+_BACKLOG = 512
+
+log = logging.getLogger("agenthost")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listener:
+    """Where to listen, and for whom. Port 0 takes a free one."""
+
+    token: str = field(repr=False)
+    host: str = "127.0.0.1"
+    port: int = 0
+    certificate: PathLike | None = None
+    key: PathLike | None = None
+    """Not needed if the certificate's file holds it."""
+    insecure: bool = False
+    """Allows plain ws:// off loopback."""
+    origins: Sequence[str] = ()
+    """The web pages that may connect, such as `https://app.example.com`."""
+    max_connections: int = 128
+    ping_seconds: float = PING_SECONDS
+
+
+@asynccontextmanager
+async def listen(gateway: Gateway, listener: Listener) -> AsyncIterator[str]:
+    """Serve while the block runs, and give the URL. Leaving cancels turns, and reaps all agents."""
+    token = listener.token
+    if not (token and token.isascii() and token.isprintable() and token == token.strip()):
+        raise BadRequest("the token must be printable ASCII; set another, or none to get one")
+    gateway._launcher(remote=True).check_sandbox()
+    tls = _tls(listener)
+    with _bind(listener, encrypted=tls is not None) as bound:
+        host = f"[{listener.host}]" if ":" in listener.host else listener.host
+        url = f"{'wss' if tls else 'ws'}://{host}:{bound.getsockname()[1]}{PATH}"
+        door = _Door(gateway, listener)
+        options = OPTIONS | {
+            "ssl": tls,
+            "process_request": door.check,
+            "process_response": door.admit,
+            "max_size": gateway.limits.message_bytes,
+            "server_header": None,
+        }
+        async with background_tasks() as tasks:
+            close = await (_on_asyncio if on_asyncio() else _on_trio)(door, bound, options, tasks)
+            try:
+                yield url
+            finally:
+                door.shut()
+                with anyio.CancelScope(shield=True):
+                    await close()
+
+
+class _Door:
+    def __init__(self, gateway: Gateway, listener: Listener) -> None:
+        self._gateway = gateway
+        self._listener = listener
+        self._admitted: set[Any] = set()
+        self._serving: set[anyio.CancelScope] = set()
+        self._shut = False
+
+    def check(self, connection: Any, request: Any) -> Any:
+        """Runs before the upgrade, and so before any process starts."""
+        listed = {origin.rstrip("/").lower() for origin in self._listener.origins}
+        if not listed.issuperset(origin.lower() for origin in request.headers.get_all("Origin")):
+            return _refuse(connection, 403, "This Origin is not listed; see --origin")
+        scheme, _, given = ",".join(request.headers.get_all("Authorization")).partition(" ")
+        expected = self._listener.token.encode()
+        matches = hmac.compare_digest(given.strip().encode(errors="replace"), expected)
+        if not matches or scheme.lower() != "bearer":
+            response = _refuse(connection, 401, "The bearer token is missing or wrong")
+            response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+        if request.path.partition("?")[0] != PATH:
+            return _refuse(connection, 404, f"The agent is at {PATH}")
+        return None
+
+    def admit(self, connection: Any, request: Any, response: Any) -> Any:
+        if response.status_code != 101:
+            return None
+        # One that broke off between here and `serve` has no other way out of the count.
+        self._admitted = {other for other in self._admitted if other.state.name != "CLOSED"}
+        limit = self._listener.max_connections
+        if len(self._admitted) + len(self._serving) >= limit:
+            return _refuse(connection, 503, f"Past the limit of {limit} connections; try later")
+        self._admitted.add(connection)
+        response.headers["Acp-Connection-Id"] = uuid.uuid4().hex
+        if HALF_CLOSE in request.headers:
+            response.headers[HALF_CLOSE] = "1"
+        return None
+
+    async def serve(self, connection: Any) -> None:
+        self._admitted.discard(connection)
+        client, half_close = _address(connection), HALF_CLOSE in connection.request.headers
+        stream = WebSocketStream(connection, is_client=False, half_close=half_close)
+        self._serving.add(scope := anyio.CancelScope())
+        async with stream.kept_alive(self._listener.ping_seconds):
+            try:
+                with scope:
+                    if not self._shut:
+                        await relay(self._gateway, stream, remote=client)
+                if self._shut:
+                    stream.farewell = _GOING_AWAY, "the gateway is shutting down"
+            except HostError as error:
+                log.warning("%s: %s", client, error)
+                stream.farewell = _INTERNAL_ERROR, str(error).partition("\n")[0]
+            finally:
+                self._serving.remove(scope)
+
+    def shut(self) -> None:
+        self._shut = True
+        for scope in self._serving:
+            scope.cancel()
+
+
+async def _on_asyncio(door: _Door, bound: socket.socket, options: Any, tasks: TaskGroup) -> Any:
+    from websockets.asyncio.server import serve
+
+    server = await serve(door.serve, sock=bound, backlog=_BACKLOG, **options)
+
+    async def close() -> None:
+        server.close(close_connections=False)
+        await server.wait_closed()
+
+    return close
+
+
+async def _on_trio(door: _Door, bound: socket.socket, options: Any, tasks: TaskGroup) -> Any:
+    import trio
+    from websockets.trio.server import serve
+
+    listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(bound))]
+
+    async def run(*, task_status: Any) -> None:
+        with anyio.CancelScope(shield=True):
+            await serve(door.serve, listeners=listeners, task_status=task_status, **options)
+
+    server = await tasks.start(run)
+    return partial(server.aclose, close_connections=False)
+
+
+def _address(connection: Any) -> str:
+    try:
+        host, port = connection.remote_address[:2]
+    except (OSError, TypeError):
+        return "a client that has gone"
+    return f"{host}:{port}"
+
+
+def _refuse(connection: Any, status: int, why: str) -> Any:
+    log.warning("refused %s: %s", _address(connection), why)
+    return connection.respond(status, f"{why}\n")
+
+
+def _tls(listener: Listener) -> ssl.SSLContext | None:
+    certificate, key = listener.certificate, listener.key
+    if certificate is None:
+        if key is not None:
+            raise BadRequest("a key needs its certificate; give --tls-cert too")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # Without a password, OpenSSL would wait for one on the terminal.
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        raise BadRequest(
+            f"cannot use the certificate {certificate} with the key {key or certificate}: "
+            f"{error.strerror}; give PEM files that belong together, with no passphrase"
+        ) from error
+    return context
+
+
+def _bind(listener: Listener, *, encrypted: bool) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(
+            listener.host, listener.port, type=socket.SOCK_STREAM
+        )[0]
+        if not (encrypted or listener.insecure or is_loopback(str(address[0]))):
+            raise BadRequest(
+                f"on {listener.host}, plain ws:// would show the token and all work to the "
+                "network; give --tls-cert and --tls-key, or --insecure"
+            )
+        return socket.create_server(address, family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        place = f"{listener.host}:{listener.port}"
+        why = getattr(error, "strerror", error)
+        raise BadRequest(f"cannot listen on {place}: {why}; choose another address") from error

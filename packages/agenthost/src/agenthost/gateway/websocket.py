@@ -1,0 +1,136 @@
+"""A WebSocket as the byte stream that a `Conn` runs on: one message a text frame."""
+
+import asyncio
+import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import websockets.exceptions
+from anyio.abc import ByteStream
+
+from libacp import ConnectionClosed, background_tasks
+
+HALF_CLOSE = "Contenox-Half-Close"
+"""A WebSocket closes both ways at once, which would lose an agent's last words. Where both sides
+send this header, the client ends its input with an empty text frame, and the server closes."""
+
+PING_SECONDS = 20.0
+CLOSE_SECONDS = 2.0
+# The library's keepalive waits without end for a peer that has stopped reading; ours does not.
+OPTIONS: dict[str, Any] = {
+    "compression": None,
+    "ping_interval": None,
+    "close_timeout": CLOSE_SECONDS,
+    "max_queue": 4,
+}
+
+_REASON_BYTES = 120
+
+
+def on_asyncio() -> bool:
+    """websockets has one implementation for asyncio and one for trio."""
+    return anyio.get_cancelled_exc_class() is asyncio.CancelledError
+
+
+class WebSocketStream(ByteStream):
+    def __init__(self, socket: Any, *, is_client: bool, half_close: bool) -> None:
+        self._socket = socket
+        self._is_client = is_client
+        self._half_close = half_close
+        self._peer = "the server" if is_client else "the client"
+        self._unread = memoryview(b"")
+        self._unsent = b""
+        self._heard = False
+        self._dropped: str | None = None
+        self.farewell: tuple[int, str] = (1000, "")
+        """The code and reason to close with."""
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        while not self._unread:
+            try:
+                message = await self._socket.recv()
+            except websockets.exceptions.ConnectionClosed as error:
+                raise ConnectionClosed(self._dropped or self._explain(error)) from error
+            self._heard = True
+            if message == "" and self._half_close and not self._is_client:
+                raise anyio.EndOfStream
+            # The transport proposal: binary frames are ignored. In JSON, a line end is a space.
+            if isinstance(message, str):
+                self._unread = memoryview(message.encode().replace(b"\n", b" ") + b"\n")
+        data, self._unread = self._unread[:max_bytes], self._unread[max_bytes:]
+        return bytes(data)
+
+    async def send(self, item: bytes) -> None:
+        *lines, self._unsent = (self._unsent + item).split(b"\n")
+        for line in filter(None, lines):
+            await self._send_text(line)
+
+    async def send_eof(self) -> None:
+        """A server closes once it knows why."""
+        if self._is_client and self._half_close:
+            await self._send_text(b"")
+        elif self._is_client:
+            await self.aclose()
+
+    async def aclose(self) -> None:
+        code, reason = self.farewell
+        reason = reason.encode(errors="replace")[:_REASON_BYTES].decode(errors="ignore")
+        close = self._socket.close if on_asyncio() else self._socket.aclose
+        with anyio.move_on_after(CLOSE_SECONDS, shield=True):
+            await close(code, reason)
+        await self._abort()
+
+    @asynccontextmanager
+    async def kept_alive(self, seconds: float) -> AsyncIterator[None]:
+        """Drop a peer that goes silent, and close when the block ends."""
+        try:
+            async with background_tasks() as tasks:
+                tasks.start_soon(self._watch, seconds)
+                yield
+        finally:
+            await self.aclose()
+
+    async def _send_text(self, text: bytes) -> None:
+        try:
+            await self._socket.send(text, text=True)
+        except websockets.exceptions.ConnectionClosed as error:
+            raise anyio.BrokenResourceError from error
+
+    async def _watch(self, seconds: float) -> None:
+        self._heard = True
+        with suppress(websockets.exceptions.ConnectionClosed):
+            while self._heard:
+                await anyio.sleep(seconds)
+                self._heard = False
+                with anyio.move_on_after(seconds):
+                    pong = await self._socket.ping()
+                    await (asyncio.wait([pong]) if on_asyncio() else pong.wait())
+                    self._heard = True
+            self._dropped = f"{self._peer} did not answer a ping in {seconds:g} s"
+            await self._abort()
+
+    async def _abort(self) -> None:
+        if on_asyncio():
+            self._socket.transport.abort()
+        else:
+            with anyio.CancelScope() as scope:
+                scope.cancel()
+                await self._socket.stream.aclose()
+
+    def _explain(self, error: websockets.exceptions.ConnectionClosed) -> str:
+        if error.rcvd:
+            why = f": {error.rcvd.reason}" if error.rcvd.reason else ""
+            if not error.sent or error.rcvd_then_sent:
+                return f"{self._peer} closed the connection{why}"
+        if error.sent and error.sent.reason:
+            return f"the connection to {self._peer} was closed: {error.sent.reason}"
+        return f"the connection to {self._peer} " + ("was closed" if error.sent else "broke")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,140 @@
+"""`contenox agent serve`: present a declared agent as an ACP agent."""
+
+import os
+import re
+import secrets
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import typer
+
+import libacp
+from agenthost import gateway
+from agentregistry import Registry
+from contenoxcli.commands.arguments import AgentName
+from contenoxcli.driving import options as o
+from contenoxcli.failure import Failure
+from contenoxcli.render.text import note
+from contenoxcli.running import run_async
+
+_ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:\[\]]+)):)?([0-9]{1,5})")
+_MIB = 1024 * 1024
+
+Roots = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--root",
+        metavar="DIR",
+        help="Keep sessions inside this folder. With --listen or --sandbox, default: this one.",
+    ),
+]
+AuditFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Append a JSON line for each prompt, tool call and decision."
+    ),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="[HOST:]PORT", help="Serve over WebSocket; a bare port is on loopback."),
+]
+Certificate = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Serve wss:// with this PEM certificate.")
+]
+Key = Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")]
+Insecure = Annotated[bool, typer.Option("--insecure", help="Allow plain ws:// off loopback.")]
+Origins = Annotated[
+    list[str] | None, typer.Option("--origin", metavar="URL", help="Let this web page connect.")
+]
+MaxConnections = Annotated[
+    int, typer.Option(metavar="N", min=1, help="The most clients to serve at once.")
+]
+MaxMessage = Annotated[int, typer.Option(metavar="MIB", min=1, help="The largest message.")]
+
+
+def serve(
+    name: AgentName,
+    roots: Roots = None,
+    allow: o.Allow = None,
+    policy: o.PolicyFile = None,
+    sandbox: o.Sandbox = False,
+    sandbox_write: o.SandboxWrite = None,
+    mode: o.Mode = None,
+    audit: AuditFile = None,
+    listen: Address = None,
+    tls_cert: Certificate = None,
+    tls_key: Key = None,
+    insecure: Insecure = False,
+    origins: Origins = None,
+    max_connections: MaxConnections = gateway.Listener.max_connections,
+    max_message: MaxMessage = libacp.Limits.message_bytes // _MIB,
+) -> None:
+    """Present an agent to an editor, or to other machines, under your policy.
+
+    What the policy leaves open is asked of the client. With --listen, clients need the token in
+    CONTENOX_TOKEN; if that is unset, one is made and shown.
+
+    \b
+    Examples:
+      contenox agent serve claude --policy team.toml --audit audit.jsonl
+      contenox agent serve claude --listen 8765 --root ~/src --sandbox
+      contenox agent serve claude --listen 0.0.0.0:8765 --tls-cert cert.pem --tls-key key.pem
+    """
+    token, listener = os.environ.get("CONTENOX_TOKEN", "").strip(), None
+    if listen is not None:
+        host, port = _address(listen)
+        listener = gateway.Listener(
+            token=token or secrets.token_hex(24),
+            host=host,
+            port=port,
+            certificate=tls_cert,
+            key=tls_key,
+            insecure=insecure,
+            origins=origins or (),
+            max_connections=max_connections,
+        )
+    elif tls_cert or tls_key or insecure or origins:
+        raise Failure("usage", "--tls-cert, --tls-key, --insecure and --origin go with --listen")
+    with Registry.open() as registry:
+        agent = registry.resolve(name)
+
+    async def work(_: object) -> None:
+        rules = o.policy_from(allow, policy)
+        with gateway.Audit(audit) if audit else nullcontext() as audit_file:
+            served = gateway.Gateway(
+                agent,
+                rules,
+                roots=roots or (),
+                mode=mode,
+                sandbox=sandbox,
+                sandbox_write=sandbox_write or (),
+                audit=audit_file,
+                limits=libacp.Limits(message_bytes=max_message * _MIB),
+            )
+            if listener is None:
+                await _on_stdio(served)
+                return
+            async with gateway.listen(served, listener) as url:
+                if not token:
+                    note(f"Clients need this token: CONTENOX_TOKEN={listener.token}")
+                note(f"Serving {name} at {url}")
+                await anyio.sleep_forever()
+
+    run_async(work)
+
+
+async def _on_stdio(served: gateway.Gateway) -> None:
+    if sys.stdin.isatty():
+        note("Waiting for an ACP client on stdin. See `contenox agent serve --help`.")
+    await gateway.relay(served, libacp.stdio())
+
+
+def _address(text: str) -> tuple[str, int]:
+    found = _ADDRESS.fullmatch(text)
+    if not found or int(found[3]) > 65535:
+        examples = "8765, 0.0.0.0:8765 or [::1]:8765"
+        raise Failure("usage", f"--listen takes [HOST:]PORT, such as {examples}, not {text!r}")
+    return found[1] or found[2] or gateway.Listener.host, int(found[3])
