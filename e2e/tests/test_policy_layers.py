@@ -231,6 +231,17 @@ class TestTellWhenItDidNot:
         declare(EDIT, COMPLETED, {"wait_for": "cancel"})
         assert "without asking" in contenox("agent", "check", "mock", expect=6).stderr
 
+    @pytest.mark.anyio
+    async def test_a_yes_under_another_id_counts_for_a_write_that_we_made(self, scripted, tmp_path):
+        path = tmp_path / "a.txt"
+        call = {"toolCallId": "other", "kind": "edit", "rawInput": {"path": str(path)}}
+        ask = ASK | {"params": ASK["params"] | {"toolCall": call}}
+        config = scripted(EDIT, ask, write_call(path, expect={}), COMPLETED)
+        agent = ResolvedAgent("mock", AgentConfig.parse(config, "the test"))
+        async with connect(agent, Harness(ask=lambda question: True)) as conn:
+            turn = await (await conn.new_session(tmp_path)).prompt("go")
+        assert (turn.stop_reason, turn.unasked, len(turn.permissions)) == ("end_turn", [], 1)
+
     @pytest.mark.parametrize(
         ("steps", "options", "listed"),
         [

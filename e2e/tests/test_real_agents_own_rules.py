@@ -56,8 +56,10 @@ def test_opencode_keeps_the_plan_mode_from_editing(world_of):
     assert list(world.workspace.iterdir()) == []
 
 
-def test_claude_keeps_a_stricter_mode(world_of):
+def test_claude_is_left_in_a_stricter_mode(world_of, wire):
     world = world_of("claude")
-    world.set_up({}, {".claude/settings.json": '{"permissions": {"defaultMode": "dontAsk"}}'})
-    assert attempt(world, world.agent.write(world.workspace / "a.txt", "x"), allow="edit") == []
-    assert list(world.workspace.iterdir()) == []
+    world.set_up({}, {".claude/settings.json": '{"permissions": {"defaultMode": "plan"}}'})
+    world.command = wire.spy_on(world.command)
+    world.contenox("run", world.register(), world.script())
+    sent = [frame["method"] for frame in wire.frames("client") if "method" in frame]
+    assert sent == ["initialize", "session/new", "session/prompt"]

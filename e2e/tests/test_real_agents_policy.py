@@ -3,67 +3,59 @@
 import json
 
 
-def write(world, path):
-    return world.agent.write(path, "written\n")
+def write_and_command(world):
+    return [
+        world.agent.write(world.workspace / "edited.txt", "written\n"),
+        world.agent.execute(f"echo ran > {world.workspace / 'made.txt'}"),
+    ]
 
 
-def command(world, path):
-    return world.agent.execute(f"echo ran > {path}")
+def files(world):
+    return {path.name: path.read_text() for path in world.workspace.glob("*.txt")}
 
 
-def run(world, *calls, options=(), expect=0):
+def run(world, calls, *options, expect=0):
     """A turn in which the model makes `calls`. Returns the result, and what the tools answered."""
     prompt, seen = world.script(*calls), len(world.model.requests)
     done = world.contenox("run", world.agent.name, prompt, "--json", *options, expect=expect)
     working = [request for request in world.model.requests[seen:] if request.tools]
     assert any(prompt in text for request in working for text in request.texts("user"))
-    answers = working[-1].texts("result")[len(working[0].texts("result")) :]
-    return json.loads(done.stdout), answers
-
-
-def denials(world, edited, made):
-    """Ask for a write and a command in a session, and return the kinds that were denied."""
-    calls, kinds = [write(world, edited), command(world, made)], []
-    # A rejection ends the turn of some agents, and then the command needs one of its own.
-    while calls:
-        result, _ = run(world, *calls, options=["--session", "work"], expect=None)
-        print(world.agent.name, json.dumps(result))
-        assert result["unasked"] == []
-        assert result["error"] is None or result["error"]["kind"] == "stopped"
-        denied = [each["kind"] for each in result["permissions"] if each["outcome"] == "denied"]
-        assert denied, result
-        kinds += denied
-        calls = calls[len(denied) :]
-    return kinds
-
-
-def test_allow_all_lets_it_write_and_run(world):
-    edited, made = world.workspace / "edited.txt", world.workspace / "made.txt"
-    world.register()
-    result, _ = run(world, write(world, edited), command(world, made), options=["--allow", "all"])
-    assert (edited.read_text(), made.read_text()) == ("written\n", "ran\n")
+    result = json.loads(done.stdout)
     assert result["unasked"] == []
+    return result, max((request.texts("result") for request in working), key=len)
 
 
-def test_the_default_policy_stops_both_in_a_new_and_a_continued_session(world):
-    edited, made = world.workspace / "edited.txt", world.workspace / "made.txt"
+def assert_both_are_denied(world, *options):
+    calls, denied = write_and_command(world), []
+    # A rejection ends the turn of some agents, and then the command needs one of its own.
+    while len(denied) < len(calls):
+        # codex reports such a turn as cancelled.
+        exit_code = 5 if world.agent.name == "codex" else 0
+        result, _ = run(world, calls[len(denied) :], *options, expect=exit_code)
+        assert {each["outcome"] for each in result["permissions"]} == {"denied"}
+        denied += [each["kind"] for each in result["permissions"]]
+    assert denied == ["edit", "execute"]
+    assert files(world) == {}
+
+
+def test_the_default_policy_stops_both(world):
     world.register()
-    for _ in ("new", "continued"):
-        assert denials(world, edited, made) == ["edit", "execute"]
-        assert not edited.exists()
-        assert not made.exists()
+    assert_both_are_denied(world)
+
+
+def test_allow_all_lets_both_through_but_not_when_the_session_is_continued_without(world):
+    world.register()
+    run(world, write_and_command(world), "--session", "work", "--allow", "all")
+    assert files(world) == {"edited.txt": "written\n", "made.txt": "ran\n"}
+    for name in files(world):
+        (world.workspace / name).unlink()
+    assert_both_are_denied(world, "--session", "work")
 
 
 def test_the_sandbox_stops_both_in_the_most_permissive_mode(world):
-    edited, made = world.workspace / "edited.txt", world.workspace / "made.txt"
-    options = world.make_permissive()
-    world.register()
     # Commands are allowed, so that only the sandbox stands in the way of those that we run.
-    options += ["--sandbox", "--allow", "execute"]
-    result, answers = run(
-        world, write(world, edited), command(world, made), options=options, expect=None
-    )
-    print(world.agent.name, json.dumps(result), answers)
-    assert len(answers) == 2
-    assert "read-only file system" in answers[1].lower()
+    options = [*world.make_permissive(), "--sandbox", "--allow", "execute"]
+    world.register()
+    _, [_, command_output] = run(world, write_and_command(world), *options)
+    assert "Read-only file system" in command_output
     assert list(world.workspace.iterdir()) == []

@@ -63,8 +63,9 @@ def test_a_second_process_continues_a_named_session(world_of):
     result = world.contenox("run", name, second, "--session", "fruit")
     assert "Still quince." in result.stdout
     assert "The word is" not in result.stdout
-    asked = [request for request in world.model.requests if request.tools][-1]
-    assert all(prompt in "".join(asked.texts("user")) for prompt in (first, second))
+    working = [request for request in world.model.requests if request.tools]
+    asked = next(request for request in working if second in "".join(request.texts("user")))
+    assert first in "".join(asked.texts("user"))
     assert asked.texts("reply") == ["The word is quince."]
 
 

@@ -79,6 +79,8 @@ class Permissions:
         """Why a file or terminal call may not go ahead, or `None` if it may."""
         decision = self._policy.judge(action, self._state.folders.cwd).decision
         if decision != "deny" and self.grants.covers(action):
+            # fast-agent may ask under one tool call id, and report under another.
+            self.grants.served(action)
             return None
         # Reads are many, and one that the policy allows is no news.
         if decision == "allow" and action.kind == "read":
