@@ -99,7 +99,7 @@ class Editor:
 
     @asynccontextmanager
     async def asking(self, app: Application[None]) -> AsyncIterator[None]:
-        """Give the keyboard to a question, once no key that was meant for something else follows."""
+        """Give the keyboard to a question, once the keys meant for something else have stopped."""
         self.question_waits = True
         try:
             await anyio.sleep(_UNREAD_KEYS_SECONDS)
