@@ -18,7 +18,7 @@ MAX_TERMINALS = 128
 
 
 class Terminal:
-    """One command, and the tail of its output."""
+    """One command, and the tail of its output. Get one from `Terminals`."""
 
     def __init__(self, limit: int | None) -> None:
         self._limit = DEFAULT_OUTPUT_BYTES if limit is None else min(limit, MAX_OUTPUT_BYTES)
@@ -29,7 +29,7 @@ class Terminal:
         self._lifetime = anyio.CancelScope()
         self._gone = anyio.Event()
 
-    async def run(
+    async def _run(
         self,
         argv: Sequence[str],
         cwd: Path,
@@ -48,16 +48,16 @@ class Terminal:
                     self._returncode = await tree.wait()
                     self._exited.set()
                     # What it left in the background may run, and write, until the release.
-                    while True:
-                        await anyio.sleep(0.1)
-                        async for data in output:
-                            self._keep(data)
+                    async for data in output:
+                        self._keep(data)
+                    await anyio.sleep_forever()
         finally:
             self._returncode = tree.returncode if tree else None
             self._exited.set()
             self._gone.set()
 
     def output(self) -> s.TerminalOutputResponse:
+        """Its stdout and stderr so far, and its exit status once it has one."""
         text, truncated = self._text()
         if not self._exited.is_set():
             return s.TerminalOutputResponse(output=text, truncated=truncated)
@@ -66,15 +66,17 @@ class Terminal:
         return s.TerminalOutputResponse(output=text, truncated=truncated, exit_status=status)
 
     async def wait(self) -> s.WaitForTerminalExitResponse:
+        """Wait for the command to exit. What it left in the background runs on."""
         await self._exited.wait()
         exit_code, name = self._status()
         return s.WaitForTerminalExitResponse(exit_code=exit_code, signal=name)
 
     async def kill(self) -> None:
+        """End the command and all that it started. Its output can still be read."""
         await self._tree.stop()
         await self._exited.wait()
 
-    async def release(self) -> None:
+    async def _release(self) -> None:
         self._lifetime.cancel()
         await self._gone.wait()
 
@@ -114,13 +116,14 @@ class Terminals:
     async def create(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], limit: int | None = None
     ) -> str:
+        """Start a command, and return its terminal's id. `limit` is the bytes of output kept."""
         if len(self._open) >= MAX_TERMINALS:
             problem = f"Past the limit of {MAX_TERMINALS} open terminals; release some"
             raise RpcError(s.ErrorCode.INTERNAL_ERROR, problem)
         terminal_id = f"terminal-{next(self._numbers)}"
         terminal = self._open[terminal_id] = Terminal(limit)
         try:
-            await self._tasks.start(terminal.run, argv, cwd, env)
+            await self._tasks.start(terminal._run, argv, cwd, env)
         except BaseException as error:
             del self._open[terminal_id]
             terminal._lifetime.cancel()
@@ -130,15 +133,18 @@ class Terminals:
         return terminal_id
 
     def get(self, terminal_id: str) -> Terminal:
+        """An open terminal. As in `create`, a failure is the `RpcError` to answer with."""
         if terminal_id not in self._open:
             raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, f"No terminal has the id {terminal_id}")
         return self._open[terminal_id]
 
     async def release(self, terminal_id: str) -> None:
+        """End a terminal's processes, and forget it."""
         terminal = self.get(terminal_id)
         del self._open[terminal_id]
-        await terminal.release()
+        await terminal._release()
 
     async def release_all(self) -> None:
+        """Release every open terminal."""
         while self._open:
-            await self._open.popitem()[1].release()
+            await self._open.popitem()[1]._release()

@@ -185,25 +185,50 @@ async def start_tree(
             await tree.stop()
 
 
+class _Output(ByteReceiveStream):
+    """A pipe's content up to the command's exit and then, if it is read on, up to its real end."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._reader = self.until_exit = PipeReader(fd)
+        self._ended_once = False
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        if self._ended_once and self._reader is self.until_exit:
+            with suppress(OSError):  # With no descriptor to spare, the first end is the last.
+                self._reader = PipeReader(os.dup(self._fd))
+        try:
+            return await self._reader.receive(max_bytes)
+        except anyio.EndOfStream:
+            self._ended_once = True
+            raise
+
+    async def aclose(self) -> None:
+        self._fd = -1
+        self.until_exit.close()
+        self._reader.close()
+
+
 @asynccontextmanager
 async def supervise(
     command: Sequence[str], *, cwd: Folder | None = None, env: Mapping[str, str] | None = None
 ) -> AsyncIterator[tuple[ProcessTree, ByteReceiveStream]]:
     """Run any command with no stdin. Gives its tree, and its stdout and stderr as one stream.
 
-    The stream ends when the command has exited and all that it wrote is read.
+    The stream ends when the command has exited and all that it wrote is read. Read on, and it
+    gives what the processes that the command left behind write, until they too are done.
     """
     [(read_fd, write_fd)] = open_pipes(command, 1)
     stdio = (subprocess.DEVNULL, write_fd, write_fd)
     async with (
-        PipeReader(read_fd) as output,
+        _Output(read_fd) as output,
         start_tree(command, cwd, env, stdio) as tree,
         background_tasks() as tasks,
     ):
 
         async def end_output() -> None:
             await tree.wait()
-            output.stop_waiting()
+            output.until_exit.stop_waiting()
 
         tasks.start_soon(end_output)
         yield tree, output
