@@ -17,7 +17,6 @@ from agenthost.errors import (
     PolicyError,
     SandboxError,
 )
-from agenthost.harness.files import Folders, read_text, write_text
 from agenthost.harness.harness import Harness
 from agenthost.harness.permissions import Question
 from agenthost.harness.scripted import ScriptedHarness
@@ -35,7 +34,6 @@ __all__ = [
     "BadRequest",
     "CannotContinue",
     "Connection",
-    "Folders",
     "Harness",
     "HostError",
     "LoginRequired",
@@ -53,6 +51,4 @@ __all__ = [
     "connect",
     "named_session",
     "profile_name",
-    "read_text",
-    "write_text",
 ]

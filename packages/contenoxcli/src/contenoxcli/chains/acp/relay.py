@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from agenthost import Folders, HostError
+from agenthost import HostError
+from agenthost.harness import Folders
 from contenoxcli.chains.acp.relayed_calls import RelayedCalls, strictly
 from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.acp.turn import Turn

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from agenthost import Folders, HostError, read_text, write_text
+from agenthost import HostError
+from agenthost.harness import Folders, read_text, write_text
 from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.port import MAX_OUTPUT_BYTES, Action, Output
