@@ -17,6 +17,7 @@ from agenthost.session.mcp import mcp_servers
 from agenthost.session.router import Router
 from agenthost.session.session import Session
 from agenthost.session.state import SessionState
+from agenthost.session.stream import overtaking
 from libacp import schema as s
 
 # Some agents replay history just after their answer. It has ended when they are this long quiet.
@@ -98,7 +99,7 @@ class Connection:
             del self._router.sessions[session_id]
             raise
         session._state.settings.take(response.modes, response.config_options)
-        with anyio.move_on_after(_REPLAY_SECONDS):
+        with overtaking(self.remote.conn), anyio.move_on_after(_REPLAY_SECONDS):
             seen = -1
             while seen < len(session.history):
                 seen = len(session.history)

@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import Context
 from pathlib import Path
+from typing import Any
 
 import anyio
 
@@ -11,7 +13,7 @@ from agenthost.harness.workspace import Workspace
 from agenthost.session.link import Link
 from agenthost.session.settings import Change
 from agenthost.session.state import SessionState
-from agenthost.session.stream import Updates
+from agenthost.session.stream import Updates, as_body, overtaking
 from agenthost.session.turn import ToolCall, Turn
 from libacp import AcpError
 from libacp import schema as s
@@ -45,6 +47,7 @@ class Session:
         self._state = state
         self._running: _Running | None = None
         self._questions: set[anyio.CancelScope] = set()
+        self._on_turn_start: Callable[[], None] | None = None
         self._on_turn_end: Callable[[Prompt, Turn], None] | None = None
         self._workspace: Workspace | None = None
         self._closed = False
@@ -82,6 +85,12 @@ class Session:
     def options(self) -> list[s.SessionConfigOption]:
         return self._state.settings.options
 
+    @property
+    def update_as_sent(self) -> dict[str, Any]:
+        """Inside `Harness.on_update`: that update's JSON, with nothing mended or left out."""
+        update: dict[str, Any] = self._link.remote.conn.notification_params["update"]
+        return update
+
     def tool_call(self, call_id: str) -> ToolCall:
         """The merged state of one of this turn's tool calls."""
         return self._state.tool_call(call_id)
@@ -91,11 +100,12 @@ class Session:
 
         Without `collect` the text is not kept, for a harness that takes it as it comes.
         """
-        running = await self._start(prompt, collect=collect, stream=False)
-        try:
-            await running.ended.wait()
-        finally:
-            await self._leave(running)
+        with overtaking(self._link.remote.conn) as context:
+            running = await self._start(prompt, context, collect=collect, stream=False)
+            try:
+                await running.ended.wait()
+            finally:
+                await self._leave(running)
         if running.error:
             raise running.error
         return running.turn
@@ -106,15 +116,16 @@ class Session:
 
         The result is `.turn`, which keeps the text only with `collect`.
         """
-        running = await self._start(prompt, collect=collect, stream=True)
-        assert running.updates is not None
-        try:
-            with self._link.remote.conn.out_of_turn():
-                yield running.updates
-        finally:
-            running.updates._end()
-            running.updates = None
-            await self._leave(running)
+        with overtaking(self._link.remote.conn) as context:
+            running = await self._start(prompt, context, collect=collect, stream=True)
+            assert running.updates is not None
+            try:
+                with as_body(self._link.remote.conn, running.updates):
+                    yield running.updates
+            finally:
+                running.updates._end()
+                running.updates = None
+                await self._leave(running)
 
     async def cancel(self) -> None:
         """Cancel the running turn. It ends as `cancelled`, even if the agent ignores this."""
@@ -165,7 +176,9 @@ class Session:
             response = await link.call("session/set_config_option", request)
             settings.take(None, response.config_options)
 
-    async def _start(self, prompt: Prompt, *, collect: bool, stream: bool) -> _Running:
+    async def _start(
+        self, prompt: Prompt, context: Context | None, *, collect: bool, stream: bool
+    ) -> _Running:
         blocks = [prompt] if isinstance(prompt, str) else prompt
         request = s.PromptRequest(
             session_id=self.id,
@@ -177,10 +190,15 @@ class Session:
             await self._running.ended.wait()
         if self._closed or self._link.tasks.cancel_scope.cancel_called:
             raise BadRequest("the session is closed")
+        if self._on_turn_start:
+            self._on_turn_start()
         turn = self._state.begin_turn(collect=collect or self._on_turn_end is not None)
         running = self._running = _Running(prompt, turn, Updates(turn) if stream else None)
         # In a task of its own, so that the agent's answer is awaited after the caller has left.
-        self._link.tasks.start_soon(self._run, running, request)
+        if context is None:
+            self._link.tasks.start_soon(self._run, running, request)
+        else:
+            context.run(self._link.tasks.start_soon, self._run, running, request)
         return running
 
     async def _run(self, running: _Running, request: s.PromptRequest) -> None:

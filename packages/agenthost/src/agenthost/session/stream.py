@@ -1,14 +1,26 @@
 """A turn's updates, as they come."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar, copy_context
 from typing import Self
 
 import anyio
 
+from agenthost.errors import BadRequest
 from agenthost.session.turn import Turn
+from libacp import Conn
 from libacp import schema as s
 
 BUFFERED_UPDATES = 64
+# While the stream's body waits for another turn of the same agent, which queues behind these.
+OVERTAKEN_UPDATES = 10_000
+
+_bodies: ContextVar[tuple[tuple[Conn, "Updates", Context], ...]] = ContextVar(
+    "agenthost.bodies", default=()
+)
+"""The streams whose bodies are running this code, each with the context outside it."""
 
 
 class Updates:
@@ -22,6 +34,7 @@ class Updates:
         self._buffer: deque[s.SessionUpdate] = deque()
         self._changed: anyio.Event | None = None
         self._ended = False
+        self._overtakers = 0
         self._error: Exception | None = None
 
     def __aiter__(self) -> Self:
@@ -38,10 +51,15 @@ class Updates:
         return update
 
     async def _put(self, update: s.SessionUpdate) -> None:
+        if self._ended:
+            return
         self._buffer.append(update)
         self._wake()
-        while len(self._buffer) >= BUFFERED_UPDATES and not self._ended:
+        while len(self._buffer) >= BUFFERED_UPDATES and not (self._ended or self._overtakers):
             await self._wait()
+        if len(self._buffer) >= OVERTAKEN_UPDATES:
+            problem = f"the stream fell behind by the limit of {OVERTAKEN_UPDATES:,} updates"
+            self._end(BadRequest(f"{problem} while its body ran another turn; run that after it"))
 
     def _end(self, error: Exception | None = None) -> None:
         self._ended = True
@@ -56,3 +74,31 @@ class Updates:
         if self._changed is not None:
             self._changed.set()
             self._changed = None
+
+
+@contextmanager
+def as_body(conn: Conn, updates: Updates) -> Iterator[None]:
+    """Around the body of a stream, for which the agent's input may be waiting."""
+    token = _bodies.set((*_bodies.get(), (conn, updates, copy_context())))
+    try:
+        with conn.out_of_turn():
+            yield
+    finally:
+        _bodies.reset(token)
+
+
+@contextmanager
+def overtaking(conn: Conn) -> Iterator[Context | None]:
+    """Around a wait for updates. Inside a stream of the same agent, that stream lets them pass.
+
+    Gives the context outside those streams, if any: there an answer comes after its updates.
+    """
+    around = [(updates, outside) for on, updates, outside in _bodies.get() if on is conn]
+    for updates, _ in around:
+        updates._overtakers += 1
+        updates._wake()
+    try:
+        yield around[0][1] if around else None
+    finally:
+        for updates, _ in around:
+            updates._overtakers -= 1

@@ -14,7 +14,6 @@ from contenoxcli.render.output import Output
 from contenoxcli.render.status import Status
 from contenoxcli.render.text import note
 from contenoxcli.running import Control
-from libacp import encode
 from libacp import schema as s
 
 Form = Literal["text", "json", "ndjson"]
@@ -66,9 +65,17 @@ class Reporter(Harness):
             self.shown = True
             self._note("\n".join(lines))
         if self._form == "ndjson":
-            self._event("update", session_id=session.id, update=encode(update))
+            self._event("update", session_id=session.id, update=session.update_as_sent)
         if self._output.full:
             await self._output.flush()
+
+    async def create_elicitation(
+        self, request: s.CreateElicitationRequest
+    ) -> s.CreateElicitationResponse:
+        response = await super().create_elicitation(request)
+        if not self.can_ask:
+            self._note(progress.declined_line(request.message))
+        return response
 
     def on_permission(self, session: Session, permission: Permission) -> None:
         self._event("permission", **result.permission_json(permission))

@@ -100,6 +100,10 @@ def denial_line(permission: Permission, *, hint: bool = True) -> str:
     return line
 
 
+def declined_line(question: str) -> str:
+    return f"declined: the agent's question needs a person at a terminal: {one_line(question)}"
+
+
 def unasked_line(call: ToolCall) -> str:
     return f"unasked: {tool_line(call)}; the policy does not allow that"
 

@@ -1,9 +1,9 @@
 """One JSON-RPC peer, the same in both roles: what it sends, and how it ends."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import count
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 import anyio
 from anyio.abc import ByteStream, TaskGroup
@@ -12,29 +12,23 @@ from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 from libacp.errors import (
     AcpError,
     ConnectionClosed,
-    InvalidMessage,
     LimitExceeded,
-    ProtocolViolation,
 )
 from libacp.tasks import background_tasks
 from libacp.wire import framing, serving
 from libacp.wire.calls import Calls
-from libacp.wire.codec import decode
 from libacp.wire.dispatcher import Dispatcher
+from libacp.wire.frame_log import Tap, with_logging
 from libacp.wire.inbox import Inbox
 from libacp.wire.limits import Limits, size
 from libacp.wire.method import Notification, Request
 from libacp.wire.outbox import Outbox
+from libacp.wire.pending import Pending
 from libacp.wire.routes import Routes, checked
-from libacp.wire.serving import Running
+from libacp.wire.serving import CANCEL_REQUEST, Running
 
 P = TypeVar("P")
 R = TypeVar("R")
-
-Direction = Literal["sent", "received"]
-Tap = Callable[[Direction, bytes], None]
-
-CANCEL_REQUEST = "$/cancel_request"
 
 _FLUSH_SECONDS = 2.0
 _PEER_CLOSE_SECONDS = 5.0
@@ -67,7 +61,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         super().__init__()
         self._stream = stream
         self._limits = limits or Limits()
-        self._tap = tap
+        self._tap = with_logging(tap, peer)
         self._peer = peer
         self._answer_noise = answer_noise
         self._linger = linger
@@ -124,21 +118,34 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
 
         Cancelling the caller sends `$/cancel_request`.
         """
-        if isinstance(method, str):
-            return await self._call(method, params)
-        result = await self._call(method.name, checked(method.params, params))
+        await checkpoint_if_cancelled()
+        pending = self.begin(method, params)
         try:
-            return decode(method.result, {} if result is None else result)
-        except InvalidMessage as error:
-            problem = f"{self._peer} answered {method.name} with an invalid result ({error})"
-            raise ProtocolViolation(problem) from error
+            await pending.wait()
+        except BaseException:
+            pending.abandon()
+            raise
+        return pending.result()
 
-    async def forward(self, method: str, params: Any = None) -> Any:
-        """Call the peer from a request handler of another connection, as a relay does.
-
-        A `$/cancel_request` for that request is passed on, and this peer's answer still awaited.
-        """
-        return await self._call(method, params, serving.current_request())
+    @overload
+    def begin(self, method: Request[P, R], params: P) -> Pending[R]: ...
+    @overload
+    def begin(self, method: str, params: Any = None) -> Pending[Any]: ...
+    def begin(self, method: Request[Any, Any] | str, params: Any = None) -> Pending[Any]:
+        """Send a request now, for a caller who may hand the wait to another task."""
+        kind = None
+        if not isinstance(method, str):
+            params, kind = checked(method.params, params), method.result
+            method = method.name
+        if self._reason is not None:
+            raise self._reason
+        call = self._calls.open(method, self._holds_up_input())
+        try:
+            self._post(framing.request_frame(call.id, method, params))
+        except AcpError:
+            self._calls.close(call)
+            raise
+        return Pending(self, call, kind)
 
     @overload
     async def notify(self, method: Notification[P], params: P) -> None: ...
@@ -181,6 +188,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         finally:
             self._dispatcher.holding.reset(token)
 
+    @property
+    def notification_params(self) -> Any:
+        """Inside a typed notification handler: its params as plain JSON, just as they were sent."""
+        return self._dispatcher.params
+
     async def wait_input_ended(self) -> None:
         """Wait until nothing more will be received. Requests may still be running."""
         await self._input_ended.wait()
@@ -212,48 +224,20 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
 
     def _post(self, frame: bytes) -> None:
         if len(frame) > self._limits.message_bytes + 1:
-            limit = size(self._limits.message_bytes)
+            limit = f"{size(self._limits.message_bytes)}; {self._limits.advice}"
             raise LimitExceeded(f"a message of {len(frame)} bytes is past the limit of {limit}")
         if self._tap is not None and not self._outbox.closed:
             self._tap("sent", frame[:-1])
         self._outbox.post(frame)
 
-    async def _call(
-        self, method: str, params: Any, served: serving.IncomingRequest | None = None
-    ) -> Any:
-        await checkpoint_if_cancelled()
-        if self._reason is not None:
-            raise self._reason
-        call = self._calls.open(method, self._holds_up_input())
-        if served:
-            served._pass_on_cancel = lambda: self._withdraw(call.id)
-        try:
-            self._post(framing.request_frame(call.id, method, params))
-            try:
-                await self._wait_for_peer(call.done)
-            except BaseException:
-                if not call.done.is_set():
-                    self._withdraw(call.id)
-                raise
-        finally:
-            if served:
-                served._pass_on_cancel = None
-            self._calls.close(call)
-            self._dispatcher.ran(call)
-        return call.result()
-
-    def _withdraw(self, request_id: int) -> None:
-        self._post(framing.notification_frame(CANCEL_REQUEST, {"requestId": request_id}))
-
     def _holds_up_input(self) -> bool:
         return self._dispatcher.holding.get() in (self._dispatcher.handling, _ALWAYS)
 
-    async def _wait_for_peer(self, event: anyio.Event) -> None:
+    def _wait_for_peer(self, event: anyio.Event) -> Awaitable[None]:
         """Wait for something that the peer may do only once we have read more from it."""
-        if not self._holds_up_input():
-            await event.wait()
-            return
+        return self._read_ahead_until(event) if self._holds_up_input() else event.wait()
 
+    async def _read_ahead_until(self, event: anyio.Event) -> None:
         async def read_ahead() -> None:
             reason = await self._inbox.read_ahead()
             if not event.is_set():

@@ -52,6 +52,7 @@ class Dispatcher:
         self._most_in_flight = most_in_flight
         # Which notification is being handled, and which one the current task holds up.
         self.handling = 0
+        self.params: Any = None
         self.holding: ContextVar[int | None] = ContextVar("libacp.holding", default=None)
         # A task that was woken or started, and must run before the next message is handled.
         self._next_to_run: object = None
@@ -83,7 +84,8 @@ class Dispatcher:
             self.holding.set(self.handling)
             try:
                 if (handler := handlers.get(method)) is not None:
-                    await handler(message.get("params"))
+                    params = self.params = message.get("params")
+                    await handler(params)
                 else:
                     await self._dispatch_unknown(line, message)
             except Exception as error:
