@@ -107,6 +107,16 @@ class Sessions:
     def find(self, name: str) -> SavedSession | None:
         return self._database.named(_read_session, "sessions", name)
 
+    def find_with(self, name: str, agent: str) -> SavedSession | None:
+        """The session that an agent would continue under a name. Another agent's is refused."""
+        saved = self.find(name)
+        if saved and saved.agent != agent:
+            raise ConflictError(
+                f"the session {name!r} is with the agent {saved.agent!r}. "
+                f"Choose another name, or run `contenox session remove {name}`."
+            )
+        return saved
+
     def get(self, name: str) -> SavedSession:
         if session := self.find(name):
             return session

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from agenthost.connection import Connection
@@ -21,22 +22,17 @@ async def named_session(
     cwd: PathLike | None = None,
     additional_directories: Sequence[PathLike] = (),
 ) -> AsyncIterator[Session]:
-    """Continue the session saved under a name, or start and save it. Its turns are recorded.
+    """Continue the session saved under a name, or start it. Its turns are recorded.
 
     No other process can use the name during the block. If the agent cannot continue the session,
-    this raises `CannotContinue` and keeps the record.
+    this raises `CannotContinue` and keeps the record. A new session is saved at its first prompt,
+    since an agent need not keep one that had none.
     """
     with registry.sessions.lock(name):
-        saved = registry.sessions.find(name)
+        saved = registry.sessions.find_with(name, conn.name)
         if saved is None:
             session = await conn.new_session(cwd or ".", additional_directories)
-            registry.sessions.create(
-                name,
-                agent=conn.name,
-                session_id=session.id,
-                cwd=str(session.cwd),
-                additional_directories=[str(root) for root in session._state.folders.roots[1:]],
-            )
+            session._on_turn_start = partial(_save, registry, name, conn.name, session)
         else:
             session = await _continue(conn, saved, cwd, additional_directories)
         transcript = _Transcript(registry, name)
@@ -44,18 +40,26 @@ async def named_session(
         try:
             yield session
         finally:
-            session._on_turn_end = None
+            session._on_turn_start = session._on_turn_end = None
             if session._running:
+                if session._cancelled:
+                    session.turn.stop_reason = "cancelled"
                 transcript.add(session._running.prompt, session.turn)
             transcript.save()
+
+
+def _save(registry: Registry, name: str, agent: str, session: Session) -> None:
+    cwd, *more = session._state.folders.roots
+    registry.sessions.create(
+        name, agent=agent, session_id=session.id, cwd=cwd, additional_directories=more
+    )
+    session._on_turn_start = None
 
 
 async def _continue(
     conn: Connection, saved: SavedSession, cwd: PathLike | None, more: Sequence[PathLike]
 ) -> Session:
     another = f"use another name, or run `contenox session remove {saved.name}`"
-    if saved.agent != conn.name:
-        raise BadRequest(f"the session {saved.name!r} is with the agent {saved.agent!r}; {another}")
     if cwd is not None and conn._folders(cwd, ()).cwd != Path(saved.cwd):
         raise BadRequest(f"the session {saved.name!r} works in {saved.cwd}; {another}")
     try:

@@ -9,6 +9,7 @@ from agentregistry import Registry
 from contenoxcli.commands.arguments import pairs
 from contenoxcli.driving.options import SessionOptions
 from contenoxcli.failure import Failure
+from contenoxcli.limits import connection_limits
 from contenoxcli.render.text import note
 from libacp import Tap
 
@@ -31,6 +32,7 @@ async def open_session(
             mode=options.mode or settings.pop("mode", None),
             sandbox=options.sandbox,
             sandbox_write=options.sandbox_write,
+            limits=connection_limits(),
             tap=_recorder(options.record, stack) if options.record else None,
         )
         conn = await stack.enter_async_context(connecting)
@@ -50,7 +52,11 @@ async def open_session(
 
 def _folders(options: SessionOptions, registry: Registry, *, remote: bool) -> list[Path]:
     """The working folder, then the others. A continued session keeps its own."""
-    saved = registry.sessions.find(options.session) if options.session else None
+    saved = None
+    if options.session is not None:
+        # `named_session` would refuse these too, but only after the agent's slow start.
+        with registry.sessions.lock(options.session):
+            saved = registry.sessions.find_with(options.session, options.name)
     cwd = options.cwd or Path(saved.cwd if saved else ".")
     folders = [cwd, *options.add_dir, *map(Path, saved.additional_directories if saved else ())]
     for folder in folders:
@@ -60,12 +66,12 @@ def _folders(options: SessionOptions, registry: Registry, *, remote: bool) -> li
 
 
 def _recorder(path: Path, stack: AsyncExitStack) -> Tap:
-    from libacp.recording import Recorder
+    from libacp.recording import Recorder, RecordingError
 
     try:
         return stack.enter_context(Recorder(path))
-    except OSError as error:
-        raise Failure("usage", f"cannot record to {path}: {error.strerror}") from error
+    except RecordingError as error:
+        raise Failure("usage", f"{error}; name another file with --record") from error
 
 
 def _warn(conn: Connection, harness: Harness, options: SessionOptions) -> None:
