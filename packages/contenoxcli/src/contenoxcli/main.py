@@ -1,7 +1,7 @@
 """The entry point: global options, and the one place where errors become exit codes."""
 
-import os
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -10,7 +10,7 @@ from agentregistry import RegistryError
 from contenoxcli.commands.table import COMMANDS, with_commands
 from contenoxcli.failure import EXIT_CODES, Failure
 from contenoxcli.render.logs import show_logs
-from contenoxcli.render.text import note, say
+from contenoxcli.render.text import discard, note, say
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -41,6 +41,9 @@ def contenox(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     show_logs()
     try:
         with_commands(typer.main.get_command(app), COMMANDS)(prog_name="contenox")
@@ -52,6 +55,5 @@ def main() -> None:
             note(f"error: {failure}")
         sys.exit(failure.exit_code)
     except BrokenPipeError:
-        # Python flushes stdout once more as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout.fileno())
         sys.exit(EXIT_CODES["output_closed"])

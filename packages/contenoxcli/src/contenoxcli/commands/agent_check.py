@@ -6,12 +6,13 @@ from typing import Any
 from agenthost import Policy
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.driving import options as o
-from contenoxcli.driving.one_turn import OneTurn
+from contenoxcli.driving.one_turn import OneTurn, OneTurnCommand
 from contenoxcli.driving.prompt import from_words
 from contenoxcli.failure import Failure
 from contenoxcli.render.text import note, one_line
 from libacp import encode
 
+COMMAND_CLASS = OneTurnCommand
 DEFAULT_PROMPT = "This is a connection check. Reply with one short sentence, and use no tools."
 
 

@@ -1,14 +1,17 @@
 """`contenox run`: one turn of real work."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.driving import options as o
-from contenoxcli.driving.one_turn import OneTurn
+from contenoxcli.driving.one_turn import OneTurn, OneTurnCommand
 from contenoxcli.driving.prompt import from_stdin, from_words
 from contenoxcli.failure import Failure
+
+COMMAND_CLASS = OneTurnCommand
 
 
 def run(
@@ -46,6 +49,9 @@ def run(
     async def prompt() -> str:
         if json_ and ndjson:
             raise Failure("usage", "--json and --ndjson exclude each other; give one")
+        for path in files or ():
+            if not os.access(path, os.R_OK) or path.is_dir():
+                raise Failure("usage", f"cannot attach {path}: it is not a file that can be read")
         parts = [from_words(words), "" if no_stdin else await from_stdin()]
         text = "\n\n".join(part for part in parts if part.strip())
         if not text and not files:

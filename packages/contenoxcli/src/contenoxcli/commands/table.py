@@ -73,7 +73,8 @@ class LazyCommands(Mapping[str, Any]):
             return with_commands(group, entry.verbs)
         module, function = entry.split(":")
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(name)(getattr(import_module(f"{__package__}.{module}"), function))
+        source = import_module(f"{__package__}.{module}")
+        single.command(name, cls=getattr(source, "COMMAND_CLASS", None))(getattr(source, function))
         return typer.main.get_command(single)
 
 

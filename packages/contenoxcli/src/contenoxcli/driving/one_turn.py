@@ -1,8 +1,13 @@
 """One prompt, from start to exit code: the whole of `run` and of `agent check`."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+from typer import TyperException
+from typer.core import TyperCommand
 
 from agenthost import Connection, HostError, Policy, Session
 from contenoxcli.driving.opening import open_session
@@ -20,6 +25,23 @@ _STOPPED = {
     "refusal": "it refused to go on",
     "cancelled": "it cancelled the turn itself",
 }
+
+
+class OneTurnCommand(TyperCommand):
+    """With `--json` or `--ndjson`, a command line that cannot be read has a result too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = set(takewhile(lambda word: word != "--", args))
+        try:
+            return super().parse_args(ctx, args)
+        except TyperException as error:
+            if options & {"--json", "--ndjson"}:
+                failure = Failure("usage", getattr(error, "format_message", error.__str__)())
+                result = result_of(ctx.params.get("name") or "", None, failure)
+                output = Output()
+                output.add_json(result if "--json" in options else {"type": "result", **result})
+                output.drain(hurry=False)
+            raise
 
 
 class OneTurn:
@@ -53,11 +75,12 @@ class OneTurn:
                 await self._converse(text, files, reporter, control)
 
         failure = None
+        deadline = None if timeout is None else time.monotonic() + timeout
         try:
             run_async(work, timeout=timeout)
         except Failure as error:
             failure = error
-        self._finish(failure or self.verdict())
+        self._finish(failure or self.verdict(), deadline)
 
     def verdict(self) -> Failure | None:
         """The failure of a turn that the agent answered."""
@@ -91,7 +114,7 @@ class OneTurn:
             control.stop_timer()
             reporter.wait_for(f"{conn.name} to exit")
 
-    def _finish(self, failure: Failure | None) -> None:
+    def _finish(self, failure: Failure | None, deadline: float | None) -> None:
         if self.reporter:
             self.session = self.session or self.reporter.session
             self.reporter.finish()
@@ -99,7 +122,10 @@ class OneTurn:
             result = result_of(self.options.name, self.session, failure) | self.details()
             self._output.add_json(result if self.form == "json" else {"type": "result", **result})
         # Someone who has given up on the agent does not want to wait for the reader either.
-        self._output.drain(hurry=failure is not None and failure.exit_code >= 124)
+        hurry = failure is not None and failure.exit_code >= 124
+        if not self._output.drain(hurry=hurry, deadline=deadline):
+            stalled = "timed out, waiting for the reader of stdout; allow more with --timeout"
+            failure = failure or Failure("timeout", stalled)
         if self._output.failure and failure is None:
             raise self._output.failure
         self.conclude()

@@ -8,6 +8,7 @@ import json
 import os
 import select
 import stat
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -77,10 +78,18 @@ class Output:
             while not self._write(patience=0):
                 await anyio.wait_writable(_STDOUT)
 
-    def drain(self, *, hurry: bool) -> None:
-        """Write the rest, blocking."""
+    def drain(self, *, hurry: bool, deadline: float | None = None) -> bool:
+        """Write the rest, blocking, and tell whether it was all taken.
+
+        In a hurry, or past the `deadline` on the monotonic clock, a reader that stalls is left.
+        """
         self._encode()
-        self._write(patience=_HURRIED_SECONDS if hurry else None)
+        if not hurry and deadline is None:
+            return self._write(patience=None)
+        while not self._write(patience=_HURRIED_SECONDS):
+            if hurry or time.monotonic() >= (deadline or 0):
+                return False
+        return True
 
     def _encode(self) -> None:
         text = "".join(self._parts)

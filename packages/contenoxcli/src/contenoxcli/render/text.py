@@ -1,6 +1,7 @@
 """Plain output. Whatever an agent or a file said reaches a terminal as text, never as escapes."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -29,8 +30,16 @@ def say(text: str) -> None:
 
 
 def note(text: str) -> None:
-    """Print progress, a warning or an error."""
-    print(inert(text), file=sys.stderr, flush=True)
+    """Print progress, a warning or an error. The work goes on if no one reads it."""
+    try:
+        print(inert(text), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr.fileno())
+
+
+def discard(descriptor: int) -> None:
+    """Send all later output nowhere, the flush at Python's exit too, which would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def say_json(value: Any) -> None:
