@@ -91,8 +91,9 @@ class AgentProcess(PipeStream):
             self._allow(_SETTLE_SECONDS)
             raise
 
-    async def send_eof(self) -> None:
-        self._end_input(_EXIT_SECONDS)
+    async def send_eof(self, patience: float = _EXIT_SECONDS) -> None:
+        """End the agent's input. It has `patience` seconds to exit before it is signalled."""
+        self._end_input(patience)
 
     async def aclose(self) -> None:
         try:
