@@ -93,7 +93,7 @@ class _Keeper:
         router = Router(self._harness, far=launcher.agent.config.url is not None)
         current_router.set(router)
         async with (
-            launcher.open() as stream,
+            launcher.open(self._limits) as stream,
             libacp.background_tasks() as tasks,
             libacp.connect(stream, router, limits=self._limits, tap=self._tap) as remote,
         ):

@@ -19,9 +19,11 @@ from libacp.errors import (
 from libacp.tasks import background_tasks
 from libacp.transports import memory_pair, stdio
 from libacp.wire.codec import decode, encode
-from libacp.wire.conn import Conn, Tap
+from libacp.wire.conn import Conn
+from libacp.wire.frame_log import Tap
 from libacp.wire.limits import Limits
 from libacp.wire.method import Notification, Request
+from libacp.wire.pending import Pending
 from libacp.wire.serving import current_request
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "LimitExceeded",
     "Limits",
     "Notification",
+    "Pending",
     "ProtocolViolation",
     "RemoteAgent",
     "RemoteClient",

@@ -11,7 +11,8 @@ from libacp import schema as s
 from libacp.capabilities import PROTOCOL_VERSION, check_client_takes
 from libacp.errors import ConnectionClosed, RpcError
 from libacp.schema import methods as m
-from libacp.wire.conn import Conn, Tap
+from libacp.wire.conn import Conn
+from libacp.wire.frame_log import Tap
 from libacp.wire.limits import Limits
 from libacp.wire.method import Request
 from libacp.wire.serving import log, method_not_found

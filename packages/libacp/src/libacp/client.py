@@ -11,9 +11,11 @@ from libacp import schema as s
 from libacp.capabilities import PROTOCOL_VERSION, check_agent_takes
 from libacp.errors import ProtocolViolation
 from libacp.schema import methods as m
-from libacp.wire.conn import Conn, Tap
+from libacp.wire.conn import Conn
+from libacp.wire.frame_log import Tap
 from libacp.wire.limits import Limits
 from libacp.wire.method import Request
+from libacp.wire.pending import Pending
 from libacp.wire.serving import method_not_found
 
 P = TypeVar("P")
@@ -150,6 +152,11 @@ class RemoteAgent:
 
     async def prompt(self, request: s.PromptRequest) -> s.PromptResponse:
         return await self._call(m.SESSION_PROMPT, request)
+
+    def begin_prompt(self, request: s.PromptRequest) -> Pending[s.PromptResponse]:
+        """Send a prompt now. Its answer can still be awaited after a cancellation."""
+        check_agent_takes(self.handshake, m.SESSION_PROMPT, request)
+        return self.conn.begin(m.SESSION_PROMPT, request)
 
     async def cancel(self, notification: s.CancelNotification) -> None:
         await self.conn.notify(m.SESSION_CANCEL, notification)

@@ -1,13 +1,30 @@
 """Keeps secrets out of logs, recordings and error messages."""
 
+import json
+import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-__all__ = ["MASK", "is_secret_name", "mask_command", "mask_secrets", "mask_text"]
+__all__ = [
+    "MASK",
+    "hidden_from_logs",
+    "is_secret_name",
+    "mask_command",
+    "mask_secrets",
+    "mask_text",
+    "mask_values",
+]
 
 MASK = "***"
+
+# Masking a value as short as `1` would wreck the text, and hide nothing.
+_SHORTEST_SECRET = 8
+# Shared by all connections, as the log is: a relay repeats on one what it heard on another.
+_hidden: Counter[str] = Counter()
 
 _SECRET_NAME = (
     r"(?:(?:api|access|auth|private|secret|[-_?&])key|token|secret|password|passwd"
@@ -34,6 +51,43 @@ def is_secret_name(name: str) -> bool:
 def mask_text(text: str) -> str:
     """Mask `token=…`, `Bearer …`, a URL's credentials and the like."""
     return _SECRET_IN_TEXT.sub(lambda match: (match[1] or match["scheme"]) + MASK, text)
+
+
+def mask_values(text: str, values: Iterable[str] = ()) -> str:
+    """Mask these values, and those of our own variables that are named like secrets."""
+    return _replace(text, _spellings(values))
+
+
+@contextmanager
+def hidden_from_logs(values: Iterable[str]) -> Iterator[None]:
+    """During the block, what libacp logs of a peer's words has these values masked."""
+    global _hidden
+    counted = Counter(values)
+    _hidden += counted
+    try:
+        yield
+    finally:
+        _hidden -= counted
+
+
+def log_masker(width: int) -> Callable[[str], str]:
+    """Gives the start of a peer's text. It is cut last, as half of a secret would not be found."""
+    secrets = _spellings(_hidden)
+    return lambda text: mask_text(_replace(text, secrets)[: 2 * width])[:width]
+
+
+def _spellings(values: Iterable[str]) -> list[str]:
+    """Each secret as it is and as JSON writes it, the longest first, since one may hold another."""
+    ours = [os.environ[name] for name in os.environ if is_secret_name(name)]
+    secrets = {value.strip() for value in (*values, *ours)}
+    secrets = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+    return sorted(secrets | {json.dumps(secret)[1:-1] for secret in secrets}, key=len, reverse=True)
+
+
+def _replace(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text
 
 
 def mask_command(command: Sequence[str]) -> str:

@@ -21,11 +21,13 @@ log = logging.getLogger("agenthost")
 
 
 @asynccontextmanager
-async def open_endpoint(url: str, env: Mapping[str, str]) -> AsyncIterator[ByteStream]:
+async def open_endpoint(
+    url: str, env: Mapping[str, str], limits: Limits
+) -> AsyncIterator[ByteStream]:
     """`env` is the declaration's own: our environment's token is not for any URL to have."""
     async with background_tasks() as tasks:
         try:
-            options = _options(url, env)
+            options = _options(url, env) | {"max_size": limits.message_bytes}
             socket: Any
             if websocket.on_asyncio():
                 import websockets.asyncio.client
@@ -52,7 +54,6 @@ def _options(url: str, env: Mapping[str, str]) -> dict[str, Any]:
         headers["Authorization"] = f"Bearer {token}"
     options = websocket.OPTIONS | {
         "additional_headers": headers,
-        "max_size": Limits().message_bytes,
         "open_timeout": OPEN_SECONDS,
     }
     if websocket.is_loopback(parts.hostname or ""):

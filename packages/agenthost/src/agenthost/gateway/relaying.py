@@ -79,7 +79,7 @@ class _Relay:
         )
         self._client.on_other_request(self._client_request)
         self._client.on_other_notification(self._client_notification)
-        self._agent = Upstream(launcher, self._connect_agent)
+        self._agent = Upstream(launcher, self._limits, self._connect_agent)
         trail = Trail(gateway.audit, launcher, remote or "stdio")
         ends = Ends(self._client, self._agent, launcher, trail, tasks)
         self._roots = Roots(launcher.folders, remote=remote is not None)

@@ -9,13 +9,16 @@ from anyio.abc import ByteStream, TaskGroup
 
 from agenthost.errors import AGENT_FAILED, AgentFailed, HostError
 from agenthost.launch import Launcher
-from libacp import AcpError, Conn, RpcError
+from libacp import AcpError, Conn, Limits, RpcError
 from libacp import schema as s
 
 
 class Upstream:
-    def __init__(self, launcher: Launcher, connect: Callable[[ByteStream], Conn]) -> None:
+    def __init__(
+        self, launcher: Launcher, limits: Limits, connect: Callable[[ByteStream], Conn]
+    ) -> None:
         self._launcher = launcher
+        self._limits = limits
         self._connect = connect
         self._conn: Conn | None = None
         self._again = False
@@ -103,7 +106,7 @@ class Upstream:
 
     async def _run_once(self) -> None:
         self._conn = None
-        async with self._launcher.open() as stream, self._connect(stream) as conn:
+        async with self._launcher.open(self._limits) as stream, self._connect(stream) as conn:
             self._conn = conn
             self._gate.release()
             reason = await conn.wait_closed()

@@ -13,17 +13,15 @@ from agenthost.errors import AgentFailed, BadRequest
 from agenthost.launch.command import AgentLike, as_agent, command_line, inherited_env
 from agenthost.launch.profiles import profile_for
 from agenthost.policy import Policy
-from libacp import AcpError, ConnectionClosed, acpexec
+from libacp import AcpError, ConnectionClosed, Limits, acpexec
 from libacp import schema as s
-from libacp.masking import MASK, is_secret_name, mask_command, mask_text
+from libacp.masking import hidden_from_logs, mask_command, mask_text, mask_values
 
 if TYPE_CHECKING:
     from agenthost.launch.confinement import Confinement
     from agenthost.launch.sandbox import Jail
 
 STDERR_LINES = 20
-# Masking a value as short as `1` would wreck the text, and hide nothing.
-_SHORTEST_SECRET = 8
 
 USE_OWN_MACHINE = "contenox/useOwnMachine"
 """In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
@@ -89,15 +87,16 @@ class Launcher:
         return command_line(self.agent.config, self.env)
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[ByteStream]:
+    async def open(self, limits: Limits | None = None) -> AsyncIterator[ByteStream]:
         """The agent, live. Raises `AgentFailed` if it cannot start."""
         async with AsyncExitStack() as stack:
+            stack.enter_context(hidden_from_logs(self._secrets()))
             if url := self.agent.config.url:
                 from agenthost.gateway.endpoint import open_endpoint
 
                 try:
                     link = await stack.enter_async_context(
-                        open_endpoint(url, self.agent.config.env)
+                        open_endpoint(url, self.agent.config.env, limits or Limits())
                     )
                 except ConnectionClosed as error:
                     raise self.failure(error, "start") from error
@@ -238,14 +237,13 @@ class Launcher:
 
     def masked(self, text: str) -> str:
         """Text from the agent, without the secrets that we gave it."""
-        secrets = [value for name, value in os.environ.items() if is_secret_name(name)]
-        secrets += self.agent.config.env.values()
+        return mask_text(mask_values(text, self._secrets()))
+
+    def _secrets(self) -> list[str]:
+        secrets = list(self.agent.config.env.values())
         for server in self.agent.mcp_servers:
             secrets += [*server.env.values(), *server.headers.values()]
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, MASK)
-        return mask_text(text)
+        return secrets
 
 
 def open_agent(agent: AgentLike) -> AbstractAsyncContextManager[ByteStream]:

@@ -15,7 +15,7 @@ from agenthost.errors import (
     LoginRequired,
 )
 from agenthost.launch import Launcher
-from libacp import AcpError, InvalidMessage, RemoteAgent, RpcError, Unsupported
+from libacp import AcpError, InvalidMessage, LimitExceeded, RemoteAgent, RpcError, Unsupported
 from libacp import schema as s
 
 R = TypeVar("R")
@@ -32,11 +32,13 @@ class Link:
         try:
             return await request
         except AcpError as error:
-            raise self._translate(error, phase) from error
+            raise self.translate(error, phase) from error
 
-    def _translate(self, error: AcpError, phase: str) -> HostError:
+    def translate(self, error: AcpError, phase: str) -> HostError:
         name = self.launcher.agent.name
-        if isinstance(error, Unsupported | InvalidMessage):
+        # A limit that leaves the connection open was passed by us, and not by the agent.
+        too_large = isinstance(error, LimitExceeded) and self.remote.conn.close_reason is None
+        if too_large or isinstance(error, Unsupported | InvalidMessage):
             return BadRequest(f"cannot send {phase} to {name!r}: {error}")
         if not isinstance(error, RpcError):
             return self.launcher.failure(error, phase)
@@ -48,7 +50,7 @@ class Link:
                 exit_code=code if type(code) is int else None,
                 stderr=masked(str(gone.get("stderr", ""))[:16000]),
             )
-        answer = self.launcher.masked(str(error)[:4000])
+        answer = self.launcher.masked(str(error))[:4000]
         if error.code != s.ErrorCode.AUTHENTICATION_REQUIRED:
             message = f"the agent {name!r} answered {phase} with an error: {answer}"
             return AgentError(message, phase=phase, code=error.code, data=error.data)

@@ -17,11 +17,11 @@ from agentregistry import Registry
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.driving import options as o
 from contenoxcli.failure import Failure
+from contenoxcli.limits import connection_limits
 from contenoxcli.render.text import note
 from contenoxcli.running import run_async
 
 _ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:\[\]]+)):)?([0-9]{1,5})")
-_MIB = 1024 * 1024
 
 Roots = Annotated[
     list[Path] | None,
@@ -52,7 +52,6 @@ Origins = Annotated[
 MaxConnections = Annotated[
     int, typer.Option(metavar="N", min=1, help="The most clients to serve at once.")
 ]
-MaxMessage = Annotated[int, typer.Option(metavar="MIB", min=1, help="The largest message.")]
 
 
 def serve(
@@ -70,7 +69,6 @@ def serve(
     insecure: Insecure = False,
     origins: Origins = None,
     max_connections: MaxConnections = gateway.Listener.max_connections,
-    max_message: MaxMessage = libacp.Limits.message_bytes // _MIB,
 ) -> None:
     """Present an agent to an editor, or to other machines, under your policy.
 
@@ -112,7 +110,7 @@ def serve(
                 sandbox=sandbox,
                 sandbox_write=sandbox_write or (),
                 audit=audit_file,
-                limits=libacp.Limits(message_bytes=max_message * _MIB),
+                limits=connection_limits(),
             )
             if listener is None:
                 await _on_stdio(served)

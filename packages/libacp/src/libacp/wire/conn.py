@@ -1,6 +1,6 @@
 """One JSON-RPC peer, the same in both roles: what it sends, and how it ends."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import count
 from typing import Any, Self, TypeVar, overload
@@ -142,7 +142,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         call = self._calls.open(method, self._holds_up_input())
         try:
             self._post(framing.request_frame(call.id, method, params))
-        except AcpError:
+        except BaseException:
             self._calls.close(call)
             raise
         return Pending(self, call, kind)

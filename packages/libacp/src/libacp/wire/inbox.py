@@ -62,7 +62,7 @@ class Inbox:
                 self._read_done.set()
                 self._read_done = None
         if self._framer.overflowed:
-            limit = size(self._limits.message_bytes)
+            limit = f"{size(self._limits.message_bytes)}; {self._limits.advice}"
             self.end = LimitExceeded(f"{self._peer} sent a line past the message limit of {limit}")
         lines = self._screen(lines)
         self._at_most_buffered += _weight(lines)

@@ -15,6 +15,8 @@ class Limits:
     """The peer's requests that may run at once."""
     buffered_bytes: int = 16 * MIB
     """The messages that may queue while a notification handler waits for the peer."""
+    advice: str = "raise it with `Limits.message_bytes`"
+    """Ends the refusal of a long message: how the user of your program allows more."""
 
 
 def size(count: int) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from libacp.errors import InvalidMessage
-from libacp.masking import mask_text
+from libacp.masking import log_masker
 from libacp.wire.framing import parse
 from libacp.wire.serving import INVALID_REQUEST, PARSE_ERROR, log
 
@@ -38,7 +38,9 @@ class Noise:
         await self._skip(line, "it is not JSON-RPC", INVALID_REQUEST, request_id)
 
     def invalid_params(self, method: str, error: InvalidMessage) -> None:
-        self._report("params", f"skipped an invalid {method} from {self._peer}: {error}")
+        if "params" not in self._reported:
+            why = log_masker(1000)(str(error))
+            self._report("params", f"skipped an invalid {method} from {self._peer}: {why}")
 
     def stray_answer(self, line: bytes) -> None:
         if "answer" not in self._reported:
@@ -84,4 +86,4 @@ def glued_message(line: bytes) -> Any:
 
 
 def _excerpt(line: bytes) -> str:
-    return repr(mask_text(line[:1000].decode(errors="replace").strip())[:160])
+    return repr(log_masker(160)(line.decode(errors="replace").strip()))

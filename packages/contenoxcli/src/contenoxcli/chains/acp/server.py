@@ -12,6 +12,7 @@ from contenoxcli.chains.acp.agent import ChainAgent
 from contenoxcli.chains.acp.session import Service
 from contenoxcli.chains.spec import Chain
 from contenoxcli.chains.store import SessionStore
+from contenoxcli.limits import connection_limits
 
 DEPTH_VARIABLE = "CONTENOX_CHAIN_DEPTH"
 
@@ -19,6 +20,7 @@ DEPTH_VARIABLE = "CONTENOX_CHAIN_DEPTH"
 async def serve_chain(chain: Chain, auto: bool) -> int:
     """Returns the exit code."""
     store = SessionStore(state_folder() / "chain-sessions", chain.id)
+    limits = connection_limits()
     code = 0
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         async with libacp.background_tasks() as tasks:
@@ -30,7 +32,7 @@ async def serve_chain(chain: Chain, auto: bool) -> int:
 
             tasks.start_soon(stop_at_a_signal)
             service = Service(chain, auto, _descend(), store, tasks)
-            await libacp.serve(libacp.stdio(), partial(ChainAgent, service))
+            await libacp.serve(libacp.stdio(), partial(ChainAgent, service), limits=limits)
             await service.close()
     return code
 

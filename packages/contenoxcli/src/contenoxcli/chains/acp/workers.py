@@ -15,6 +15,7 @@ from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.acp.turn import Turn
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
 from contenoxcli.chains.port import Output, Prompt
+from contenoxcli.limits import connection_limits
 from contenoxcli.render.text import note
 from libacp import schema as s
 
@@ -91,7 +92,8 @@ async def _open_worker(
     relay = Relay(session)
     try:
         # With a harness that is not a policy's, `connect` applies what makes the agent ask.
-        async with agenthost.connect(agent, relay, folders=[cwd, *more]) as conn:
+        limits = connection_limits()
+        async with agenthost.connect(agent, relay, folders=[cwd, *more], limits=limits) as conn:
             continued = None
             if earlier:
                 with suppress(agenthost.CannotContinue):
