@@ -39,3 +39,11 @@ packaging *args:
 tox *args:
     uv build --all-packages --wheel --clear --quiet --out-dir .tox/wheels
     uv run tox run-parallel --parallel-no-spinner "$@"
+
+# Measure our client and agent beside the official SDKs.
+bench *args:
+    uv run python e2e/bench "$@"
+
+# Run 1,000 connections with faults mixed in, and fail if anything is left.
+soak *args:
+    uv run python e2e/soak.py "$@"

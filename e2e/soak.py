@@ -1,0 +1,148 @@
+"""Connect, prompt and close many times over, with faults mixed in, and look for what is left."""
+
+import argparse
+import gc
+import logging
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import anyio
+import psutil
+
+from agenthost import AgentError, AgentFailed, HostError, LoginRequired, connect
+from agentregistry import AgentConfig, ResolvedAgent
+from contenox_e2e.processes import Processes
+
+MIB = 1024 * 1024
+# The allocator keeps some pages. One leaked connection a cycle would keep far more objects.
+MEMORY_SLACK_BYTES = 8 * MIB
+OBJECT_SLACK = 500
+# A guard against hangs, not a measure of speed.
+CYCLE_SECONDS = 300
+HELLO = "Hello from mockpeer."
+
+
+@dataclass(frozen=True)
+class Case:
+    """A shipped script, and the right outcome: a reply or a kind of error."""
+
+    script: str
+    outcome: str | type[HostError]
+    abandoned: bool = False
+    """Whether the caller is cancelled at the first update."""
+
+
+CASES = [
+    *[Case("", HELLO)] * 6,
+    Case("noise", "AB"),
+    Case("late-update", "AB"),
+    Case("odd-ids", "AB"),
+    Case("ignore-sigterm", "AB"),
+    Case("burst-then-exit", "".join(f"{n} " for n in range(5000))),
+    Case("exit-at-start", AgentFailed),
+    Case("killed-mid-turn", AgentFailed),
+    Case("close-stdout", AgentFailed),
+    Case("child-holds-pipe", AgentFailed),
+    Case("version-99", AgentFailed),
+    Case("internal-error", AgentError),
+    Case("needs-login", LoginRequired),
+    Case("silent", "A", abandoned=True),
+    Case("long-turn", "A", abandoned=True),
+]
+
+
+@dataclass(frozen=True)
+class Holdings:
+    descriptors: int
+    tasks: int
+    children: int
+    objects: int
+    memory: int
+
+    @classmethod
+    def now(cls) -> "Holdings":
+        gc.collect()
+        me = psutil.Process()
+        tasks, objects = len(anyio.get_running_tasks()), len(gc.get_objects())
+        return cls(me.num_fds(), tasks, len(me.children()), objects, me.memory_info().rss)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.descriptors} descriptors, {self.tasks} tasks, {self.children} children, "
+            f"{self.objects} objects, {self.memory / MIB:.1f} MiB"
+        )
+
+
+async def play(case: Case) -> str | type[HostError]:
+    config = {"command": "mockpeer", "env": {"ACP_MOCK_SCRIPT": case.script}}
+    agent = ResolvedAgent("mockpeer", AgentConfig.parse(config, "the soak"))
+    try:
+        with anyio.fail_after(CYCLE_SECONDS), anyio.CancelScope() as caller:
+            async with connect(agent) as conn:
+                session = await conn.new_session()
+                async with session.stream("Go", collect=True) as updates:
+                    async for _ in updates:
+                        if case.abandoned:
+                            caller.cancel()
+    except HostError as error:
+        return type(error)
+    return session.turn.text
+
+
+async def play_all(cases: Iterator[Case], at_once: int, wrong: Counter[str]) -> None:
+    async def work() -> None:
+        for case in cases:
+            if (outcome := await play(case)) != case.outcome:
+                wrong[f"{case.script or 'the default turn'} gave {outcome!r:.60}"] += 1
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(at_once):
+            tasks.start_soon(work)
+
+
+async def soak(cycles: int, at_once: int) -> list[str]:
+    """Returns what is wrong. Memory is compared with its level after the first fifth."""
+    processes, cases, wrong = Processes(), cycle(CASES), Counter[str]()
+    os.environ.update(processes.env)
+    warm_up = max(cycles // 5, len(CASES))
+    before = Holdings.now()
+    print(f"at the start: {before}", flush=True)
+    await play_all(islice(cases, warm_up), at_once, wrong)
+    warm = Holdings.now()
+    print(f"after {warm_up} cycles: {warm}", flush=True)
+    await play_all(islice(cases, cycles - warm_up), at_once, wrong)
+    after = Holdings.now()
+    print(f"after {cycles} cycles: {after}")
+    left = {
+        "processes": len(processes.running()),
+        "unreaped children": after.children,
+        "descriptors": after.descriptors - before.descriptors,
+        "tasks": after.tasks - before.tasks,
+        "objects past the slack": after.objects - warm.objects - OBJECT_SLACK,
+        "bytes of memory past the slack": after.memory - warm.memory - MEMORY_SLACK_BYTES,
+    }
+    problems = [f"{problem}, {count} times" for problem, count in wrong.items()]
+    return problems + [f"left: {count} {what}" for what, count in left.items() if count > 0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cycles", type=int, default=1000)
+    parser.add_argument("--at-once", type=int, default=50)
+    options = parser.parse_args()
+    if options.cycles <= len(CASES) or options.at_once < 1:
+        parser.error(f"--cycles must be above {len(CASES)}, and --at-once above 0")
+    logging.getLogger("libacp").setLevel(logging.ERROR)
+    started = time.monotonic()
+    if problems := anyio.run(soak, options.cycles, options.at_once):
+        sys.exit("\n".join(problems))
+    print(f"Every outcome was right and nothing is left ({time.monotonic() - started:.0f} s).")
+
+
+if __name__ == "__main__":
+    main()
