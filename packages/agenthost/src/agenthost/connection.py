@@ -60,6 +60,7 @@ class Connection:
         """End the agent's input, and take what it still sends. Leaving `connect` does this too."""
         for session in list(self._router.sessions.values()):
             await session.cancel()
+        self._link.closed = True
         await self.remote.conn.aclose()
         await self._link.launcher.stop()
         for session in list(self._router.sessions.values()):
@@ -152,8 +153,6 @@ class Connection:
         return Session(self._link, SessionState(session_id, folders))
 
     def _folders(self, cwd: PathLike, more: Sequence[PathLike]) -> Folders:
-        if self.closed:
-            raise BadRequest(f"the connection to {self.name!r} is closed")
         if (config := self._link.launcher.agent.config).url:
             base = Path(config.cwd or ".").absolute()
             return FarFolders(*(base / folder for folder in (cwd, *more)))

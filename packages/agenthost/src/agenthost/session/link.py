@@ -21,12 +21,14 @@ from libacp import schema as s
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Link:
     remote: RemoteAgent
     launcher: Launcher
     tasks: TaskGroup
     """Tasks that end with the connection."""
+    closed: bool = False
+    """Whether we have closed the connection. A call that fails then is not the agent's fault."""
 
     async def call(self, phase: str, request: Awaitable[R]) -> R:
         try:
@@ -41,6 +43,8 @@ class Link:
         if too_large or isinstance(error, Unsupported | InvalidMessage):
             return BadRequest(f"cannot send {phase} to {name!r}: {error}")
         if not isinstance(error, RpcError):
+            if self.closed or self.tasks.cancel_scope.cancel_called:
+                return BadRequest(f"the connection to {name!r} is closed")
             return self.launcher.failure(error, phase)
         if isinstance(error.data, dict) and isinstance(gone := error.data.get(AGENT_FAILED), dict):
             code, masked = gone.get("exitCode"), self.launcher.masked
