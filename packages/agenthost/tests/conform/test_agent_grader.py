@@ -67,7 +67,8 @@ async def test_a_good_agent_passes():
 
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_check_catches_its_fault(fault):
-    grade = await grade_agent([*AGENT, fault])
+    # One fault shows only by a wait that runs out.
+    grade = await grade_agent([*AGENT, fault], timeout=2 if fault == "connection.exit" else 60)
     assert having(grade, "fail", "warn") == {fault: FAULTS[fault]}
 
 

@@ -46,6 +46,7 @@ class Run:
 class AgentExam(Examiner):
     def __init__(self, stream: ByteStream, run: Run, capabilities: dict[str, Any]) -> None:
         super().__init__(stream, "agent", min(run.timeout, _QUICK_ANSWER_SECONDS))
+        self.stream = stream
         self.run = run
         self.agent = Json(None)
         """The result of `initialize`, once it is one that the probes can go on from."""

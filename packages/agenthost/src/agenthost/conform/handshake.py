@@ -4,7 +4,7 @@ import anyio
 
 from agenthost.conform.exam import AgentExam
 from libacp import PROTOCOL_VERSION
-from libacp.acpexec import ProcessGone
+from libacp.acpexec import AgentProcess
 from libacp.report import Broken, Checks, Skip, Transcript, require, some
 
 AUDITS = audit = Checks[Transcript]()
@@ -14,8 +14,6 @@ ROUGH_PROBES = rough = Checks[AgentExam]()
 VERSION_PROBES = version = Checks[AgentExam]()
 
 _FUTURE_VERSION = 9999
-# After this long, the process is sent a signal.
-_EXIT_SECONDS = 3.0
 
 
 @first("init.answered", "must", "initialization", "initialize is answered, agreeing on version 1.")
@@ -77,10 +75,10 @@ async def newer_version(exam: AgentExam) -> None:
 
 @version("connection.exit", "unsettled", "transports", "The agent exits when its input ends.")
 async def exits(exam: AgentExam) -> None:
-    if exam.run.remote:
+    if not isinstance(exam.stream, AgentProcess):
         raise Skip("the agent is not a process of ours")
-    with anyio.move_on_after(_EXIT_SECONDS):
-        await exam.conn.aclose()
-    reason = exam.conn.close_reason
-    exited = isinstance(reason, ProcessGone) and reason.returncode is not None
-    require(exited, f"it still ran after {_EXIT_SECONDS:g} s")
+    # It is signalled only after this wait, so an exit within it is the agent's own.
+    await exam.stream.send_eof(2 * exam.patience)
+    with anyio.move_on_after(exam.patience):
+        await exam.conn.wait_closed()
+    require(exam.conn.close_reason, f"it still ran after {exam.patience:g} s")

@@ -105,8 +105,10 @@ def early_updates(wire: Transcript) -> None:
 
 @audit("updates.late", "unsettled", "prompt-turn", "A turn's content comes before its answer.")
 def late_updates(wire: Transcript) -> None:
-    # A request that we withdrew may be answered with an error while its work goes on.
-    ended = [t for t in wire.asked("session/prompt") if t.result and not was_cancelled(wire, t)]
+    # A request that we withdrew may be answered while its work goes on.
+    withdrawals = [frame for frame in wire.sent if frame.method == "$/cancel_request"]
+    turns = (t for t in wire.asked("session/prompt") if not any(map(t.open_at, withdrawals)))
+    ended = [turn for turn in turns if turn.answer and not was_cancelled(wire, turn)]
     content = (pair for pair in turn_content(wire) if pair[1] in ended)
     for frame, turn in some(content, "no turn had content"):
         require(turn.open_at(frame), f"{kind_of(frame)} came after the turn's end", frame)
