@@ -18,7 +18,11 @@ def check_agent_takes(
 ) -> None:
     if handshake is None:
         raise Unsupported(f"call initialize before {method.name}")
-    _check("agent", _agent_needs(handshake, method, request))
+    if type(request) is s.PromptRequest:
+        can = handshake.agent_capabilities.prompt_capabilities
+        _check("agent", _content_needs(can, request.prompt))
+    else:
+        _check("agent", _agent_needs(handshake, method, request))
 
 
 def check_client_takes(
@@ -37,9 +41,6 @@ def _agent_needs(
     handshake: s.InitializeResponse, method: Request[Any, Any], request: object
 ) -> Iterator[Need]:
     can = handshake.agent_capabilities
-    if isinstance(request, s.PromptRequest):
-        yield from _content_needs(can.prompt_capabilities, request.prompt)
-        return
     sessions = can.session_capabilities
     optional: dict[object, object] = {
         m.LOGOUT: can.auth.logout,
@@ -59,11 +60,11 @@ def _agent_needs(
 
 def _content_needs(can: s.PromptCapabilities, blocks: list[s.ContentBlock]) -> Iterator[Need]:
     for block in blocks:
-        if isinstance(block, s.ImageContent):
+        if block.type == "image":
             yield "images in prompts", can.image
-        elif isinstance(block, s.AudioContent):
+        elif block.type == "audio":
             yield "audio in prompts", can.audio
-        elif isinstance(block, s.EmbeddedResource):
+        elif block.type == "resource":
             yield "embedded resources in prompts", can.embedded_context
 
 

@@ -12,6 +12,11 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteStream
 from anyio.lowlevel import checkpoint
 
+from libacp.watch import Watch
+
+# The most that Linux lets a pipe hold.
+_PIPE_BYTES = 1024 * 1024
+
 
 def _is_pipe(fd: int) -> bool:
     mode = os.fstat(fd).st_mode
@@ -26,10 +31,22 @@ class PipeReader(ByteReceiveStream):
         # A file or /dev/null is always ready, and the event loop refuses to watch it.
         self._waits = _is_pipe(fd) or os.isatty(fd)
         self._bytes_left: int | None = None
+        self._watch: Watch | None = None
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
+        if self._waits and self._watch is None:
+            self._watch = Watch.on_asyncio(self._fd)
+        watch = self._watch
+        if watch is not None and self._waits and not watch.has_read:
+            await watch.wait(max_bytes)
+        data = watch.take(max_bytes) if watch and watch.has_read else await self._read(max_bytes)
+        if not data:
+            raise anyio.EndOfStream
+        return data
+
+    async def _read(self, max_bytes: int) -> bytes:
         while True:
-            if self._waits and self._fd >= 0:
+            if self._waits:
                 # `stop_waiting` and `close` wake us with this error.
                 with suppress(anyio.ClosedResourceError):
                     await anyio.wait_readable(self._fd)
@@ -37,13 +54,8 @@ class PipeReader(ByteReceiveStream):
                 await checkpoint()
             if self._fd < 0:
                 raise anyio.ClosedResourceError
-            try:
-                data = os.read(self._fd, max_bytes) if self._waits else self._read_rest(max_bytes)
-            except BlockingIOError:
-                continue
-            if not data:
-                raise anyio.EndOfStream
-            return data
+            with suppress(BlockingIOError):
+                return os.read(self._fd, max_bytes) if self._waits else self._read_rest(max_bytes)
 
     def _read_rest(self, max_bytes: int) -> bytes:
         if self._bytes_left is None:
@@ -54,27 +66,32 @@ class PipeReader(ByteReceiveStream):
 
     def receive_nowait(self) -> bytes:
         """What the pipe holds now."""
-        if self._fd < 0:
-            return b""
-        os.set_blocking(self._fd, False)
-        try:
-            return os.read(self._fd, 1024 * 1024)
-        except BlockingIOError:
-            return b""
+        data = self._watch.take(_PIPE_BYTES) if self._watch and self._watch.has_read else b""
+        if self._fd >= 0:
+            os.set_blocking(self._fd, False)
+            with suppress(BlockingIOError):
+                data += os.read(self._fd, _PIPE_BYTES)
+        return data
 
     def stop_waiting(self) -> None:
         """End the stream after what the pipe holds now, even if some process still writes to it."""
         if self._fd >= 0:
-            self._waits = False
             held = fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4))
             self._bytes_left = int.from_bytes(held, sys.byteorder)
-            anyio.notify_closing(self._fd)
+            self._wake()
 
     def close(self) -> None:
         if self._fd >= 0:
-            anyio.notify_closing(self._fd)
+            self._wake()
             os.close(self._fd)
             self._fd = -1
+
+    def _wake(self) -> None:
+        self._waits = False
+        if self._watch is not None:
+            self._watch.stop()
+        else:
+            anyio.notify_closing(self._fd)
 
     async def aclose(self) -> None:
         self.close()

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from contextvars import Context
+from contextvars import Context, copy_context
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from agenthost.session.settings import Change
 from agenthost.session.state import SessionState
 from agenthost.session.stream import Updates, as_body, overtaking
 from agenthost.session.turn import ToolCall, Turn
-from libacp import AcpError
+from libacp import AcpError, Pending
 from libacp import schema as s
 
 # How long a cancelled turn may go on, and how much of that a caller who is leaving waits for.
@@ -25,18 +26,18 @@ LEAVE_SECONDS = 0.5
 Prompt = str | Sequence[str | s.ContentBlock]
 
 
+@dataclass(eq=False, slots=True)
 class _Running:
     """A prompt that the agent has not answered."""
 
-    def __init__(self, prompt: Prompt, turn: Turn, updates: Updates | None) -> None:
-        self.prompt = prompt
-        self.turn = turn
-        self.updates = updates
-        self.patience = anyio.CancelScope()
-        self.sent = False
-        self.cancelled = False
-        self.error: Exception | None = None
-        self.ended = anyio.Event()
+    prompt: Prompt
+    answer: Pending[s.PromptResponse]
+    turn: Turn
+    updates: Updates | None = None
+    cancelled: bool = False
+    error: Exception | None = None
+    # Made by the first who waits: most turns have no one but their caller.
+    ended: anyio.Event | None = None
 
 
 class Session:
@@ -101,11 +102,15 @@ class Session:
         Without `collect` the text is not kept, for a harness that takes it as it comes.
         """
         with overtaking(self._link.remote.conn) as context:
-            running = await self._start(prompt, context, collect=collect, stream=False)
-            try:
-                await running.ended.wait()
-            finally:
-                await self._leave(running)
+            running = await self._start(prompt, context, collect=collect)
+            if context is None:
+                await self._await_answer(running)
+            else:
+                self._hear_out(running, context)
+                try:
+                    await self._end_of(running)
+                finally:
+                    await self._leave(running)
         if running.error:
             raise running.error
         return running.turn
@@ -117,8 +122,9 @@ class Session:
         The result is `.turn`, which keeps the text only with `collect`.
         """
         with overtaking(self._link.remote.conn) as context:
-            running = await self._start(prompt, context, collect=collect, stream=True)
-            assert running.updates is not None
+            running = await self._start(prompt, context, collect=collect)
+            running.updates = Updates(running.turn)
+            self._hear_out(running, context)
             try:
                 with as_body(self._link.remote.conn, running.updates):
                     yield running.updates
@@ -130,16 +136,15 @@ class Session:
     async def cancel(self) -> None:
         """Cancel the running turn. It ends as `cancelled`, even if the agent ignores this."""
         running = self._running
-        if running is None or running.cancelled:
+        if running is None or running.cancelled or running.answer.done:
             return
         running.cancelled = True
-        running.patience.deadline = anyio.current_time() + CANCEL_SECONDS
+        self._link.tasks.start_soon(self._give_up, running)
         # These are answered after the cancel below, which is sent before anything else runs.
         for question in self._questions:
             question.cancel()
-        if running.sent:
-            with suppress(AcpError), anyio.move_on_after(0):
-                await self._link.remote.cancel(s.CancelNotification(session_id=self.id))
+        with suppress(AcpError), anyio.move_on_after(0):
+            await self._link.remote.cancel(s.CancelNotification(session_id=self.id))
 
     async def set_mode(self, mode: str) -> None:
         """Switch to one of `modes`."""
@@ -176,9 +181,7 @@ class Session:
             response = await link.call("session/set_config_option", request)
             settings.take(None, response.config_options)
 
-    async def _start(
-        self, prompt: Prompt, context: Context | None, *, collect: bool, stream: bool
-    ) -> _Running:
+    async def _start(self, prompt: Prompt, context: Context | None, *, collect: bool) -> _Running:
         blocks = [prompt] if isinstance(prompt, str) else prompt
         request = s.PromptRequest(
             session_id=self.id,
@@ -187,51 +190,79 @@ class Session:
         await anyio.lowlevel.checkpoint_if_cancelled()
         # Agents differ on a second prompt during a turn: some fail, some cancel, some queue.
         while self._running is not None:
-            await self._running.ended.wait()
+            await self._end_of(self._running)
         if self._closed or self._link.tasks.cancel_scope.cancel_called:
             raise BadRequest("the session is closed")
         if self._on_turn_start:
             self._on_turn_start()
-        turn = self._state.begin_turn(collect=collect or self._on_turn_end is not None)
-        running = self._running = _Running(prompt, turn, Updates(turn) if stream else None)
-        # In a task of its own, so that the agent's answer is awaited after the caller has left.
-        if context is None:
-            self._link.tasks.start_soon(self._run, running, request)
-        else:
-            context.run(self._link.tasks.start_soon, self._run, running, request)
-        return running
-
-    async def _run(self, running: _Running, request: s.PromptRequest) -> None:
         try:
-            with running.patience:
-                if not running.cancelled:
-                    running.sent = True
-                    answer = self._link.remote.prompt(request)
-                    response = await self._link.call("session/prompt", answer)
-                    running.turn.stop_reason = response.stop_reason
-        except Exception as error:
-            running.error = error
-        finally:
+            begin = self._link.remote.begin_prompt
+            answer = begin(request) if context is None else context.run(begin, request)
+        except AcpError as error:
+            raise self._link.translate(error, "session/prompt") from error
+        turn = self._state.begin_turn(collect=collect or self._on_turn_end is not None)
+        self._running = _Running(prompt, answer, turn)
+        return self._running
+
+    async def _await_answer(self, running: _Running) -> None:
+        """A task for each turn would double its cost, so only a caller who leaves starts one."""
+        try:
+            await running.answer.wait()
+        except BaseException:
+            self._hear_out(running, None)
+            await self._leave(running)
+            raise
+        self._finish(running)
+
+    def _hear_out(self, running: _Running, context: Context | None) -> None:
+        """End the turn at the agent's answer, though no caller waits for that."""
+
+        async def wait() -> None:
+            try:
+                await running.answer.wait()
+            finally:
+                running.answer.abandon()
+                self._finish(running)
+
+        if running.answer.done:
             self._finish(running)
+        else:
+            (context or copy_context()).run(self._link.tasks.start_soon, wait)
+
+    async def _give_up(self, running: _Running) -> None:
+        with anyio.move_on_after(CANCEL_SECONDS):
+            await self._end_of(running)
+        running.answer.abandon()
+
+    async def _end_of(self, running: _Running) -> None:
+        if self._running is running:
+            running.ended = running.ended or anyio.Event()
+            await running.ended.wait()
 
     def _finish(self, running: _Running) -> None:
         turn = running.turn
-        if running.cancelled or (turn.stop_reason is None and running.error is None):
+        try:
+            turn.stop_reason = running.answer.result().stop_reason
+        except AcpError as error:
+            running.error = self._link.translate(error, "session/prompt")
+            running.error.__cause__ = error
+        if running.cancelled:
             turn.stop_reason, running.error = "cancelled", None
         for question in self._questions:
             question.cancel()
         self._running = None
         if running.updates:
             running.updates._end(running.error)
-        running.ended.set()
+        if running.ended:
+            running.ended.set()
         if self._on_turn_end:
             self._on_turn_end(running.prompt, turn)
 
     async def _leave(self, running: _Running) -> None:
-        if not running.ended.is_set():
+        if self._running is running:
             with anyio.move_on_after(LEAVE_SECONDS, shield=True):
                 await self.cancel()
-                await running.ended.wait()
+                await self._end_of(running)
 
     @contextmanager
     def _question(self) -> Iterator[None]:

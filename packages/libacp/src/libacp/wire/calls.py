@@ -70,8 +70,8 @@ class Calls:
         return call
 
     def close(self, call: Call) -> None:
-        self.urgent -= call.urgent
-        del self._open[call.id]
+        if self._open.pop(call.id, None):
+            self.urgent -= call.urgent
 
     def get(self, request_id: Any) -> Call | None:
         """The call that still waits under an id. `true` and `1.0` are not the id 1."""

@@ -195,7 +195,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
 
     async def wait_input_ended(self) -> None:
         """Wait until nothing more will be received. Requests may still be running."""
-        await self._input_ended.wait()
+        await self._given_up.wait()
 
     async def wait_closed(self) -> AcpError:
         """Wait until the connection ends and its handlers are done. Returns the reason."""

@@ -12,6 +12,8 @@ from libacp.errors import AcpError, RpcError
 from libacp.masking import mask_text
 from libacp.wire.framing import error_frame, result_frame
 
+CANCEL_REQUEST = "$/cancel_request"
+
 # The codes that JSON-RPC itself gives, and the one for a cancelled request.
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

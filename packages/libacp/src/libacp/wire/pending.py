@@ -1,0 +1,56 @@
+"""A request that was sent, as its caller holds it."""
+
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from libacp.errors import InvalidMessage, ProtocolViolation, RpcError
+from libacp.wire.calls import Call
+from libacp.wire.codec import decode
+from libacp.wire.framing import notification_frame
+from libacp.wire.serving import CANCEL_REQUEST, REQUEST_CANCELLED
+
+if TYPE_CHECKING:
+    from libacp.wire.conn import Conn
+
+R = TypeVar("R")
+
+
+class Pending(Generic[R]):
+    """Take its `result`, or `abandon` it: until then, nothing after its answer is handled."""
+
+    __slots__ = ("_call", "_conn", "_kind")
+
+    def __init__(self, conn: "Conn", call: Call, kind: Any) -> None:
+        self._conn = conn
+        self._call = call
+        self._kind = kind
+
+    @property
+    def done(self) -> bool:
+        return self._call.done.is_set()
+
+    def wait(self) -> Awaitable[None]:
+        """Wait until it is done. Cancelling the wait leaves the request as it is."""
+        return self._conn._wait_for_peer(self._call.done)
+
+    def result(self) -> R:
+        """The result of a request that is done. Raises what failed it."""
+        self._release()
+        value = self._call.result()
+        try:
+            result: R = decode(self._kind, {} if value is None else value) if self._kind else value
+        except InvalidMessage as error:
+            answered = f"{self._conn._peer} answered {self._call.method}"
+            raise ProtocolViolation(f"{answered} with an invalid result ({error})") from error
+        return result
+
+    def abandon(self) -> None:
+        """Tell the peer that the answer is no longer wanted, and fail the request as cancelled."""
+        if not self.done:
+            self._conn._post(notification_frame(CANCEL_REQUEST, {"requestId": self._call.id}))
+            self._call.fail(RpcError(REQUEST_CANCELLED, "Request cancelled"))
+        self._release()
+
+    def _release(self) -> None:
+        self._conn._calls.close(self._call)
+        self._conn._dispatcher.ran(self._call)
