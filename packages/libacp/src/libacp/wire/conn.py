@@ -127,6 +127,24 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             raise
         return pending.result()
 
+    async def forward(self, method: str, params: Any = None) -> Any:
+        """Call the peer from a request handler of another connection, as a relay does.
+
+        A `$/cancel_request` for that request is passed on, and this peer's answer still awaited.
+        """
+        await checkpoint_if_cancelled()
+        served, pending = serving.current_request(), self.begin(method, params)
+        cancel = framing.notification_frame(CANCEL_REQUEST, {"requestId": pending._call.id})
+        served._pass_on_cancel = lambda: self._post(cancel)
+        try:
+            await pending.wait()
+        except BaseException:
+            pending.abandon()
+            raise
+        finally:
+            served._pass_on_cancel = None
+        return pending.result()
+
     @overload
     def begin(self, method: Request[P, R], params: P) -> Pending[R]: ...
     @overload
