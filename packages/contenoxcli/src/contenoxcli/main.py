@@ -1,5 +1,7 @@
 """The entry point: global options, and the one place where errors become exit codes."""
 
+import atexit
+import gc
 import sys
 from io import TextIOWrapper
 from typing import Annotated
@@ -45,6 +47,8 @@ def main() -> None:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     show_logs()
+    # Or Python ends by collecting every class and schema, a tenth of a short run.
+    atexit.register(gc.freeze)
     try:
         with_commands(typer.main.get_command(app), COMMANDS)(prog_name="contenox")
     except RegistryError as error:
