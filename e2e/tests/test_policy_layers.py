@@ -341,6 +341,10 @@ class TestEnforce:
         declare(argv=[program])
         assert run("--sandbox", expect=3).stderr == run(expect=3).stderr
 
+    def test_a_state_folder_in_no_ones_home_is_refused(self, declare, run):
+        declare(profile={"state_folders": ["~no-such-user/state"]})
+        assert "no such home folder" in run("--sandbox", expect=2).stderr
+
     def test_without_bubblewrap_nothing_runs(self, declare, run, shell):
         declare(start=[{"spawn": ["/bin/sh", "-c", ": > started"], "wait": True}])
         done = run("--sandbox", expect=2, env={"PATH": str(Path(sys.executable).parent)})

@@ -104,4 +104,7 @@ def _expand(folder: str, env: Mapping[str, str]) -> Path:
         folder = _INNERMOST_VARIABLE.sub(lambda found: env.get(found[1]) or found[2], folder)
     if folder.startswith("~/") and "HOME" in env:
         return Path(env["HOME"], folder[2:])
-    return Path(folder).expanduser().absolute()
+    try:
+        return Path(folder).expanduser().absolute()
+    except RuntimeError:
+        raise SandboxError(f"{folder}: there is no such home folder; give the full path") from None
