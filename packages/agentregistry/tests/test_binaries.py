@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from agentregistry import AgentConfig, ConflictError
-from agentregistry.catalog import CatalogError, Entry, _unpack, declare
-from agentregistry.catalog._index import this_platform
+from agentregistry.catalog import CatalogError, Entry, declare, unpack
+from agentregistry.catalog.index import this_platform
 
 PROGRAM = b"#!/bin/sh\necho hello\n"
 
@@ -129,7 +129,7 @@ def test_a_wrong_sum_or_command_is_refused(registry, state, offer, fields, compl
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_MEMBERS"])
 @pytest.mark.parametrize("file_name", ["a.zip", "a.tar.gz"])
 def test_unpacking_is_capped(registry, state, offer, monkeypatch, limit, file_name):
-    monkeypatch.setattr(_unpack, limit, 2)
+    monkeypatch.setattr(unpack, limit, 2)
     with pytest.raises(CatalogError, match="limit"):
         declare(registry, offer(file_name, GOOD[file_name]))
     assert downloads(state) == []

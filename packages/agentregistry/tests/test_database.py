@@ -89,15 +89,15 @@ def test_a_kill_during_a_write_keeps_the_old_row(registry, spawn, statement):
 
 
 def test_a_later_migration_is_applied_whole_or_not_at_all(database, monkeypatch):
-    from agentregistry import _database
+    from agentregistry import database as module
 
-    first, add = _database.MIGRATIONS, "ALTER TABLE agents ADD COLUMN note TEXT"
+    first, add = module.MIGRATIONS, "ALTER TABLE agents ADD COLUMN note TEXT"
     before = database.read_bytes()
-    monkeypatch.setattr(_database, "MIGRATIONS", (*first, (add, "NOT SQL")))
+    monkeypatch.setattr(module, "MIGRATIONS", (*first, (add, "NOT SQL")))
     with pytest.raises(StorageError):
         Registry.open()
     assert database.read_bytes() == before
-    monkeypatch.setattr(_database, "MIGRATIONS", (*first, (add,)))
+    monkeypatch.setattr(module, "MIGRATIONS", (*first, (add,)))
     for _ in range(2):
         with Registry.open() as registry:
             assert registry.resolve("coder").config.command == "npx"

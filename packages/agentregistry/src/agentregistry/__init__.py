@@ -4,18 +4,18 @@ The public catalog is in `agentregistry.catalog`, and readers for editors' setti
 `agentregistry.importers`. Neither is loaded until it is imported.
 """
 
-from agentregistry._agents import Agent
-from agentregistry._config import AgentConfig, McpServer, Profile
-from agentregistry._errors import (
+from agentregistry.agents import Agent
+from agentregistry.config import AgentConfig, McpServer, Profile
+from agentregistry.errors import (
     ConflictError,
     InvalidError,
     NotFoundError,
     RegistryError,
     StorageError,
 )
-from agentregistry._folders import state_folder
-from agentregistry._registry import Registry, ResolvedAgent
-from agentregistry._sessions import SavedSession, SavedTurn
+from agentregistry.folders import state_folder
+from agentregistry.registry import Registry, ResolvedAgent
+from agentregistry.sessions import SavedSession, SavedTurn
 
 __all__ = [
     "Agent",

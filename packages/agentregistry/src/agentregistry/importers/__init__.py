@@ -1,7 +1,7 @@
 """Readers for files that people write: the settings of Zed, JetBrains and acpx, and configs."""
 
-from agentregistry.importers._files import read_config
-from agentregistry.importers._import import Outcome, import_agents
-from agentregistry.importers._settings import usual_settings
+from agentregistry.importers.files import read_config
+from agentregistry.importers.importing import Outcome, import_agents
+from agentregistry.importers.settings import usual_settings
 
 __all__ = ["Outcome", "import_agents", "read_config", "usual_settings"]

@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from agentregistry._config import anchored
-from agentregistry._errors import ConflictError, InvalidError, RegistryError, StorageError
-from agentregistry._names import is_name
-from agentregistry._registry import Registry
 from agentregistry.catalog import Catalog, CatalogError, Progress, declare, load_catalog
-from agentregistry.importers._files import read_object
-from agentregistry.importers._settings import acpx_argv, config_of, editor_argv
+from agentregistry.config import anchored
+from agentregistry.errors import ConflictError, InvalidError, RegistryError, StorageError
+from agentregistry.importers.files import read_object
+from agentregistry.importers.settings import acpx_argv, config_of, editor_argv
+from agentregistry.names import is_name
+from agentregistry.registry import Registry
 
 _SECTIONS = {"agent_servers": editor_argv, "agents": acpx_argv}
 _TAKEN = "a different agent already has that name"

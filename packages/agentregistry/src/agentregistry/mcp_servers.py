@@ -2,10 +2,10 @@
 
 import sqlite3
 
-from agentregistry._config import McpServer, anchored_command
-from agentregistry._database import Database
-from agentregistry._errors import ConflictError
-from agentregistry._names import check_name, not_found
+from agentregistry.config import McpServer, anchored_command
+from agentregistry.database import Database
+from agentregistry.errors import ConflictError
+from agentregistry.names import check_name, not_found
 
 
 def _read(row: sqlite3.Row) -> McpServer:

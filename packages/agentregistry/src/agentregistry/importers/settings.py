@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from agentregistry._config import AgentConfig, absolute
-from agentregistry._errors import InvalidError
+from agentregistry.config import AgentConfig, absolute
+from agentregistry.errors import InvalidError
 
 
 def usual_settings() -> list[Path]:

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from agentregistry._downloads import delete_download
-from agentregistry._folders import writing_in
-from agentregistry._locks import exclusive
-from agentregistry._values import EnvName, FilledText, HttpUrl, Text, explain
-from agentregistry.catalog._http import CatalogError, Progress, fetch
-from agentregistry.catalog._index import Entry, this_platform
-from agentregistry.catalog._unpack import inside, unpack
+from agentregistry.catalog.http import CatalogError, Progress, fetch
+from agentregistry.catalog.index import Entry, this_platform
+from agentregistry.catalog.unpack import inside, unpack
+from agentregistry.downloads import delete_download
+from agentregistry.folders import writing_in
+from agentregistry.locks import exclusive
+from agentregistry.values import EnvName, FilledText, HttpUrl, Text, explain
 
 MAX_DOWNLOAD_BYTES = 1 << 30
 SILENCE_SECONDS = 30

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from agentregistry._errors import InvalidError, NotFoundError
+from agentregistry.errors import InvalidError, NotFoundError
 
 MAX_NAME_LENGTH = 100
 _NAME = re.compile(r"\w[\w.@:+/-]*")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentregistry._errors import ConflictError
-from agentregistry._folders import writing_in
+from agentregistry.errors import ConflictError
+from agentregistry.folders import writing_in
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from agentregistry._names import is_name, not_found
-from agentregistry._values import Text, explain
-from agentregistry.catalog._http import CatalogError
+from agentregistry.catalog.http import CatalogError
+from agentregistry.names import is_name, not_found
+from agentregistry.values import Text, explain
 
 _MACHINES = {"arm64": "aarch64", "amd64": "x86_64"}
 

@@ -13,7 +13,7 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from agentregistry.catalog._http import CatalogError
+from agentregistry.catalog.http import CatalogError
 
 MAX_BYTES = 4 << 30
 MAX_MEMBERS = 100_000

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from agentregistry._database import Database, now
-from agentregistry._errors import ConflictError
-from agentregistry._locks import exclusive
-from agentregistry._names import check_name, not_found
+from agentregistry.database import Database, now
+from agentregistry.errors import ConflictError
+from agentregistry.locks import exclusive
+from agentregistry.names import check_name, not_found
 
 
 @dataclass(frozen=True)

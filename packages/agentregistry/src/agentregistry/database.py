@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from agentregistry._errors import StorageError
-from agentregistry._folders import writing_in
-from agentregistry._migrations import MIGRATIONS
-from agentregistry._names import is_name
+from agentregistry.errors import StorageError
+from agentregistry.folders import writing_in
+from agentregistry.migrations import MIGRATIONS
+from agentregistry.names import is_name
 
 FILE_NAME = "contenox.db"
 BUSY_SECONDS = 30

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from agentregistry._config import AgentConfig, anchored
-from agentregistry._database import Database, now
-from agentregistry._downloads import delete_download, download_folder
-from agentregistry._errors import ConflictError
-from agentregistry._folders import writing_in
-from agentregistry._mcp_servers import McpServers
-from agentregistry._names import check_name, not_found
+from agentregistry.config import AgentConfig, anchored
+from agentregistry.database import Database, now
+from agentregistry.downloads import delete_download, download_folder
+from agentregistry.errors import ConflictError
+from agentregistry.folders import writing_in
+from agentregistry.mcp_servers import McpServers
+from agentregistry.names import check_name, not_found
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from agentregistry._folders import state_folder, writing_in
-from agentregistry._values import mask_urls
-from agentregistry.catalog._http import CatalogError, fetch
-from agentregistry.catalog._index import Catalog, read_index
+from agentregistry.catalog.http import CatalogError, fetch
+from agentregistry.catalog.index import Catalog, read_index
+from agentregistry.folders import state_folder, writing_in
+from agentregistry.values import mask_urls
 
 PUBLIC_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
 FRESH_FOR = timedelta(hours=24)

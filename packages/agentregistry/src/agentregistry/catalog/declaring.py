@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agentregistry._agents import Agent
-from agentregistry._config import AgentConfig, anchored
-from agentregistry._downloads import download_folder
-from agentregistry._registry import Registry
-from agentregistry.catalog._distributions import Binary, choose
-from agentregistry.catalog._http import CatalogError, Progress
-from agentregistry.catalog._index import Entry
+from agentregistry.agents import Agent
+from agentregistry.catalog.distributions import Binary, choose
+from agentregistry.catalog.http import CatalogError, Progress
+from agentregistry.catalog.index import Entry
+from agentregistry.config import AgentConfig, anchored
+from agentregistry.downloads import download_folder
+from agentregistry.registry import Registry
 
 
 def declare(

@@ -6,8 +6,8 @@ from typing import Any
 
 import json5
 
-from agentregistry._config import AgentConfig
-from agentregistry._errors import InvalidError
+from agentregistry.config import AgentConfig
+from agentregistry.errors import InvalidError
 
 MAX_CHARACTERS = 256 << 10
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from agentregistry._agents import Agents
-from agentregistry._config import AgentConfig, McpServer
-from agentregistry._database import Database
-from agentregistry._errors import ConflictError, NotFoundError
-from agentregistry._folders import state_folder
-from agentregistry._mcp_servers import McpServers
-from agentregistry._sessions import Sessions
+from agentregistry.agents import Agents
+from agentregistry.config import AgentConfig, McpServer
+from agentregistry.database import Database
+from agentregistry.errors import ConflictError, NotFoundError
+from agentregistry.folders import state_folder
+from agentregistry.mcp_servers import McpServers
+from agentregistry.sessions import Sessions
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentregistry._errors import StorageError
+from agentregistry.errors import StorageError
 
 
 def state_folder() -> Path:

@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from agentregistry._errors import InvalidError
-from agentregistry._values import (
+from agentregistry.errors import InvalidError
+from agentregistry.values import (
     MASK,
     EnvName,
     FilledText,
