@@ -115,15 +115,17 @@ class OneTurn:
             reporter.wait_for(f"{conn.name} to exit")
 
     def _finish(self, failure: Failure | None, deadline: float | None) -> None:
+        # Someone who has given up on the agent does not want to wait for the reader either.
+        if hurry := failure is not None and failure.exit_code >= 124:
+            self._output.leave_stalled_stderr()
         if self.reporter:
             self.session = self.session or self.reporter.session
             self.reporter.finish()
         if self.form != "text":
             result = result_of(self.options.name, self.session, failure) | self.details()
             self._output.add_json(result if self.form == "json" else {"type": "result", **result})
-        # Someone who has given up on the agent does not want to wait for the reader either.
-        hurry = failure is not None and failure.exit_code >= 124
         if not self._output.drain(hurry=hurry, deadline=deadline):
+            self._output.leave_stalled_stderr()
             stalled = "timed out, waiting for the reader of stdout; allow more with --timeout"
             failure = failure or Failure("timeout", stalled)
         if self._output.failure and failure is None:

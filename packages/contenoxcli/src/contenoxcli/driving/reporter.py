@@ -63,7 +63,9 @@ class Reporter(Harness):
                 self._output.add_text(text)
         elif lines := self._progress.lines(session, update):
             self.shown = True
-            self._note("\n".join(lines))
+            for line in lines:
+                await self._output.wait_for_stderr()
+                self._note(line)
         if self._form == "ndjson":
             self._event("update", session_id=session.id, update=session.update_as_sent)
         if self._output.full:

@@ -15,7 +15,7 @@ from typing import Any
 import anyio
 
 from contenoxcli.failure import Failure
-from contenoxcli.render.text import inert
+from contenoxcli.render.text import discard, inert
 
 _BATCH_CHARACTERS = 64 * 1024
 _HURRIED_SECONDS = 1.0
@@ -62,6 +62,17 @@ class Output:
             self.end_line()
         if self.shares_terminal or self._shares_file:
             self.drain(hurry=True)
+
+    async def wait_for_stderr(self) -> None:
+        """Wait until a line on stderr would not block."""
+        if self._shares_file:
+            await self.flush()
+        while not select.select([], [_STDERR], [], 0)[1]:
+            await anyio.wait_writable(_STDERR)
+
+    def leave_stalled_stderr(self) -> None:
+        if not select.select([], [_STDERR], [], _HURRIED_SECONDS)[1]:
+            discard(_STDERR)
 
     async def keep_flowing(self, on_failure: Callable[[Failure], None]) -> None:
         """Write whatever was added, as soon as the agent pauses."""
