@@ -56,6 +56,7 @@ def test_a_denial_in_any_file_is_kept(tmp_path, place):
         '{"permission": "deny"}',
         '{"permission": {"*": "deny"}}',
         '{"permission": {"bash": "{env:CHOICE}"}}',
+        '{"permission": {"bash": "Deny"}}',
         '{"tools": {"bash": false}}',
         '\ufeff// Café\r\n{"permission": {"bash": "deny",},}\r\n',
     ],

@@ -75,7 +75,7 @@ class Confinement:
         self, program: Path, env: Mapping[str, str], profile: AgentProfile | None
     ) -> dict[str, Path]:
         """Variables that send the agent's own files to a place where it may write."""
-        moved = {}
+        moved: dict[str, str] = {}
         if program.name == "uvx":
             own = self.agent.config.env
             moved |= {name: own.get(name, folder) for name, folder in _UV_FOLDERS.items()}

@@ -77,7 +77,7 @@ def _restate(tool: str, rules: Json) -> str | Json:
                 if pattern == "*":
                     table.clear()
                 table.pop(pattern, None)
-                table[pattern] = "deny" if action == "deny" else "ask"
+                table[pattern] = action
     return table if len({*table.values()}) > 1 else table["*"]
 
 
@@ -86,7 +86,9 @@ def _matches(tool: str, key: str) -> bool:
 
 
 def _patterns(value: Any) -> Json:
-    return value if isinstance(value, dict) else {"*": value}
+    """An action that we cannot read, such as `{file:...}`, may be a denial."""
+    patterns = value if isinstance(value, dict) else {"*": value}
+    return {what: "ask" if do in ("allow", "ask") else "deny" for what, do in patterns.items()}
 
 
 def _tool_switches(config: Json) -> Json:
