@@ -18,7 +18,7 @@ from agenthost.gateway.roots import Roots
 from agenthost.gateway.settings import Gateway
 from agenthost.gateway.upstream import Upstream
 from agenthost.launch import Launcher
-from libacp import Conn, InvalidMessage, Request, RpcError, background_tasks, decode
+from libacp import AcpError, Conn, InvalidMessage, Request, RpcError, background_tasks, decode
 from libacp import schema as s
 from libacp.schema.methods import BY_NAME
 
@@ -100,6 +100,8 @@ class _Relay:
                 await agent.close()
             # The calls that the agent's end has failed are still to be answered.
             await anyio.lowlevel.checkpoint()
+            with suppress(AcpError):
+                await client.flush()
         if agent.failure:
             raise agent.failure
 
@@ -143,7 +145,8 @@ class _Relay:
             known.require(params, named=True)
         match method:
             case "session/prompt":
-                return await known.find_or_stand_in(params).prompt(params)
+                watch = known.find_or_stand_in(params)
+                return await known.open.setdefault(watch.state.id, watch).prompt(params)
             case "session/set_mode" | "session/set_config_option":
                 return await known.change_setting(method, params)
             case "session/close" | "session/delete":

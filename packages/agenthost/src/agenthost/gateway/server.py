@@ -130,14 +130,20 @@ class _Door:
             try:
                 with scope:
                     if not self._shut:
-                        await relay(self._gateway, stream, remote=client)
-                if self._shut:
-                    stream.farewell = _GOING_AWAY, "the gateway is shutting down"
-            except HostError as error:
-                log.warning("%s: %s", client, error)
-                stream.farewell = _INTERNAL_ERROR, str(error).partition("\n")[0]
+                        await self._relay(stream, client)
+                        # The close waits only briefly, and a slow client would lose the rest.
+                        await stream.wait_read()
             finally:
                 self._serving.remove(scope)
+            if self._shut:
+                stream.farewell = _GOING_AWAY, "the gateway is shutting down"
+
+    async def _relay(self, stream: WebSocketStream, client: str) -> None:
+        try:
+            await relay(self._gateway, stream, remote=client)
+        except HostError as error:
+            log.warning("%s: %s", client, error)
+            stream.farewell = _INTERNAL_ERROR, str(error).partition("\n")[0]
 
     def shut(self) -> None:
         self._shut = True

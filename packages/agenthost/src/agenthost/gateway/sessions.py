@@ -117,6 +117,8 @@ class Sessions:
         raise refused(f"The agent lists more than {_MAX_LIST_PAGES} pages of sessions")
 
     async def end(self, method: str, params: Any) -> Any:
+        if watch := self.open.get(text(params, "sessionId")):
+            watch.note_cancel()
         result = await self._ends.agent.forward(method, params)
         if watch := self.open.pop(text(params, "sessionId"), None):
             current_request().after_response(watch.workspace.terminals.release_all)

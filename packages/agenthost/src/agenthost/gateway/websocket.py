@@ -82,6 +82,13 @@ class WebSocketStream(ByteStream):
             await close(code, reason)
         await self._abort()
 
+    async def wait_read(self) -> None:
+        """Wait until the peer has read all that was sent, or is gone."""
+        with suppress(websockets.exceptions.ConnectionClosed):
+            pong = await self._socket.ping()
+            await (pong if on_asyncio() else pong.wait())
+            self._heard = True
+
     @asynccontextmanager
     async def kept_alive(self, seconds: float) -> AsyncIterator[None]:
         """Drop a peer that goes silent, and close when the block ends."""
@@ -100,14 +107,12 @@ class WebSocketStream(ByteStream):
 
     async def _watch(self, seconds: float) -> None:
         self._heard = True
-        with suppress(websockets.exceptions.ConnectionClosed):
-            while self._heard:
-                await anyio.sleep(seconds)
-                self._heard = False
-                with anyio.move_on_after(seconds):
-                    pong = await self._socket.ping()
-                    await (asyncio.wait([pong]) if on_asyncio() else pong.wait())
-                    self._heard = True
+        while self._heard:
+            await anyio.sleep(seconds)
+            self._heard = False
+            with anyio.move_on_after(seconds) as patience:
+                await self.wait_read()
+        if patience.cancelled_caught:
             self._dropped = f"{self._peer} did not answer a ping in {seconds:g} s"
             await self._abort()
 
