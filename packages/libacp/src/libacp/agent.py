@@ -15,6 +15,7 @@ from libacp.wire.conn import Conn
 from libacp.wire.frame_log import Tap
 from libacp.wire.limits import Limits
 from libacp.wire.method import Request
+from libacp.wire.routes import typed_request
 from libacp.wire.serving import log, method_not_found
 
 P = TypeVar("P")
@@ -195,7 +196,7 @@ class _Lifecycle:
         }
         for method, handler in handlers.items():
             conn.on_request(method, self._after_initialize(handler))
-        conn.on_request(m.INITIALIZE, self._initialize)
+        conn.on_request(m.INITIALIZE.name, self._reading_version_leniently)
         conn.on_notification(m.SESSION_CANCEL, self._cancel)
         conn.on_other_request(agent.extension_request)
         conn.on_other_notification(agent.extension_notification)
@@ -209,6 +210,12 @@ class _Lifecycle:
             return handler(request)
 
         return handle
+
+    async def _reading_version_leniently(self, params: Any) -> Any:
+        """Some clients send the version as a string, and the official Python SDK takes that."""
+        if isinstance(params, dict) and params.get("protocolVersion") == str(PROTOCOL_VERSION):
+            params = params | {"protocolVersion": PROTOCOL_VERSION}
+        return await typed_request(m.INITIALIZE, self._initialize)(params)
 
     async def _initialize(self, request: s.InitializeRequest) -> s.InitializeResponse:
         self._client.capabilities = request.client_capabilities

@@ -35,7 +35,7 @@ class Routes:
         if isinstance(method, str):
             _add(self._requests, method, handler)
         else:
-            _add(self._requests, method.name, _typed_request(method, handler))
+            _add(self._requests, method.name, typed_request(method, handler))
 
     @overload
     def on_notification(
@@ -75,7 +75,7 @@ def _add(table: dict[str, Handler], name: str, handler: Handler) -> None:
     table[name] = handler
 
 
-def _typed_request(method: Request[Any, Any], handler: Handler) -> Handler:
+def typed_request(method: Request[Any, Any], handler: Handler) -> Handler:
     async def handle(params: Any) -> Model:
         try:
             request = decode(method.params, {} if params is None else params)
