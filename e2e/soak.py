@@ -17,13 +17,14 @@ import psutil
 from agenthost import AgentError, AgentFailed, HostError, LoginRequired, connect
 from agentregistry import AgentConfig, ResolvedAgent
 from contenox_e2e.processes import Processes
+from libacp import background_tasks
 
 MIB = 1024 * 1024
 # The allocator keeps some pages. One leaked connection a cycle would keep far more objects.
 MEMORY_SLACK_BYTES = 8 * MIB
 OBJECT_SLACK = 500
-# A guard against hangs, not a measure of speed.
-CYCLE_SECONDS = 300
+# A hang is a time in which no cycle ends: on a busy machine, one cycle may take any time.
+STALL_SECONDS = 120
 HELLO = "Hello from mockpeer."
 
 
@@ -82,7 +83,7 @@ async def play(case: Case) -> str | type[HostError]:
     config = {"command": "mockpeer", "env": {"ACP_MOCK_SCRIPT": case.script}}
     agent = ResolvedAgent("mockpeer", AgentConfig.parse(config, "the soak"))
     try:
-        with anyio.fail_after(CYCLE_SECONDS), anyio.CancelScope() as caller:
+        with anyio.CancelScope() as caller:
             async with connect(agent) as conn:
                 session = await conn.new_session()
                 async with session.stream("Go", collect=True) as updates:
@@ -95,12 +96,28 @@ async def play(case: Case) -> str | type[HostError]:
 
 
 async def play_all(cases: Iterator[Case], at_once: int, wrong: Counter[str]) -> None:
+    playing: list[Case] = []
+
     async def work() -> None:
         for case in cases:
+            playing.append(case)
             if (outcome := await play(case)) != case.outcome:
                 wrong[f"{case.script or 'the default turn'} gave {outcome!r:.60}"] += 1
+            playing.remove(case)
+            stall.deadline = anyio.current_time() + STALL_SECONDS
 
-    async with anyio.create_task_group() as tasks:
+    async def watch() -> None:
+        with stall:
+            await anyio.sleep_forever()
+        if stall.cancelled_caught:
+            # Said at once, since what hangs may not let itself be cancelled.
+            print(f"hanging: {[case.script for case in playing]}", file=sys.stderr)
+            wrong["a hang"] += len(playing)
+            tasks.cancel_scope.cancel()
+
+    stall = anyio.CancelScope(deadline=anyio.current_time() + STALL_SECONDS)
+    async with background_tasks() as watchers, anyio.create_task_group() as tasks:
+        watchers.start_soon(watch)
         for _ in range(at_once):
             tasks.start_soon(work)
 

@@ -1,14 +1,19 @@
 import os
 import socket
 import sysconfig
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
+from agentregistry import AgentConfig, Registry
+from contenox_e2e import scripts
+from contenox_e2e.faults import script_env
 from contenox_e2e.processes import Processes
 from contenox_e2e.real_agents import REAL_AGENTS, open_world
 from contenox_e2e.shell import Shell
 from contenox_e2e.summary import PEER_PROPERTY, peer_summary
+from contenox_e2e.terminal import Terminal
 from contenox_e2e.wire import Wire
 
 # Time for a process that was just killed to be gone.
@@ -69,6 +74,19 @@ def contenox(shell):
 
 
 @pytest.fixture
+def terminal(shell):
+    """Runs a line of `sh` on a terminal of its own."""
+    with ExitStack() as stack:
+        yield lambda line, **env: stack.enter_context(closing(Terminal(shell, line, **env)))
+
+
+@pytest.fixture
+def declare(tmp_path):
+    """Registers a mockpeer that plays the given steps, by default as `mock`."""
+    return partial(scripts.declare, tmp_path)
+
+
+@pytest.fixture
 def wire(tmp_path):
     return Wire(tmp_path / "wire.log")
 
@@ -100,3 +118,15 @@ def world_of(use_peer, tmp_path):
 def world(request, world_of):
     """Runs the test once for each real agent."""
     return world_of(request.param)
+
+
+@pytest.fixture
+def declare_mock(tmp_path):
+    """Declares the agent `mock`: mockpeer with a script, or the config that is given."""
+
+    def declare(script="", *, env=None, **config):
+        config = {"command": "mockpeer", "env": script_env(script, tmp_path) | (env or {})} | config
+        with Registry.open() as registry:
+            registry.agents.create("mock", AgentConfig.parse(config, "the test"))
+
+    return declare
