@@ -1,6 +1,7 @@
 """Our own agent and our own host, each under the grader of its role."""
 
 import json
+import re
 import signal
 import sys
 from xml.etree import ElementTree
@@ -49,6 +50,25 @@ def test_our_agent_with_a_model_and_tools_has_none_either(contenox, shell, use_p
     assert having(report, "fail", "warn") == {}
     provoked = {"cancel.turn", "cancel.permission", "permission.denied", "session.mcp"}
     assert provoked <= set(having(report, "pass"))
+    assert list(shell.workspace.iterdir()) == []
+
+
+@pytest.mark.conformance
+def test_our_agent_behind_our_gateway_has_none_either(contenox, shell, use_peer):
+    token = "a-token-that-is-long-enough-for-a-test"
+    contenox("agent", "add", "self", "--", *use_peer(peers.LOOPBACK))
+    serve = ["contenox", "agent", "serve", "self", "--listen", "0"]
+    with shell.popen(serve, env={"CONTENOX_TOKEN": token}) as server:
+        try:
+            url = next(
+                found[0] for line in server.stderr if (found := re.search(r"ws://\S+/acp", line))
+            )
+            contenox("agent", "add", "far", "--url", url, "--env", f"CONTENOX_TOKEN={token}")
+            report = json.loads(contenox("agent", "conform", "far", "--json", expect=None).stdout)
+        finally:
+            server.terminate()
+    assert having(report, "fail", "warn") == {}
+    assert {"turn.text", "load.replay"} <= set(having(report, "pass"))
     assert list(shell.workspace.iterdir()) == []
 
 
