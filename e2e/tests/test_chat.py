@@ -291,7 +291,7 @@ def test_a_closed_terminal_leaves_no_process(chat, processes):
     screen = chat("children", "go")
     screen.see("/help")
     assert len(processes.running()) > 2
-    screen.child.ptyproc.fileobj.close()
+    screen.close()
     processes.assert_none_left(30)
 
 

@@ -79,7 +79,10 @@ class Terminal:
         return code
 
     def close(self) -> None:
-        self.child.close(force=True)
+        """Close the window, and wait for the hangup to end the command."""
+        self.child.ptyproc.fileobj.close()
+        self.child.wait()
+        self.child.close()
 
     def _read_until(self, done: Callable[[], bool], awaited: str) -> None:
         deadline = time.monotonic() + _DEADLINE_SECONDS
