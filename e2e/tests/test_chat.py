@@ -288,8 +288,8 @@ def test_sigterm_reaps_the_agent_and_restores_the_terminal(chat, processes):
 
 
 def test_a_closed_terminal_leaves_no_process(chat, processes):
-    screen = chat("children", "go")
-    screen.see("/help")
+    screen = chat({"turn": [{"spawn": ["sleep", "300"]}, *UNTIL_CANCEL]}, "go")
+    screen.see("working")
     assert len(processes.running()) > 2
     screen.close()
     processes.assert_none_left(30)
