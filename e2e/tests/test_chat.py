@@ -291,8 +291,8 @@ def test_a_closed_terminal_leaves_no_process(chat, processes):
     screen = chat({"turn": [{"spawn": ["sleep", "300"]}, *UNTIL_CANCEL]}, "go")
     screen.see("working")
     assert len(processes.running()) > 2
-    screen.close()
-    processes.assert_none_left(30)
+    screen.child.ptyproc.fileobj.close()
+    processes.assert_none_left(15)
 
 
 def test_a_file_goes_with_the_first_message_and_a_named_session_is_saved(chat, shell):

@@ -79,10 +79,9 @@ class Terminal:
         return code
 
     def close(self) -> None:
-        """Close the window, and wait for the hangup to end the command."""
-        self.child.ptyproc.fileobj.close()
-        self.child.wait()
-        self.child.close()
+        # pexpect gives each signal a tenth of a second, which a busy machine may not meet.
+        self.child.ptyproc.delayafterterminate = 1
+        self.child.close(force=True)
 
     def _read_until(self, done: Callable[[], bool], awaited: str) -> None:
         deadline = time.monotonic() + _DEADLINE_SECONDS
