@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentregistry import AgentConfig, ConflictError
-from agentregistry.catalog import CatalogError, Entry, declare, unpack
+from agentregistry.catalog import CatalogError, Entry, declare, distributions, unpack
 from agentregistry.catalog.index import this_platform
 
 PROGRAM = b"#!/bin/sh\necho hello\n"
@@ -154,6 +154,18 @@ def test_an_interrupted_download_leaves_nothing(registry, state, offer, spawn, e
     assert (downloads(state), registry.agents.list()) == ([], [])
     command = declare(registry, offer("agent", PROGRAM)).config.command
     assert Path(command).read_bytes() == PROGRAM
+
+
+def test_a_stalled_download_is_given_up_on(registry, state, offer, monkeypatch):
+    monkeypatch.setattr(distributions, "SILENCE_SECONDS", 0.1)
+    over = threading.Event()
+    stalled = offer("agent", lambda handler: (handler.answer(b"#!", claiming=99), over.wait()))
+    try:
+        with pytest.raises(CatalogError, match=r"no answer for 0\.1 s"):
+            declare(registry, stalled)
+    finally:
+        over.set()
+    assert (downloads(state), registry.agents.list()) == ([], [])
 
 
 def test_a_taken_name_is_refused_before_the_download(registry, site, offer):

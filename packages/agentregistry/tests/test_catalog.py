@@ -1,10 +1,13 @@
 import shutil
+import threading
+import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 from agentregistry import AgentConfig, ConflictError, McpServer, NotFoundError
-from agentregistry.catalog import CatalogError, Entry, declare, load_catalog
+from agentregistry.catalog import CatalogError, Entry, cache, declare, load_catalog
 
 SAMPLE = Path(__file__).parent / "samples/catalog-cache-v1.json"
 
@@ -34,8 +37,8 @@ def test_one_catalog_is_never_the_cache_of_another(site):
 
 def test_an_old_cache_of_the_first_format_serves_only_offline(site, state):
     load_catalog()
-    [cache] = state.glob("catalog-*")
-    shutil.copy(SAMPLE, cache)
+    [file] = state.glob("catalog-*")
+    shutil.copy(SAMPLE, file)
     site.put("registry.json", None)
     stale = load_catalog()
     assert (ids(stale.entries), stale.fetched_at.year) == (["coder"], 2025)
@@ -47,8 +50,8 @@ def test_an_old_cache_of_the_first_format_serves_only_offline(site, state):
 def test_a_damaged_cache_is_fetched_again(site, state):
     site.publish(entry())
     load_catalog()
-    [cache] = state.glob("catalog-*")
-    cache.write_text("[1")
+    [file] = state.glob("catalog-*")
+    file.write_text("[1")
     assert ids(load_catalog().entries) == ["coder"]
 
 
@@ -74,6 +77,48 @@ def test_a_failed_refresh_keeps_the_cache(site, state, body, cause):
     assert ids(catalog.entries) == ["coder"]
     assert cause in catalog.refresh_error
     assert {path: path.read_bytes() for path in state.iterdir()} == before
+
+
+def test_a_silent_server_is_given_up_on(site, monkeypatch):
+    monkeypatch.setattr(cache, "SILENCE_SECONDS", 0.1)
+    over = threading.Event()
+    site.put("registry.json", lambda handler: over.wait())
+    try:
+        with pytest.raises(CatalogError, match=r"no answer for 0\.1 s.*no cached catalog"):
+            load_catalog()
+    finally:
+        over.set()
+
+
+def test_a_body_that_trickles_for_ever_is_given_up_on(site, monkeypatch):
+    def trickle(handler):
+        handler.answer(b"[", claiming=cache.MAX_BYTES)
+        while True:  # Until the client hangs up.
+            handler.wfile.write(b" ")
+            time.sleep(0.01)
+
+    monkeypatch.setattr(cache, "TOTAL_SECONDS", 0.1)
+    site.put("registry.json", trickle)
+    with pytest.raises(CatalogError, match=r"took more than 0\.1 s"):
+        load_catalog()
+
+
+def test_a_redirect_is_followed_unless_it_drops_encryption(site, monkeypatch):
+    def redirect(handler):
+        handler.send_response(302)
+        handler.send_header("Location", plain)
+        handler.end_headers()
+
+    def without_tls(transport, request):
+        return send(transport, httpx.Request("GET", request.url.copy_with(scheme="http")))
+
+    plain, moved = site.publish(entry()), site.put("moved", redirect)
+    send = httpx.HTTPTransport.handle_request
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", without_tls)
+    with pytest.raises(CatalogError, match="redirects to an unencrypted address"):
+        load_catalog(url=moved.replace("http:", "https:"))
+    assert site.requests == ["/moved"]
+    assert ids(load_catalog(url=moved).entries) == ["coder"]
 
 
 def test_an_odd_entry_hides_no_other(site):

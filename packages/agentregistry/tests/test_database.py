@@ -110,13 +110,14 @@ def test_a_later_migration_is_applied_whole_or_not_at_all(database, monkeypatch)
         (lambda path: run_sql(path, "PRAGMA user_version = 99"), "newer Contenox"),
         (lambda path: run_sql(path, "PRAGMA application_id = 0"), "not a Contenox database"),
         (lambda path: run_sql(path, "DROP TABLE agents"), "damaged"),
+        (lambda path: run_sql(path, "ALTER TABLE agents DROP COLUMN kind"), "damaged"),
         (lambda path: run_sql(path, "UPDATE agents SET config_json = '{'"), "damaged"),
         (lambda path: run_sql(path, "UPDATE agents SET name = CAST(x'ff' AS TEXT)"), "damaged"),
         (lambda path: path.write_bytes(b"not a database" * 99), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-4096] + b"\xff" * 4096), "damaged"),
     ],
-    ids=["newer", "foreign", "table", "row", "text", "garbage", "cut", "page"],
+    ids=["newer", "foreign", "table", "column", "row", "text", "garbage", "cut", "page"],
 )
 def test_an_unusable_database_is_refused_by_name_and_untouched(database, spoil, complaint):
     spoil(database)

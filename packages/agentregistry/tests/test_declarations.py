@@ -11,6 +11,7 @@ from agentregistry import (
     NotFoundError,
     Profile,
     ResolvedAgent,
+    state_folder,
 )
 
 CONFIG = AgentConfig(command="agent", args=["--acp"])
@@ -139,3 +140,32 @@ def test_resolving_loads_no_heavy_module(registry, spawn):
     loaded = set(spawn("Registry.open().resolve('a'); print(*sys.modules)").stdout.read().split())
     assert "sqlite3" in loaded
     assert not loaded & {"httpx", "json5", "tarfile", "difflib", "agentregistry.catalog"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        (["--api-key", "hunter2", "acp"], ["--api-key", "***", "acp"]),
+        (["--authToken=hunter2", "acp"], ["--authToken=***", "acp"]),
+        (["-e", "GH_TOKEN=hunter2 x"], ["-e", "GH_TOKEN=***"]),
+        (["--header", "Authorization: Basic hunter2"], ["--header", "Authorization: ***"]),
+        (["-c", "agent --password 'a\nhunter2'"], ["-c", "agent --password ***"]),
+        (['{"apiKey": "hunter2"}'], ['{"apiKey": ***']),
+        (["https://token:hunter2@example.com/a"], ["https://***@example.com/a"]),
+        (["--max-tokens", "9", "token", "a=b"], ["--max-tokens", "9", "token", "a=b"]),
+    ],
+)
+def test_secrets_among_the_arguments_are_masked(typed, shown):
+    assert AgentConfig(command="a", args=typed).masked()["args"] == shown
+    assert McpServer(name="m", command=typed[0]).masked()["command"] == shown[0]
+
+
+def test_a_path_that_cannot_be_made_absolute_is_named(registry, tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    with pytest.raises(InvalidError, match="current folder is gone"):
+        registry.agents.create("a", AgentConfig(command="./a"))
+    monkeypatch.setenv("CONTENOX_HOME", "~no-such-user/state")
+    with pytest.raises(InvalidError, match="no such home folder"):
+        state_folder()

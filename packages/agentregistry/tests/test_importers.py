@@ -104,10 +104,11 @@ def test_an_absent_catalog_is_asked_once(site, run):
         (b"\n", "is empty"),
         (b"[]", "JSON object"),
         (b'{"agent_servers": []}', "`agent_servers` should be an object"),
+        (b'{"agents": {"a": {"command": "a"}}, "agents": {}}', "`agents` stands twice"),
         (b"[" * 100_000, "nested too deeply"),
         (b" " * 300_000, "limit"),
     ],
-    ids=["syntax", "latin-1", "empty", "array", "section", "deep", "large"],
+    ids=["syntax", "latin-1", "empty", "array", "section", "twice", "deep", "large"],
 )
 def test_a_bad_file_is_named_with_the_cause(file, run, content, complaint):
     file.write_bytes(content)
@@ -133,6 +134,41 @@ def test_masks_in_a_config_stand_for_the_stored_values(file):
     file.write_text('{command: "a", args: ["-v", "pg://***@db"], env: {KEPT: "***", SET: "new"}}')
     new = read_config(file, unmasking=old)
     assert (new.args, new.env) == (["-v", *old.args], {"KEPT": "k", "SET": "new"})
+
+
+KEYS = AgentConfig(command="a", args=["--key", "one", "--token", "two", "--token", "three"])
+
+
+def test_a_masked_argument_stays_with_its_option(file):
+    file.write_text('{command: "a", args: ["--token", "new", "--key", "***", "*"]}')
+    assert read_config(file, unmasking=KEYS).args == ["--token", "new", "--key", "one", "*"]
+
+
+@pytest.mark.parametrize(
+    ("members", "place"),
+    [
+        ('command: "a", args: ["--token", "***"]', "args.1"),
+        ('command: "a", args: ["--secret", "***"]', "args.1"),
+        ('command: "a", env: {NEW: "***"}', "env.NEW"),
+        ('command: "a", profile: {ask_env: {NEW: "***"}}', "profile.ask_env.NEW"),
+        ('url: "wss://***@example.com"', "url"),
+    ],
+)
+def test_a_mask_is_never_stored_or_guessed_at(file, members, place):
+    file.write_text(f"{{{members}}}")
+    with pytest.raises(InvalidError, match=f"json: {place}: .* Write the real one"):
+        read_config(file, unmasking=KEYS)
+
+
+def test_a_stored_value_that_looks_masked_survives_an_edit(file):
+    old = AgentConfig(command="a", args=["--key", "a***", "***"], env={"K": "a***"})
+    file.write_text(json.dumps(old.model_dump() | {"command": "b"}))
+    assert read_config(file, unmasking=old) == old.model_copy(update={"command": "b"})
+
+
+def test_a_repeated_setting_that_is_not_ours_does_no_harm(file, run):
+    file.write_text('{"theme": 1, "theme": 2, "agents": {"a": {"command": "a"}}}')
+    assert run() == {"a": "added"}
 
 
 def test_zed_follows_xdg_config_home_unless_it_is_relative(monkeypatch):

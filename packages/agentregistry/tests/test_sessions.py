@@ -23,6 +23,15 @@ def test_a_transcript_keeps_every_word_in_order(registry):
     assert sessions.get(saved.name).updated_at == turns[-1].created_at
 
 
+def test_only_the_last_reply_is_amended(registry):
+    create(registry, "s")
+    for reply in "ab":
+        registry.sessions.append_turn("s", prompt="p\0\ud83d", reply=reply, stop_reason=None)
+    registry.sessions.amend_reply("s", "b\0é\ud83d")
+    turns = [(turn.prompt, turn.reply) for turn in registry.sessions.transcript("s")]
+    assert turns == [("p\0\ud83d", "a"), ("p\0\ud83d", "b\0é\ud83d")]
+
+
 def test_a_name_is_reused_only_after_removal_and_starts_empty(registry):
     create(registry, "s")
     registry.sessions.append_turn("s", prompt="a", reply="b", stop_reason="end_turn")

@@ -64,6 +64,7 @@ def test_no_output_shows_a_secret_or_an_escape(contenox):
     runs = [
         contenox("agent", "add", "far", "--url", url, "--env", "CONTENOX_TOKEN=hunter2", exits=0),
         contenox("agent", "add", "near", "--", "db", "pg://me:hunter2@db/x", "\x1b[2J", exits=0),
+        contenox("agent", "add", "keyed", "--", "c", "--api-key", "hunter2", exits=0),
         contenox("agent", "list", exits=0),
         contenox("agent", "list", "--json", exits=0),
         contenox("agent", "show", "far", exits=0),
@@ -85,12 +86,31 @@ def test_no_output_shows_a_secret_or_an_escape(contenox):
         (("x", "--mcp", "nope", "--", "c"), "no MCP server named 'nope'"),
         (("two words", "--", "c"), "cannot be a name"),
         (("x", "--"), "command is missing"),
+        (("claude-acp", "claude"), "put a command after `--`"),
+        (("x", "npx", "--", "c"), "put a command after `--`"),
+        (("x", "--", "KEY=hunter2", "c"), "--env NAME=VALUE"),
+        (("x", "--", "c --key hunter2"), "without quotes"),
+        (("x", "--chain", "absent.yaml"), "absent.yaml: cannot read the chain"),
     ],
 )
 def test_a_wrong_add_says_why(contenox, args, complaint):
     stderr = contenox("agent", "add", *args, exits=2).stderr
     assert complaint in stderr
     assert "hunter2" not in stderr
+
+
+def test_a_chain_is_declared_by_its_full_path_and_checked(contenox):
+    chain = contenox.cwd / "fixed.json"
+    chain.write_text('{"id": "fixed", "tasks": [{"id": "a", "handler": "noop", "print": "pong"}]}')
+    added = contenox("agent", "add", "fixed", "--chain", chain.name, "--check", exits=0)
+    assert added.stdout == "pong\n"
+    assert stored(contenox, "fixed") == AgentConfig(chain=str(chain))
+
+
+def test_an_agent_that_fails_its_check_stays_declared(contenox):
+    failed = contenox("agent", "add", "x", "--check", "--", "no-such-program", exits=3)
+    assert failed.stdout == ""
+    assert stored(contenox, "x").command == "no-such-program"
 
 
 def test_edit_stores_what_the_editor_saved(contenox, declared):
@@ -105,6 +125,7 @@ def test_edit_stores_what_the_editor_saved(contenox, declared):
     [
         ('{"command": "new",\n oops', 0, "line 2"),
         ('{"comand": "new"}', 0, "comand: unknown key"),
+        ('{"command": "new", "profile": "cluade"}', 0, "unknown profile, 'cluade'"),
         ('{"command": "new"}', 1, "ended with status 1"),
     ],
 )

@@ -26,6 +26,7 @@ def test_mcp_servers_from_add_to_remove(contenox):
     ("args", "complaint"),
     [
         ((), "give either"),
+        (("--url", "https://example.com", "--header", "A=Bearer", "hunter2"), "Quote an option's"),
         (("--sse", "--", "c"), "go with --url"),
         (("--url", "https://example.com", "--env", "A=b"), "goes with a command"),
         (("--url", "https://example.com", "--header", "Auth: hunter2=="), "must be a header name"),

@@ -61,21 +61,22 @@ class Agents:
         self._database = database
         self._mcp_servers = mcp_servers
 
-    def create(
+    def create(self, name: str, config: AgentConfig, *, replace: bool = False) -> Agent:
+        """Declare an agent. Repeating a declaration changes nothing; another needs `replace`."""
+        return self._create(name, config, replace=replace, source="manual")
+
+    def _create(
         self,
         name: str,
         config: AgentConfig,
         *,
         replace: bool = False,
-        source: str = "manual",
+        source: str,
         registry_id: str | None = None,
         registry_version: str | None = None,
         catalog_env: Mapping[str, str] | None = None,
     ) -> Agent:
-        """Declare an agent. Repeating a declaration changes nothing; another needs `replace`.
-
-        `catalog_env` is the part of the config's `env` that the catalog, not the user, chose.
-        """
+        """`catalog_env` is the part of the config's `env` that the catalog chose, not the user."""
         config = anchored(config)
         origin = (source, registry_id, registry_version)
         with self._database.transaction():

@@ -1,6 +1,5 @@
 """Declarations: how to reach an agent or an MCP server."""
 
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -15,6 +14,7 @@ from pydantic import (
 )
 
 from agentregistry.errors import InvalidError
+from agentregistry.folders import absolute
 from agentregistry.values import (
     MASK,
     EnvName,
@@ -27,6 +27,7 @@ from agentregistry.values import (
     WebSocketUrl,
     explain,
     mask_urls,
+    mask_words,
 )
 
 
@@ -44,7 +45,7 @@ class _Declaration(BaseModel):
             raise InvalidError(f"{origin}: {explain(error)}") from None
 
     def masked(self) -> dict[str, Any]:
-        """As JSON data that is fit to show: variables, headers and URL credentials are hidden."""
+        """As JSON data that is fit to show: variables, headers and credentials are hidden."""
         return _mask(self.model_dump(mode="json"))
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
@@ -58,7 +59,9 @@ def _mask(data: dict[str, Any]) -> dict[str, Any]:
         elif key == "url" and value:
             data[key] = mask_urls(value)
         elif key == "args":
-            data[key] = [mask_urls(word) for word in value]
+            data[key] = mask_words(value)
+        elif key == "command" and value:
+            [data[key]] = mask_words([value])
         elif isinstance(value, dict):
             _mask(value)
     return data
@@ -158,14 +161,6 @@ class McpServer(_Program):
         else:
             self._check_keys("a remote server", needed="url", refused=("command", "args", "env"))
         return self
-
-
-def absolute(path: str) -> str:
-    """Symlinks are kept: a virtual environment's Python is one, and its place matters."""
-    try:
-        return str(Path(path).expanduser().absolute())
-    except RuntimeError:
-        raise InvalidError(f"{path}: there is no such home folder. Give the full path.") from None
 
 
 def anchored_command(command: str | None) -> str | None:

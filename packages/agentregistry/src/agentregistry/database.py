@@ -55,7 +55,7 @@ class Database:
     def select(self, read: Callable[[sqlite3.Row], T], query: str, *values: object) -> list[T]:
         try:
             return [read(row) for row in self.execute(query, *values)]
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise self._damaged("a row cannot be read") from error
 
     def named(self, read: Callable[[sqlite3.Row], T], table: str, name: str) -> T | None:

@@ -1,17 +1,27 @@
-"""Where state is kept."""
+"""Where state is kept, and what a path that a user gave means."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentregistry.errors import StorageError
+from agentregistry.errors import InvalidError, StorageError
+
+
+def absolute(path: str) -> str:
+    """Symlinks are kept: a virtual environment's Python is one, and its place matters."""
+    try:
+        return str(Path(path).expanduser().absolute())
+    except RuntimeError:
+        raise InvalidError(f"{path}: there is no such home folder. Give the full path.") from None
+    except FileNotFoundError:
+        raise InvalidError(f"{path}: the current folder is gone. Give the full path.") from None
 
 
 def state_folder() -> Path:
     """The folder of all stored state: `CONTENOX_HOME`, or the platform's place for user data."""
     if chosen := os.environ.get("CONTENOX_HOME"):
-        return Path(chosen).expanduser().absolute()
+        return Path(absolute(chosen))
     from platformdirs import user_data_path
 
     return user_data_path("contenox", appauthor=False)

@@ -1,12 +1,18 @@
 """The kinds of value that declarations hold: how each is checked, and how it is masked."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ValidationError
 
 MASK = "***"
+
+_SECRET = r"(?:key|token|secret|password|passwd|passphrase|credentials?|authorization|cookie)"
+_SECRET_OPTION = rf"-[\w.-]*{_SECRET}"
+# An argument may be a shell line or JSON. Where the secret ends is not known, so the rest goes.
+_SECRET_INSIDE = rf"""(?is)({_SECRET}["']? ?[=:] ?|(?<!\S){_SECRET_OPTION} |\bbearer ).+"""
 
 
 def _text(value: str) -> str:
@@ -68,12 +74,26 @@ def mask_urls(text: str) -> str:
     return re.sub(r"://\S+", mask, text)
 
 
+def mask_words(words: Sequence[str]) -> list[str]:
+    """Hide what a command line gives to a name like a secret's: `--api-key X`, `GH_TOKEN=X`."""
+    return [
+        MASK
+        if re.fullmatch(_SECRET_OPTION, before, re.IGNORECASE)
+        else re.sub(_SECRET_INSIDE, rf"\1{MASK}", mask_urls(word))
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+
+
+def first_word(key: str) -> str:
+    """All of a key that is safe to show: a mistyped one may be a whole `Name: secret`."""
+    return re.split(r"[\s=:]", key.strip())[0]
+
+
 def explain(error: ValidationError) -> str:
     """Say where and why validation failed, without the values, which may be secrets."""
     problems = []
     for problem in error.errors()[:5]:
-        # A mistyped key may be a whole `Name: secret`, so only its first word is shown.
-        keys = [re.split(r"[\s=:]", str(key).strip())[0] for key in problem["loc"]]
+        keys = [first_word(str(key)) for key in problem["loc"]]
         place = ".".join(key for key in keys if key != "[key]")
         cause = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":

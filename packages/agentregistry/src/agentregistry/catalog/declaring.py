@@ -53,10 +53,11 @@ def declare(
             distribution.install(folder, progress)
         except CatalogError as error:
             raise CatalogError(
-                f"cannot add {entry.id}: {error}. Nothing was installed; try again with --refresh."
+                f"cannot add {entry.id}: {error}. Nothing was installed; "
+                "try again after `contenox agent search --refresh`."
             ) from error
     try:
-        return agents.create(
+        return agents._create(
             name,
             config,
             replace=replace,

@@ -47,6 +47,8 @@ def fetch(
                 if progress:
                     progress(received, total)
                 yield piece
+    except httpx.TimeoutException:
+        raise refusal(f"no answer for {silence:g} s") from None
     # The last three come from proxy and certificate settings in the environment.
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError, ImportError) as error:
         raise refusal(str(error) or type(error).__name__) from None

@@ -64,12 +64,10 @@ class Catalog:
 
         return list(filter(matches, self.entries))
 
-    def find(self, id: str) -> Entry | None:
-        return next((entry for entry in self.entries if entry.id == id), None)
-
     def get(self, id: str) -> Entry:
-        if entry := self.find(id):
-            return entry
+        for entry in self.entries:
+            if entry.id == id:
+                return entry
         advice = (
             "See `contenox agent search --refresh`, "
             "or give its command: `contenox agent add NAME -- COMMAND...`."

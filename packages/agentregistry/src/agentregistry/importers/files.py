@@ -1,6 +1,7 @@
 """JSON as people save it: with comments, trailing commas, a BOM or CRLF."""
 
 import json
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,22 @@ import json5
 
 from agentregistry.config import AgentConfig
 from agentregistry.errors import InvalidError
+from agentregistry.values import MASK, first_word
 
 MAX_CHARACTERS = 256 << 10
 
 
-def read_object(path: Path, *, repeated_keys: bool) -> dict[str, Any]:
+def read_object(path: Path, *, unrepeatable: Container[str] | None = None) -> dict[str, Any]:
+    """No key may stand twice in one object; or, given `unrepeatable`, none of those."""
+
+    def as_dict(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        members = {}
+        for key, member in pairs:
+            if key in members and (unrepeatable is None or key in unrepeatable):
+                raise ValueError(f"`{first_word(key)}` stands twice in one object")
+            members[key] = member
+        return members
+
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
@@ -25,7 +37,7 @@ def read_object(path: Path, *, repeated_keys: bool) -> dict[str, Any]:
     if not text.strip():
         raise InvalidError(f"{path} is empty. It should hold a JSON object.")
     try:
-        value = json5.loads(text, allow_duplicate_keys=repeated_keys)
+        value = json5.loads(text, object_pairs_hook=as_dict)
         # json5 leaves the two halves of an escaped emoji apart; json joins them.
         value = json.loads(json.dumps(value))
     except ValueError as error:
@@ -40,17 +52,43 @@ def read_object(path: Path, *, repeated_keys: bool) -> dict[str, Any]:
 
 def read_config(path: Path, *, unmasking: AgentConfig | None = None) -> AgentConfig:
     """Read an agent's config. A value copied from `unmasking.masked()` stands for the real one."""
-    value = read_object(path, repeated_keys=False)
+    value = read_object(path)
     if unmasking:
-        value = _unmask(value, unmasking.masked(), unmasking.model_dump(mode="json"))
+        value = _unmask(value, unmasking.masked(), unmasking.model_dump(mode="json"), f"{path}: ")
     return AgentConfig.parse(value, str(path))
 
 
-def _unmask(value: Any, shown: Any, real: Any) -> Any:
-    if value == shown:
+def _unmask(value: Any, shown: Any, real: Any, place: str) -> Any:
+    if value in (shown, real):
         return real
-    if isinstance(value, dict) and isinstance(shown, dict):
-        return {key: _unmask(item, shown.get(key), real.get(key)) for key, item in value.items()}
+    if isinstance(value, dict):
+        shown, real = (each if isinstance(each, dict) else {} for each in (shown, real))
+        return {
+            key: _unmask(item, shown.get(key), real.get(key), f"{place}{first_word(key)}.")
+            for key, item in value.items()
+        }
     if isinstance(value, list) and isinstance(shown, list):
-        return [real[shown.index(item)] if item in shown else item for item in value]
+        words = []
+        for index, word in enumerate(value):
+            meant = _meanings(word, value[index - 1 : index], shown, real)
+            words.append(meant.pop() if len(meant) == 1 else _no_mask(word, f"{place}{index}."))
+        return words
+    return _no_mask(value, place)
+
+
+def _meanings(word: Any, before: list[Any], shown: list[str], real: list[str]) -> set[str]:
+    """The stored words that `word` may stand for. A bare mask is known by the option before it."""
+    return {
+        stored
+        for index, (masked, stored) in enumerate(zip(shown, real, strict=True))
+        if word == stored
+        or (word == masked and (word != MASK or before == shown[index - 1 : index]))
+    }
+
+
+def _no_mask(value: Any, place: str) -> Any:
+    if isinstance(value, str) and MASK in value:
+        raise InvalidError(
+            f"{place[:-1]}: {MASK} here matches no single stored value. Write the real one."
+        )
     return value

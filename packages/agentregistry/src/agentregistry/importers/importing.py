@@ -39,7 +39,7 @@ def import_agents(
 
     No declaration is ever overwritten. An entry that names a catalog agent is added from there.
     """
-    settings = read_object(path, repeated_keys=True)
+    settings = read_object(path, unrepeatable=_SECTIONS)
     sections = {key: settings[key] for key in _SECTIONS if settings.get(key) is not None}
     for key, entries in sections.items():
         if not isinstance(entries, dict):
@@ -85,7 +85,7 @@ class _Importer:
         if old and old.config != config:
             raise ConflictError(_TAKEN)
         if not old:
-            self.registry.agents.create(name, config, source="import")
+            self.registry.agents._create(name, config, source="import")
         return not old
 
     def _add_from_catalog(self, id: str, name: str, env: Any) -> None:

@@ -5,8 +5,9 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from agentregistry.config import AgentConfig, absolute
+from agentregistry.config import AgentConfig
 from agentregistry.errors import InvalidError
+from agentregistry.folders import absolute
 
 
 def usual_settings() -> list[Path]:
@@ -37,7 +38,7 @@ def config_of(argv: list[str], entry: dict[str, Any], settings: Path) -> AgentCo
     if "/" in command and not command.startswith(("/", "~")):
         # The folder in which the import happens to run means nothing to the file.
         beside = settings.absolute().parent / command
-        if not beside.is_file():
+        if not os.path.isfile(beside):  # noqa: PTH113 (`Path.is_file` can raise)
             raise InvalidError(f"its command {command!r} is relative, and not beside the file")
         command = str(beside)
     config = {"command": command, "args": args, "env": entry.get("env") or {}}

@@ -1,6 +1,5 @@
 """`contenox agent add`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from contenoxcli.commands.arguments import (
     Env,
     Refresh,
     Replace,
+    check_command,
     complete_mcp_server,
     pairs,
 )
@@ -59,6 +59,7 @@ def add(
       contenox agent add reviewer --chain review.yaml
       contenox agent add far --url wss://example.com/acp --env CONTENOX_TOKEN=...
     """
+    check_command(command)
     launch = _launch(command, chain, url)
     if launch and (own_name is not None or refresh):
         raise Failure("usage", "--name and --refresh are only for an agent from the catalog.")
@@ -93,8 +94,6 @@ def _launch(command: list[str] | None, chain: str | None, url: str | None) -> di
         return {"chain": _checked_chain(chain)}
     if url is not None:
         return {"transport": "endpoint", "url": url}
-    if sys.argv[-1] == "--":
-        raise Failure("usage", "the agent's command is missing after `--`.")
     return {}
 
 

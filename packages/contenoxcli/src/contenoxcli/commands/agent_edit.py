@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from agentregistry import Agent, Registry, RegistryError
+from agentregistry import Agent, AgentConfig, Registry, RegistryError, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.failure import Failure
 from contenoxcli.render.text import note, say
@@ -44,8 +44,19 @@ def _apply(registry: Registry, agent: Agent, file: Path) -> None:
     if config == agent.config:
         say(f"No change to {agent.name}.")
         return
+    _check_profile(agent.name, config)
     registry.agents.update(agent.name, config, was=agent.config)
     say(f"Updated {agent.name}.")
+
+
+def _check_profile(name: str, config: AgentConfig) -> None:
+    """The registry does not know the built-in profiles' names."""
+    from agenthost import BadRequest, profile_name
+
+    try:
+        profile_name(ResolvedAgent(name, config))
+    except BadRequest as error:
+        raise Failure("usage", str(error)) from error
 
 
 def _edit_draft(registry: Registry, agent: Agent) -> None:

@@ -1,5 +1,6 @@
 """`contenox agent import`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +27,8 @@ def import_(
     """
     from agentregistry.importers import usual_settings
 
-    files = [file] if file else [path for path in usual_settings() if path.exists()]
+    # Unlike `Path.exists`, this does not raise for a folder that may not be read.
+    files = [file] if file else list(filter(os.path.exists, usual_settings()))
     if not files:
         places = "".join(f"\n  {path}" for path in usual_settings())
         note(f"No settings found. Name a FILE, or put one at{places}")

@@ -1,5 +1,8 @@
 """Arguments and options that several commands share."""
 
+import re
+import shutil
+import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated
 
@@ -40,6 +43,26 @@ Env = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the catalog, even if cached.")]
 Replace = Annotated[bool, typer.Option("--replace", help="Replace what has this name.")]
+
+
+def check_command(command: list[str] | None) -> None:
+    """Refuse what would be stored as another command than was meant. No word is echoed."""
+    # The parser drops the `--`. Without one, it would take the program's options for ours.
+    typed = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else None
+    if typed == []:
+        raise Failure("usage", "the command is missing after `--`.")
+    if not command:
+        return
+    if command != typed:
+        raise Failure(
+            "usage",
+            "give one NAME, and put a command after `--`: NAME [OPTIONS] -- COMMAND...  "
+            "Quote an option's value if it holds a space.",
+        )
+    if re.match(r"\w+=", command[0]):
+        raise Failure("usage", "no shell reads the command. Set a variable with --env NAME=VALUE.")
+    if re.match(r"[^/ ]+ ", command[0]) and not shutil.which(command[0]):
+        raise Failure("usage", "no shell reads the command. Give its words apart, without quotes.")
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from contenoxcli.commands.arguments import (
     Command,
     Env,
     Replace,
+    check_command,
     complete_mcp_server,
     pairs,
 )
@@ -39,6 +40,7 @@ def add(
       contenox mcp add time -- uvx mcp-server-time
       contenox mcp add docs --url https://example.com/mcp --header "Authorization=Bearer ..."
     """
+    check_command(command)
     if bool(command) == (url is not None):
         raise Failure("usage", "give either `-- COMMAND...` or --url URL.")
     if command and (header or sse):
