@@ -1,0 +1,52 @@
+"""Put one question to several agents at once, and print their replies side by side.
+
+python examples/compare.py "where could this code lose data?" claude codex gemini
+"""
+
+import shutil
+import sys
+import textwrap
+from itertools import zip_longest
+
+import anyio
+
+from agenthost import HostError, connect
+from agentregistry import Registry, RegistryError
+
+
+async def reply_of(name: str, question: str) -> str:
+    try:
+        with Registry.open() as registry:
+            agent = registry.resolve(name)
+        async with connect(agent) as conn:
+            session = await conn.new_session(cwd=".")
+            turn = await session.prompt(question)
+    except (HostError, RegistryError) as error:
+        return f"error: {error}"  # One agent's failure does not stop the others.
+    return turn.text
+
+
+async def compare(question: str, *names: str) -> None:
+    replies = dict.fromkeys(names, "")
+
+    async def collect(name: str) -> None:
+        replies[name] = await reply_of(name, question)
+
+    async with anyio.create_task_group() as tasks:
+        for name in replies:
+            tasks.start_soon(collect, name)
+
+    width = max(shutil.get_terminal_size().columns // len(replies) - 2, 10)
+    columns = [[name, "-" * width, *wrap(reply, width)] for name, reply in replies.items()]
+    for row in zip_longest(*columns, fillvalue=""):
+        print("  ".join(cell.ljust(width) for cell in row).rstrip())
+
+
+def wrap(text: str, width: int) -> list[str]:
+    return [part for line in text.splitlines() for part in textwrap.wrap(line, width) or [""]]
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    anyio.run(compare, *sys.argv[1:])
