@@ -159,7 +159,7 @@ def test_grades_are_the_same_through_the_relay(shell, contenox, use_peer, tmp_pa
     contenox("agent", "add", "direct", "--", *use_peer(peer))
 
     def grades(*agent):
-        report = json.loads(contenox("agent", "conform", "--json", *agent).stdout)
+        report = json.loads(contenox("agent", "conform", "--json", *agent, expect=None).stdout)
         return {check["id"]: check["status"] for check in report["checks"]}
 
     direct = grades("direct")

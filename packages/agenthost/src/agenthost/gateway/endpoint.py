@@ -27,7 +27,8 @@ async def open_endpoint(
     """`env` is the declaration's own: our environment's token is not for any URL to have."""
     async with background_tasks() as tasks:
         try:
-            options = _options(url, env) | {"max_size": limits.message_bytes}
+            options = _options(url, env)
+            options["max_size"] = limits.message_bytes
             socket: Any
             if websocket.on_asyncio():
                 import websockets.asyncio.client

@@ -2,8 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -17,6 +16,7 @@ from agenthost.harness.actions import tool_action
 from agenthost.harness.files import Folders
 from agenthost.harness.permissions import Permissions
 from agenthost.harness.workspace import Workspace
+from agenthost.session.questions import Questions
 from agenthost.session.session import CANCEL_SECONDS
 from agenthost.session.state import SessionState
 from agenthost.session.turn import Permission, ToolCall
@@ -36,15 +36,15 @@ class Watch:
             lambda question: asking.current.get().ask(question),
             self._decided,
         )
+        self._questions = Questions()
         self.workspace = Workspace(
-            folders, self._permissions, ends.tasks, ends.launcher.jail, self._question
+            folders, self._permissions, ends.tasks, ends.launcher.jail, self._questions.waiting
         )
         self.replaying = False
         """From a load to the next prompt, tool calls are history."""
         self.mode_chosen = False
         self.parent: Watch | None = None
         self._turns: set[anyio.CancelScope] = set()
-        self._questions: set[anyio.CancelScope] = set()
         self._idle: anyio.Event | None = None
         self._cancelled = False
         self._stopped = False
@@ -99,8 +99,7 @@ class Watch:
             for patience in self._turns:
                 patience.deadline = anyio.current_time() + CANCEL_SECONDS
             await self._ends.agent.cancel_turn(self.state.id)
-        for question in self._questions:
-            question.cancel()
+        self._questions.withdraw()
 
     async def permission(self, params: Any) -> Any:
         request = judged(s.RequestPermissionRequest, params)
@@ -112,7 +111,7 @@ class Watch:
             reason = "the turn was cancelled"
             self._decided(Permission(call.title, call.kind, "cancelled", reason, call.id))
             return encode(answer)
-        with self._question():
+        with self._questions.waiting():
             answer = await self._permissions.answer(call, request.options)
         if asked.error:
             raise asked.error
@@ -190,12 +189,3 @@ class Watch:
                 command=shlex.join(command) if isinstance(command, tuple) else command,
                 unasked=unasked,
             )
-
-    @contextmanager
-    def _question(self) -> Iterator[None]:
-        with anyio.CancelScope() as scope:
-            self._questions.add(scope)
-            try:
-                yield
-            finally:
-                self._questions.remove(scope)

@@ -129,6 +129,10 @@ class Harness(Client):
             decided = partial(self.on_permission, session)
             permissions = Permissions(self.policy, state, self._ask, decided)
             session._workspace = Workspace(
-                state.folders, permissions, link.tasks, link.launcher.jail, session._question
+                state.folders,
+                permissions,
+                link.tasks,
+                link.launcher.jail,
+                session._questions.waiting,
             )
         return session._workspace

@@ -67,7 +67,7 @@ class Router(Client):
         # A request describes its tool call, but does not move it on.
         session._state.merge(request.tool_call.model_copy(update={"status": None}))
         if not session._cancelled:
-            with session._question():
+            with session._questions.waiting():
                 return await self._harness.request_permission(request)
         return s.RequestPermissionResponse(outcome=s.CancelledPermissionOutcome())
 
@@ -78,7 +78,7 @@ class Router(Client):
         if session is None:
             return await self._harness.create_elicitation(request)
         if not session._cancelled:
-            with session._question():
+            with session._questions.waiting():
                 return await self._harness.create_elicitation(request)
         return s.ElicitationCancelled()
 

@@ -1,7 +1,7 @@
 """Driving one session: prompts, one at a time, and their cancellation."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import anyio
 from agenthost.errors import BadRequest
 from agenthost.harness.workspace import Workspace
 from agenthost.session.link import Link
+from agenthost.session.questions import Questions
 from agenthost.session.settings import Change
 from agenthost.session.state import SessionState
 from agenthost.session.stream import Updates, as_body, overtaking
@@ -47,7 +48,7 @@ class Session:
         self._link = link
         self._state = state
         self._running: _Running | None = None
-        self._questions: set[anyio.CancelScope] = set()
+        self._questions = Questions()
         self._on_turn_start: Callable[[], None] | None = None
         self._on_turn_end: Callable[[Prompt, Turn], None] | None = None
         self._workspace: Workspace | None = None
@@ -141,8 +142,7 @@ class Session:
         running.cancelled = True
         self._link.tasks.start_soon(self._give_up, running)
         # These are answered after the cancel below, which is sent before anything else runs.
-        for question in self._questions:
-            question.cancel()
+        self._questions.withdraw()
         with suppress(AcpError), anyio.move_on_after(0):
             await self._link.remote.cancel(s.CancelNotification(session_id=self.id))
 
@@ -248,8 +248,7 @@ class Session:
             running.error.__cause__ = error
         if running.cancelled:
             turn.stop_reason, running.error = "cancelled", None
-        for question in self._questions:
-            question.cancel()
+        self._questions.withdraw()
         self._running = None
         if running.updates:
             running.updates._end(running.error)
@@ -263,16 +262,6 @@ class Session:
             with anyio.move_on_after(LEAVE_SECONDS, shield=True):
                 await self.cancel()
                 await self._end_of(running)
-
-    @contextmanager
-    def _question(self) -> Iterator[None]:
-        """Around a wait for a person: the turn's cancellation, or its end, cuts that short."""
-        with anyio.CancelScope() as scope:
-            self._questions.add(scope)
-            try:
-                yield
-            finally:
-                self._questions.remove(scope)
 
     @property
     def _cancelled(self) -> bool:
