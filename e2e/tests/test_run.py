@@ -156,6 +156,12 @@ def test_accents_survive_an_ascii_locale(contenox, declare):
     assert "> ñ\n[tool] ü\né" in contenox("session", "show", "s", env=env).stdout
 
 
+def test_a_stream_that_the_shell_closed_is_done_without(shell, declare):
+    declare(ECHO)
+    assert shell.run(["sh", "-c", "contenox run mock go 2>&-"]).stdout == "go\n"
+    assert "Traceback" not in shell.run(["sh", "-c", "contenox run mock go >&-"]).stderr
+
+
 def test_a_recording_replays(contenox, declare, shell):
     write = call("fs/write_text_file", {"path": "${cwd}/a", "content": "x"})
     declare([{"say": "A"}, tool("edit"), ask("allow_once"), write, {"say": "B"}])

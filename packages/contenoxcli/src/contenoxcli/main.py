@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from io import TextIOWrapper
 from typing import Annotated
@@ -42,10 +43,17 @@ def contenox(
     """
 
 
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, TextIOWrapper):
+def _prepare_output() -> None:
+    for descriptor, name in enumerate(("stdout", "stderr"), 1):
+        if getattr(sys, name) is None:  # The shell closed it, as in `2>&-`.
+            discard(descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w"))
+        if isinstance(stream := getattr(sys, name), TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def main() -> None:
+    _prepare_output()
     show_logs()
     # Or Python ends by collecting every class and schema, a tenth of a short run.
     atexit.register(gc.freeze)

@@ -25,7 +25,9 @@ class Reporter(Harness):
     ) -> None:
         device = TerminalPerson.device() if may_ask else None
         person = TerminalPerson(device, self.quiet) if device else None
-        super().__init__(policy, ask=person and person.ask, elicit=person and person.elicit)
+        super().__init__(
+            policy, ask=person.ask if person else None, elicit=person.elicit if person else None
+        )
         self._form = form
         self._output = output
         self._control = control
