@@ -29,6 +29,6 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     try:
-        anyio.run(ask, *sys.argv[1:])
+        anyio.run(ask, sys.argv[1], sys.argv[2])
     except (HostError, RegistryError) as error:
         sys.exit(f"error: {error}")

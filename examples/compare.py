@@ -26,7 +26,7 @@ async def reply_of(name: str, question: str) -> str:
     return turn.text
 
 
-async def compare(question: str, *names: str) -> None:
+async def compare(question: str, names: list[str]) -> None:
     replies = dict.fromkeys(names, "")
 
     async def collect(name: str) -> None:
@@ -49,4 +49,4 @@ def wrap(text: str, width: int) -> list[str]:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    anyio.run(compare, *sys.argv[1:])
+    anyio.run(compare, sys.argv[1], sys.argv[2:])
