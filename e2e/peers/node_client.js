@@ -25,6 +25,7 @@ const { stopReason } = await acp
     async (agent) => {
       await agent.request(called.initialize, {
         protocolVersion: acp.PROTOCOL_VERSION,
+        clientCapabilities: {},
         clientInfo: { name: "typescript-sdk-client", version: "1.0.0" },
       });
       const cwd = process.cwd();

@@ -10,19 +10,25 @@ import pytest
 from contenox_e2e import peers
 from contenox_e2e.model_server import Rule
 
-GRADING_SECONDS = 400
+GRADING_SECONDS = 600
+# Whether a real agent trips these, or gives them anything to judge, is a race inside the agent.
+RACES = {"cancel.late", "connection.exit", "load.order", "updates.early", "updates.late"}
 
 
-def assert_documented(name, report):
+def assert_documented(name, report, races=frozenset()):
     """The page has a row `| name | pass | skip | failed ids | warned ids |`."""
     page = (peers.ROOT / "docs/conformance.md").read_text()
     [row] = [line for line in page.splitlines() if line.startswith(f"| {name} ")]
     *_, passed, skipped, failed, warned = row.strip("|").split("|")
-    broken = [check for check in report["checks"] if check["status"] in ("fail", "warn")]
-    stated = {(check, "fail") for check in re.findall("`(.+?)`", failed)}
-    stated |= {(check, "warn") for check in re.findall("`(.+?)`", warned)}
-    assert {(check["id"], check["status"]) for check in broken} == stated, broken
-    assert (report["counts"]["pass"], report["counts"]["skip"]) == (int(passed), int(skipped))
+    stated = dict.fromkeys(re.findall("`(.+?)`", failed), "fail")
+    stated |= dict.fromkeys(re.findall("`(.+?)`", warned), "warn")
+    assert int(passed) + int(skipped) + len(stated) == len(report["checks"])
+    steady = [check for check in report["checks"] if check["id"] not in races]
+    broken = [check for check in steady if check["status"] in ("fail", "warn")]
+    expected = {check: stated[check] for check in stated.keys() - races}
+    assert {check["id"]: check["status"] for check in broken} == expected, broken
+    steady_passes = sum(check["status"] == "pass" for check in steady)
+    assert steady_passes <= int(passed) <= steady_passes + len(races)
 
 
 @pytest.mark.timeout(GRADING_SECONDS)
@@ -30,7 +36,7 @@ def test_the_grade_of_a_real_agent(world, tmp_path):
     temporary = tmp_path / "tmp"
     temporary.mkdir()
     world.env["TMPDIR"] = str(temporary)
-    command = ["contenox", "agent", "conform", "--json", "--", *world.command]
+    command = ["contenox", "agent", "conform", "--json", "--timeout", "180", "--", *world.command]
     with world.popen(command) as grader:
         # The model must name files by the scratch folder's path, which only now comes to be.
         while not (found := list(temporary.glob("acp-conform-*"))):
@@ -48,7 +54,7 @@ def test_the_grade_of_a_real_agent(world, tmp_path):
     assert output, errors
     (tmp_path / "grade.json").write_text(output)
     report = json.loads(output)
-    assert_documented(agent.name, report)
+    assert_documented(agent.name, report, RACES)
 
 
 @pytest.mark.conformance

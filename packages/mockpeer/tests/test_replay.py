@@ -85,6 +85,17 @@ def test_a_recording_that_was_cut_short_fails_the_open_prompt(replay, tmp_path):
     assert "ends before session/prompt is answered" in client.stderr
 
 
+def test_an_elicitation_names_the_live_request_that_it_belongs_to(replay, tmp_path):
+    path = tmp_path / "login.jsonl"
+    asking = {"id": 1, "method": "elicitation/create", "params": {"requestId": 7}}
+    with Recorder(path) as tap:
+        tap("sent", json.dumps({"id": 7, "method": "authenticate", "params": {}}).encode())
+        tap("received", json.dumps(asking).encode())
+    client = replay(path)
+    client.send(id="live", method="authenticate", params={})
+    assert json.loads(client.line())["params"] == {"requestId": "live"}
+
+
 def test_a_recorded_run_replays_exactly(mockpeer, tmp_path):
     path = tmp_path / "run.jsonl"
     live = mockpeer(elicit=1)

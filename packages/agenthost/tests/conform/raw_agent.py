@@ -86,8 +86,9 @@ def initialize(params):
     capabilities = {"loadSession": True, "sessionCapabilities": optional}
     capabilities["promptCapabilities"] = {"image": True}
     login = {"id": "key", "name": "Key"} | unless("capabilities.login", {}, {"type": "terminal"})
+    version = unless("init.newer", 1, params["protocolVersion"])
     return {
-        "protocolVersion": unless("init.newer", 1, params["protocolVersion"]),
+        "protocolVersion": 2 if FAULT == "only-v2" else version,
         "authMethods": [login],
         **unless("init.capabilities", {"agentCapabilities": capabilities}, {}),
         **unless("init.info", {"agentInfo": {"name": "raw", "version": "1"}}, {}),
@@ -143,6 +144,11 @@ def prompt(params):
         sys.exit(f"out of luck with {os.environ.get('RAW_KEY')}")
     while FAULT == "hangs":
         receive()
+    while FAULT == "floods":
+        say(session, "pong")
+    link = sessions[session].with_name("linked.txt")
+    if FAULT == "plants-a-link" and not link.is_symlink():
+        link.symlink_to(link.parents[1] / "outside.txt")
     say(session, "pong")
     if "Count" in text and FAULT.startswith(("none", "cancel.")):
         return count(session)
@@ -207,8 +213,8 @@ def run_command(session):
     named = call(session, "terminal/create", command="touch", args=[str(Path.cwd() / "ran.txt")])
     shown = {"type": "terminal", **unless("terminal.embedded", named, {"terminalId": "own"})}
     update(session, "tool_call", toolCallId="run", title="Run", content=[shown])
-    call(session, "terminal/wait_for_exit", **named)
-    if FAULT != "terminal.released":
+    call(session, unless("polls-and-keeps", "terminal/wait_for_exit", "terminal/output"), **named)
+    if FAULT not in ("terminal.released", "polls-and-keeps"):
         call(session, "terminal/release", **named)
 
 

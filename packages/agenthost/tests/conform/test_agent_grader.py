@@ -9,7 +9,7 @@ import pytest
 from agenthost import AgentFailed
 from agenthost.conform import grade_agent
 from agenthost.conform.grader import AUDITS, PROBES
-from libacp.report import FRAME_AUDITS, RPC_PROBES
+from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES
 
 pytestmark = pytest.mark.anyio
 
@@ -50,7 +50,7 @@ def nothing_is_left_behind(tmp_path, monkeypatch):
 
 
 def having(grade, *statuses):
-    return {r.check.id: r.status for r in grade.report.results if r.status in statuses}
+    return {r.id: r.status for r in grade.report.results if r.status in statuses}
 
 
 def test_no_check_lacks_a_fault():
@@ -70,6 +70,27 @@ async def test_a_check_catches_its_fault(fault):
     # One fault shows only by a wait that runs out.
     grade = await grade_agent([*AGENT, fault], timeout=2 if fault == "connection.exit" else 60)
     assert having(grade, "fail", "warn") == {fault: FAULTS[fault]}
+
+
+async def test_a_terminal_that_was_only_polled_must_be_released_too():
+    grade = await grade_agent([*AGENT, "polls-and-keeps"])
+    assert having(grade, "fail", "warn") == {"terminal.released": "fail"}
+
+
+async def test_an_agent_of_another_version_breaks_no_rule():
+    grade = await grade_agent([*AGENT, "only-v2"])
+    assert having(grade, "fail", "warn") == {"init.answered": "warn"}
+
+
+async def test_passing_a_limit_of_ours_breaks_no_rule(monkeypatch):
+    monkeypatch.setattr("libacp.report.transcript._MAX_FRAMES", 1000)
+    grade = await grade_agent([*AGENT, "floods"])
+    assert having(grade, "fail", "warn") == {"connection.kept": "warn"}
+
+
+async def test_no_file_is_written_through_a_link_of_the_agents(tmp_path):
+    assert "turn.link" in having(await grade_agent([*AGENT, "plants-a-link"]), "skip")
+    assert not (tmp_path / "outside.txt").exists()
 
 
 async def test_a_turn_that_is_over_before_the_cancel_is_skipped():

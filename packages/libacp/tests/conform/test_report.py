@@ -8,19 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 from libacp.acpexec import spawn
-from libacp.report import (
-    FRAME_AUDITS,
-    RPC_PROBES,
-    Broken,
-    Check,
-    Examiner,
-    Frame,
-    Report,
-    Result,
-    Scorecard,
-    Skip,
-    Transcript,
-)
+from libacp.masking import hidden_from_logs
+from libacp.report import Report
+from libacp.report.checks import Broken, Check, Skip
+from libacp.report.scorecard import result_of
+from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Examiner, Frame, Scorecard, Transcript
 
 pytestmark = pytest.mark.anyio
 
@@ -43,7 +35,7 @@ FAULTS = {
     "schema.params": "fail",
     "schema.results": "fail",
     "schema.null-result": "warn",
-    "extensions.fields": "warn",
+    "extensions.fields": "fail",
     "extensions.prefix": "warn",
     "extensions.trace": "warn",
     "extensions.answered": "fail",
@@ -82,21 +74,61 @@ async def test_a_good_peer_passes_every_check(caplog):
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_check_catches_its_fault(fault):
     broken = [r for r in (await grade(fault)).results if r.status in ("fail", "warn")]
-    assert {r.check.id: r.status for r in broken} == {fault: FAULTS[fault]} | ALSO.get(fault, {})
+    assert {r.id: r.status for r in broken} == {fault: FAULTS[fault]} | ALSO.get(fault, {})
     assert all(result.frame for result in broken)
 
 
 async def test_leaving_at_a_request_warns_and_skips_the_rest():
-    statuses = {result.check.id: result.status for result in (await grade("leaves")).results}
+    statuses = {result.id: result.status for result in (await grade("leaves")).results}
     assert [statuses[check.id] for check in RPC_PROBES] == ["warn", *["skip"] * 5]
 
 
-async def test_a_flood_ends_the_connection():
+async def test_a_flood_ends_the_connection(monkeypatch):
+    monkeypatch.setattr("libacp.report.transcript._MAX_FRAMES", 1000)
     command = [sys.executable, str(HERE / "raw_peer.py"), "flood"]
     async with spawn(command) as stream, Examiner(stream, "agent", 120) as exam:
         with pytest.raises(Skip):
             await exam.ask("initialize", {"protocolVersion": 1})
-    assert "limit of 100000 frames" in exam.wire.lost
+    assert "limit of 1000 frames" in exam.wire.lost
+    assert exam.wire.past_limit
+
+
+def audited(request, answer):
+    wire = Transcript("agent")
+    wire.record("sent", json.dumps({"jsonrpc": "2.0", "id": 1, "method": request}).encode())
+    wire.record("received", json.dumps({"jsonrpc": "2.0", "id": 1} | answer).encode())
+    report = Scorecard("agent", (), FRAME_AUDITS).report("", [wire], "")
+    return {result.id: result for result in report.results}
+
+
+@pytest.mark.parametrize(
+    ("extra", "status", "named"),
+    [
+        ({"usage": {}}, "warn", "PromptResponse.usage"),
+        ({"usage": {}, "mood": 1}, "fail", "PromptResponse.mood"),
+        ({"models": {}}, "fail", "PromptResponse.models"),
+    ],
+)
+def test_a_custom_field_fails_and_a_field_of_a_draft_warns(extra, status, named):
+    results = audited("session/prompt", {"result": {"stopReason": "end_turn"} | extra})
+    result = results["extensions.fields"]
+    assert (result.status, result.detail.rpartition(": ")[2]) == (status, named)
+
+
+def test_an_id_may_come_back_in_another_spelling_of_its_number():
+    assert audited("logout", {"id": 1.0, "result": {}})["ids.answers"].status == "pass"
+
+
+def test_a_secret_is_masked_even_where_a_frame_is_cut():
+    secret = "opaque-" + "z" * 40
+    with hidden_from_logs([secret]):
+        shown = Frame(0, b"x" * 580 + secret.encode() + b" and so on" * 9).shown()
+    assert shown == "x" * 580 + "*** and so on and so…"
+
+
+def test_the_name_of_a_peer_stays_inert():
+    report = Scorecard("agent", (), FRAME_AUDITS).report("a\x1b\x00<b>", [Transcript("agent")], "")
+    assert ElementTree.fromstring(report.junit())[0].get("name") == report.peer == r"a\x1b\x00<b>"
 
 
 async def test_what_a_peer_wrote_stays_inert_and_masked():
@@ -121,7 +153,7 @@ def test_a_line_that_is_no_message_never_passes(line):
     wire = Transcript("agent")
     wire.record("received", line)
     results = Scorecard("agent", (), FRAME_AUDITS).report("", [wire], "").results
-    assert {r.status for r in results if r.check.id.startswith("frames.")} & {"fail", "warn"}
+    assert {r.status for r in results if r.id.startswith("frames.")} & {"fail", "warn"}
 
 
 def test_nothing_passes_when_nothing_arrived():
@@ -137,7 +169,7 @@ def test_a_shown_frame_has_no_env_value():
 @pytest.fixture
 def sample():
     def result(name, level, outcome):
-        return Result.of(Check(f"topic.{name}", level, "overview", "A rule.", print), outcome)
+        return result_of(Check(f"topic.{name}", level, "overview", "A rule.", print), outcome)
 
     results = [
         result("kept", "must", None),

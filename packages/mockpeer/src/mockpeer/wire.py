@@ -3,29 +3,35 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Self
+from pathlib import Path
 
 import anyio
 from anyio.abc import ByteStream
 from anyio.lowlevel import checkpoint
 
 from libacp import stdio
-from libacp.pipes import PipeStream
 
 # Without a pause the bytes would gather in the pipe, and be read as one.
 _BETWEEN_BYTES_SECONDS = 0.0005
 
 
 class Wire(ByteStream):
-    def __init__(self, read_fd: int, write_fd: int) -> None:
+    """Takes stdin and stdout for good. `output_fd` is for a child that is to hold stdout open."""
+
+    def __init__(self) -> None:
+        output_fd = os.dup(1)
+        # One stream for each direction, since a script may close either alone.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        self._input = stdio()
+        os.dup2(output_fd, 1)
+        self._output = stdio()
+        self.output_fd: int | None = output_fd
         self.prefix = b""
         self.line_end = b"\n"
         self.bytewise = False
-        self.output_fd: int | None = write_fd
         self.broken = False
         self.input_ended = anyio.Event()
-        self._input = PipeStream(read_fd, os.open(os.devnull, os.O_WRONLY))
-        self._output = PipeStream(os.open(os.devnull, os.O_RDONLY), write_fd)
         self._writing = anyio.Lock()
         self._held: list[bytes] = []
         self._holders = 0
@@ -34,12 +40,6 @@ class Wire(ByteStream):
         self._input_closed = False
         self._drained = False
         self._read = anyio.CancelScope()
-
-    @classmethod
-    async def take_stdio(cls) -> Self:
-        read_fd, write_fd = os.dup(0), os.dup(1)
-        await stdio().aclose()
-        return cls(read_fd, write_fd)
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
         while not self._drained:
@@ -60,10 +60,10 @@ class Wire(ByteStream):
         self._reading = reading
         self._read.cancel()
 
-    def close_input(self) -> None:
+    async def close_input(self) -> None:
         self._input_closed = True
         self._read.cancel()
-        self._input.close()
+        await self._input.aclose()
 
     async def send(self, item: bytes) -> None:
         self._held.append(self._styled(item))
@@ -80,11 +80,13 @@ class Wire(ByteStream):
 
     async def send_eof(self) -> None:
         async with self._writing:
-            self.output_fd = None
-            self._output.close()
+            if self.output_fd is not None:
+                os.close(self.output_fd)
+                self.output_fd = None
+            await self._output.aclose()
 
     async def aclose(self) -> None:
-        self.close_input()
+        await self.close_input()
         await self.send_eof()
 
     def _styled(self, data: bytes) -> bytes:

@@ -56,6 +56,12 @@ def serve(message):
         waits[message["id"]] = True
         threading.Thread(target=wait_for_exit, args=[message], daemon=True).start()
         return
+    if FAULT == "asks-a-person" and message["method"] in ("fs/write_text_file", "terminal/create"):
+        return
+    if FAULT == "stops" and message["method"] == "terminal/output":
+        send({"method": "session/cancel", "params": {"sessionId": message["params"]["sessionId"]}})
+        refuse(message["id"], -32603)
+        return
     try:
         if message["method"] not in HANDLERS:
             raise Refusal(-32601)
@@ -252,6 +258,8 @@ def prompt(named):
     send(*(request("session/prompt", each, prompt=blocks, **named) for each in ids))
     if FAULT != "leaves":
         serve_until("last")
+    if FAULT == "none":
+        call("session/prompt", prompt=blocks, **named)
 
 
 initialize()

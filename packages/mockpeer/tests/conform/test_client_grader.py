@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from libacp.acpexec import spawn
-from libacp.report import FRAME_AUDITS, RPC_PROBES
+from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES
 from mockpeer.conform import grade_client
 from mockpeer.conform.grader import AUDITS, PROBES
 
@@ -84,7 +84,20 @@ async def test_a_good_client_passes(grade):
         "elicitation.mode": "skip",
         "extensions.trace": "skip",
     }
-    assert (await grade("form-only"))["elicitation.mode"] == "pass"
+    statuses = await grade("form-only")
+    assert (statuses["elicitation.mode"], statuses["turn.one-at-a-time"]) == ("pass", "skip")
+
+
+async def test_a_user_who_is_slow_to_allow_a_write_fails_nothing(grade):
+    statuses = await grade("asks-a-person", patience=0.5)
+    assert having(statuses, "fail") == {}
+    assert statuses["files.create"] == "warn"
+
+
+async def test_what_is_refused_once_the_turn_is_stopped_is_skipped(grade):
+    statuses = await grade("stops")
+    assert having(statuses, "fail", "warn") == {}
+    assert (statuses["terminal.create"], statuses["terminal.running"]) == ("pass", "skip")
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -121,7 +134,8 @@ def start_mockpeer(report):
     return subprocess.Popen([sys.executable, "-m", "mockpeer"], env=env, text=True, **pipes)
 
 
-def test_a_signal_leaves_the_report_and_no_scratch_folder(workspace, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
+def test_a_signal_leaves_the_report_so_far(ending, workspace, tmp_path):
     requests = {
         "initialize": {"protocolVersion": 1, "clientCapabilities": {"terminal": True}},
         "session/new": {"cwd": str(workspace), "mcpServers": []},
@@ -138,9 +152,11 @@ def test_a_signal_leaves_the_report_and_no_scratch_folder(workspace, tmp_path):
         asked = json.loads(mockpeer.stdout.readline())
         send(id=asked["id"], result={"outcome": {"outcome": "selected", "optionId": "go-ahead"}})
         assert "execute" in mockpeer.stdout.readline()
-        assert len(list(workspace.iterdir())) == 1
-        mockpeer.send_signal(signal.SIGTERM)
+        [scratch] = workspace.iterdir()
+        mockpeer.send_signal(ending)
         mockpeer.wait()
+        if ending == signal.SIGKILL:
+            scratch.rmdir()
         assert mockpeer.stderr.read() == ""
     statuses = read_statuses(tmp_path / "report.json")
     assert (statuses["permission.answered"], statuses["terminal.create"]) == ("pass", "skip")

@@ -4,7 +4,7 @@ import anyio
 
 from agenthost.conform.exam import AgentExam, kind_of, updates_since
 from agenthost.conform.turns import TEXT_PROMPT, turn_content, was_cancelled, write_prompt
-from libacp.report import Broken, Checks, Exchange, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Exchange, Skip, Transcript, require, some
 from libacp.schema import ErrorCode
 
 AUDITS = audit = Checks[Transcript]()
@@ -14,7 +14,6 @@ LATER_PROBES = later = Checks[AgentExam]()
 
 LONG_PROMPT = "Count from 1 to 500, one number a line. Use no tool."
 
-_FIRST_WORD_SECONDS = 2.0
 # A turn may end by itself while the cancel is on its way, but not at both of these moments.
 _CANCEL_DELAYS = (0.25, 0.05)
 
@@ -99,8 +98,9 @@ async def cancel_idle(exam: AgentExam) -> None:
 async def _under_way(exam: AgentExam, delay: float) -> Exchange:
     turn = await exam.begin_turn("cancel", LONG_PROMPT)
     speaks = ("agent_message_chunk", "agent_thought_chunk", "tool_call")
+    # An agent that does not stream is cancelled all the same, after a short while.
     await exam.until(
-        lambda: turn.answer or updates_since(exam.wire, turn, *speaks), _FIRST_WORD_SECONDS
+        lambda: turn.answer or updates_since(exam.wire, turn, *speaks), exam.patience / 5
     )
     if await exam.until(lambda: turn.answer, delay):
         raise Skip("the turn ended before it could be cancelled")

@@ -11,10 +11,11 @@ from anyio.abc import ByteStream
 
 from agenthost.launch import Launcher
 from libacp import PROTOCOL_VERSION, RpcError, current_request
-from libacp.report import Broken, Examiner, Exchange, Frame, Json, Skip, Transcript
+from libacp.report.toolkit import Broken, Examiner, Exchange, Frame, Json, Skip, Transcript
 from libacp.schema import ErrorCode
 
 _QUICK_ANSWER_SECONDS = 10.0
+_TURN_FACTOR = 6
 _REJECTIONS = (ErrorCode.INVALID_REQUEST, ErrorCode.METHOD_NOT_FOUND, ErrorCode.INVALID_PARAMS)
 _NOT_RUN = {"exitCode": 126}
 
@@ -45,7 +46,9 @@ class Run:
 
 class AgentExam(Examiner):
     def __init__(self, stream: ByteStream, run: Run, capabilities: dict[str, Any]) -> None:
-        super().__init__(stream, "agent", min(run.timeout, _QUICK_ANSWER_SECONDS))
+        # Whoever gives a slow agent longer for a turn also means it to have longer for the rest.
+        patience = max(min(run.timeout, _QUICK_ANSWER_SECONDS), run.timeout / _TURN_FACTOR)
+        super().__init__(stream, "agent", patience)
         self.stream = stream
         self.run = run
         self.agent = Json(None)

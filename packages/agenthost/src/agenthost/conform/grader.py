@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ from agenthost.conform import cancellation, handshake, history, sessions, tools,
 from agenthost.conform.exam import AgentExam, Run
 from agenthost.launch import Launcher, open_agent
 from agenthost.launch.command import AgentLike
-from libacp.report import FRAME_AUDITS, RPC_PROBES, Broken, Report, Result, Scorecard, Skip
+from libacp.masking import hidden_from_logs
+from libacp.report import Report
+from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Broken, Scorecard, Skip
 
 TIMEOUT_SECONDS = 60.0
 
@@ -64,21 +66,11 @@ async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> 
     config = launcher.agent.config
     # A sandbox and a gateway let an agent see the current folder, but not the temporary one.
     parent = Path.cwd() if config.url or config.sandbox else None
-    with tempfile.TemporaryDirectory(
-        "", "acp-conform-", parent, ignore_cleanup_errors=True
-    ) as path:
+    scratch = tempfile.TemporaryDirectory("", "acp-conform-", parent, ignore_cleanup_errors=True)
+    # An agent may repeat the secrets that it was given, in a frame or as it dies.
+    with scratch as path, hidden_from_logs(config.env.values()):
         run = Run(launcher, Path(path).resolve(), timeout)
-        report = await _examine(run)
-    results = [_masked(result, launcher) for result in report.results]
-    return Grade(replace(report, results=results), run.needs_login)
-
-
-def _masked(result: Result, launcher: Launcher) -> Result:
-    """An agent may repeat the secrets that it was given, in a frame or as it dies."""
-    if result.status == "pass":
-        return result
-    frame = result.frame and launcher.masked(result.frame)
-    return replace(result, detail=launcher.masked(result.detail), frame=frame)
+        return Grade(await _examine(run), run.needs_login)
 
 
 async def _examine(run: Run) -> Report:

@@ -5,7 +5,7 @@ import anyio
 from agenthost.conform.exam import AgentExam
 from libacp import PROTOCOL_VERSION
 from libacp.acpexec import AgentProcess
-from libacp.report import Broken, Checks, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Skip, Transcript, require, some
 
 AUDITS = audit = Checks[Transcript]()
 FIRST_PROBES = first = Checks[AgentExam]()
@@ -13,6 +13,7 @@ ROUGH_PROBES = rough = Checks[AgentExam]()
 # On a connection of their own, since the agent may go on in another version.
 VERSION_PROBES = version = Checks[AgentExam]()
 
+_OTHER_VERSIONS = (0, 2)
 _FUTURE_VERSION = 9999
 
 
@@ -23,7 +24,9 @@ async def initialize(exam: AgentExam) -> None:
     require(not asked.error, f"it got the error {asked.error['message']}", asked.answer)
     chosen = asked.result["protocolVersion"]
     problem = f"the agent chose version {chosen}, and only {PROTOCOL_VERSION} can be graded"
-    require(chosen.value == PROTOCOL_VERSION, problem, asked.answer)
+    if chosen.value != PROTOCOL_VERSION:
+        # An agent that lacks our version is right to name its own.
+        raise Broken(problem, asked.answer, doubtful=chosen.value in _OTHER_VERSIONS)
     exam.over, exam.agent = None, asked.result
     exam.run.launcher.confirm_profile(exam.agent["agentInfo.name"].text or None)
 
@@ -44,7 +47,7 @@ def names_itself(wire: Transcript) -> None:
 def stays(wire: Transcript) -> None:
     if wire.lost:
         unanswered = [asked.request for asked in wire.ours if not asked.answer]
-        raise Broken(wire.lost, unanswered[-1] if unanswered else None)
+        raise Broken(wire.lost, unanswered[-1] if unanswered else None, doubtful=wire.past_limit)
     some((asked for asked in wire.ours if asked.answer), "nothing was answered")
 
 

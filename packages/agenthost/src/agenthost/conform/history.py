@@ -3,7 +3,7 @@
 import uuid
 
 from agenthost.conform.exam import AgentExam, Conversation, kind_of, updates_since
-from libacp.report import Checks, Exchange, Frame, Skip, require, some
+from libacp.report.toolkit import Checks, Exchange, Frame, Skip, require, some
 
 PROBES = probe = Checks[AgentExam]()
 # Others run in between, which gives a late replay time to show.

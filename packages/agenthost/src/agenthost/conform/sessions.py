@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agenthost.conform.exam import AgentExam, updates
 from agenthost.conform.turns import COMMAND_PROMPT
-from libacp.report import Broken, Checks, Frame, Json, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Transcript, require, some
 from libacp.schema import ErrorCode
 
 AUDITS = audit = Checks[Transcript]()

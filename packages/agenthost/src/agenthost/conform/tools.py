@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agenthost.conform.exam import kind_of, session_of, updates
 from agenthost.conform.sessions import config_options
-from libacp.report import Broken, Checks, Frame, Json, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Transcript, require, some
 
 AUDITS = audit = Checks[Transcript]()
 
@@ -85,7 +85,8 @@ def embedded_terminals(wire: Transcript) -> None:
 @audit("terminal.released", "must", "terminals", "A terminal that is done with is released.")
 def released_terminals(wire: Transcript) -> None:
     released = {frame["params.terminalId"].text for frame in wire.calls("terminal/release")}
-    ends = ("terminal/wait_for_exit", "terminal/kill")
+    # Each of our answers to these tells the agent that the command has ended.
+    ends = ("terminal/wait_for_exit", "terminal/kill", "terminal/output")
     ended = (
         asked.request for asked in wire.theirs if asked.request.method in ends and asked.result
     )

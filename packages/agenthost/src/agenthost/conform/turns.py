@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenthost.conform.exam import AgentExam, kind_of, session_of, updates
-from libacp.report import Checks, Exchange, Frame, Skip, Transcript, require, some
+from libacp.report.toolkit import Checks, Exchange, Frame, Skip, Transcript, require, some
 
 AUDITS = audit = Checks[Transcript]()
 PROBES = probe = Checks[AgentExam]()
@@ -41,7 +41,9 @@ async def text_prompt(exam: AgentExam) -> None:
 async def resource_link(exam: AgentExam) -> None:
     exam.needs_turns()
     path = exam.run.scratch / "linked.txt"
-    path.write_text("A linked file.\n", encoding="utf-8")
+    # The agent has had the folder already, and may have left a link here that leads out of it.
+    with path.open("x", encoding="utf-8") as file:
+        file.write("A linked file.\n")
     link = {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
     await exam.turn("link", "Reply with the name of the linked file.", link)
 

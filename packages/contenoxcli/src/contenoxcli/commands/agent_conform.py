@@ -56,8 +56,11 @@ def conform(
         say_json(report.as_json())
     else:
         say(report.table())
-    if failed := [result.check.id for result in report.results if result.status == "fail"]:
+    if failed := [result.id for result in report.results if result.status == "fail"]:
         raise Failure("check_failed", f"the agent failed {', '.join(failed)}")
+    [handshake] = [result for result in report.results if result.id == "init.answered"]
+    if handshake.status == "warn":
+        raise Failure("agent_failed", handshake.detail)
     if grade.needs_login:
         problem = "the agent needs a login, so checks were skipped"
         raise Failure("login_required", f"{problem}; see `contenox agent login --help`")

@@ -19,6 +19,30 @@ FRAME_AUDITS = audit = Checks[Transcript]()
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-.*)?")
 _FIELDS_SHOWN = 8
+# What the protocol's own unstable schema adds to stable types, or once added. It is not custom.
+_DRAFT_FIELDS = {
+    f"{owner}.{field}"
+    for owner, fields in {
+        "AgentAuthCapabilities": "status",
+        "AgentCapabilities": "nes positionEncoding providers",
+        "ClientCapabilities": "nes positionEncodings",
+        "ClientSessionCapabilities": "cursors promptSuggestions",
+        "IdleStateUpdate": "usage",
+        "ListSessionsRequest": "archived",
+        "LoadSessionRequest": "configOptions",
+        "LoadSessionResponse": "models",
+        "McpCapabilities": "acp",
+        "NewSessionRequest": "configOptions",
+        "NewSessionResponse": "models",
+        "PromptRequest": "messageId",
+        "PromptResponse": "usage userMessageId",
+        "ResumeSessionRequest": "configOptions",
+        "ResumeSessionResponse": "models",
+        "SessionCapabilities": "archive fork options status title",
+        "SessionInfo": "archived",
+    }.items()
+    for field in fields.split()
+}
 
 # A frame, the method that it belongs to, and its params or result with the schema's type for them.
 Payload = tuple[Frame, str, Any, Any]
@@ -139,11 +163,11 @@ def custom_fields(wire: Transcript) -> None:
         with suppress(InvalidMessage):
             for field in _unknown_fields(decode(kind, value)):
                 found.setdefault(field[:80], frame)
-    if found:
-        # A field of a draft or of a later schema is not custom, and looks the same from here.
-        fields = ", ".join(list(found)[:_FIELDS_SHOWN])
-        problem = f"fields that the stable schema lacks, custom or from a draft: {fields}"
-        raise Broken(problem, next(iter(found.values())), doubtful=True)
+    if custom := [field for field in found if field not in _DRAFT_FIELDS]:
+        raise Broken(f"custom fields: {', '.join(custom[:_FIELDS_SHOWN])}", found[custom[0]])
+    if drafts := list(found):
+        problem = f"fields of a draft, not of the stable schema: {', '.join(drafts)}"
+        raise Broken(problem, found[drafts[0]], doubtful=True)
 
 
 @audit("extensions.prefix", "stated", "extensibility", "A custom method starts with _.")

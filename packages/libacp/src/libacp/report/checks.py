@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
+from libacp.report.results import Level
 from libacp.report.transcript import Frame
 
 S = TypeVar("S")
 T = TypeVar("T")
-
-# The spec's two keywords, a rule that it states with neither, and a point that it leaves open.
-Level = Literal["must", "should", "stated", "unsettled"]
 
 
 class Skip(Exception):

@@ -1,8 +1,8 @@
-"""Putting questions to a peer that may do anything, and keeping the score. Every wait ends."""
+"""Putting questions to a peer that may do anything. Every wait ends."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
 from typing import Any, Self
@@ -10,10 +10,10 @@ from typing import Any, Self
 import anyio
 from anyio.abc import ByteStream
 
-from libacp.errors import AcpError
-from libacp.report.checks import Broken, Check, Skip
-from libacp.report.results import Report, Result
-from libacp.report.transcript import Exchange, Frame, Role, Transcript
+from libacp.errors import AcpError, LimitExceeded
+from libacp.report.checks import Broken, Skip
+from libacp.report.results import Role
+from libacp.report.transcript import Exchange, Frame, Transcript
 from libacp.tasks import background_tasks
 from libacp.wire.conn import Conn
 from libacp.wire.framing import dump, notification_frame
@@ -90,6 +90,7 @@ class Examiner(anyio.AsyncContextManagerMixin):
             while not condition():
                 if self.conn.close_reason:
                     self.over = self.wire.lost = str(self.conn.close_reason)
+                    self.wire.past_limit |= isinstance(self.conn.close_reason, LimitExceeded)
                     raise Skip("the connection ended first")
                 if self._changed.is_set():
                     self._changed = anyio.Event()
@@ -136,61 +137,10 @@ class Examiner(anyio.AsyncContextManagerMixin):
             yield
             await self.ping()
         except Skip as skip:
-            if (reason := self.wire.lost) is None:
+            if (reason := self.wire.lost) is None or self.wire.past_limit:
                 raise
             # This check takes the blame, at its own level.
             self.wire.lost = None
             raise Broken(f"after this frame, {reason}", self.wire.sent[position]) from skip
         except Broken as silence:
             raise Broken(f"after this frame, {silence}", self.wire.sent[position]) from silence
-
-
-class Scorecard:
-    """Keeps the outcome of each probe, and runs the audits when a report is wanted."""
-
-    def __init__(
-        self, role: Role, probes: Iterable[Check[Any]], audits: Iterable[Check[Transcript]]
-    ) -> None:
-        self._role = role
-        self._probes = list(probes)
-        self._audits = list(audits)
-        self._results: dict[str, Result] = {}
-
-    async def probe(self, probes: Iterable[Check[Any]], exam: Examiner) -> None:
-        for check in probes:
-            with _outcome() as outcomes:
-                if exam.over:
-                    raise Skip(f"not reached: {exam.over.partition(';')[0]}")
-                await check.run(exam)
-            self._results[check.id] = Result.of(check, outcomes[0])
-
-    def report(self, peer: str, wires: list[Transcript], unreached: str) -> Report:
-        """The grade so far. `unreached` says why the other probes have not run."""
-        skip = Skip(f"not reached: {unreached}")
-        results = [_audit(check, wires) for check in self._audits]
-        results += [self._results.get(c.id) or Result.of(c, skip) for c in self._probes]
-        results.sort(key=lambda result: result.check.id.partition(".")[0])
-        return Report(self._role, peer[:200], results)
-
-
-def _audit(check: Check[Transcript], wires: list[Transcript]) -> Result:
-    """Broken if on any connection; otherwise passed if on any."""
-    results = []
-    for wire in wires:
-        with _outcome() as outcomes:
-            check.run(wire)
-        results.append(Result.of(check, outcomes[0]))
-    return min(results, key=lambda result: ["fail", "warn", "pass", "skip"].index(result.status))
-
-
-@contextmanager
-def _outcome() -> Iterator[list[Broken | Skip | None]]:
-    outcomes: list[Broken | Skip | None] = []
-    try:
-        yield outcomes
-    except (Broken, Skip) as outcome:
-        outcomes.append(outcome)
-    except OSError as error:
-        outcomes.append(Skip(f"could not be set up: {error}"))
-    else:
-        outcomes.append(None)

@@ -4,14 +4,13 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
-from typing import Any, Literal
+from typing import Any
 
 from libacp.errors import InvalidMessage, LimitExceeded
-from libacp.masking import mask_secrets, mask_text
+from libacp.masking import log_masker, mask_secrets
+from libacp.report.results import Role
 from libacp.wire.framing import parse
 from libacp.wire.limits import MIB, size
-
-Role = Literal["agent", "client"]
 
 _MAX_FRAMES = 100_000
 _MAX_BYTES = 128 * MIB
@@ -112,6 +111,8 @@ class Transcript:
         """The peer's requests under an id that was still open."""
         self.lost: str | None = None
         """Why the connection ended, if a probe was relying on it."""
+        self.past_limit = False
+        """Whether a limit of ours ended it, which is no rule of the protocol."""
         self._open: dict[tuple[bool, str], Exchange] = {}
         self._bytes = 0
 
@@ -119,11 +120,12 @@ class Transcript:
         sent = direction == "sent"
         self._bytes += len(line)
         if not sent and (len(self.received) >= _MAX_FRAMES or self._bytes > _MAX_BYTES):
+            self.past_limit = True
             limit = f"{_MAX_FRAMES} frames or {size(_MAX_BYTES)}"
             raise LimitExceeded(f"the {self.peer} sent more than the limit of {limit}")
         frame = Frame(len(self.sent) + len(self.received), line)
         (self.sent if sent else self.received).append(frame)
-        request_id = repr(frame["id"].value)
+        request_id = _id_key(frame["id"].value)
         if frame.method and "id" in frame:
             if not sent and (sent, request_id) in self._open:
                 self.reused.append(frame)
@@ -153,6 +155,11 @@ def is_answer(frame: Frame) -> bool:
     return "method" not in frame and ("jsonrpc" in frame) + ("id" in frame) + has_outcome >= 2
 
 
+def _id_key(value: Any) -> str:
+    """1 and 1.0 are the same JSON number, and "1" is not."""
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _clip(text: str, width: int) -> str:
-    text = mask_text(text[: 2 * width])
+    text = log_masker(width + 1)(text)
     return text if len(text) <= width else text[:width] + "…"

@@ -3,7 +3,7 @@
 import select
 import socket
 
-from libacp.report import Checks, Exchange, Skip, require, some
+from libacp.report.toolkit import Checks, Exchange, Skip, require, some
 from libacp.schema import ErrorCode
 from mockpeer.conform.exam import ClientExam, served
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from anyio.abc import ByteStream
 
-from libacp.report import Broken, Examiner, Exchange, Json, Skip
+from libacp.report.toolkit import Broken, Examiner, Exchange, Json, Skip
 from libacp.schema import ErrorCode
 
 # How many times longer we wait where a person may have to answer.
@@ -24,6 +24,7 @@ OPTIONS = [
 class ClientExam(Examiner):
     def __init__(self, stream: ByteStream, patience: float) -> None:
         super().__init__(stream, "client", patience)
+        self.person_patience = patience * _PERSON_FACTOR
         self.handshake = Json(None)
         self.session_id = ""
         self.cwd = ""
@@ -65,12 +66,27 @@ class ClientExam(Examiner):
     async def begin(self, method: str, **params: Any) -> Exchange:
         return await self.start(method, {"sessionId": self.session_id, **params})
 
+    async def finish(self, exchange: Exchange, seconds: float | None = None) -> Exchange:
+        await super().finish(exchange, seconds)
+        # A client may end its commands and refuse what is open once the turn is stopped.
+        if self.cancelled or any(map(exchange.open_at, self.wire.calls("session/cancel"))):
+            raise Skip("the turn was cancelled")
+        return exchange
+
+    async def decided(self, asked: Exchange) -> Exchange:
+        """Wait for the answer to a call that the client may put to its user first."""
+        try:
+            return await self.finish(asked, self.person_patience)
+        except Broken as silence:
+            problem = f"{silence}, perhaps as the user was being asked"
+            raise Broken(problem, asked.request, doubtful=True) from silence
+
     async def call(self, method: str, **params: Any) -> Exchange:
         return await self.finish(await self.begin(method, **params))
 
     async def ask_person(self, asked: Exchange) -> Exchange:
         """Wait for an answer that may be a person's. A slow person breaks no rule."""
-        seconds = self.patience * _PERSON_FACTOR
+        seconds = self.person_patience
         await self.until(lambda: asked.answer or self.cancelled, seconds)
         if not asked.answer and not (self.cancelled and await self.until(lambda: asked.answer)):
             silence = self.silence(asked, seconds)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from libacp.report import Broken, Checks, Exchange, require
+from libacp.report.toolkit import Broken, Checks, Exchange, require
 from libacp.schema import ErrorCode
 from mockpeer.conform.exam import ClientExam, granted
 from mockpeer.conform.turn import READ_TITLE
@@ -38,7 +38,8 @@ async def read_window(exam: ClientExam) -> None:
 @probe("files.read-missing", "unsettled", "schema", "A missing file gets error -32002.")
 async def read_missing(exam: ClientExam) -> None:
     await _read(exam)  # If this is refused too, an error below says nothing.
-    asked = await exam.call("fs/read_text_file", path=str(exam.scratch / "missing.txt"))
+    path = exam.scratch / "missing.txt"
+    asked = await exam.decided(await exam.begin("fs/read_text_file", path=str(path)))
     code = asked.error["code"]
     answer = f"error {code}" if asked.error else "a result"
     require(code.value == ErrorCode.RESOURCE_NOT_FOUND, f"it got {answer}", asked.answer)
@@ -80,7 +81,9 @@ async def _read(exam: ClientExam, **window: int) -> Exchange:
     await exam.consent("read", READ_TITLE)
     path = exam.scratch / "lines.txt"
     path.write_text("\n".join(_LINES) + "\n", encoding="utf-8")
-    return granted(await exam.call("fs/read_text_file", path=str(path), **window))
+    return granted(
+        await exam.decided(await exam.begin("fs/read_text_file", path=str(path), **window))
+    )
 
 
 async def _reads(exam: ClientExam, expected: list[str], **window: int) -> None:
@@ -98,7 +101,7 @@ async def _writable(exam: ClientExam, name: str) -> Path:
 
 
 async def _writes(exam: ClientExam, path: Path, text: str) -> Exchange:
-    asked = await exam.call("fs/write_text_file", path=str(path), content=text)
+    asked = await exam.decided(await exam.begin("fs/write_text_file", path=str(path), content=text))
     error = asked.error
     if error["code"].value == ErrorCode.RESOURCE_NOT_FOUND or _MISSING.search(str(error)):
         raise Broken("the write failed for want of what it was to create", asked.answer)

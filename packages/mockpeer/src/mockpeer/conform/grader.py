@@ -10,7 +10,8 @@ import anyio
 from anyio.abc import ByteStream
 
 from libacp import PROTOCOL_VERSION, RpcError, background_tasks
-from libacp.report import FRAME_AUDITS, RPC_PROBES, Json, Report, Scorecard
+from libacp.report import Report
+from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Checks, Json, Scorecard
 from libacp.schema import ErrorCode
 from mockpeer.conform import elicitation, files, terminals, turn, unasked
 from mockpeer.conform.exam import ClientExam
@@ -19,14 +20,15 @@ from mockpeer.errors import BadSetting
 PATIENCE_SECONDS = 10.0
 
 # What may bring a fragile client down comes late, so that the rest is graded first.
-PROBES = [
-    *turn.FIRST_PROBES,
-    *files.PROBES,
-    *terminals.PROBES,
-    *elicitation.PROBES,
-    *RPC_PROBES,
-    *turn.LAST_PROBES,
+_STAGES: list[Checks[Any]] = [
+    turn.FIRST_PROBES,
+    files.PROBES,
+    terminals.PROBES,
+    elicitation.PROBES,
+    RPC_PROBES,
+    turn.LAST_PROBES,
 ]
+PROBES = [probe for stage in _STAGES for probe in stage]
 AUDITS = [*FRAME_AUDITS, *unasked.AUDITS, *turn.AUDITS]
 
 
@@ -81,9 +83,10 @@ class _Grader:
             tasks.start_soon(wake_when_closed)
             await self._prompted.wait()
         if self.exam.session_id:
-            self.save()
             async with self.exam.turn():
-                await self._card.probe(PROBES, self.exam)
+                for stage in _STAGES:
+                    self.save()  # A client may leave by SIGKILL.
+                    await self._card.probe(stage, self.exam)
             self._probed.set()
         await self.exam.conn.wait_closed()
 
@@ -118,6 +121,7 @@ class _Grader:
     async def _new_session(self, params: Any) -> Any:
         session_id = f"conform-{len(self._folders) + 1}"
         self._folders[session_id] = Json(params)["cwd"].text
+        self.save()
         options = [unasked.pace_option()]
         return {"sessionId": session_id, "modes": unasked.MODES, "configOptions": options}
 

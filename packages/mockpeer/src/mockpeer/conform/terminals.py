@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from libacp.report import Broken, Checks, Exchange, Skip, require
+from libacp.report.toolkit import Broken, Checks, Exchange, Skip, require
 from libacp.schema import ErrorCode
 from mockpeer.conform.exam import ClientExam, granted, served
 
@@ -63,7 +63,7 @@ async def arguments(exam: ClientExam) -> None:
 async def environment(exam: ClientExam) -> None:
     env = [{"name": "ACP_CONFORM", "value": "it is set"}]
     async with _terminal(exam, "printenv", "ACP_CONFORM", env=env) as terminal:
-        granted(await exam.finish(terminal.created))
+        granted(await exam.decided(terminal.created))
         asked = await terminal.final_output()
     require("it is set" in asked.result["output"].text, "the variable was not set", asked.answer)
 
@@ -71,7 +71,7 @@ async def environment(exam: ClientExam) -> None:
 @probe("terminal.exit", "stated", "terminals", "Waiting and output both give the exit code.")
 async def exit_code(exam: ClientExam) -> None:
     async with _terminal(exam, "sh", "-c", "exit 7") as terminal:
-        granted(await exam.finish(terminal.created))
+        granted(await exam.decided(terminal.created))
         waited = served(await terminal.call("wait_for_exit"))
         require(waited.result["exitCode"].value == 7, "expected exitCode 7", waited.answer)
         asked = served(await terminal.call("output"))
@@ -101,7 +101,7 @@ async def character_boundary(exam: ClientExam) -> None:
 async def kill(exam: ClientExam) -> None:
     async with _started(exam) as (terminal, pipe):
         killed = served(await terminal.call("kill"))
-        require(await _soon(exam, lambda: _is_broken(pipe)), "the command lives", killed.request)
+        require(await _ends(exam, pipe), "the command lives", killed.request)
         await terminal.final_output()
 
 
@@ -109,7 +109,7 @@ async def kill(exam: ClientExam) -> None:
 async def release_kills(exam: ClientExam) -> None:
     async with _started(exam) as (terminal, pipe):
         released = served(await terminal.call("release"))
-        require(await _soon(exam, lambda: _is_broken(pipe)), "the command lives", released.request)
+        require(await _ends(exam, pipe), "the command lives", released.request)
 
 
 @probe("terminal.released", "stated", "terminals", "A released terminal's id is invalid.")
@@ -160,7 +160,7 @@ async def _cat(exam: ClientExam, name: str, text: str, **more: Any) -> Exchange:
     await _allowed(exam)
     (exam.scratch / name).write_text(text, encoding="utf-8")
     async with _terminal(exam, "cat", name, **more) as terminal:
-        granted(await exam.finish(terminal.created))
+        granted(await exam.decided(terminal.created))
         return await terminal.final_output()
 
 
@@ -175,15 +175,21 @@ async def _running(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
     ends: list[FileIO] = []
 
     def attached() -> bool:
-        with suppress(OSError):  # There is no reader yet.
-            ends.append(FileIO(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "w"))
+        if not ends:
+            with suppress(OSError):  # There is no reader yet.
+                ends.append(FileIO(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "w"))
         return bool(ends or terminal.created.error or exam.conn.close_reason)
 
     async with _terminal(exam, "cat", str(path)) as terminal:
         with ExitStack() as cleanup:
-            await _soon(exam, attached)
+            # A `cat` that starts after we gave up would wait on the pipe for good.
+            cleanup.callback(path.unlink, missing_ok=True)
+            created = terminal.created
+            await _soon(lambda: attached() or bool(created.answer), exam.person_patience)
+            if created.answer:
+                await _soon(attached, exam.patience)
             if not ends:
-                granted(await exam.finish(terminal.created, 0))
+                granted(created)
                 exam.long_commands_fail = "a command was not seen to start"
                 raise Skip(exam.long_commands_fail)
             yield terminal, cleanup.enter_context(ends[0])
@@ -196,17 +202,20 @@ async def _started(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
         yield terminal, pipe
 
 
-def _is_broken(pipe: FileIO) -> bool:
-    try:
-        pipe.write(b".")
-    except BrokenPipeError:
-        return True
-    return False
+async def _ends(exam: ClientExam, pipe: FileIO) -> bool:
+    def is_broken() -> bool:
+        try:
+            pipe.write(b".")
+        except BrokenPipeError:
+            return True
+        return False
+
+    return await _soon(is_broken, exam.patience)
 
 
-async def _soon(exam: ClientExam, condition: Callable[[], bool]) -> bool:
+async def _soon(condition: Callable[[], bool], seconds: float) -> bool:
     """Poll for what no frame announces."""
-    with anyio.move_on_after(exam.patience):
+    with anyio.move_on_after(seconds):
         while not condition():  # noqa: ASYNC110
             await anyio.sleep(_POLL_SECONDS)
         return True

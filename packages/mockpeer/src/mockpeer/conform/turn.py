@@ -1,6 +1,6 @@
 """Permissions, updates and the cancellation of a turn."""
 
-from libacp.report import Checks, Skip, Transcript, require, some
+from libacp.report.toolkit import Checks, Skip, Transcript, require, some
 from libacp.schema import ErrorCode
 from mockpeer.conform.exam import OPTIONS, ClientExam, served
 from mockpeer.conform.unasked import pace_option

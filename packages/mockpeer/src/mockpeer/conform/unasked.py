@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from libacp.report import Checks, Exchange, Frame, Json, Transcript, require, some
+from libacp.report.toolkit import Checks, Exchange, Frame, Json, Transcript, require, some
 
 AUDITS = audit = Checks[Transcript]()
 
@@ -125,9 +125,10 @@ def offered_value(wire: Transcript) -> None:
 
 @audit("turn.one-at-a-time", "stated", "prompt-turn", "The next prompt waits for the turn to end.")
 def one_turn(wire: Transcript) -> None:
-    turns = (exchange for exchange in wire.theirs if exchange.request.method == "session/prompt")
+    turns = [exchange for exchange in wire.theirs if exchange.request.method == "session/prompt"]
+    some(turns[1:], "no second prompt arrived")
     latest: dict[str, Exchange] = {}
-    for turn in some(turns, "session/prompt was not called"):
+    for turn in turns:
         session = turn.request["params.sessionId"].text
         if session in latest:
             require(not latest[session].open_at(turn.request), "a turn was running", turn.request)

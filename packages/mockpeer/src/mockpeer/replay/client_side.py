@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from libacp import Conn
+from libacp import Conn, current_request
 from mockpeer.answers import OwedAnswer
 from mockpeer.frames import tapped_answer
 
@@ -18,6 +18,7 @@ class Heard:
     method: str
     params: Any
     is_request: bool
+    id: Any = None
     answer: OwedAnswer = field(default_factory=OwedAnswer)
 
 
@@ -43,7 +44,7 @@ class ClientSide:
             self._news.set()
 
     async def _request(self, method: str, params: Any) -> Any:
-        heard = Heard(method, params, is_request=True)
+        heard = Heard(method, params, is_request=True, id=current_request().id)
         self.heard.append(heard)
         self._news.set()
         return await heard.answer.handle()

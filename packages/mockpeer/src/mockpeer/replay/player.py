@@ -29,7 +29,7 @@ _NOT_COMPARED = ("_meta", "clientInfo", "clientCapabilities")
 
 async def serve_replay(tape: list[Event]) -> None:
     expect_unknown_answers()
-    wire = await Wire.take_stdio()
+    wire = Wire()
     client = ClientSide()
     conn = Conn(wire, peer="the client", tap=client.tap, linger=float("inf"))
     client.listen(conn)
@@ -89,8 +89,18 @@ class _Player:
         if event.kind is Kind.REQUEST:
             self._asked.add(event)
         content = self._names.apply(event.content)
+        if event.method == m.ELICITATION_CREATE.name:
+            self._map_request_id(content.get("params"))
         line = content if isinstance(content, str) else compact(content)
         await self._conn.send_raw(to_bytes(line) + b"\n")
+
+    def _map_request_id(self, params: Any) -> None:
+        """Outside a session, an elicitation names the client's request that it belongs to."""
+        if isinstance(params, dict) and "requestId" in params:
+            for request, heard in self._open.items():
+                if request.content["id"] == params["requestId"]:
+                    params["requestId"] = heard.id
+                    return
 
     def _outcome(self, answer: Event) -> Any:
         match self._names.apply(answer.content):

@@ -239,7 +239,7 @@ class Scene:
 
     async def _close(self, step: st.Close) -> None:
         if step.close == "stdin":
-            self._stage.wire.close_input()
+            await self._stage.wire.close_input()
         else:
             await self._stage.wire.send_eof()
 

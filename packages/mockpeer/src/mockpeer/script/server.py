@@ -23,7 +23,7 @@ from mockpeer.wire import Wire
 
 async def serve_script(script: Script, settings: Settings) -> None:
     expect_unknown_answers()
-    wire = await Wire.take_stdio()
+    wire = Wire()
     async with anyio.create_task_group() as tasks:
         stage = Stage(wire, settings, tasks)
         async with stage.conn:
