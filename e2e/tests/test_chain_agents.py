@@ -9,6 +9,7 @@ from contenox_e2e import peers
 from contenox_e2e.editor import PERMISSION, choose, open_editor
 from contenox_e2e.model_server import Rule
 
+THEN_REPORT = {"branches": [{"operator": "default", "goto": "report"}]}
 DELEGATE = [{"id": "work", "handler": "agent", "execute_config": {"agent": "worker"}}]
 IMPLEMENT = peers.ROOT / "examples/chains/implement.yaml"
 CHAIN_CLIENT = peers.Peer(
@@ -41,13 +42,14 @@ def test_updates_and_questions_are_relayed_by_one_worker_until_the_close(
     shell, add_worker, processes
 ):
     add_worker()
-    with open_editor(shell, DELEGATE, "--auto") as editor:
+    tasks = [{**DELEGATE[0], "transition": THEN_REPORT}, {"id": "report", "handler": "noop"}]
+    with open_editor(shell, tasks, "--auto") as editor:
         call_ids, running = set(), []
         for _ in range(2):
             assert (editor.prompt("hi"), editor.reply) == ("end_turn", "Hello from mockpeer.")
             assert editor.updates("agent_thought_chunk")
             plans = [[entry["content"] for entry in u["entries"]] for u in editor.updates("plan")]
-            assert ["work", "Read the greeting"] in plans
+            assert ["work", "Read the greeting", "report"] in plans
             [asked] = editor.asked(PERMISSION)
             assert asked["sessionId"] == editor.session
             assert asked["toolCall"]["toolCallId"] == editor.updates("tool_call")[1]["toolCallId"]
@@ -85,7 +87,7 @@ def test_every_callback_is_relayed(shell, contenox):
 
 def test_a_worker_is_given_the_sessions_mcp_servers_and_images(shell, contenox, wire):
     contenox("agent", "add", "worker", "--", *wire.spy_on(["contenox", "acp"]))
-    server = {"name": "s", "command": "/bin/sh", "args": ["-c", "exit"], "env": []}
+    server = {"name": "My server", "command": "/bin/sh", "args": ["-c", "exit"], "env": []}
     image = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
     with open_editor(shell, [{**DELEGATE[0], "system_instruction": "Be brief."}]) as editor:
         editor.new_session(mcpServers=[server, {**server, "name": "gone", "command": "/missing"}])
@@ -114,11 +116,14 @@ def test_a_workers_departures_from_the_protocol_are_not_passed_on(shell, add_wor
         "locations": [{"path": "a.txt", "custom": 1}],
         "content": [{"type": "terminal", "terminalId": "unknown"}, {"type": "hologram"}],
     }
-    add_worker([{"update": odd}, {"update": {"sessionUpdate": "novel"}}])
+    entry = {"content": "Work", "priority": "low", "status": "pending"}
+    plan = {"sessionUpdate": "plan", "entries": [entry, entry | {"status": "dozing"}]}
+    add_worker([{"update": odd}, {"update": {"sessionUpdate": "novel"}}, {"update": plan}])
     with open_editor(shell, DELEGATE) as editor:
         assert editor.prompt("go") == "end_turn"
         assert editor.updates("novel") == []
-        assert editor.updates("tool_call")[1] | {"toolCallId": ""} == {
+        assert [update["entries"] for update in editor.updates("plan")] == [[entry]]
+        assert editor.updates("tool_call")[0] | {"toolCallId": ""} == {
             "sessionUpdate": "tool_call",
             "toolCallId": "",
             "title": "Tool call",

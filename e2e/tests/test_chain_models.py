@@ -2,16 +2,31 @@
 
 import json
 import subprocess
+import sys
+from http import HTTPStatus
 
 import pytest
 
 from contenox_e2e.editor import PERMISSION, choose, open_editor
-from contenox_e2e.model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, Rule, ToolCall
+from contenox_e2e.model_server import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    ModelServer,
+    Rule,
+    ToolCall,
+    openai_chat,
+)
 from contenox_e2e.peers import PYTHON_MCP_ECHO, ROOT
 
 MODELS = ["openai-chat:fake", "openai:fake", "anthropic:fake", "google:fake"]
 EDITOR = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
 KEY = "a-secret-test-key"
+QUOTES_ITS_LOGIN = """
+import json, os
+error = {"code": 1, "message": os.environ["LOGIN"] + " is wrong"}
+print(json.dumps({"jsonrpc": "2.0", "id": json.loads(input())["id"], "error": error}), flush=True)
+os.read(0, 1)
+"""
 
 
 @pytest.fixture
@@ -38,30 +53,71 @@ def tool(name, /, **arguments):
     return ToolCall(name, arguments)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_each_provider_streams_calls_tools_and_reports_its_faults(shell, model, name):
+def test_each_provider_streams_calls_tools_and_reports_its_faults(shell, model):
+    """One process serves them all, because importing the model libraries takes seconds."""
+    configs = [{"model": name, "tools": ["write_file"]} for name in MODELS]
+    branches = [
+        {"operator": "starts_with", "when": n, "goto": f"m{i}"} for i, n in enumerate(MODELS)
+    ]
+    tasks = [
+        {"id": "pick", "handler": "noop", "transition": {"branches": branches}},
+        *(
+            {"id": f"m{i}", "handler": "chat_completion", "execute_config": c}
+            for i, c in enumerate(configs)
+        ),
+    ]
     model.rules += [
-        Rule("busy", status=429, times=1),
+        Rule("write", calls=[tool("write_file", path="a/b.txt", content="é\n")]),
+        *(Rule(f"{name} busy", status=429, times=1) for name in MODELS),
         Rule("busy", say="At last."),
         Rule("limited", status=429),
         Rule("broken", status=500),
         Rule("cut", say="Half of it.", cut=True),
         Rule("stall", say="Wait for it.", stall=True),
     ]
-    with open_editor(shell, "default", env={"CONTENOX_MODEL": name}) as editor:
-        results(editor, model, tool("write_file", path="a/b.txt", content="é\n"))
-        assert (shell.workspace / "a/b.txt").read_text() == "é\n"
-        assert editor.reply == "Done."
-        assert editor.updates("usage_update")[-1]["used"] == INPUT_TOKENS + OUTPUT_TOKENS
-        assert (editor.prompt("busy"), editor.reply) == ("end_turn", "At last.")
-        assert "429" in editor.prompt("limited")
-        assert "500" in editor.prompt("broken")
-        assert "task 'assist': the model" in editor.prompt("cut")
-        assert editor.reply == "Half "
-        turn = editor.start_prompt("stall")
-        editor.until_said("Wait ")
-        assert editor.cancel(turn) == "cancelled"
-        assert editor.prompt("busy") == "end_turn"
+    with open_editor(shell, tasks) as editor:
+        for name in MODELS:
+            assert (editor.prompt(f"{name} write"), editor.reply) == ("end_turn", "Done.")
+            assert (shell.workspace / "a/b.txt").read_text() == "é\n"
+            (shell.workspace / "a/b.txt").unlink()
+            assert editor.updates("usage_update")[-1]["used"] == INPUT_TOKENS + OUTPUT_TOKENS
+            assert "429" in editor.prompt(f"{name} limited")
+            assert "500" in editor.prompt(f"{name} broken")
+            assert ": the model fake " in editor.prompt(f"{name} cut")
+            assert editor.reply == "Half "
+            turn = editor.start_prompt(f"{name} stall")
+            editor.until_said("Wait ")
+            assert editor.cancel(turn) == "cancelled"
+            assert (editor.prompt(f"{name} busy"), editor.reply) == ("end_turn", "At last.")
+            assert model.requests[-1].texts("reply")[-2:] == ["Half ", "Wait "]
+
+
+def test_each_early_ending_and_what_the_model_remembers_of_it(shell, model, monkeypatch):
+    model.rules += [
+        Rule("long", say="The start"),
+        Rule("rude", calls=[tool("write_file", path="x", content="")]),
+        Rule("key", status=401),
+        Rule("odd", say="Half an emoji \ud83d"),
+        Rule("loop", calls=[tool("list_files")] * 60),
+    ]
+    with open_editor(shell, "default", "--auto") as editor:
+        for prompt, ending, stop_reason in [
+            ("long", "length", "max_tokens"),
+            ("rude", "content_filter", "refusal"),
+        ]:
+            with monkeypatch.context() as patch:
+                patch.setattr(openai_chat, "_finish_reason", lambda _, ending=ending: ending)
+                assert editor.prompt(prompt) == stop_reason
+        assert list(shell.workspace.iterdir()) == []
+        with monkeypatch.context() as patch:
+            patch.setattr(HTTPStatus.UNAUTHORIZED, "phrase", f"{KEY} is wrong")
+            assert "*** is wrong" in editor.prompt("key")
+        assert (editor.prompt("odd"), editor.reply) == ("end_turn", "Half an emoji \ufffd")
+        assert model.requests[-1].texts("user") == ["long", "odd"]
+        assert model.requests[-1].texts("reply") == ["The start"]
+        model.requests.clear()
+        assert editor.prompt("loop") == "max_turn_requests"
+        assert len(model.requests) == 50
 
 
 def test_the_conversation_and_its_images_outlive_the_process(shell, model):
@@ -93,6 +149,7 @@ def test_local_tools_ask_first_and_stay_inside_the_folders(shell, model, tmp_pat
             (tool("read_file", path="missing"), "does not exist"),
             (tool("edit_file", path="a.txt", old_text="t", new_text=""), "occurs 2 times"),
             (tool("read_file", name="a.txt"), "Field required"),
+            (ToolCall("list_files", ["."]), "should be a dict"),
             (tool("read_fil"), "did you mean 'read_file'"),
         ]:
             assert problem in results(editor, model, call)[0]
@@ -157,6 +214,12 @@ def test_the_sessions_mcp_servers_are_tools(shell, model, processes, refusing_ur
             {"name": "local", "command": program, "args": args, "env": []},
             {"name": "web", "url": web.stdout.readline().strip(), **http},
             {"name": "missing", "command": "/no/such/server", "args": [], "env": []},
+            {
+                "name": "fussy",
+                "command": sys.executable,
+                "args": ["-c", QUOTES_ITS_LOGIN],
+                "env": [{"name": "LOGIN", "value": "open-sesame"}],
+            },
             {"name": "down", "url": refusing_url, **http},
         ]
         try:
@@ -167,20 +230,15 @@ def test_the_sessions_mcp_servers_are_tools(shell, model, processes, refusing_ur
                 assert len(editor.asked(PERMISSION)) == 2
                 assert ("Connect to the MCP server missing", "failed") in editor.calls
                 assert ("Connect to the MCP server down", "failed") in editor.calls
+                assert "*** is wrong" in str(editor.updates("tool_call_update"))
                 editor.call("session/close", sessionId=editor.session)
                 assert {p.pid for p in processes.running()} == {editor.process.pid, web.pid}
         finally:
             web.kill()
 
 
-def test_a_model_that_never_stops_calling_tools_is_stopped(shell, model):
-    model.rules.append(Rule("loop", calls=[tool("list_files")] * 60))
-    with open_editor(shell, "default") as editor:
-        assert editor.prompt("loop") == "max_turn_requests"
-    assert len(model.requests) == 50
-
-
-def test_the_triage_example_routes_by_the_models_label(shell, model):
+def test_the_triage_example_routes_by_the_models_label(shell, model, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")  # As the manual has it for a local server.
     with open_editor(shell, ROOT / "examples/chains/triage.yaml") as editor:
         for label, may_write in [("**Change**.", True), ("question", False), ("Hm.", False)]:
             prompt = f"request {len(model.rules)}."
@@ -191,10 +249,11 @@ def test_the_triage_example_routes_by_the_models_label(shell, model):
 
 def test_a_model_step_says_what_it_lacks(shell, tmp_path):
     tasks = [{"id": "chat", "handler": "chat_completion"}]
-    with open_editor(shell, tasks) as editor:
-        assert "no model is set; set CONTENOX_MODEL" in editor.prompt("hi")
-    with open_editor(shell, tasks, env={"CONTENOX_MODEL": "nonsense"}) as editor:
+    unset = {**tasks[0], "transition": {"on_failure": "next"}}
+    unknown = {**tasks[0], "id": "next", "execute_config": {"model": "nonsense"}}
+    with open_editor(shell, [unset, unknown]) as editor:
         assert "cannot use the model 'nonsense'" in editor.prompt("hi")
+        assert "no model is set; set CONTENOX_MODEL" in str(editor.updates("tool_call_update"))
     (tmp_path / "pydantic_ai.py").write_text("print('noise'); raise ModuleNotFoundError('absent')")
     with open_editor(shell, tasks, env={"PYTHONPATH": str(tmp_path)}) as editor:
         assert "install contenox-cli[models]" in editor.prompt("hi")

@@ -1,9 +1,11 @@
 """`contenox acp` in the agent role, with no model and no other agent."""
 
 import json
+import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -26,10 +28,21 @@ def gate(shell):
     return shell.workspace / "gate"
 
 
-def test_with_no_model_the_default_chain_says_how_to_set_one(shell):
-    with open_editor(shell, "default") as editor:
-        assert editor.prompt("hello") == "end_turn"
-        assert "Set CONTENOX_MODEL" in editor.reply
+def test_with_no_model_the_default_chain_says_how_to_set_one_and_nothing_else(contenox):
+    contenox("agent", "add", "self", "--", "contenox", "acp")
+    result = contenox("run", "self", "hello", "--no-stdin")
+    assert "Set CONTENOX_MODEL" in result.stdout
+    assert result.stderr == ""
+
+
+def test_check_warns_of_a_task_that_never_runs(shell, contenox):
+    tasks = [
+        {"id": "a", "handler": "noop", "transition": {"on_failure": "b"}},
+        *({"id": name, "handler": "noop"} for name in "bc"),
+    ]
+    (shell.workspace / "x.json").write_text(json.dumps({"id": "x", "tasks": tasks}))
+    [warning] = contenox("chain", "check", "x.json").stderr.splitlines()
+    assert warning.startswith("warning: x.json: task 'c' never runs")
 
 
 def test_a_plain_chain_loads_no_model_or_host_code(shell):
@@ -62,7 +75,6 @@ def test_a_failed_turn_is_an_error_and_the_session_goes_on(shell):
     with open_editor(shell, [{"id": "no", "handler": "raise_error"}]) as editor:
         for text in ("one", "two"):
             assert editor.prompt(text) == f"chain 'test', task 'no': {text}"
-            assert editor.calls == [("no", "failed")]
 
 
 def test_a_new_process_loads_resumes_lists_and_deletes(shell):
@@ -75,7 +87,6 @@ def test_a_new_process_loads_resumes_lists_and_deletes(shell):
         assert editor.reopen("session/load", session) == {}
         chunks = editor.updates("user_message_chunk", "agent_message_chunk")
         assert [chunk["content"]["text"] for chunk in chunks] == ["one", "<one>", "two", "<two>"]
-        assert editor.calls == [("echo", "completed")] * 2
         assert editor.call("session/close", sessionId=session) == {}
         assert "No open session" in editor.prompt("closed")
         assert editor.reopen("session/resume", session) == {}
@@ -100,6 +111,18 @@ def test_the_list_comes_in_pages(shell):
         assert editor.call("session/list", cursor="nonsense")["code"] == -32602
 
 
+def test_a_new_session_past_the_limit_deletes_the_longest_unused(shell):
+    folder = Path(os.environ["CONTENOX_HOME"], "chain-sessions")
+    ids = [f"{number:032x}" for number in range(1001)]
+    for number, name in enumerate(ids):
+        chain = "test" if number else "another"
+        saved = {"version": 1, "chain": chain, "cwd": "/", "updated_at": number}
+        (folder / name).mkdir(parents=True)
+        (folder / name / "session.json").write_text(json.dumps(saved))
+    with open_editor(shell, ECHO) as editor:
+        assert {path.name for path in folder.iterdir()} == {*ids, editor.session} - {ids[1]}
+
+
 def test_a_session_needs_a_real_absolute_folder(shell):
     with open_editor(shell, ECHO) as editor:
         for cwd in ("relative", str(shell.workspace / "missing"), "/" + "x" * 5000, "/\0"):
@@ -115,6 +138,9 @@ def test_a_command_asks_first_and_its_arguments_stay_whole(shell):
         [asked] = editor.asked(PERMISSION)
         assert asked["toolCall"]["kind"] == "execute"
         assert asked["toolCall"]["rawInput"]["command"].endswith(f"'{hostile}'")
+        editor.reopen("session/load", editor.session)
+        assert [call["status"] for call in editor.updates("tool_call")] == ["completed"]
+        assert editor.updates("tool_call_update") == []
     assert list(shell.workspace.iterdir()) == []
 
 
@@ -141,6 +167,7 @@ def test_a_command_that_was_not_allowed_ends_the_turn(shell, answer, stop_reason
         (["sh", "-c", "echo out; echo err >&2; exit 3"], None, "out\nerr\n"),
         (["false"], None, "the command exited with status 1"),
         (["no-such-program"], None, "no-such-program was not found"),
+        (["echo", "\0"], None, "null"),
         (["sleep", "600"], 0.1, "timed out after 0.1 s"),
     ],
 )

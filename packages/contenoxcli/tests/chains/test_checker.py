@@ -41,6 +41,8 @@ def branches(*entries):
     ("fields", "expected"),
     [
         ({"handler": "nop"}, "handler: 'nop' is unknown; did you mean 'noop'?"),
+        ({"on_failure": "end"}, "on_failure: belongs under transition"),
+        ({"argv": ["ls"]}, "argv: belongs under execute_config"),
         ({"prnt": "x"}, "prnt: unknown field; did you mean 'print'?"),
         ({"print": ["x"]}, "print: should be text"),
         (

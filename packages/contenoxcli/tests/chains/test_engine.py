@@ -15,6 +15,7 @@ class Audience:
     def __init__(self):
         self.reply = ""
         self.plans = []
+        self.calls = []
 
     async def say(self, text):
         self.reply += text
@@ -23,6 +24,7 @@ class Audience:
         self.plans.append(entries)
 
     async def begin(self, action):
+        self.calls.append(action.title)
         return True
 
     async def finish(self, action, output, *, failed=False):
@@ -32,7 +34,8 @@ class Audience:
         pass
 
     async def delegate(self, agent, prompt, output):
-        await anyio.sleep_forever()
+        if agent == "slow":
+            await anyio.sleep_forever()
 
 
 def task(name, *branches, handler="noop", on_failure=None, **fields):
@@ -85,7 +88,9 @@ async def test_on_failure_gets_the_failed_tasks_output():
 
 
 async def test_a_timeout_is_a_failure():
-    slow = task("a", handler="agent", execute_config={"agent": "x"}, timeout="1ms", on_failure="b")
+    slow = task(
+        "a", handler="agent", execute_config={"agent": "slow"}, timeout="1ms", on_failure="b"
+    )
     assert (await run(slow, task("b", print="{{ a }}"))).reply == "timed out after 0.001 s"
 
 
@@ -96,6 +101,13 @@ async def test_the_plan_shows_what_is_done_and_what_is_ahead():
         [("First", "completed"), ("b", "in_progress")],
         [("First", "completed"), ("b", "completed")],
     ]
+
+
+async def test_only_steps_that_do_work_are_calls_and_a_lone_task_shows_no_progress():
+    work = {"handler": "agent", "execute_config": {"agent": "x"}}
+    assert (await run(task("a", ["b"]), task("b", **work))).calls == ["b"]
+    lone = await run(task("b", **work))
+    assert lone.calls == lone.plans == []
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from contenoxcli.chains.errors import ChainError
-from contenoxcli.chains.store import Memory, SessionStore, Summary
+from contenoxcli.chains.store import Memory, SavedTurn, SessionStore, Summary
 
 SAMPLE = "0123456789abcdef0123456789abcdef"
 
@@ -66,6 +66,16 @@ def test_a_failed_save_leaves_the_old_file(store, folder, monkeypatch):
     with pytest.raises(ChainError, match="No space left"):
         store.save_memory(SAMPLE, Memory())
     assert {path: path.read_bytes() for path in (folder / SAMPLE).iterdir()} == before
+
+
+def test_our_keys_are_not_saved(store, folder, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "12345678")
+    said = {"texts": ["KEY=12345678\n", "plain"], "count": 12345678}
+    store.save_turn(SAMPLE, "turn-9.json", SavedTurn(updates=[said]))
+    store.save_memory(SAMPLE, Memory(conversations=said))
+    masked = {"texts": ["KEY=***\n", "plain"], "count": 12345678}
+    assert list(store.turns(SAMPLE))[-1].updates == [masked]
+    assert store.memory(SAMPLE).conversations == masked
 
 
 def test_only_the_user_can_read_a_session(store, folder):

@@ -21,6 +21,9 @@ _PARTS: dict[int | str, type[BaseModel]] = {
     "branches": spec.Branch,
     "execute_config": spec.ExecuteConfig,
 }
+_HOMES = {
+    field: part for part in ("transition", "execute_config") for field in _PARTS[part].model_fields
+}
 _CHOICES: dict[int | str, Any] = {
     "handler": spec.Handler,
     "operator": spec.Operator,
@@ -57,6 +60,16 @@ def check(document: Any, source: str) -> spec.Chain:
     return chain
 
 
+def unreachable(chain: spec.Chain) -> list[spec.Task]:
+    """The tasks that no turn can come to."""
+    left = {task.id: task for task in chain.tasks}
+    ahead: list[str | None] = [chain.tasks[0].id]
+    while ahead:
+        if task := left.pop(ahead.pop() or spec.END, None):
+            ahead += [task.transition.on_failure, *(b.goto for b in task.transition.branches)]
+    return list(left.values())
+
+
 def _member(holder: Any, key: str, kind: type) -> Any:
     """A field of an unchecked document, or an empty value if it has the wrong shape."""
     value = holder.get(key) if isinstance(holder, dict) else None
@@ -91,6 +104,8 @@ def _reword(error: ErrorDetails) -> Mistake:
     fields = [part for part in place if isinstance(part, str)]
     if kind == "extra_forbidden":
         holder = _PARTS[fields[-2]] if len(fields) > 1 else spec.Chain
+        if holder is spec.Task and fields[-1] in _HOMES:
+            return place, f"belongs under {_HOMES[fields[-1]]}"
         return place, f"unknown field; {suggest(fields[-1], holder.model_fields)}"
     if kind == "literal_error":
         value = str(error["input"])[:100]

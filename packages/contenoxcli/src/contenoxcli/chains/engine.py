@@ -1,13 +1,14 @@
 """Runs a chain's tasks for one prompt. It knows nothing of the protocol."""
 
+import shlex
 from collections import Counter
 
 import anyio
 import anyio.lowlevel
 
 from contenoxcli.chains.errors import ChainError, TaskFailed, TurnStopped
-from contenoxcli.chains.handlers import HANDLERS, action_of
-from contenoxcli.chains.port import Port, Progress, Prompt
+from contenoxcli.chains.handlers import HANDLERS
+from contenoxcli.chains.port import Action, Port, Progress, Prompt
 from contenoxcli.chains.spec import END, INPUT, Branch, Chain, Task
 from contenoxcli.chains.step import Step
 
@@ -28,6 +29,8 @@ class _Run:
         self._tasks = {task.id: task for task in chain.tasks}
         self._values: dict[str, str | None] = {**dict.fromkeys(self._tasks), INPUT: prompt.text}
         self._done: list[Task] = []
+        # When one task is the whole turn, the reply or the error says all that there is to say.
+        self._has_steps = len(chain.tasks) > 1 or chain.tasks[0].transition.on_failure is not None
 
     async def to_end(self) -> None:
         edges: Counter[tuple[str, str]] = Counter()
@@ -60,8 +63,8 @@ class _Run:
         )
 
     async def _perform(self, step: Step) -> str:
-        task, action = step.task, action_of(step)
-        if not await self._port.begin(action):
+        task, action = step.task, self._action(step)
+        if action and not await self._port.begin(action):
             raise TurnStopped("refusal")
         try:
             with anyio.move_on_after(task.timeout) as deadline:
@@ -69,12 +72,23 @@ class _Run:
             if deadline.cancelled_caught:
                 raise TaskFailed(f"timed out after {task.timeout:g} s")
         except TaskFailed as failure:
-            await self._port.finish(action, _account(failure, step), failed=True)
+            if action:
+                await self._port.finish(action, _account(failure, step), failed=True)
             raise
-        await self._port.finish(action, output if task.handler in ("command", "route") else "")
+        if action:
+            await self._port.finish(action, output if task.handler in ("command", "route") else "")
         self._values[task.id] = output
         await self._port.say(step.render(task.print))
         return output
+
+    def _action(self, step: Step) -> Action | None:
+        """A command is shown as exactly what will run, since the user is asked to allow it."""
+        if step.task.handler == "command":
+            line = shlex.join(step.argv)
+            return Action(line, "execute", {"command": line})
+        if self._has_steps and step.task.handler not in ("noop", "raise_error"):
+            return Action(step.task.title, "think")
+        return None
 
     def _choose(self, task: Task, output: str, traversals: int) -> str:
         if not task.transition.branches:
@@ -88,6 +102,8 @@ class _Run:
 
     async def _show_plan(self, current: Task | None) -> None:
         """The steps taken, then the tasks that follow if each takes its last branch."""
+        if not self._has_steps:
+            return
         ahead: dict[str, Task] = {}
         task = current
         while task and task.id not in ahead and len(ahead) < MAX_STEPS:

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,8 +21,10 @@ from uuid import uuid4
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from contenoxcli.chains.errors import ChainError
+from libacp.masking import mask_values
 
 VERSION = 1
+MAX_SESSIONS = 1000
 _SESSION_ID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -92,10 +94,13 @@ class SessionStore:
         self._write(summary.id, "session.json", summary)
 
     def save_memory(self, session_id: str, memory: Memory) -> None:
-        self._write(session_id, "memory.json", memory)
+        conversations = _without_secrets(memory.conversations)
+        self._write(
+            session_id, "memory.json", memory.model_copy(update={"conversations": conversations})
+        )
 
     def save_turn(self, session_id: str, name: str, turn: SavedTurn) -> None:
-        self._write(session_id, name, turn)
+        self._write(session_id, name, SavedTurn(updates=_without_secrets(turn.updates)))
 
     def delete(self, session_id: str) -> None:
         with suppress(ChainError):  # A damaged session can still be deleted.
@@ -105,6 +110,14 @@ class SessionStore:
         with _explained(f"cannot delete {folder}"):
             (folder / "session.json").unlink()
             shutil.rmtree(folder)
+
+    def prune(self, spared: Collection[str]) -> None:
+        """Delete the longest unused sessions past the limit."""
+        if sum(1 for _ in self._folder.glob("*")) > MAX_SESSIONS:
+            for summary in self.summaries()[MAX_SESSIONS:]:
+                if summary.id not in spared:
+                    with suppress(ChainError):  # Another process may be pruning too.
+                        self.delete(summary.id)
 
     def _write(self, session_id: str, name: str, value: _Saved) -> None:
         folder = self._folder / session_id
@@ -128,6 +141,17 @@ def new_turn_name() -> str:
 def position(summary: Summary) -> str:
     """Where a session stands in the list; it sorts as text."""
     return f"{summary.updated_at.astimezone(UTC):%Y%m%d%H%M%S%f}-{summary.id}"
+
+
+def _without_secrets(value: Any) -> Any:
+    """A command such as `env` prints our API keys. Each text is masked alone, to keep the shape."""
+    if mask_values(text := json.dumps(value)) == text:
+        return value
+    if isinstance(value, dict):
+        return {key: _without_secrets(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    return mask_values(value) if isinstance(value, str) else value
 
 
 def _read(path: Path, kind: type[_S]) -> _S:

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
+from contenoxcli.chains.checker import unreachable
 from contenoxcli.chains.errors import ChainError
 from contenoxcli.chains.loader import load_chain
 from contenoxcli.chains.spec import Chain
 from contenoxcli.failure import Failure
-from contenoxcli.render.text import say
+from contenoxcli.render.text import note, say
 
 
 def checked_chain(path_or_name: str) -> Chain:
@@ -28,4 +29,6 @@ def check(
       contenox chain check examples/chains/implement.yaml
     """
     chain = checked_chain(file)
+    for task in unreachable(chain):
+        note(f"warning: {file}: task {task.id!r} never runs; lead to it with a branch's goto")
     say(f"{file}: chain {chain.id!r} is valid; tasks: {', '.join(task.id for task in chain.tasks)}")

@@ -55,6 +55,7 @@ class ChainAgent(Agent):
         with _as_answer():
             summary = Summary(chain=self._chain.id, cwd=request.cwd)
             await self._open_session(summary, request)
+        self._store.prune(spared=self._open)
         return s.NewSessionResponse(session_id=summary.id)
 
     async def load_session(self, request: s.LoadSessionRequest) -> s.LoadSessionResponse:

@@ -17,7 +17,7 @@ class Kept(Generic[T]):
         self, tasks: TaskGroup, opener: Callable[[], AbstractAsyncContextManager[T]]
     ) -> None:
         self.value: T | None = None
-        self._error: BaseException = TaskFailed("it was closed")
+        self._error: Exception = TaskFailed("it was closed")
         self._scope = anyio.CancelScope()
         self._settled, self._released, self.ended = anyio.Event(), anyio.Event(), anyio.Event()
         tasks.start_soon(self._keep, opener)
@@ -30,8 +30,6 @@ class Kept(Generic[T]):
                     await self._released.wait()
         except Exception as error:
             self._error = error
-            while isinstance(self._error, BaseExceptionGroup):
-                self._error = self._error.exceptions[0]
         finally:
             self.value = None
             self._settled.set()

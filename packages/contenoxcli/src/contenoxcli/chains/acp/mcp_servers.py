@@ -13,6 +13,7 @@ from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.extras import import_extra
 from contenoxcli.chains.port import McpTool
 from libacp import schema as s
+from libacp.masking import mask_text, mask_values
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -23,13 +24,16 @@ START_SECONDS = 60
 @asynccontextmanager
 async def open_server(server: s.McpServer, cwd: str) -> AsyncIterator[list[McpTool]]:
     await import_extra("mcp")
-    with anyio.move_on_after(START_SECONDS) as starting:
-        async with AsyncExitStack() as stack:
-            client = await stack.enter_async_context(await _client_for(server, cwd, stack))
-            tools = await _list_tools(server.name, client)
-            starting.deadline = float("inf")
-            yield tools
-            return
+    try:
+        with anyio.move_on_after(START_SECONDS) as starting:
+            async with AsyncExitStack() as stack:
+                client = await stack.enter_async_context(await _client_for(server, cwd, stack))
+                tools = await _list_tools(server, client)
+                starting.deadline = float("inf")
+                yield tools
+                return
+    except Exception as error:
+        raise TaskFailed(_explain(server, error)) from error
     raise TaskFailed(f"it did not list its tools within {START_SECONDS} s")
 
 
@@ -53,18 +57,18 @@ async def _client_for(server: s.McpServer, cwd: str, stack: AsyncExitStack) -> "
     return Client(streamable_http_client(server.url, http_client=http))
 
 
-async def _list_tools(server: str, client: "Client") -> list[McpTool]:
+async def _list_tools(server: s.McpServer, client: "Client") -> list[McpTool]:
     tools: list[McpTool] = []
     cursor = None
     while client.server_capabilities.tools is not None:
         page = await client.list_tools(cursor=cursor)
         tools += [
             McpTool(
-                server,
+                server.name,
                 tool.name,
                 tool.description or "",
                 tool.input_schema,
-                partial(_call, client, tool.name),
+                partial(_call, server, client, tool.name),
             )
             for tool in page.tools
         ]
@@ -73,20 +77,28 @@ async def _list_tools(server: str, client: "Client") -> list[McpTool]:
     return tools
 
 
-async def _call(client: "Client", name: str, arguments: dict[str, Any]) -> str:
+async def _call(server: s.McpServer, client: "Client", name: str, arguments: dict[str, Any]) -> str:
     try:
         result = await client.call_tool(name, arguments)
     except Exception as error:
-        raise TaskFailed(f"the MCP server failed: {explain(error)}") from error
+        raise TaskFailed(f"the MCP server failed: {_explain(server, error)}") from error
     text = "\n".join(
         block.text if block.type == "text" else f"[{block.type} content]"
         for block in result.content
     )
     if result.is_error:
-        raise TaskFailed(text)
+        raise TaskFailed(_masked(server, text))
     return text
 
 
-def explain(error: Exception) -> str:
+def _explain(server: s.McpServer, error: BaseException) -> str:
     """An error's text without its URLs, which may hold secrets."""
-    return re.sub(r"https?://\S+", "its URL", str(error)) or type(error).__name__
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return _masked(server, re.sub(r"https?://\S+", "its URL", str(error)) or type(error).__name__)
+
+
+def _masked(server: s.McpServer, text: str) -> str:
+    """Servers quote the credentials that they reject, and a header's without its scheme."""
+    given = server.env if isinstance(server, s.McpServerStdio) else server.headers
+    return mask_text(mask_values(text, (pair.value.rpartition(" ")[2] for pair in given)))

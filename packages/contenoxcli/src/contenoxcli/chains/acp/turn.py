@@ -10,16 +10,16 @@ from uuid import uuid4
 import anyio
 import anyio.to_thread
 
-from contenoxcli.chains.acp.mcp_servers import explain
 from contenoxcli.chains.acp.session import Session
 from contenoxcli.chains.acp.transcript import Transcript
 from contenoxcli.chains.engine import run_chain
-from contenoxcli.chains.errors import ChainError, TurnStopped
+from contenoxcli.chains.errors import ChainError, TaskFailed, TurnStopped
 from contenoxcli.chains.port import Action, McpTool, Output, Progress, Prompt, Workspace
 from contenoxcli.chains.store import Memory, SavedTurn, new_turn_name
 from contenoxcli.render.text import one_line
 from libacp import AcpError, ProtocolViolation, RpcError, background_tasks
 from libacp import schema as s
+from libacp.masking import mask_values
 
 _TITLE_WIDTH = 80
 _LAST_WORDS_SECONDS = 0.2
@@ -58,7 +58,7 @@ class Turn:
         summary, user_message = self.session.summary, str(uuid4())
         for block in blocks:
             self._transcript.add(s.UserMessageChunk(content=block, message_id=user_message))
-        if summary.title is None and (title := one_line(prompt.text, _TITLE_WIDTH)):
+        if summary.title is None and (title := one_line(mask_values(prompt.text), _TITLE_WIDTH)):
             summary.title = title
             await self.send(s.SessionInfoUpdate(title=title))
         try:
@@ -124,7 +124,7 @@ class Turn:
 
     async def show_inner_plan(self, inner: Sequence[s.PlanEntry]) -> None:
         """A client holds one plan, so a delegated agent's entries go under the running step."""
-        entries = []
+        entries = [] if self._plan else list(inner)
         for text, status in self._plan:
             entries.append(s.PlanEntry(content=text, priority="medium", status=status))
             entries += inner if status == "in_progress" else ()
@@ -211,8 +211,8 @@ class Turn:
         for name, kept in self.session.mcp_connections:
             try:
                 tools += await kept.get()
-            except Exception as error:
-                await self.report_failure(f"Connect to the MCP server {name}", explain(error))
+            except TaskFailed as error:
+                await self.report_failure(f"Connect to the MCP server {name}", str(error))
         return tools
 
 

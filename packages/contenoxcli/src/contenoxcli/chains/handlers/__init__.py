@@ -1,21 +1,12 @@
 """What each handler does. It returns the task's output, or raises TaskFailed."""
 
-import shlex
 from collections.abc import Awaitable, Callable, Mapping
 
 from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.extras import import_extra
-from contenoxcli.chains.port import Action, Prompt
+from contenoxcli.chains.port import Prompt
 from contenoxcli.chains.spec import Handler
 from contenoxcli.chains.step import Step
-
-
-def action_of(step: Step) -> Action:
-    """A command is shown as exactly what will run, since the user is asked to allow it."""
-    if step.task.handler != "command":
-        return Action(step.task.title, "think")
-    line = shlex.join(step.argv)
-    return Action(line, "execute", {"command": line})
 
 
 async def _noop(step: Step) -> str:

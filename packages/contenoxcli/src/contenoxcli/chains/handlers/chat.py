@@ -1,18 +1,29 @@
 """`chat_completion`: a model's turn with its tool loop, in a conversation kept for each task."""
 
+from functools import partial
+
 from pydantic import ValidationError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
+    ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
     ToolCallPart,
     ToolReturnPart,
 )
 from pydantic_ai.models import ModelRequestParameters
 
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
-from contenoxcli.chains.handlers.model import ask, open_model, user_part
+from contenoxcli.chains.handlers.model import ask, mended, open_model, user_part
 from contenoxcli.chains.handlers.tools import Toolbox
+from contenoxcli.chains.port import Output
 from contenoxcli.chains.step import Step
 
 MAX_MODEL_REQUESTS = 50
@@ -28,14 +39,16 @@ async def chat_completion(step: Step) -> str:
         instructions = f"{step.instruction}\nThe working folder is {port.workspace.cwd}".lstrip()
     history = _recall(step)
     # Only what the model has answered is kept, or a prompt that it rejects would be sent for ever.
-    answered = len(history)
+    answered = earlier = len(history)
+    said = Output()
     history.append(ModelRequest([user_part(step.prompt)], instructions=instructions))
     try:
         async with open_model(step.task) as model:
             for _ in range(MAX_MODEL_REQUESTS):
                 port.new_paragraph()
-                response = await ask(model, history, parameters, audience=step)
+                response = await ask(model, history, parameters, partial(_show, step, said))
                 history.append(response)
+                said = Output()
                 # Providers reject a call with no result, so each has one before any is run.
                 results = [_result(call, _UNFINISHED) for call in response.tool_calls]
                 if results:
@@ -48,10 +61,35 @@ async def chat_completion(step: Step) -> str:
                 for index, call in enumerate(response.tool_calls):
                     results[index] = _result(call, await toolbox.call(call))
         raise TurnStopped("max_turn_requests")
+    except TurnStopped as stop:
+        if stop.reason == "refusal":  # prompt-turn: a refused prompt is left out of the next one.
+            answered, said = earlier, Output()
+        raise
     finally:
-        port.conversations[step.task.id] = ModelMessagesTypeAdapter.dump_python(
-            history[:answered], mode="json"
+        # The user has read an answer that broke off, and may well say "go on".
+        kept = (
+            [*history, ModelResponse([TextPart(str(said))])]
+            if str(said).strip()
+            else history[:answered]
         )
+        port.conversations[step.task.id] = ModelMessagesTypeAdapter.dump_python(kept, mode="json")
+
+
+async def _show(step: Step, said: Output, event: ModelResponseStreamEvent) -> None:
+    match event:
+        case (
+            PartStartEvent(part=TextPart(content=text))
+            | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+        ):
+            text = mended(text)
+            said.add(text)
+            step.output.add(text)
+            await step.port.say(text)
+        case (
+            PartStartEvent(part=ThinkingPart(content=thought))
+            | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=thought))
+        ):
+            await step.port.think(mended(thought or ""))
 
 
 def _result(call: ToolCallPart, text: str) -> ToolReturnPart:

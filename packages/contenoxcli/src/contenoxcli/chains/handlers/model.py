@@ -2,7 +2,7 @@
 
 import os
 from base64 import b64decode
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
@@ -16,7 +16,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
 from contenoxcli.chains.port import Prompt
 from contenoxcli.chains.spec import MODEL_VARIABLE, Task
-from contenoxcli.chains.step import Step
+from libacp.masking import mask_text, mask_values
 
 _RETRY_SECONDS = 1
 
@@ -32,7 +32,7 @@ async def open_model(task: Task) -> AsyncIterator[Model]:
         # In a thread, because this imports the provider's large SDK.
         model = await anyio.to_thread.run_sync(infer_model, name, abandon_on_cancel=True)
     except Exception as error:
-        raise TaskFailed(f"cannot use the model {name!r}: {error}") from error
+        raise TaskFailed(f"cannot use the model {name!r}: {_explain(error)}") from error
     await model.__aenter__()
     try:
         yield model
@@ -53,9 +53,9 @@ async def ask(
     model: Model,
     history: list[messages.ModelMessage],
     parameters: ModelRequestParameters,
-    audience: Step | None,
+    show: Callable[[messages.ModelResponseStreamEvent], Awaitable[None]] | None = None,
 ) -> messages.ModelResponse:
-    """The model's whole response, shown to the audience as it arrives."""
+    """The model's whole response, shown as it arrives."""
     try:
         async with AsyncExitStack() as stack:
             request = partial(
@@ -68,10 +68,10 @@ async def ask(
                 await anyio.sleep(_RETRY_SECONDS)
                 stream = await stack.enter_async_context(request())
             async for event in stream:
-                if audience:
-                    await _show(event, audience)
+                if show:
+                    await show(event)
     except Exception as error:  # Each provider's SDK lets a few errors of its own through.
-        raise TaskFailed(_explain(model, error)) from error
+        raise TaskFailed(f"the model {model.model_name} failed: {_explain(error)}") from error
     response = stream.get()
     if response.finish_reason == "length":
         raise TurnStopped("max_tokens")
@@ -79,28 +79,19 @@ async def ask(
         raise TurnStopped("refusal")
     if response.finish_reason in (None, "error"):
         raise TaskFailed(f"the model {model.model_name} broke off before it finished")
+    for part in response.parts:
+        if isinstance(part, messages.TextPart | messages.ThinkingPart):
+            part.content = mended(part.content)
+        elif isinstance(part, messages.ToolCallPart) and isinstance(part.args, str):
+            part.args = mended(part.args)
     return response
 
 
-async def _show(event: messages.ModelResponseStreamEvent, step: Step) -> None:
-    match event:
-        case (
-            messages.PartStartEvent(part=messages.TextPart(content=text))
-            | messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text))
-        ):
-            step.output.add(text)
-            await step.port.say(text)
-        case (
-            messages.PartStartEvent(part=messages.ThinkingPart(content=thought))
-            | messages.PartDeltaEvent(delta=messages.ThinkingPartDelta(content_delta=thought))
-        ):
-            await step.port.think(thought or "")
+def mended(text: str) -> str:
+    """A server may cut an emoji in two, and half of one can be neither sent nor saved."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _explain(model: Model, error: Exception) -> str:
-    text = str(error) or type(error).__name__
-    # Some servers quote the key that they reject.
-    for name, value in os.environ.items():
-        if name.endswith("_API_KEY") and len(value) >= 8:
-            text = text.replace(value, "***")
-    return f"the model {model.model_name} failed: {text[:2000]}"
+def _explain(error: Exception) -> str:
+    """Some servers quote the key that they reject."""
+    return mask_text(mask_values(str(error) or type(error).__name__)[:2000])

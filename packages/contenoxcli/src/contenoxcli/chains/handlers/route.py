@@ -17,7 +17,7 @@ async def route(step: Step) -> str:
     instructions = "\n".join([step.instruction, question, *labels]).strip()
     request = ModelRequest([user_part(step.prompt)], instructions=instructions)
     async with open_model(step.task) as model:
-        response = await ask(model, [request], ModelRequestParameters(), audience=None)
+        response = await ask(model, [request], ModelRequestParameters())
     answer = (response.text or "").strip()
     if label := _label_in(answer, labels):
         return label

@@ -156,8 +156,9 @@ class Toolbox:
 
     async def call(self, call: ToolCallPart) -> str:
         try:
-            action, work = await self._propose(call.tool_name, call.args_as_dict())
-        except (TaskFailed, ValueError) as error:
+            arguments = call.args_as_dict(raise_if_invalid=True)
+            action, work = await self._propose(call.tool_name, arguments)
+        except (TaskFailed, ValueError, AssertionError) as error:
             action = Action(call.tool_name, "think")
             await self._port.begin(action)
             return await self._fail(action, error)
