@@ -22,7 +22,7 @@ from agenthost.session import stream
 from agentregistry import ConflictError, Registry
 from libacp import RpcError, UnimplementedClient, background_tasks
 
-TINY = [sys.executable, str(Path(__file__).parent / "fixtures" / "tiny_agent.py")]
+TINY = [sys.executable, str(Path(__file__).parent / "samples" / "tiny_agent.py")]
 
 pytestmark = pytest.mark.anyio
 

@@ -6,7 +6,7 @@ import pytest
 
 from agenthost.policy import TOOL_KINDS, Action, Policy, PolicyError, Rule
 
-SAMPLE = Path(__file__).parent / "fixtures" / "policy-v1.toml"
+SAMPLE = Path(__file__).parent / "samples" / "policy-v1.toml"
 
 
 @pytest.fixture
