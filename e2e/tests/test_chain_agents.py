@@ -53,6 +53,8 @@ def test_updates_and_questions_are_relayed_by_one_worker_until_the_close(
             [asked] = editor.asked(PERMISSION)
             assert asked["sessionId"] == editor.session
             assert asked["toolCall"]["toolCallId"] == editor.updates("tool_call")[1]["toolCallId"]
+            assert editor.updates("tool_call")[1]["kind"] == "read"
+            assert editor.calls == [("work", "completed"), ("Read the greeting", "pending")]
             call_ids.add(asked["toolCall"]["toolCallId"])
             running.append({process.pid for process in processes.running()})
         assert len(call_ids) == len(running[0]) == 2
@@ -96,6 +98,18 @@ def test_a_worker_is_given_the_sessions_mcp_servers_and_images(shell, contenox, 
     [sent] = wire.frames("client", "session/prompt")
     assert sent["params"]["prompt"] == [{"type": "text", "text": "Be brief.\n\nlook"}, image]
     wire.assert_valid("client")
+
+
+def test_our_host_judges_a_workers_call_by_its_own_kind(shell, contenox, add_worker):
+    add_worker()
+    (shell.workspace / "chain.json").write_text(json.dumps({"id": "test", "tasks": DELEGATE}))
+    contenox("agent", "add", "chain", "--chain", "chain.json")
+    direct, relayed = (
+        json.loads(contenox("run", name, "go", "--json").stdout) for name in ("worker", "chain")
+    )
+    for key in ("tool_calls", "permissions"):
+        assert [entry["kind"] for entry in relayed[key]] == [entry["kind"] for entry in direct[key]]
+    assert [entry["kind"] for entry in relayed["permissions"]] == ["read"]
 
 
 def test_a_workers_file_call_stays_inside_the_folders(shell, add_worker, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 from uuid import uuid4
 
 from pydantic import BaseModel
@@ -11,9 +11,6 @@ from libacp import InvalidMessage, decode
 from libacp import schema as s
 
 AnyCall = s.ToolCall | s.ToolCallUpdate | s.ToolCallProgress
-
-_KINDS = get_args(get_args(s.ToolKind)[0])
-_STATUSES = get_args(get_args(s.ToolCallStatus)[0])
 
 
 def strictly(kind: Any, value: BaseModel, **changes: Any) -> Any:
@@ -39,6 +36,14 @@ def _defined(value: Any) -> Any:
     return value
 
 
+def _is_defined(**field: str | None) -> bool:
+    try:
+        decode(s.ToolCallUpdate, {"toolCallId": "any", **field}, strict=True)
+    except InvalidMessage:
+        return False
+    return True
+
+
 class RelayedCalls:
     """The calls of one step. They get new ids, since agents reuse theirs and share our session."""
 
@@ -59,10 +64,10 @@ class RelayedCalls:
         names = call.model_fields_set & s.ToolCallUpdate.model_fields.keys()
         fields = {name: value for name in names if (value := getattr(call, name)) is not None}
         fields["tool_call_id"] = self.ids.setdefault(call.tool_call_id, uuid4().hex)
-        if "kind" in fields and call.kind not in _KINDS:
+        if "kind" in fields and not _is_defined(kind=call.kind):
             fields["kind"] = "other"
-        if call.status not in _STATUSES:
-            fields.pop("status", None)
+        if "status" in fields and not _is_defined(status=call.status):
+            del fields["status"]
         if call.content:
             fields["content"] = list(self._content(call.content))
         if call.locations:
