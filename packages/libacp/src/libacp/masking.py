@@ -81,7 +81,8 @@ def _spellings(values: Iterable[str]) -> list[str]:
     ours = [os.environ[name] for name in os.environ if is_secret_name(name)]
     secrets = {value.strip() for value in (*values, *ours)}
     secrets = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-    return sorted(secrets | {json.dumps(secret)[1:-1] for secret in secrets}, key=len, reverse=True)
+    escaped = {json.dumps(s, ensure_ascii=only)[1:-1] for s in secrets for only in (True, False)}
+    return sorted(secrets | escaped, key=len, reverse=True)
 
 
 def _replace(text: str, secrets: Iterable[str]) -> str:
