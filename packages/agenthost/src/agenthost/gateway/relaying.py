@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 from anyio.abc import ByteStream, TaskGroup
 
-from agenthost.errors import HostError
+from agenthost.errors import AgentFailed, HostError
 from agenthost.gateway import machine, sessions
 from agenthost.gateway.audit import Trail
 from agenthost.gateway.context import Ends
@@ -18,7 +18,16 @@ from agenthost.gateway.roots import Roots
 from agenthost.gateway.settings import Gateway
 from agenthost.gateway.upstream import Upstream
 from agenthost.launch import Launcher
-from libacp import AcpError, Conn, InvalidMessage, Request, RpcError, background_tasks, decode
+from libacp import (
+    AcpError,
+    Conn,
+    InvalidMessage,
+    LimitExceeded,
+    Request,
+    RpcError,
+    background_tasks,
+    decode,
+)
 from libacp import schema as s
 from libacp.schema.methods import BY_NAME
 
@@ -37,8 +46,8 @@ log = logging.getLogger("agenthost")
 async def relay(gateway: Gateway, stream: ByteStream, *, remote: str | None = None) -> None:
     """Serve the client on `stream` until it leaves. `remote` names one from another machine.
 
-    Raises `AgentFailed` if the agent goes first. If this is cancelled, turns are cancelled and
-    answered. Either way, nothing of the agent is left.
+    Raises `AgentFailed` if the agent goes first, or the client passes a limit. If this is
+    cancelled, turns are cancelled and answered. Either way, nothing of the agent is left.
     """
     launcher = gateway._launcher(remote=remote is not None)
     launcher.check_sandbox()
@@ -104,6 +113,8 @@ class _Relay:
                 await client.flush()
         if agent.failure:
             raise agent.failure
+        if isinstance(client.close_reason, LimitExceeded):
+            raise AgentFailed(str(client.close_reason), phase="the wait for a message")
 
     async def _stop_turns(self) -> None:
         await self._agent.wait_started(_REPORT_SECONDS)
