@@ -42,7 +42,7 @@ CASES = [
     *[Case("", HELLO)] * 6,
     Case("noise", "AB"),
     Case("late-update", "AB"),
-    Case("odd-ids", "AB"),
+    Case("stray-answers", "AB"),
     Case("ignore-sigterm", "AB"),
     Case("burst-then-exit", "".join(f"{n} " for n in range(5000))),
     Case("exit-at-start", AgentFailed),
@@ -79,7 +79,7 @@ class Holdings:
         )
 
 
-async def play(case: Case) -> str | type[HostError]:
+async def play(case: Case) -> str | HostError:
     config = {"command": "mockpeer", "env": {"ACP_MOCK_SCRIPT": case.script}}
     agent = ResolvedAgent("mockpeer", AgentConfig.parse(config, "the soak"))
     try:
@@ -91,7 +91,7 @@ async def play(case: Case) -> str | type[HostError]:
                         if case.abandoned:
                             caller.cancel()
     except HostError as error:
-        return type(error)
+        return error
     return session.turn.text
 
 
@@ -101,8 +101,9 @@ async def play_all(cases: Iterator[Case], at_once: int, wrong: Counter[str]) -> 
     async def work() -> None:
         for case in cases:
             playing.append(case)
-            if (outcome := await play(case)) != case.outcome:
-                wrong[f"{case.script or 'the default turn'} gave {outcome!r:.60}"] += 1
+            outcome = await play(case)
+            if case.outcome not in (outcome, type(outcome)):
+                wrong[f"{case.script or 'the default turn'} gave {outcome!r:.400}"] += 1
             playing.remove(case)
             stall.deadline = anyio.current_time() + STALL_SECONDS
 

@@ -249,6 +249,7 @@ async def test_a_harness_that_raises_fails_only_its_own_request(playing):
 async def test_the_callers_own_error_comes_out_as_itself(playing):
     with pytest.raises(KeyError, match="mine"):
         async with connect(playing("silent")) as conn:
-            async with (await conn.new_session()).stream("Go") as updates:
+            session = await conn.new_session()
+            async with session.stream("Go") as updates:
                 await anext(updates)
                 raise KeyError("mine")

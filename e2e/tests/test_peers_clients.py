@@ -1,0 +1,104 @@
+"""Outside clients drive `contenox acp`."""
+
+import json
+import shlex
+
+import pytest
+
+from contenox_e2e import peers
+
+pytestmark = pytest.mark.conformance
+
+each_sdk_client = pytest.mark.parametrize(
+    "client", [peers.PYTHON_CLIENT, peers.TYPESCRIPT_CLIENT], ids=str
+)
+
+
+@pytest.fixture
+def serving(tmp_path):
+    """The command that serves a chain of the given tasks."""
+
+    def command(*tasks):
+        chain = tmp_path / "chain.json"
+        chain.write_text(json.dumps({"id": "test", "tasks": tasks}))
+        return ["contenox", "acp", "--chain", str(chain)]
+
+    return command
+
+
+@pytest.fixture
+def echo_agent(serving):
+    return serving({"id": "reply", "handler": "noop", "print": "You said {{ input }}"})
+
+
+@each_sdk_client
+def test_an_sdk_client_gets_the_exact_reply(client, use_peer, echo_agent, shell, wire):
+    result = shell.run([*use_peer(client), "héllo 🙂", "--", *wire.spy_on(echo_agent)])
+
+    assert result.stdout == "You said héllo 🙂\n"
+    wire.assert_valid("agent")
+
+
+@each_sdk_client
+def test_an_sdk_client_gets_an_answer_from_the_default_chain(client, use_peer, shell, wire):
+    result = shell.run([*use_peer(client), "hi", "--", *wire.spy_on(["contenox", "acp"])])
+
+    assert "CONTENOX_MODEL" in result.stdout
+    wire.assert_valid("agent")
+
+
+@each_sdk_client
+def test_an_sdk_client_allows_a_command(client, use_peer, serving, shell, wire):
+    run = {"id": "run", "handler": "command", "execute_config": {"argv": ["touch", "{{ input }}"]}}
+    agent = serving(run | {"print": "done"})
+
+    result = shell.run([*use_peer(client), "made", "--", *wire.spy_on(agent)])
+
+    assert result.stdout == "done\n"
+    assert (shell.workspace / "made").exists()
+    assert len(wire.frames("agent", "session/request_permission")) == 1
+    wire.assert_valid("agent")
+
+
+@each_sdk_client
+def test_an_sdk_client_is_told_why_a_turn_failed(client, use_peer, serving, shell, wire):
+    agent = serving({"id": "fail", "handler": "raise_error", "prompt_template": "out of luck"})
+
+    result = shell.run([*use_peer(client), "hi", "--", *wire.spy_on(agent)], expect=1)
+
+    assert "out of luck" in result.stderr
+    wire.assert_valid("agent")
+
+
+def test_acplint_faults_only_what_the_schema_requires(use_peer, echo_agent, shell, wire):
+    # Its other categories send prompts with `content` in place of `prompt`, which are refused.
+    categories = ["initialization", "authentication", "session_lifecycle", "schema_validation"]
+    program, *args = wire.spy_on(echo_agent)
+    options = ["--agent", program, f"--agent-args={' '.join(args)}", "--cwd", shell.workspace]
+    options += ["--timeout", "120", "--output", "json", "--categories", *categories]
+
+    result = shell.run([*use_peer(peers.ACPLINT), *options], expect=None)
+
+    checks = {check["name"]: check for check in json.loads(result.stdout)["results"]}
+    failed = {name: check["message"] for name, check in checks.items() if check["status"] != "PASS"}
+    # It wants the version as the string "1", where the schema has a number.
+    assert failed.keys() == {"initialize_v1", "protocol_version_returned", "schema_initialize"}
+    assert all("protocolVersion" in message for message in failed.values())
+    assert checks.keys() >= {"new_session", "load_session", "resume_session", "delete_session"}
+    wire.assert_valid("agent")
+
+
+def test_the_rust_validator_finds_no_failure(use_peer, echo_agent, shell):
+    options = ["--agent", shlex.join(echo_agent), "--json", "--timeout", "20"]
+
+    checks = json.loads(shell.run([*use_peer(peers.VALIDATOR), *options]).stdout)
+
+    assert [check for check in checks if check["status"] == "fail"] == []
+    assert any(check["status"] == "pass" for check in checks)
+
+
+def test_yopo_gets_the_reply_though_its_folder_is_relative(use_peer, echo_agent, shell, wire):
+    result = shell.run([*use_peer(peers.YOPO), "hi", *wire.spy_on(echo_agent)])
+
+    assert "You said hi" in result.stdout
+    wire.assert_valid("agent")
