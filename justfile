@@ -13,6 +13,7 @@ lint:
     uv run ruff check .
     uv run ruff format --check .
     uv run mypy
+    MYPYPATH=e2e/bench uv run mypy --explicit-package-bases e2e/bench
     uv run lint-imports
 
 # Regenerate libacp's types from the pinned schema. Needs npm.

@@ -63,7 +63,7 @@ def tables() -> dict[str, tuple[Mapping[str, Work], Mapping[str, Contender]]]:
     }
     clients = {name: partial(measure_client, command) for name, command in commands.items()}
     agents = {name: partial(measure_agent, command) for name, command in programs("agents").items()}
-    run = {"`contenox run`": partial(measure_run, [CONTENOX, "run", "raw"])}
+    run: dict[str, Contender] = {"`contenox run`": partial(measure_run, [CONTENOX, "run", "raw"])}
     ours = clients["Contenox"]
     return {
         "client": (CLIENT_WORK, clients),

@@ -1,0 +1,144 @@
+"""Lists the public surface, one fact a line: exports, signatures, commands, flags, exit codes."""
+
+import ast
+import dataclasses
+import enum
+import inspect
+import textwrap
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any
+
+from pydantic import BaseModel
+
+from agentregistry.agents import Agents
+from agentregistry.mcp_servers import McpServers
+from agentregistry.sessions import Sessions
+from contenoxcli.commands.table import COMMANDS, LazyCommands
+from contenoxcli.failure import EXIT_CODES
+from libacp.schema.methods import BY_NAME
+from libacp.wire.serving import IncomingRequest
+
+PUBLIC_MODULES = (
+    "libacp",
+    "libacp.schema",
+    "libacp.acpexec",
+    "libacp.masking",
+    "libacp.recording",
+    "libacp.report",
+    "agentregistry",
+    "agentregistry.catalog",
+    "agentregistry.importers",
+    "agenthost",
+    "agenthost.harness",
+    "agenthost.gateway",
+    "agenthost.conform",
+)
+# Not exported, but reached through what is.
+_REACHED = {
+    "libacp.current_request()": IncomingRequest,
+    "agentregistry.Registry.agents": Agents,
+    "agentregistry.Registry.mcp_servers": McpServers,
+    "agentregistry.Registry.sessions": Sessions,
+}
+# Users get these from us, so their constructors are not public.
+_HANDED_OUT = {
+    *("AgentProcess", "ProcessTree", "Pending", "IncomingRequest", "RemoteAgent", "RemoteClient"),
+    *("Registry", "Agents", "McpServers", "Sessions", "Catalog", "Grade", "Report", "Result"),
+    *("Connection", "Session", "Updates", "Turn", "ToolCall", "Terminal"),
+}
+_OURS = ("libacp", "agentregistry", "agenthost")
+
+
+def exports() -> Iterator[tuple[str, Any]]:
+    for name in PUBLIC_MODULES:
+        module = import_module(name)
+        for export in sorted(module.__all__):
+            yield f"{name}.{export}", getattr(module, export)
+
+
+def surface() -> Iterator[str]:
+    for name, value in exports():
+        yield from _describe(name, value)
+    for name, cls in _REACHED.items():
+        yield from _describe(name, cls)
+    methods = vars(import_module("libacp.schema.methods")).items()
+    yield from (f"libacp.schema.methods.{name}" for name, m in methods if m in BY_NAME.values())
+    yield from _commands("contenox", LazyCommands(COMMANDS))
+    yield from (f"exit {code}: {kind}" for kind, code in EXIT_CODES.items())
+
+
+def _describe(name: str, value: Any) -> Iterator[str]:
+    if inspect.isfunction(value):
+        yield name + _signature(value)
+    elif not inspect.isclass(value):
+        yield name
+    elif issubclass(value, enum.Enum):
+        yield f"{name}: {' '.join(f'{member.name}={member.value}' for member in value)}"
+    else:
+        yield from _describe_class(name, value)
+
+
+def _describe_class(name: str, cls: type) -> Iterator[str]:
+    ours = [base for base in cls.__mro__ if base.__module__.startswith(_OURS)]
+    bases = [base.__name__ for base in ours[1:] if not base.__name__.startswith("_")]
+    attributes = dict.fromkeys(attribute for base in ours for attribute in _attributes(base))
+    yield f"{name}{f' < {bases[0]}' if bases else ''}: {' '.join(attributes)}".rstrip(": ")
+    if name.startswith("libacp.schema."):
+        return
+    # What comes from an exported base is listed there.
+    exported = {value for _, value in exports() if inspect.isclass(value)} - {cls}
+    own = [base for base in reversed(ours) if base not in exported]
+    members = {key: member for base in own for key, member in vars(base).items()}
+    for key, member in sorted(members.items()):
+        function = getattr(member, "__func__", member)
+        if not key.startswith("_") or (key == "__init__" and cls.__name__ not in _HANDED_OUT):
+            if inspect.isfunction(function):
+                yield f"{name}.{key}{_signature(function)}"
+            elif isinstance(member, property):
+                yield f"{name}.{key}"
+
+
+def _attributes(cls: type) -> list[str]:
+    if issubclass(cls, BaseModel):
+        return [field for field in cls.model_fields if field != "meta"]
+    if dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls)]
+    elif "__init__" in vars(cls):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(vars(cls)["__init__"])))
+        stores = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+        names = [node.attr for node in stores if isinstance(node.ctx, ast.Store)]
+    else:
+        names = list(getattr(cls, "_fields", ()))
+    return [name for name in names if not name.startswith("_")]
+
+
+def _signature(function: Any) -> str:
+    """Without annotations, whose spelling differs between Pythons."""
+    parameters = [
+        parameter.replace(annotation=parameter.empty, default=_plain(parameter.default))
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name not in ("self", "cls") and not parameter.name.startswith("_")
+    ]
+    return str(inspect.Signature(parameters)) + " async" * inspect.iscoroutinefunction(function)
+
+
+def _plain(default: object) -> object:
+    simple = isinstance(default, str | int | float | tuple | None)
+    return default if simple or default is inspect.Parameter.empty else ...
+
+
+def _commands(prefix: str, commands: Mapping[str, Any]) -> Iterator[str]:
+    for name, command in commands.items():
+        if hasattr(command, "commands"):
+            yield from _commands(f"{prefix} {name}", command.commands)
+            continue
+        yield f"{prefix} {name}"
+        for parameter in command.params:
+            is_option = parameter.opts[0].startswith("-")
+            words = "/".join(parameter.opts) if is_option else parameter.metavar or parameter.name
+            yield f"{prefix} {name} {words}"
+
+
+if __name__ == "__main__":
+    print("\n".join(surface()))

@@ -1,0 +1,85 @@
+"""Whatever is public is kept for good, so a change to it must be deliberate."""
+
+import inspect
+import json
+from pathlib import Path
+
+from contenox_e2e.scripts import ask, tool
+from contenox_e2e.surface import exports, surface
+
+RESULT = "agent session_id stop_reason text tool_calls permissions unasked usage error"
+TOOL_CALL = "id title kind status locations content raw_input raw_output"
+PERMISSION = "tool_call_id title kind outcome option_id reason"
+ROW = "id name kind enabled config source registry_id registry_version created_at updated_at"
+CONFIG = "transport command args env cwd url mcp_servers chain sandbox sandbox_write profile"
+SAVED_SESSION = "name agent session_id cwd additional_directories created_at updated_at"
+
+
+def assert_keys(value, *keys):
+    assert set(value) == set(" ".join(keys).split())
+
+
+def test_exports_signatures_commands_flags_and_exit_codes_are_as_pinned():
+    pinned = Path(__file__).with_name("surface.txt").read_text("utf-8")
+    assert list(surface()) == pinned.splitlines()
+
+
+def test_each_exported_class_and_function_has_a_docstring():
+    written = [(name, value) for name, value in exports() if not name.startswith("libacp.schema.")]
+    described = [
+        pair for pair in written if inspect.isclass(pair[1]) or inspect.isfunction(pair[1])
+    ]
+    # A dataclass with none is given its signature.
+    bare = [
+        name
+        for name, v in described
+        if (v.__doc__ or v.__name__ + "(").startswith(v.__name__ + "(")
+    ]
+    assert described
+    assert bare == []
+
+
+def test_the_json_keys_of_a_turn(contenox, declare):
+    usage = {"update": {"sessionUpdate": "usage_update", "used": 1, "size": 2}}
+    unasked = tool("execute", "two", status="completed")
+    declare([tool("edit"), ask("reject_once"), unasked, usage, {"say": "No."}, {"stop": "refusal"}])
+    lines = contenox("run", "mock", "go", "--ndjson", expect=5).stdout.splitlines()
+    events = {event["type"]: event for event in map(json.loads, lines)}
+    assert_keys(events, "session update permission unasked result")
+    assert_keys(events["session"], "type session_id")
+    assert_keys(events["update"], "type session_id update")
+    assert_keys(events["permission"], "type", PERMISSION)
+    assert_keys(events["unasked"], "type", TOOL_CALL)
+    result = events["result"]
+    assert_keys(result, "type", RESULT)
+    assert_keys(result["tool_calls"][0], TOOL_CALL)
+    assert_keys(result["permissions"][0], PERMISSION)
+    assert_keys(result["usage"], "used size cost")
+    assert_keys(result["error"], "kind message agent_exit_code stderr")
+    assert_keys(json.loads(contenox("run", "mock", "go", "--json", expect=5).stdout), RESULT)
+    checked = json.loads(contenox("agent", "check", "mock", "--json", expect=5).stdout)
+    assert_keys(checked, RESULT, "agent_info capabilities commands profile")
+
+
+def test_the_json_keys_of_what_is_stored(contenox, declare):
+    declare([{"say": "Yes."}])
+    contenox("run", "mock", "go", "--session", "talk")
+
+    def printed(*args):
+        return json.loads(contenox(*args, "--json").stdout)
+
+    assert_keys(printed("agent", "list")[0], ROW)
+    assert_keys(printed("agent", "list")[0]["config"], CONFIG)
+    assert_keys(printed("agent", "show", "mock"), ROW, "profile")
+    contenox("mcp", "add", "tools", "--", "cat")
+    assert_keys(printed("mcp", "list")[0], "name transport command args env url headers")
+    assert_keys(printed("session", "list")[0], SAVED_SESSION)
+    shown = printed("session", "show", "talk")
+    assert_keys(shown, SAVED_SESSION, "turns")
+    assert_keys(shown["turns"][0], "prompt reply stop_reason tool_calls created_at")
+
+
+def test_the_json_keys_of_a_grading(contenox):
+    report = json.loads(contenox("agent", "conform", "--json", "--", "mockpeer").stdout)
+    assert_keys(report, "version role peer counts checks")
+    assert_keys(report["checks"][0], "id status detail level rule spec frame")
