@@ -114,13 +114,18 @@ def test_a_failure_exits_1_and_shows_the_frame(contenox):
     assert result.stderr == "error: the agent failed frames.json\n"
 
 
-def test_an_agent_that_cannot_be_graded_does_not_exit_0(contenox, tmp_path):
-    script = tmp_path / "newer.json"
-    steps = {"initialize": [{"reply": {"protocolVersion": 2}}]}
-    script.write_text(json.dumps({"version": 1, "on": steps}))
+@pytest.mark.parametrize(
+    ("sections", "cause"),
+    [
+        ({"on": {"initialize": [{"reply": {"protocolVersion": 2}}]}}, "chose version 2"),
+        ({"turn": [{"raw": "${65536*x}", "repeat": "forever"}]}, "past the message limit"),
+    ],
+)
+def test_an_agent_that_cannot_be_graded_does_not_exit_0(sections, cause, contenox, tmp_path):
+    script = tmp_path / "script.json"
+    script.write_text(json.dumps({"version": 1} | sections))
     env = {"ACP_MOCK_SCRIPT": str(script)}
-    result = contenox("agent", "conform", "--", "mockpeer", env=env, expect=3)
-    assert result.stderr == "error: the agent chose version 2, and only 1 can be graded\n"
+    assert cause in contenox("agent", "conform", "--", "mockpeer", env=env, expect=3).stderr
 
 
 @pytest.mark.parametrize(

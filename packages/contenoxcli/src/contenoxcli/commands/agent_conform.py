@@ -58,9 +58,10 @@ def conform(
         say(report.table())
     if failed := [result.id for result in report.results if result.status == "fail"]:
         raise Failure("check_failed", f"the agent failed {', '.join(failed)}")
-    [handshake] = [result for result in report.results if result.id == "init.answered"]
-    if handshake.status == "warn":
-        raise Failure("agent_failed", handshake.detail)
+    for result in report.results:
+        # No rule is broken, but most checks could not run, which must not look like success.
+        if result.id in ("init.answered", "connection.kept") and result.status == "warn":
+            raise Failure("agent_failed", result.detail)
     if grade.needs_login:
         problem = "the agent needs a login, so checks were skipped"
         raise Failure("login_required", f"{problem}; see `contenox agent login --help`")
