@@ -1,5 +1,6 @@
 """Everything that agenthost raises on purpose."""
 
+from pathlib import Path
 from typing import Any
 
 AGENT_FAILED = "contenox/agentFailed"
@@ -15,7 +16,11 @@ class PolicyError(HostError):
 
 
 class OutsideFolders(HostError):
-    """A path does not lead to a place inside the session's folders."""
+    """A path does not lead to a place inside the session's folders. `path` is where it leads."""
+
+    def __init__(self, message: str, path: Path | None = None) -> None:
+        super().__init__(message)
+        self.path = path
 
 
 class FileRefused(HostError):

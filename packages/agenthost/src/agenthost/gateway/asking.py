@@ -31,7 +31,6 @@ class Asking:
         self._own_call: str | None = None
         self._chose = False
         self.asked = False
-        self.decided = False
         self.answer: Any = None
         self.error: RpcError | None = None
 
@@ -54,7 +53,6 @@ class Asking:
 
     def as_it_went(self, permission: Permission) -> Permission:
         """A question that got no choice was not answered with a no."""
-        self.decided = True
         if not self.asked or self._chose or permission.outcome == "cancelled":
             return permission
         reason = "the client chose no option"

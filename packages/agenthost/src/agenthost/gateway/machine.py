@@ -10,7 +10,6 @@ from agenthost.gateway.plain import items, judged, members, text
 from agenthost.gateway.watch import Watch
 from agenthost.harness.workspace import Workspace
 from agenthost.launch.launcher import USE_OWN_MACHINE
-from agenthost.session.turn import Permission
 from libacp import RpcError, encode
 from libacp import schema as s
 
@@ -77,18 +76,14 @@ class Machine:
         model, kind = _JUDGED[method]
         request = judged(model, params)
         asking.current.set(asked := Asking(self._ends.client, watch.state.id))
-        admitted = False
         try:
             if self.own_terminals if kind == "execute" else self._lent:
                 result = await _do(watch.workspace, request)
             else:
                 request = await _admit(watch, request)
-                admitted = True
                 # As it was judged: a member that could not be read is left out.
                 result = await self._ends.client.forward(method, encode(request))
-        except RpcError as error:
-            if not (admitted or asked.decided) and error.message.startswith("Permission denied"):
-                watch.record(Permission(method, kind, "denied", error.message))
+        except RpcError:
             await asked.finish("failed")
             raise
         await asked.finish("completed")

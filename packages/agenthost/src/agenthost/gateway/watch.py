@@ -14,6 +14,7 @@ from agenthost.gateway.plain import items, judged, members, text
 from agenthost.harness import options
 from agenthost.harness.actions import tool_action
 from agenthost.harness.files import Folders
+from agenthost.harness.grants import Stage
 from agenthost.harness.permissions import Permissions
 from agenthost.harness.workspace import Workspace
 from agenthost.session.questions import Questions
@@ -35,6 +36,7 @@ class Watch:
             self.state,
             lambda question: asking.current.get().ask(question),
             self._decided,
+            self._stage,
         )
         self._questions = Questions()
         self.workspace = Workspace(
@@ -107,10 +109,6 @@ class Watch:
         call = self.state.merge(request.tool_call.model_copy(update={"status": None}))
         asking.current.set(asked := Asking(self._ends.client, self.state.id, params))
         answer = options.answer(None)
-        if self._cancelled and self.in_turn:
-            reason = "the turn was cancelled"
-            self._decided(Permission(call.title, call.kind, "cancelled", reason, call.id))
-            return encode(answer)
         with self._questions.waiting():
             answer = await self._permissions.answer(call, request.options)
         if asked.error:
@@ -152,6 +150,10 @@ class Watch:
             reason=permission.reason,
             option_id=permission.option_id,
         )
+
+    def _stage(self) -> Stage:
+        owner = self.parent or self
+        return "cancelled" if owner._cancelled else "running" if owner.in_turn else "idle"
 
     def _decided(self, permission: Permission) -> None:
         asked = asking.current.get()

@@ -1,5 +1,6 @@
 """What a tool call or a terminal would do, as the policy judges it."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from libacp import schema as s
 # ACP leaves a tool's input free. These are the names that agents' tools use.
 _PATH_KEYS = (
     *("path", "file_path", "filePath", "filepath", "absolute_path", "notebook_path"),
-    *("source", "destination", "old_path", "new_path"),
+    *("destination", "old_path", "new_path"),
 )
 _COMMAND_KEYS = ("command", "cmd")
 _PLAIN_WORD = re.compile(r"[\w@%+:,./-]+")
@@ -22,8 +23,10 @@ def tool_action(call: ToolCall, cwd: Path) -> Action:
     given = call.raw_input if isinstance(call.raw_input, dict) else {}
     names = [place.path for place in call.locations] + [diff.path for diff in call.diffs]
     names += call._places if call.ended else ()
-    names += [given[key] for key in _PATH_KEYS if isinstance(given.get(key), str)]
-    paths = tuple(dict.fromkeys(cwd / name for name in names if name))
+    # Alone, `source` is more often a text.
+    keys = (*_PATH_KEYS, "source") if "destination" in given else _PATH_KEYS
+    names += [given[key] for key in keys if isinstance(given.get(key), str)]
+    paths = tuple(dict.fromkeys(cwd / _expand_home(name) for name in names if name))
     return Action(call.kind, paths, _command(given), _variables(given.get("env")))
 
 
@@ -36,6 +39,11 @@ def terminal_action(request: s.CreateTerminalRequest, cwd: Path) -> Action:
         (command, *request.args) if request.args or is_program else command,
         tuple(variable.name for variable in request.env),
     )
+
+
+def _expand_home(name: str) -> str:
+    """Agents' own tools do this, and report the path as the model wrote it."""
+    return os.path.expanduser(name) if name == "~" or name.startswith("~/") else name  # noqa: PTH111
 
 
 def _is_file(name: str) -> bool:

@@ -38,7 +38,7 @@ class Folders:
             raise OutsideFolders(f"{path} leads through a loop of symlinks")
         if not any(map(resolved.is_relative_to, self.roots)):
             roots = ", ".join(map(str, self.roots))
-            raise OutsideFolders(f"{path} is outside the session's folders ({roots})")
+            raise OutsideFolders(f"{path} is outside the session's folders ({roots})", resolved)
         return resolved
 
     def contains(self, path: str | Path) -> bool:

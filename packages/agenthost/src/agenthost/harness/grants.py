@@ -1,37 +1,74 @@
 """What a session's agent has been allowed, and so which of its actions went unasked."""
 
 import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
+from weakref import WeakKeyDictionary
 
 from agenthost.harness.actions import tool_action
-from agenthost.policy import Action, Policy, same_command
+from agenthost.policy import Action, Decision, Policy, same_command
 from agenthost.policy.shell import HARMLESS_VARIABLES
 from agenthost.session.state import SessionState
-from agenthost.session.turn import ToolCall
+from agenthost.session.turn import ToolCall, Turn
 
 CHANGING_KINDS = ("edit", "delete", "move")
+
+Stage = Literal["running", "cancelled", "idle"]
+"""Where a session's turn stands. It stays `cancelled` until the next prompt."""
+
+
+@dataclass(frozen=True)
+class _Yes:
+    action: Action
+    by_person: bool
+
+    def fits(self, action: Action) -> bool:
+        """A person's yes goes by what was shown. `other` is the kind of a call that states none."""
+        alike = self.action.kind == "other" or (_changes(self.action) and _changes(action))
+        return self.action.kind == action.kind or (self.by_person and alike)
+
+
+@dataclass
+class _Account:
+    """What is known of one tool call."""
+
+    yeses: list[_Yes] = field(default_factory=list)
+    completed_as: Action | None = None
+    listed: bool = False
+    stopped_turn: bool = False
 
 
 class Grants:
     """A grant covers the paths or command that its tool call had then, until that call ends."""
 
-    def __init__(self, policy: Policy, state: SessionState) -> None:
+    def __init__(self, policy: Policy, state: SessionState, stage: Callable[[], Stage]) -> None:
         self._policy = policy
         self._state = state
-        self._turn = state.turn
-        self._open: dict[ToolCall, Action] = {}
-        self._settled: set[ToolCall] = set()
-        # What went through our own file and terminal calls, with a yes, in this turn.
-        self._served_paths: set[tuple[bool, Path]] = set()
+        self._stage = stage
+        self._moment: tuple[Turn, Stage] = (state.turn, "idle")
+        self._open: dict[ToolCall, list[Action]] = {}
+        self._accounts: WeakKeyDictionary[ToolCall, _Account] = WeakKeyDictionary()
+        # Our own file and terminal calls that had a yes. Each answers for one tool call, as
+        # fast-agent may ask under one id and report under another.
+        self._served_paths: Counter[tuple[bool, Path]] = Counter()
         self._served_commands: list[Action] = []
         # Kinds for which a person chose "always", after which the agent rightly stops asking.
         self._standing: set[str] = set()
 
     def grant(self, call: ToolCall, action: Action, *, always: bool = False) -> None:
         self._follow_turn()
-        command = action.command or (call.title if action.kind == "execute" else None)
-        self._open[call] = Action(action.kind, _real(action.paths), command, action.env)
-        if always:
+        by_person = self._decision(action) == "ask"
+        action = replace(action, paths=_real(action.paths))
+        self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
+        call._places.clear()  # What it named before it asked was a draft.
+        # gemini gives a command only in the title.
+        self._open.setdefault(call, []).append(
+            replace(action, command=action.command or call.title)
+        )
+        if always and by_person:
             self._standing.add(action.kind)
 
     def served(self, action: Action) -> None:
@@ -44,44 +81,80 @@ class Grants:
     def covers(self, action: Action) -> bool:
         """Whether a file or terminal call carries out a tool call that was granted."""
         self._follow_turn()
-        return any(_covers(grant, action) for grant in self._open.values())
+        return any(_covers(grant, action) for grants in self._open.values() for grant in grants)
 
     def settle(self, call: ToolCall) -> bool:
         """Note that a call has ended. If it went unasked, list it in the turn and say so."""
         self._follow_turn()
-        if self._open.pop(call, None) is not None:
-            self._settled.add(call)
+        self._open.pop(call, None)
         # Thinking acts on nothing, so no agent asks about it.
-        if call.status != "completed" or call.kind == "think" or call in self._settled:
+        if call.status != "completed" or call.kind == "think":
             return False
-        self._settled.add(call)
-        folders = self._state.folders
+        folders, turn = self._state.folders, self._state.turn
+        account = self._accounts.setdefault(call, _Account())
         action = tool_action(call, folders.cwd)
-        decision = self._policy.judge(action, folders.cwd).decision
-        if decision == "allow" or self._was_served(action):
+        if action == account.completed_as or account.stopped_turn:
             return False
-        if decision == "ask" and action.kind in self._standing:
+        account.completed_as = action
+        account.yeses += [_Yes(part, by_person=True) for part in self._claim_served(action)]
+        if (unasked := self._unasked_part(action, account.yeses)) is None:
             return False
-        self._turn.unasked.append(call)
-        if _changes(action) and any(map(folders.contains, action.paths)):
-            self._turn.changed_files_unasked = True
+        if _changes(unasked) and any(map(folders.contains, unasked.paths)):
+            account.stopped_turn = turn.changed_files_unasked = True
+        if account.listed:
+            return account.stopped_turn
+        account.listed = True
+        turn.unasked.append(call)
         return True
 
-    def _was_served(self, action: Action) -> bool:
+    def _unasked_part(self, action: Action, yeses: Sequence[_Yes]) -> Action | None:
+        """A call may have changed since its yes, so it is judged as it ended."""
+        decision = self._decision(action)
+        if decision != "ask":
+            return action if decision == "deny" else None
+        if action.kind in self._standing:
+            return None
+        rest = _beyond([yes.action for yes in yeses if yes.fits(action)], action)
+        return rest if rest and self._decision(rest) != "allow" else None
+
+    def _claim_served(self, action: Action) -> list[Action]:
+        """Take the file or terminal calls that carried this action out."""
         if action.kind == "execute":
-            commands = (served.command or "" for served in reversed(self._served_commands))
-            return any(same_command(command, action.command or ()) for command in commands)
-        wanted = {(_changes(action), path) for path in _real(action.paths)}
-        return bool(wanted) and wanted <= self._served_paths
+            for index, served in enumerate(self._served_commands):
+                if not action.command or same_command(served.command or (), action.command):
+                    return [self._served_commands.pop(index)]
+            return []
+        wanted = Counter((_changes(action), path) for path in set(_real(action.paths)))
+        found = wanted & self._served_paths
+        self._served_paths.subtract(found)
+        return [Action(action.kind, (path,)) for _, path in found]
+
+    def _decision(self, action: Action) -> Decision:
+        return self._policy.judge(action, self._state.folders.cwd).decision
 
     def _follow_turn(self) -> None:
-        if self._turn is not self._state.turn:
-            self._turn = self._state.turn
-            # A call that outlives its turn keeps its yes, but covers nothing more.
-            self._settled = set(self._open)
+        """A call that outlives its turn keeps its yes, but covers nothing more."""
+        moment = (self._state.turn, self._stage())
+        if moment != self._moment:
             self._open.clear()
+        if moment[0] is not self._moment[0]:
             self._served_paths.clear()
             self._served_commands.clear()
+        self._moment = moment
+
+
+def _beyond(granted: Sequence[Action], action: Action) -> Action | None:
+    """The part of an action that was not granted. What a grant left unsaid may be filled in."""
+    if not granted:
+        return action
+    if action.kind == "execute" and (command := action.command):
+        same = any(same_command(grant.command or command, command) for grant in granted)
+        return None if same else action
+    if _changes(action) and all(grant.paths for grant in granted):
+        named = {path for grant in granted for path in grant.paths}
+        new = tuple(path for path in action.paths if not named.issuperset(_real((path,))))
+        return replace(action, paths=new) if new else None
+    return None
 
 
 def _covers(grant: Action, action: Action) -> bool:
@@ -91,7 +164,9 @@ def _covers(grant: Action, action: Action) -> bool:
             and HARMLESS_VARIABLES.union(grant.env).issuperset(action.env)
             and same_command(grant.command or (), action.command or ())
         )
-    return (_changes(grant) or not _changes(action)) and {*_real(action.paths)} <= {*grant.paths}
+    # To change a file, a tool reads it first.
+    fits = _changes(grant) or grant.kind == action.kind
+    return fits and {*_real(action.paths)} <= {*grant.paths}
 
 
 def _changes(action: Action) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from inspect import isawaitable
 
+from agenthost.harness.grants import Stage
 from agenthost.harness.permissions import Ask, Permissions
 from agenthost.harness.workspace import Workspace
 from agenthost.policy import Policy
@@ -127,7 +128,9 @@ class Harness(Client):
         if session._workspace is None:
             state, link = session._state, session._link
             decided = partial(self.on_permission, session)
-            permissions = Permissions(self.policy, state, self._ask, decided)
+            permissions = Permissions(
+                self.policy, state, self._ask, decided, partial(_stage, session)
+            )
             session._workspace = Workspace(
                 state.folders,
                 permissions,
@@ -136,3 +139,9 @@ class Harness(Client):
                 session._questions.waiting,
             )
         return session._workspace
+
+
+def _stage(session: Session) -> Stage:
+    if session._cancelled or session.turn.stop_reason == "cancelled":
+        return "cancelled"
+    return "running" if session._running else "idle"

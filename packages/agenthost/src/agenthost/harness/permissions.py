@@ -3,16 +3,19 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from inspect import isawaitable
+from pathlib import Path
 
 import anyio
 
 from agenthost.harness import options
 from agenthost.harness.actions import tool_action
-from agenthost.harness.grants import Grants
+from agenthost.harness.grants import Grants, Stage
 from agenthost.policy import TOOL_KINDS, Action, Policy
 from agenthost.session.state import SessionState
 from agenthost.session.turn import Permission, ToolCall
 from libacp import schema as s
+
+CANCELLED = "the turn was cancelled"
 
 
 @dataclass(frozen=True)
@@ -42,17 +45,22 @@ class Permissions:
         state: SessionState,
         ask: Ask | None,
         on_decision: Callable[[Permission], None],
+        stage: Callable[[], Stage],
     ) -> None:
         self._policy = policy
         self._state = state
         self._ask = ask
         self._on_decision = on_decision
-        self.grants = Grants(policy, state)
+        self._stage = stage
+        self.grants = Grants(policy, state, stage)
 
     async def answer(
         self, call: ToolCall, offered: Sequence[s.PermissionOption]
     ) -> s.RequestPermissionResponse:
         """Answer a permission request, judged on its tool call's merged state."""
+        if self._stage() == "cancelled":
+            self._record(Permission(call.title, call.kind, "cancelled", CANCELLED, call.id))
+            return options.answer(None)
         action = tool_action(call, self._state.folders.cwd)
         question = Question(self._state.id, call.title, action, call.diffs, call, offered)
         # Where two options both say yes, only a person can tell them apart.
@@ -78,12 +86,14 @@ class Permissions:
     ) -> str | None:
         """Why a file or terminal call may not go ahead, or `None` if it may."""
         decision = self._policy.judge(action, self._state.folders.cwd).decision
-        if decision != "deny" and self.grants.covers(action):
-            # fast-agent may ask under one tool call id, and report under another.
-            self.grants.served(action)
-            return None
         # Reads are many, and one that the policy allows is no news.
         if decision == "allow" and action.kind == "read":
+            return None
+        if self._stage() == "cancelled":
+            self._record(Permission(title, action.kind, "cancelled", CANCELLED))
+            return CANCELLED
+        if decision != "deny" and self.grants.covers(action):
+            self.grants.served(action)
             return None
         shown = diffs() if decision == "ask" and self._ask else ()
         _, permission = await self._decide(Question(self._state.id, title, action, shown))
@@ -92,6 +102,10 @@ class Permissions:
             return permission.reason
         self.grants.served(action)
         return None
+
+    def note_barred(self, title: str, kind: str, reason: str, outside: Path | None = None) -> None:
+        """Record a call that the folders or the sandbox stop, whatever the policy says."""
+        self._record(Permission(title, kind, "denied", reason, allowing_folder=outside))
 
     async def _decide(
         self, question: Question, *, ambiguous: bool = False

@@ -1,5 +1,6 @@
 """One session's file and terminal calls: confined to its folders, then judged, then done."""
 
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,7 +13,7 @@ from anyio.abc import TaskGroup
 from agenthost.errors import FileRefused, OutsideFolders
 from agenthost.harness.actions import terminal_action
 from agenthost.harness.files import Folders, read_text, write_text
-from agenthost.harness.permissions import Permissions
+from agenthost.harness.permissions import CANCELLED, Permissions
 from agenthost.harness.terminals import Terminals
 from agenthost.launch.command import inherited_env
 from agenthost.policy import Action
@@ -42,24 +43,24 @@ class Workspace:
 
     async def admit_read(self, request: s.ReadTextFileRequest) -> Path:
         with _file_errors(request.path):
-            path = self._folders.confine(request.path)
+            path = self._confine("Read", "read", request.path)
             if self._jail and not self._jail.may_read(path):
-                raise _denied(f"the sandbox hides {path}")
+                raise self._barred(f"Read {path}", "read", f"the sandbox hides {path}")
             await self._permit(f"Read {path}", Action("read", (self._named(request.path),)))
         return path
 
     async def admit_write(self, request: s.WriteTextFileRequest) -> Path:
         with _file_errors(request.path):
-            path = self._folders.confine(request.path)
+            path = self._confine("Write", "edit", request.path)
             action = Action("edit", (self._named(request.path),))
             await self._permit(f"Write {path}", action, lambda: [_diff(path, request.content)])
             if self._jail and not self._jail.may_write(path):
-                raise _denied(f"{path} is read-only in the sandbox")
+                raise self._barred(f"Write {path}", "edit", f"{path} is read-only in the sandbox")
         return path
 
     async def admit_terminal(self, request: s.CreateTerminalRequest) -> tuple[list[str], Path]:
         with _file_errors(request.cwd or "."):
-            cwd = self._folders.confine(request.cwd or ".")
+            cwd = self._confine("Run a command in", "execute", request.cwd or ".")
         action = terminal_action(request, cwd)
         if isinstance(action.command, str):
             title, argv = action.command, ["/bin/sh", "-c", action.command]
@@ -90,6 +91,19 @@ class Workspace:
         terminal_id = await self.terminals.create(argv, cwd, env, request.output_byte_limit)
         return s.CreateTerminalResponse(terminal_id=terminal_id)
 
+    def _confine(self, verb: str, kind: str, path: str) -> Path:
+        try:
+            return self._folders.confine(path)
+        except OutsideFolders as error:
+            above = (error.path, *error.path.parents) if error.path else ()
+            folder = next(filter(os.path.isdir, above), None)
+            self.permissions.note_barred(f"{verb} {path:.4096}", kind, str(error), folder)
+            raise
+
+    def _barred(self, title: str, kind: str, reason: str) -> RpcError:
+        self.permissions.note_barred(title, kind, reason)
+        return _denied(reason)
+
     def _named(self, path: str) -> Path:
         """A rule may be about a symlink's name as well as its target."""
         return self._folders.cwd / path
@@ -97,7 +111,7 @@ class Workspace:
     async def _permit(
         self, title: str, action: Action, diffs: Callable[[], list[s.Diff]] = list
     ) -> None:
-        refusal: str | None = "the turn was cancelled"
+        refusal: str | None = CANCELLED
         with self._question():
             refusal = await self.permissions.refusal(title, action, diffs)
         if refusal is not None:

@@ -66,6 +66,11 @@ class SessionState:
     def merge(self, update: s.ToolCall | s.ToolCallUpdate) -> ToolCall:
         calls, call_id = self.turn._tool_calls, update.tool_call_id
         call = calls.get(call_id)
+        announced = type(update) is s.ToolCall and update.status not in ("completed", "failed")
+        if call and call.ended and announced:
+            # Some models give all their calls one id. The earlier call stays in the turn.
+            calls[f"{call_id}\0{len(calls)}"] = calls.pop(call_id)
+            call = None
         if call is None:
             call = calls[call_id] = self._earlier_calls.pop(call_id, ToolCall(call_id))
         call._merge(update)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from io import StringIO
+from pathlib import Path
 from typing import Any, Literal
 
 from agenthost.errors import BadRequest
@@ -57,6 +58,8 @@ class Permission:
     option_id: str | None = None
     allowing_kind: str | None = None
     """For a denial: the kind that the policy would have to allow, if that would be enough."""
+    allowing_folder: Path | None = None
+    """For a call outside the session's folders: the folder that the session would need."""
 
 
 @dataclass(eq=False)

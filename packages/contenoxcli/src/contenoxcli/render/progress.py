@@ -97,6 +97,9 @@ def denial_line(permission: Permission, *, hint: bool = True) -> str:
     )
     if hint and permission.allowing_kind:
         return f"{line}; --allow {permission.allowing_kind} would allow it"
+    if hint and permission.allowing_folder:
+        folder = one_line(shlex.quote(str(permission.allowing_folder)), 4096)
+        return f"{line}; --add-dir {folder} would add its folder"
     return line
 
 
