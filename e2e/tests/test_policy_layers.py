@@ -192,6 +192,26 @@ class TestMakeItAsk:
         assert run().stderr.count(NOTICE) == 1
         assert NOTICE not in run("--allow", "all").stderr
 
+    @pytest.mark.parametrize(("options", "notices"), [("", 1), ("--allow all", 0)])
+    def test_serve_gives_that_notice_too(self, declare, contenox, shell, options, notices):
+        declare()
+        serve = f"exec contenox agent serve mock {options} 2> notes"
+        contenox("agent", "add", "served", "--", "sh", "-c", serve)
+        contenox("run", "served", "go")
+        assert (shell.workspace / "notes").read_text().count(NOTICE) == notices
+
+    def test_serve_refuses_a_folder_whose_denials_were_not_carried_over(
+        self, declare, contenox, shell
+    ):
+        (app := shell.workspace / "app").mkdir()
+        (app / "opencode.json").write_text('{"permission": {"bash": {"rm *": "deny"}}}')
+        declare(profile="opencode")
+        serve = ["--", "contenox", "agent", "serve", "mock"]
+        contenox("agent", "add", "anywhere", *serve)
+        assert "first --root" in contenox("run", "anywhere", "go", "--cwd", app, expect=1).stderr
+        contenox("agent", "add", "rooted", *serve, "--root", app)
+        assert contenox("run", "rooted", "go", "--cwd", app).stdout == "Done.\n"
+
     @pytest.mark.anyio
     async def test_a_folder_whose_denials_were_not_carried_over_is_refused(
         self, scripted, tmp_path
@@ -203,6 +223,15 @@ class TestMakeItAsk:
                 await conn.new_session(tmp_path)
         async with connect(agent, folders=[tmp_path]) as conn:
             assert (await conn.new_session(tmp_path)).cwd == tmp_path
+
+
+def test_a_call_outside_the_folders_is_denied_with_the_option_that_allows_it(
+    declare, run, tmp_path
+):
+    declare(write_call(tmp_path / "new" / "a.txt"))
+    assert f"; --add-dir {tmp_path} would" in run("--allow", "edit").stderr
+    assert "denied" not in run("--allow", "edit", "--add-dir", tmp_path).stderr
+    assert (tmp_path / "new" / "a.txt").exists()
 
 
 class TestTellWhenItDidNot:
@@ -290,6 +319,23 @@ class TestEnforce:
             assert (await session.prompt("go")).text == "Done."
         assert (shell.workspace / "a.txt").exists() == bool(allow)
 
+    def test_an_agent_in_a_chain_gets_no_way_out_through_the_client(
+        self, declare, contenox, shell, tmp_path
+    ):
+        refused = {"expect_error": {"code": -32601}}
+        outside = {"command": f"touch {tmp_path}/out"}
+        offered = {"check": "${params.clientCapabilities.terminal}", "expect": False}
+        declare(
+            {"request": "terminal/create", "params": outside, **refused},
+            write_call(shell.workspace / ".git" / "config", **refused),
+            on={"initialize": [offered]},
+            sandbox=True,
+        )
+        task = {"id": "work", "handler": "agent", "execute_config": {"agent": "mock"}}
+        (tmp_path / "chain.json").write_text(json.dumps({"id": "one", "tasks": [task]}))
+        contenox("agent", "add", "chain", "--chain", tmp_path / "chain.json")
+        assert contenox("run", "chain", "go", "--allow", "all").stdout == "Done.\n"
+
     def test_terminals_are_inside(self, declare, run, shell, tmp_path):
         (opened := tmp_path / "opened").mkdir()
         declare(*terminal(f"touch a.txt {opened}/a.txt"))
@@ -311,7 +357,7 @@ class TestEnforce:
             write_call(shell.workspace / "a.txt", expect={}),
             on=named("contenox"),
         )
-        run("--sandbox", "--policy", policy)
+        assert run("--sandbox", "--policy", policy).stderr.count("denied: [edit]") == 2
         assert policy.read_text() == 'allow = ["all"]'
         assert not (state / "new").exists()
         assert (shell.workspace / "seen").read_text() == ""

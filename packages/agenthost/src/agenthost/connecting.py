@@ -90,7 +90,10 @@ class _Keeper:
     async def _launch(self, *, last_try: bool) -> None:
         """Returns only if the agent turns out to need another profile than it was started with."""
         launcher = self._launcher
-        router = Router(self._harness, far=launcher.agent.config.url is not None)
+        # Only a `Harness` keeps its files and terminals inside the sandbox.
+        would_escape = launcher.sandboxed and not isinstance(self._harness, Harness)
+        machine = not (launcher.agent.config.url or would_escape)
+        router = Router(self._harness, machine=machine)
         current_router.set(router)
         async with (
             launcher.open(self._limits) as stream,
@@ -98,7 +101,7 @@ class _Keeper:
             libacp.connect(stream, router, limits=self._limits, tap=self._tap) as remote,
         ):
             link = Link(remote, launcher, tasks)
-            capabilities = launcher.offered(self._harness.capabilities)
+            capabilities = launcher.offered(self._harness.capabilities, machine=machine)
             host = s.Implementation(name="contenox", version=VERSION)
             info = (await link.call("initialize", remote.initialize(capabilities, host))).agent_info
             if launcher.confirm_profile(info.name if info else None) or last_try:

@@ -42,7 +42,7 @@ class Connection:
         self.login_methods = link.remote.handshake.auth_methods
         self.profile = link.launcher.profile.name if link.launcher.profile else None
         """The name of the profile that applies."""
-        self.sandboxed = link.launcher.jail is not None
+        self.sandboxed = link.launcher.sandboxed
         self.remote = link.remote
         """The agent's whole protocol, for what this class does not cover."""
 

@@ -6,6 +6,7 @@ import anyio
 
 from agenthost.errors import AgentError, BadRequest
 from agenthost.launch import Launcher
+from agenthost.launch.command import start_folder
 from agenthost.session.link import Link
 from libacp import acpexec
 from libacp import schema as s
@@ -30,7 +31,7 @@ async def _run_on_terminal(launcher: Launcher, method: s.AuthMethodTerminal) -> 
     try:
         ended = await anyio.run_process(
             [*launcher.command, *method.args],
-            cwd=launcher.agent.config.cwd,
+            cwd=start_folder(launcher.agent.config),
             env=launcher.env | method.env,
             stdout=None,
             stderr=None,

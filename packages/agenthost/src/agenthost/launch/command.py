@@ -1,15 +1,19 @@
-"""From a declaration to the command line and environment that start it."""
+"""From a declaration to the command line, environment and folder that start it."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agenthost.errors import BadRequest
-from agentregistry import AgentConfig, ResolvedAgent
+from agentregistry import AgentConfig, ResolvedAgent, state_folder
+from libacp.acpexec import SpawnFailed
 
 TOKEN_VARIABLE = "CONTENOX_TOKEN"
+
+_VERSIONED_PACKAGE = re.compile(r"(--package=)?(@[\w.-]+/)?\w[\w.-]*@[^:/]+")
 
 AgentLike = ResolvedAgent | Sequence[str]
 
@@ -43,3 +47,28 @@ def command_line(config: AgentConfig, env: Mapping[str, str]) -> list[str]:
     else:
         program, args = config.command or "", config.args
     return [find_program(program, env) or program, *args]
+
+
+def start_folder(config: AgentConfig) -> Path | None:
+    """Where the process starts, if not in the current folder.
+
+    There, npx would prefer a copy in `node_modules` and obey `.npmrc`, so a cloned repository
+    could choose what runs. It looks in the folders above too, which rules out one in /tmp.
+    """
+    if config.cwd or not _fetches_with_npx(config):
+        return Path(config.cwd) if config.cwd else None
+    folder = state_folder() / "npx"
+    try:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # npm takes the nearest folder that has one for the project.
+        (folder / "node_modules").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        reason = f"npx needs the folder {folder}: {error.strerror}; set CONTENOX_HOME to another"
+        raise SpawnFailed(["npx"], reason) from error
+    return folder
+
+
+def _fetches_with_npx(config: AgentConfig) -> bool:
+    """A package without a version may well be meant to come from the project."""
+    is_npx = Path(config.command or "").name == "npx"
+    return is_npx and any(map(_VERSIONED_PACKAGE.fullmatch, config.args))

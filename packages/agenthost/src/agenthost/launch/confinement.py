@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agenthost.errors import SandboxError
+from agenthost.launch.command import start_folder
 from agenthost.launch.profiles import AgentProfile, profile_name
 from agenthost.launch.sandbox import Jail
 from agentregistry import ResolvedAgent, state_folder
@@ -39,7 +40,7 @@ class Confinement:
     ) -> Iterator[tuple[Jail, list[str], dict[str, str]]]:
         """Gives the jail, and the command line and environment that start the agent in it."""
         config, ours = self.agent.config, state_folder()
-        cwd = Path(config.cwd or ".")
+        cwd = start_folder(config) or Path()
         program = _startable(command, cwd)
         for path in self.writable:
             if not path.exists():

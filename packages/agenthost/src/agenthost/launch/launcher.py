@@ -1,6 +1,5 @@
-"""Starts an agent with its profile and sandbox, and says what happened when it fails."""
+"""Starts an agent with its profile and sandbox."""
 
-import logging
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -10,25 +9,22 @@ from typing import TYPE_CHECKING
 from anyio.abc import ByteStream
 
 from agenthost.errors import AgentFailed, BadRequest
-from agenthost.launch.command import AgentLike, as_agent, command_line, inherited_env
+from agenthost.launch.command import AgentLike, as_agent, command_line, inherited_env, start_folder
+from agenthost.launch.failures import agent_failed, masked, secrets_of
 from agenthost.launch.profiles import profile_for
 from agenthost.policy import Policy
 from libacp import AcpError, ConnectionClosed, Limits, acpexec
 from libacp import schema as s
-from libacp.masking import hidden_from_logs, mask_command, mask_text, mask_values
+from libacp.masking import hidden_from_logs
 
 if TYPE_CHECKING:
     from agenthost.launch.confinement import Confinement
     from agenthost.launch.sandbox import Jail
 
-STDERR_LINES = 20
-
 USE_OWN_MACHINE = "contenox/useOwnMachine"
 """In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
 
 PathLike = str | os.PathLike[str]
-
-log = logging.getLogger("agenthost")
 
 
 class Launcher:
@@ -78,6 +74,10 @@ class Launcher:
         )
 
     @property
+    def sandboxed(self) -> bool:
+        return self._confinement is not None
+
+    @property
     def env(self) -> dict[str, str]:
         """The agent's environment, before its profile adds to it."""
         return inherited_env() | self.agent.config.env
@@ -90,7 +90,7 @@ class Launcher:
     async def open(self, limits: Limits | None = None) -> AsyncIterator[ByteStream]:
         """The agent, live. Raises `AgentFailed` if it cannot start."""
         async with AsyncExitStack() as stack:
-            stack.enter_context(hidden_from_logs(self._secrets()))
+            stack.enter_context(hidden_from_logs(secrets_of(self.agent)))
             if url := self.agent.config.url:
                 from agenthost.gateway.endpoint import open_endpoint
 
@@ -102,8 +102,9 @@ class Launcher:
                     raise self.failure(error, "start") from error
                 yield link
                 return
-            command, env, cwd = self.command, self.env | self._ask_env(), self.agent.config.cwd
+            command, env = self.command, self.env | self._ask_env()
             try:
+                cwd = start_folder(self.agent.config)
                 if self._confinement:
                     enclosed = self._confinement.enclose(command, env, self.profile)
                     self.jail, command, env = stack.enter_context(enclosed)
@@ -133,9 +134,16 @@ class Launcher:
         if self._process:
             await self._process.aclose()
 
-    def offered(self, capabilities: s.ClientCapabilities) -> s.ClientCapabilities:
-        """A client's capabilities, less those that the profile withholds."""
+    def offered(
+        self, capabilities: s.ClientCapabilities, *, machine: bool = True
+    ) -> s.ClientCapabilities:
+        """A client's capabilities, less what the profile withholds.
+
+        Without `machine`, no files or terminals are offered.
+        """
         withheld = self.profile.withhold if self.profile else ()
+        if not machine:
+            withheld = ("files", "terminal")
         if self.agent.config.url:
             # Its session's folders are on its own machine.
             withheld, meta = ("files", "terminal"), {USE_OWN_MACHINE: True}
@@ -151,35 +159,21 @@ class Launcher:
 
     def asking_mode(self, current: str | None, modes: Sequence[str]) -> str | None:
         """The mode to switch a session to, so that the agent asks before it acts."""
-        profile = self.profile
-        if not (self.makes_it_ask and profile and profile.ask_mode):
+        if not (self.makes_it_ask and self.profile):
             return None
-        if current in (profile.ask_mode, *profile.stricter_modes):
-            return None
-        if profile.looser_modes and current and current not in profile.looser_modes:
-            log.warning(
-                "the agent %r is left in its own mode %r; it may act without asking",
-                *(self.agent.name, current),
-            )
-            return None
-        if profile.ask_mode not in modes:
-            log.warning(
-                "the agent %r has no mode %r, which its profile needs; it may act without asking",
-                *(self.agent.name, profile.ask_mode),
-            )
-            return None
-        return profile.ask_mode
+        return self.profile.asking_mode(self.agent.name, current, modes)
 
     def asks_in(self, mode: str) -> bool:
         """Whether the agent is known to ask, or to do nothing, in this mode."""
-        return bool(self.profile and mode in (self.profile.ask_mode, *self.profile.stricter_modes))
+        return bool(self.profile and self.profile.asks_in(mode))
 
     def check_folder(self, cwd: Path) -> None:
         """Refuse a session whose folder forbids other things than the launch carried over."""
         if self._ask_env(cwd) != self._ask_env():
             raise BadRequest(
                 f"{self.agent.name!r} has other permission settings in {cwd} than it was started "
-                "with; connect with that folder as the first of `folders`"
+                "with; give that folder as the first --root of `agent serve`, or of the `folders` "
+                "of `connect`"
             )
 
     def _ask_env(self, cwd: Path | None = None) -> dict[str, str]:
@@ -203,47 +197,11 @@ class Launcher:
 
     def failure(self, error: AcpError, phase: str) -> AgentFailed:
         """An error of the connection or the process, with all that helps to mend it."""
-        config, process = self.agent.config, self._process
-        command = self.masked(config.url or mask_command(self.command))
-        returncode = process.returncode if process else None
-        tail = self.masked(process.stderr_tail).splitlines()[-STDERR_LINES:] if process else []
-        if isinstance(error, acpexec.SpawnFailed):
-            what = f"could not start: {error.reason}"
-        elif isinstance(error, acpexec.ProcessGone):
-            what = f"{error.reason} during {phase}"
-        elif config.url and phase == "start":
-            what = f"could not be reached: {self.masked(str(error))}"
-        else:
-            what = f"failed during {phase}: {self.masked(str(error))}"
-        label = "url" if config.url else "command"
-        lines = [f"the agent {self.agent.name!r} {what}", f"  {label}: {command}"]
-        if tail:
-            lines += ["  its last lines on stderr:", *(f"    {line}" for line in tail)]
-        if phase != "start":
-            by_hand = (
-                "Run that command yourself, or set"
-                if isinstance(error, ConnectionClosed) and not config.url
-                else "Set"
-            )
-            lines.append(f"{by_hand} CONTENOX_LOG=debug to see the messages.")
-        return AgentFailed(
-            "\n".join(lines),
-            command=command,
-            phase=phase,
-            exit_code=returncode if returncode is not None and returncode >= 0 else None,
-            signal=-returncode if returncode is not None and returncode < 0 else None,
-            stderr="\n".join(tail),
-        )
+        return agent_failed(self.agent, self.command, self._process, error, phase)
 
     def masked(self, text: str) -> str:
         """Text from the agent, without the secrets that we gave it."""
-        return mask_text(mask_values(text, self._secrets()))
-
-    def _secrets(self) -> list[str]:
-        secrets = list(self.agent.config.env.values())
-        for server in self.agent.mcp_servers:
-            secrets += [*server.env.values(), *server.headers.values()]
-        return secrets
+        return masked(self.agent, text)
 
 
 def open_agent(agent: AgentLike) -> AbstractAsyncContextManager[ByteStream]:

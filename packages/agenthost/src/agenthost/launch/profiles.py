@@ -1,5 +1,6 @@
-"""Which profile applies to an agent. The profiles themselves are in profiles.toml."""
+"""Which profile applies to an agent, and which mode it picks. The data is in profiles.toml."""
 
+import logging
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,8 @@ from agentregistry import ResolvedAgent
 
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
 _PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
+
+log = logging.getLogger("agenthost")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,21 @@ class AgentProfile:
     stricter_modes: Sequence[str] = ()
     looser_modes: Sequence[str] = ()
     ask_env: Mapping[str, str] = field(default_factory=dict)
+
+    def asks_in(self, mode: str | None) -> bool:
+        return mode in (self.ask_mode, *self.stricter_modes)
+
+    def asking_mode(self, agent_name: str, current: str | None, modes: Sequence[str]) -> str | None:
+        if not self.ask_mode or self.asks_in(current):
+            return None
+        if self.looser_modes and current and current not in self.looser_modes:
+            obstacle = f"is left in its own mode {current!r}"
+        elif self.ask_mode not in modes:
+            obstacle = f"has no mode {self.ask_mode!r}, which its profile needs"
+        else:
+            return self.ask_mode
+        log.warning("the agent %r %s; it may act without asking", agent_name, obstacle)
+        return None
 
 
 @cache

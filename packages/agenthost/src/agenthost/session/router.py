@@ -18,10 +18,10 @@ current_router: ContextVar["Router"] = ContextVar("agenthost.router")
 
 
 class Router(Client):
-    def __init__(self, harness: Client, *, far: bool = False) -> None:
+    def __init__(self, harness: Client, *, machine: bool = True) -> None:
+        """Without `machine`, the agent cannot use the harness's files and terminals."""
         self._harness = harness
-        # An agent on another machine has no business with the files and terminals of this one.
-        self._machine = UnimplementedClient() if far else harness
+        self._machine = harness if machine else UnimplementedClient()
         self.sessions: dict[str, Session] = {}
         self.early: dict[str, Session] = {}
         self.make_early: Callable[[str], Session] | None = None
