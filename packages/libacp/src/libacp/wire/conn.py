@@ -134,8 +134,9 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         """
         await checkpoint_if_cancelled()
         served, pending = serving.current_request(), self.begin(method, params)
-        cancel = framing.notification_frame(CANCEL_REQUEST, {"requestId": pending._call.id})
-        served._pass_on_cancel = lambda: self._post(cancel)
+        served._pass_on_cancel = lambda cancel: self._post(
+            framing.notification_frame(CANCEL_REQUEST, cancel | {"requestId": pending._call.id})
+        )
         try:
             await pending.wait()
         except BaseException:

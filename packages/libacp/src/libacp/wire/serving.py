@@ -33,7 +33,7 @@ class IncomingRequest:
         self.id = request_id
         self.method = method
         self._scope = anyio.CancelScope()
-        self._pass_on_cancel: Callable[[], None] | None = None
+        self._pass_on_cancel: Callable[[dict[str, Any]], None] | None = None
         self._followers: list[Callable[[], Awaitable[object]]] = []
 
     def after_response(self, follower: Callable[[], Awaitable[object]]) -> None:
@@ -54,7 +54,10 @@ class Running(dict[IncomingRequest, anyio.Event]):
             wanted = params["requestId"]
             for request in self:
                 if type(request.id) is type(wanted) and request.id == wanted:
-                    (request._pass_on_cancel or request.cancel)()
+                    if request._pass_on_cancel:
+                        request._pass_on_cancel(params)
+                    else:
+                        request.cancel()
 
     async def finish(self, seconds: float, seconds_once_cancelled: float) -> None:
         await self._wait(seconds)
