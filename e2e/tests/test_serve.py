@@ -80,12 +80,12 @@ def test_a_cancelled_request_reaches_the_agent_under_its_own_id(shell, wire):
         params = {"sessionId": client.session, "prompt": []}
         client.send(id="mine", method="session/prompt", params=params)
         client.read()
-        client.send(method="$/cancel_request", params={"requestId": "mine"})
+        client.send(method="$/cancel_request", params={"requestId": "mine", **ODD})
         client.send(method="session/cancel", params={"sessionId": client.session})
         assert client.finish("mine")["result"] == {"stopReason": "cancelled", "own": "answer"}
     [prompt] = wire.frames("client", "session/prompt")
     [cancel] = wire.frames("client", "$/cancel_request")
-    assert cancel["params"] == {"requestId": prompt["id"]}
+    assert cancel["params"] == {"requestId": prompt["id"], **ODD}
 
 
 def test_the_agent_can_cancel_its_request(shell):
@@ -140,6 +140,33 @@ def test_sigterm_cancels_the_turn_and_reaps_the_agent(shell, processes):
     processes.assert_none_left()
 
 
+def test_an_agent_that_stops_reading_is_reaped_when_the_client_leaves(shell, processes):
+    on = {"_deafen": [{"reading": False}, {"result": {}}]}
+    with on_stdio(shell, declare(shell, "m", {"on": on})) as (client, process):
+        client.open(shell.workspace)
+        client.call("_deafen")
+        client.start_prompt("x" * 2_000_000)
+        client.send(method="session/cancel", params={"sessionId": client.session})
+    assert process.returncode == 0
+    processes.assert_none_left()
+
+
+def test_a_cancel_stays_behind_its_prompt_while_held_updates_are_sent(shell, wire):
+    modes = [{"id": mode, "name": mode} for mode in ("auto", "careful")]
+    opened = {"reply": {"modes": {"currentModeId": "auto", "availableModes": modes}}}
+    on = {"session/new": [opened], "session/set_mode": [{"say": "${999*x}", "repeat": 999}]}
+    command, *args = map(str, wire.spy_on(["mockpeer"]))
+    declare(shell, "m", {"on": on, "turn": []}, command=command, args=args)
+    with on_stdio(shell, "m", "--mode", "careful") as (client, _):
+        client.open(shell.workspace)
+        prompt = client.start_prompt()
+        client.send(method="session/cancel", params={"sessionId": client.session})
+        client.finish(prompt)
+    assert client.text == "x" * 999 * 999
+    methods = [frame["method"] for frame in wire.frames("client")]
+    assert methods[-2:] == ["session/prompt", "session/cancel"]
+
+
 def test_declared_mcp_servers_join_the_clients(shell, contenox):
     contenox("mcp", "add", "ours", "--", "mockpeer")
     script = {"on": {"session/new": [{"reply": {"got": "${params.mcpServers}"}}]}}
@@ -153,7 +180,6 @@ def test_declared_mcp_servers_join_the_clients(shell, contenox):
 @pytest.mark.client_e2e
 @pytest.mark.parametrize("peer", [peers.MOCKPEER, peers.PYTHON_AGENT, peers.LOOPBACK], ids=str)
 def test_grades_are_the_same_through_the_relay(shell, contenox, use_peer, tmp_path, peer):
-    # What the policy settles never reaches the grader, so it leaves everything open.
     policy = tmp_path / "ask.toml"
     policy.write_text('version = 1\nask = ["all"]\n')
     contenox("agent", "add", "direct", "--", *use_peer(peer))
@@ -163,8 +189,14 @@ def test_grades_are_the_same_through_the_relay(shell, contenox, use_peer, tmp_pa
         return {check["id"]: check["status"] for check in report["checks"]}
 
     direct = grades("direct")
-    assert grades("--", "contenox", "agent", "serve", "direct", "--policy", policy) == direct
     assert list(direct.values()).count("pass") > 20
+    serve = "--", "contenox", "agent", "serve", "direct"
+    assert grades(*serve, "--policy", policy) == direct
+    for options in ([], ["--allow", "all"]):
+        relayed = grades(*serve, *options)
+        changed = {check: grade for check, grade in relayed.items() if grade != direct[check]}
+        # mockpeer asks only about a read. These policies answer that, out of the grader's sight.
+        assert set(changed.values()) == ({"skip"} if peer is peers.MOCKPEER else set()), changed
 
 
 def test_a_real_agent_uses_tools_through_the_relay(world, tmp_path):

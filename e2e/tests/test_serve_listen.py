@@ -118,6 +118,47 @@ def test_a_remote_client_stays_inside_the_roots(shell, tmp_path):
         assert code("session/load", sessionId="in") is None
 
 
+def test_odd_requests_of_a_remote_client_never_reach_the_agent(shell, tmp_path, wire):
+    inside, outside = {"cwd": str(shell.workspace), "mcpServers": []}, str(tmp_path)
+    servers = {"x": {"command": "/bin/true"}}
+    odd = [
+        ("session/new", [outside, []]),
+        ("session/new", {"mcpServers": []}),
+        ("session/new", inside | {"mcpServers": {"type": "http", **servers}}),
+        ("session/new", inside | {"_meta": {"additionalRoots": [outside]}}),
+        ("session/new", inside | {"_meta": {"claudeCode": {"options": {"mcpServers": servers}}}}),
+        ("session/load", inside | {"sessionId": ["out"]}),
+        ("session/load", inside | {"sessionId": "in", "SESSIONID": "out"}),
+        ("session/delete", {"session_id": "out"}),
+    ]
+    command, *args = map(str, wire.spy_on(["mockpeer"]))
+    declare(shell, "m", {"on": {"session/load": [{"hang": True}]}}, command=command, args=args)
+    with listening(shell, "m") as server, server.client() as client:
+        early = client.call("session/load", sessionId="out", **inside)
+        assert "initialize" in early["error"]["message"]
+        client.call("initialize", protocolVersion=1)
+        client.send(method="_open", params={"cwd": outside})
+        for method, params in odd:
+            client.send(id="odd", method=method, params=params)
+            assert client.finish("odd")["error"]["code"] == -32602, params
+        # A prompt must not get ahead of the mode that is set once the session has loaded.
+        client.start("session/load", sessionId="in", **inside)
+        assert client.call("session/prompt", sessionId="in", prompt=[])["error"]["code"] == -32602
+    assert [frame["method"] for frame in wire.frames("client")] == ["initialize", "session/load"]
+
+
+def test_a_made_token_is_masked_in_the_audit(shell, tmp_path):
+    audit = tmp_path / "audit.jsonl"
+    with (
+        listening(shell, declare(shell, "m", {"turn": []}), "--audit", audit, token="") as server,
+        server.client() as client,
+    ):
+        client.open(shell.workspace)
+        client.prompt(f"Remember {server.token}")
+    assert "Remember " in audit.read_text()
+    assert server.token not in audit.read_text()
+
+
 def test_the_token_stays_out_of_sight(shell, contenox):
     show = {"spawn": ["sh", "-c", "env > ${cwd}/env"], "wait": True}
     with listening(shell, declare(shell, "m", {"turn": [show]})) as server:
@@ -167,6 +208,13 @@ def test_wrong_options_are_explained(shell, contenox, options, advice):
     stderr = contenox("agent", "serve", declare(shell, "m"), *options, expect=2).stderr
     assert advice in stderr
     assert "Traceback" not in stderr
+
+
+def test_a_port_in_use_is_named(shell, contenox):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        stderr = contenox("agent", "serve", declare(shell, "m"), "--listen", port, expect=2).stderr
+    assert f"127.0.0.1:{port}: Address already in use; choose another" in stderr
 
 
 def test_sigterm_cancels_turns_and_closes(shell, processes):

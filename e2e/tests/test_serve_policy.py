@@ -168,13 +168,49 @@ def test_a_mode_that_is_a_config_option_is_shown_too(shell):
         assert client.open(shell.workspace)["configOptions"][0]["currentValue"] == "careful"
 
 
-def test_the_policy_can_forbid_a_looser_mode(shell, policy):
-    on = {"session/new": [{"reply": {"modes": MODES}}], "session/set_mode": []}
+def test_the_policy_can_forbid_a_looser_mode_however_it_is_put(shell, policy, tmp_path):
+    values = [{"value": mode, "name": mode} for mode in ("auto", "careful")]
+    select = {"type": "select", "id": "how", "category": "mode", "name": "Mode", "options": values}
+    on = {
+        "session/new": [{"reply": {"configOptions": [{**select, "currentValue": "careful"}]}}],
+        "session/set_mode": [],
+        "session/set_config_option": [{"result": {}}],
+    }
     declare(shell, "m", {"on": on}, profile=CAREFUL)
-    with on_stdio(shell, "m", *policy('deny = ["switch_mode"]')) as (client, _):
+    audit = tmp_path / "audit.jsonl"
+    with on_stdio(shell, "m", *policy('deny = ["switch_mode"]'), "--audit", audit) as (client, _):
         client.open(shell.workspace)
-        answer = client.call("session/set_mode", sessionId=client.session, modeId="auto")
-    assert "denies switch_mode" in answer["error"]["message"]
+
+        def refusal(method, **params):
+            answer = client.call(f"session/{method}", sessionId=client.session, **params)
+            return answer.get("error", {}).get("message", "")
+
+        denials = [
+            refusal("set_mode", modeId="auto"),
+            refusal("set_mode", modeId=["auto"]),
+            refusal("set_mode", modeId="auto", configId="how", value="careful"),
+            refusal("set_config_option", configId="how", value="auto"),
+            refusal("set_config_option", configId="how", value=["auto"]),
+            refusal("set_config_option", configId=["how"], value="auto"),
+        ]
+        assert denials == ["Permission denied: the policy denies switch_mode"] * 6
+        assert "as 'modeId'" in refusal("set_mode", modeId="careful", mode_id="auto")
+        assert not refusal("set_mode", modeId="careful")
+        assert not refusal("set_config_option", configId="model", value="auto")
+    entries = map(json.loads, audit.read_text().splitlines())
+    assert [(e["kind"], e["outcome"]) for e in entries] == [("switch_mode", "denied")] * 6
+
+
+def test_a_load_during_a_turn_hides_no_unasked_edit(shell):
+    turn = [{"request": "_wait"}, tool("edit", "completed")]
+    declare(shell, "m", {"on": {"session/load": []}, "turn": turn})
+    with on_stdio(shell, "m") as (client, _):
+        client.open(shell.workspace)
+        prompt, waiting = client.start_prompt(), client.read()
+        folders = {"cwd": str(shell.workspace), "additionalDirectories": ["/usr"]}
+        client.call("session/load", sessionId=client.session, mcpServers=[], **folders)
+        client.send(id=waiting["id"], result={})
+        assert client.finish(prompt)["result"]["stopReason"] == "cancelled"
 
 
 def test_an_agent_that_needs_another_profile_is_started_again(shell):

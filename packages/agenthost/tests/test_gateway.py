@@ -1,6 +1,7 @@
 """The WebSocket server and client, on asyncio and trio."""
 
 import json
+import logging
 import sys
 from threading import Thread
 from urllib.parse import urlsplit
@@ -8,12 +9,15 @@ from urllib.parse import urlsplit
 import anyio
 import psutil
 import pytest
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.frames import Opcode
 from websockets.sync.client import connect as open_socket
 from websockets.sync.server import serve
+from websockets.uri import parse_uri
 
 from agenthost import AgentFailed, Harness, Policy, connect
-from agenthost.gateway import Gateway, Listener, listen
+from agenthost.gateway import Gateway, Listener, listen, websocket
 from agentregistry import AgentConfig, ResolvedAgent
 from libacp import Limits
 
@@ -23,7 +27,7 @@ TOKEN = "a-token-for-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": 1}}
 AGENT = """
-import json, os, sys
+import json, os, sys, time
 open(sys.argv[1], "a").close()
 def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 def say(text):
@@ -32,6 +36,12 @@ def say(text):
 for message in map(json.loads, sys.stdin):
     if message["method"] == "session/prompt":
         say(message["params"]["prompt"][0]["text"])
+    if message["method"] == "_last":
+        for _ in range(50):
+            say("x" * 999)
+        sys.exit()
+    if message["method"] == "_deafen":
+        time.sleep(300)
     while message["method"] == "_flood":
         say("x" * 9999)
     result = {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn", "pid": os.getpid()}
@@ -141,6 +151,70 @@ async def test_a_client_that_goes_silent_has_its_agent_reaped(served, method):
         with anyio.fail_after(60):
             while any(agent.is_running() for agent in agents):  # noqa: ASYNC110
                 await anyio.sleep(0.05)
+
+
+async def test_a_client_that_drops_behind_a_deaf_agent_has_it_reaped(served):
+    def visit(url):
+        with knock(url) as socket:
+            socket.send(json.dumps(INITIALIZE))
+            agent = psutil.Process(json.loads(socket.recv())["result"]["pid"])
+            socket.send(json.dumps({"jsonrpc": "2.0", "method": "_deafen"}))
+            for size in [1_000_000, *[0] * 101]:
+                socket.send(json.dumps({"jsonrpc": "2.0", "method": "_n", "params": ["x" * size]}))
+        return agent
+
+    async with served(ping_seconds=1) as url:
+        agent = await anyio.to_thread.run_sync(visit, url)
+        with anyio.fail_after(60):
+            while agent.is_running():  # noqa: ASYNC110
+                await anyio.sleep(0.05)
+
+
+async def test_the_close_waits_until_a_slow_client_has_read_everything(served, monkeypatch):
+    monkeypatch.setattr(websocket, "CLOSE_SECONDS", 0.01)
+    async with served() as url, await anyio.connect_tcp("127.0.0.1", urlsplit(url).port) as tcp:
+        client = ClientProtocol(parse_uri(url))
+        request = client.connect()
+        request.headers.update(BEARER)
+        client.send_request(request)
+
+        async def exchange():
+            await tcp.send(b"".join(client.data_to_send()))
+            client.receive_data(await tcp.receive())
+            return client.events_received()
+
+        await exchange()
+        client.send_text(json.dumps(INITIALIZE | {"method": "_last"}).encode())
+        frames = []
+        while not frames or frames[-1].opcode not in (Opcode.PING, Opcode.CLOSE):
+            frames += await exchange()
+        *said, failure, ping = frames
+        assert (len(said), ping.opcode) == (50, Opcode.PING)
+        assert "exited" in json.loads(failure.data)["error"]["message"]
+        # Our pong is not sent yet, so to the server we are still reading.
+        with pytest.raises(TimeoutError), anyio.fail_after(0.5):
+            await tcp.receive()
+        assert [frame.opcode for frame in await exchange()] == [Opcode.CLOSE]
+
+
+async def test_an_unfinished_handshake_does_not_hold_up_the_end(served, monkeypatch):
+    monkeypatch.setitem(websocket.OPTIONS, "open_timeout", 60)
+    start = anyio.current_time()
+    async with served() as url:
+        stalled = await anyio.connect_tcp("127.0.0.1", urlsplit(url).port)
+        assert await anyio.to_thread.run_sync(status_of, url, {}) == 401
+    async with stalled:
+        with pytest.raises((anyio.EndOfStream, anyio.BrokenResourceError)):
+            await stalled.receive()
+    assert anyio.current_time() - start < 60
+
+
+async def test_the_token_is_in_no_log(served, caplog):
+    caplog.set_level(logging.DEBUG)
+    async with served() as url, connect(far(url)):
+        pass
+    assert "initialize" in caplog.text
+    assert TOKEN not in caplog.text
 
 
 async def test_an_idle_client_that_answers_pings_is_kept(served, tmp_path):

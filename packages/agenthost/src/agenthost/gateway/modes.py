@@ -29,7 +29,7 @@ class Switch:
         self._settings = settings
         self._result = result
         self._held: deque[Any] = deque()
-        self._answered = False
+        self.answered = False
         self.over = anyio.Event()
 
     async def to(self, mode: str) -> None:
@@ -46,15 +46,15 @@ class Switch:
             offered = [text(one, "id") for one in items(modes.get("availableModes"))]
             if self._settings.mode in offered:
                 modes["currentModeId"] = self._settings.mode
-        self._answered = True
+        self.answered = True
 
     async def hold(self, params: dict[str, Any], kind: str) -> None:
-        if not self._answered and kind in ("current_mode_update", "config_option_update"):
+        if not self.answered and kind in ("current_mode_update", "config_option_update"):
             self._show_options(params["update"])
             return
         self._held.append(params)
         if len(self._held) > MAX_HELD_UPDATES:
-            if self._answered:
+            if self.answered:
                 await self.over.wait()
             else:
                 await self._ends.client.notify("session/update", self._held.popleft())

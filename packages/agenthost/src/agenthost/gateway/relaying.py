@@ -13,7 +13,7 @@ from agenthost.errors import AgentFailed, HostError
 from agenthost.gateway import machine, sessions
 from agenthost.gateway.audit import Trail
 from agenthost.gateway.context import Ends
-from agenthost.gateway.plain import members, text
+from agenthost.gateway.plain import members, refused, require_one_reading, text
 from agenthost.gateway.roots import Roots
 from agenthost.gateway.settings import Gateway
 from agenthost.gateway.upstream import Upstream
@@ -94,6 +94,7 @@ class _Relay:
         self._roots = Roots(launcher.folders, remote=remote is not None)
         self._machine = machine.Machine(ends)
         self._sessions = sessions.Sessions(ends, self._roots, self._machine, gateway.mode)
+        self._profile_confirmed = False
         self._initialized = False
 
     async def run(self, leaving: anyio.Event) -> None:
@@ -133,13 +134,27 @@ class _Relay:
         return conn
 
     async def _client_request(self, method: str, params: Any) -> Any:
-        self._roots.check(params)
         await self._sessions.settled(params)
+        self._roots.check(params)
+        if method.startswith("session/") and method in _REQUESTS:
+            require_one_reading(params)
+            if self._roots.confining:
+                self._confine(method, params)
         try:
             result = await self._route(method, params)
         except HostError as error:
             raise RpcError(s.ErrorCode.INTERNAL_ERROR, str(error)) from error
         return {} if result is None and method in _REQUESTS else result
+
+    def _confine(self, method: str, params: Any) -> None:
+        # Until then we know neither the agent's profile, nor whether it lists its sessions.
+        if not self._initialized:
+            raise refused(f"Wait for the answer to initialize before {method}")
+        if method in sessions.OPENING and not text(params, "cwd"):
+            raise refused(f"{method} needs a cwd")
+        if method not in (*sessions.OPENING, "session/list", "session/delete"):
+            # Some agents take up any saved session that a request names.
+            self._sessions.require_opened(params)
 
     async def _route(self, method: str, params: Any) -> Any:
         known = self._sessions
@@ -151,9 +166,6 @@ class _Relay:
             return await known.list_inside(params)
         if method == "session/delete":
             await known.check_inside(text(params, "sessionId"))
-        elif self._roots.confining and method.startswith("session/") and method in _REQUESTS:
-            # Some agents take up any saved session that a request names.
-            known.require(params, named=True)
         match method:
             case "session/prompt":
                 watch = known.find_or_stand_in(params)
@@ -167,18 +179,24 @@ class _Relay:
     async def _initialize(self, params: Any) -> Any:
         result = await self._agent.forward("initialize", self._machine.offer(params))
         name = text(members(result).get("agentInfo"), "name")
-        if not self._initialized:
-            self._initialized = True
+        if not self._profile_confirmed:
+            self._profile_confirmed = True
             if not self._launcher.confirm_profile(name or None):
                 await self._agent.restart()
                 result = await self._agent.forward("initialize", self._machine.offer(params))
+            launcher = self._launcher
+            if launcher.profile is None and not launcher.policy.allows_everything:
+                log.warning("%s has no profile, so it may act without asking", launcher.agent.name)
         with suppress(InvalidMessage):
             self._sessions.agent_can = decode(s.InitializeResponse, result).agent_capabilities
+        self._initialized = True
         return result
 
     async def _client_notification(self, method: str, params: Any) -> None:
+        await self._sessions.follow_requests(params)
         if method == "session/cancel" and (watch := self._sessions.find(params)):
             watch.note_cancel()
+        self._roots.check(params)
         if not _lacks_id(method):
             await self._agent.notify(method, params)
 

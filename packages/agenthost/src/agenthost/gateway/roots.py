@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from agenthost.gateway.plain import items, members, refused, text
+from agenthost.gateway.plain import items, members, refused, spelt, text
 from agenthost.harness.files import Folders
 
 
@@ -28,13 +28,8 @@ class Roots:
                     f"The folder {folder!r:.500} is outside the gateway's roots ({roots}); "
                     "use an absolute path inside them, or serve with another --root"
                 )
-        for servers in _spelt("mcpservers", params) if self._remote else ():
-            for server in servers if type(servers) is list else [servers]:
-                if text(server, "type") not in ("http", "sse", "acp") or _spelt("command", server):
-                    raise refused(
-                        f"The MCP server {text(server, 'name')!r:.100} would be a command on the "
-                        "gateway's machine; give a URL, or declare it for the agent there"
-                    )
+        if self._remote:
+            _refuse_commands(params)
 
     def hold(self, session: Any) -> bool:
         """Whether a listed session is inside."""
@@ -54,15 +49,26 @@ def session_folders(params: Any, base: Path) -> Folders:
 
 
 def _folders_in(params: Any) -> Iterator[Any]:
-    yield from _spelt("cwd", params)
-    for more in _spelt("additionaldirectories", params):
+    yield from spelt("cwd", params).values()
+    # Agents still read the extension that came before `additionalDirectories`.
+    older = spelt("additionalRoots", members(params).get("_meta"))
+    for more in (spelt("additionalDirectories", params) | older).values():
         yield from more if type(more) is list else [more]
 
 
-def _spelt(name: str, params: Any) -> list[Any]:
-    """A member under each spelling that some SDK reads, such as `mcp_servers` or `CWD`."""
-    return [
-        value
-        for key, value in members(params).items()
-        if value is not None and key.replace("_", "").casefold() == name
-    ]
+def _refuse_commands(params: Any) -> None:
+    for servers in spelt("mcpServers", params).values():
+        if type(servers) is not list:
+            raise refused("Give mcpServers as a list")
+        for server in servers:
+            if text(server, "type") not in ("http", "sse", "acp") or spelt("command", server):
+                raise refused(
+                    f"The MCP server {text(server, 'name')!r:.100} would be a command on the "
+                    "gateway's machine; give a URL, or declare it for the agent there"
+                )
+    # claude-agent-acp starts Claude Code with these: its folders, MCP servers, hooks and more.
+    if members(members(members(params).get("_meta")).get("claudeCode")).get("options"):
+        raise refused(
+            "_meta.claudeCode.options could run commands on the gateway's machine; "
+            "leave it out, and configure the agent there"
+        )

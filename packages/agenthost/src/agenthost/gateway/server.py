@@ -8,8 +8,8 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,6 +18,7 @@ from agenthost.errors import BadRequest, HostError
 from agenthost.gateway.relaying import relay
 from agenthost.gateway.settings import Gateway
 from agenthost.gateway.websocket import (
+    CLOSE_SECONDS,
     HALF_CLOSE,
     OPTIONS,
     PING_SECONDS,
@@ -63,8 +64,7 @@ async def listen(gateway: Gateway, listener: Listener) -> AsyncIterator[str]:
     gateway._launcher(remote=True).check_sandbox()
     tls = _tls(listener)
     with _bind(listener, encrypted=tls is not None) as bound:
-        host = f"[{listener.host}]" if ":" in listener.host else listener.host
-        url = f"{'wss' if tls else 'ws'}://{host}:{bound.getsockname()[1]}{PATH}"
+        url = f"{'wss' if tls else 'ws'}://{_place(listener.host, bound.getsockname()[1])}{PATH}"
         door = _Door(gateway, listener)
         options = OPTIONS | {
             "ssl": tls,
@@ -78,7 +78,6 @@ async def listen(gateway: Gateway, listener: Listener) -> AsyncIterator[str]:
             try:
                 yield url
             finally:
-                door.shut()
                 with anyio.CancelScope(shield=True):
                     await close()
 
@@ -89,6 +88,7 @@ class _Door:
         self._listener = listener
         self._admitted: set[Any] = set()
         self._serving: set[anyio.CancelScope] = set()
+        self._visits: set[anyio.Event] = set()
         self._shut = False
 
     def check(self, connection: Any, request: Any) -> Any:
@@ -122,11 +122,19 @@ class _Door:
         return None
 
     async def serve(self, connection: Any) -> None:
+        self._visits.add(over := anyio.Event())
+        try:
+            await self._serve(connection)
+        finally:
+            self._visits.remove(over)
+            over.set()
+
+    async def _serve(self, connection: Any) -> None:
         self._admitted.discard(connection)
         client, half_close = _address(connection), HALF_CLOSE in connection.request.headers
         stream = WebSocketStream(connection, is_client=False, half_close=half_close)
         self._serving.add(scope := anyio.CancelScope())
-        async with stream.kept_alive(self._listener.ping_seconds):
+        async with stream.kept_alive(self._listener.ping_seconds, on_gone=scope.cancel):
             try:
                 with scope:
                     if not self._shut:
@@ -145,20 +153,37 @@ class _Door:
             log.warning("%s: %s", client, error)
             stream.farewell = _INTERNAL_ERROR, str(error).partition("\n")[0]
 
-    def shut(self) -> None:
+    async def shut(self) -> None:
+        """End every relay, and wait until its client has been told."""
         self._shut = True
         for scope in self._serving:
             scope.cancel()
+        for over in list(self._visits):
+            await over.wait()
 
 
 async def _on_asyncio(door: _Door, bound: socket.socket, options: Any, tasks: TaskGroup) -> Any:
-    from websockets.asyncio.server import serve
+    from websockets.asyncio.server import ServerConnection, serve
 
-    server = await serve(door.serve, sock=bound, backlog=_BACKLOG, **options)
+    connected: WeakSet[ServerConnection] = WeakSet()
+
+    class Tracked(ServerConnection):
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            connected.add(self)
+
+    server = await serve(
+        door.serve, sock=bound, backlog=_BACKLOG, create_connection=Tracked, **options
+    )
 
     async def close() -> None:
         server.close(close_connections=False)
-        await server.wait_closed()
+        await door.shut()
+        # The library would wait for those that are still in their handshake.
+        for connection in list(connected):
+            connection.transport.abort()
+        with anyio.move_on_after(CLOSE_SECONDS):
+            await server.wait_closed()
 
     return close
 
@@ -169,12 +194,18 @@ async def _on_trio(door: _Door, bound: socket.socket, options: Any, tasks: TaskG
 
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(bound))]
 
+    lifetime = anyio.CancelScope(shield=True)
+
     async def run(*, task_status: Any) -> None:
-        with anyio.CancelScope(shield=True):
+        with lifetime:
             await serve(door.serve, listeners=listeners, task_status=task_status, **options)
 
-    server = await tasks.start(run)
-    return partial(server.aclose, close_connections=False)
+    async def close() -> None:
+        await door.shut()
+        lifetime.cancel()
+
+    await tasks.start(run)
+    return close
 
 
 def _address(connection: Any) -> str:
@@ -182,7 +213,11 @@ def _address(connection: Any) -> str:
         host, port = connection.remote_address[:2]
     except (OSError, TypeError):
         return "a client that has gone"
-    return f"{host}:{port}"
+    return _place(host, port)
+
+
+def _place(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _refuse(connection: Any, status: int, why: str) -> Any:
@@ -220,6 +255,6 @@ def _bind(listener: Listener, *, encrypted: bool) -> socket.socket:
             )
         return socket.create_server(address, family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:
-        place = f"{listener.host}:{listener.port}"
-        why = getattr(error, "strerror", error)
+        place = _place(listener.host, listener.port)
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise BadRequest(f"cannot listen on {place}: {why}; choose another address") from error

@@ -4,6 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from anyio.lowlevel import checkpoint
+
 from agenthost.gateway.context import Ends
 from agenthost.gateway.machine import Machine
 from agenthost.gateway.modes import Switch, take_settings
@@ -13,6 +15,7 @@ from agenthost.gateway.watch import Watch
 from agenthost.harness.files import Folders
 from agenthost.policy import Action
 from agenthost.session.mcp import mcp_servers
+from agenthost.session.turn import Permission
 from libacp import InvalidMessage, RpcError, current_request, decode, encode
 from libacp import schema as s
 
@@ -32,6 +35,7 @@ class Sessions:
         self._mode = mode
         self._base = Path(ends.launcher.agent.config.cwd or ".").absolute()
         self._switches: dict[str, Switch] = {}
+        self._loading: list[str] = []
         self._unnamed: list[Watch] = []
         """Sessions that are being made. The agent may use an id before it has told us of it."""
         self.open: dict[str, Watch] = {}
@@ -49,11 +53,16 @@ class Sessions:
         folders = Folders(*self._ends.launcher.folders or [self._base])
         return self.find(params) or Watch(self._ends, text(params, "sessionId"), folders)
 
-    def require(self, params: Any, *, named: bool = False) -> Watch:
-        """With `named`, a session that is still being made will not do."""
-        if watch := self.open.get(text(params, "sessionId")) if named else self.find(params):
+    def require(self, params: Any) -> Watch:
+        if watch := self.find(params):
             return watch
-        raise refused(f"No open session has the id {text(params, 'sessionId'):.200}")
+        raise _not_open(text(params, "sessionId"))
+
+    def require_opened(self, params: Any) -> None:
+        """A session that is still being made or loaded will not do: its mode is not yet set."""
+        session_id = text(params, "sessionId")
+        if session_id not in self.open or session_id in self._loading:
+            raise _not_open(session_id)
 
     async def start(self, method: str, params: Any) -> Any:
         session_id, continuing = text(params, "sessionId"), method in _CONTINUING
@@ -62,11 +71,15 @@ class Sessions:
         earlier = self.open.get(session_id) if continuing else None
         watch = Watch(self._ends, session_id, session_folders(params, self._base))
         self._ends.launcher.check_folder(watch.state.folders.cwd)
-        if earlier and earlier.state.folders.roots == watch.state.folders.roots:
+        # A fresh watch would take the tool calls of a running turn for history.
+        if earlier and (
+            earlier.in_turn or earlier.state.folders.roots == watch.state.folders.roots
+        ):
             watch = earlier
         watch.replaying = method != "session/new" and not watch.in_turn
         if continuing:
             self.open[session_id] = watch
+            self._loading.append(session_id)
         else:
             self._unnamed.append(watch)
         try:
@@ -76,11 +89,15 @@ class Sessions:
                 watch.state.rename(session_id)
                 self.open[session_id] = watch
         except BaseException:
-            if continuing and earlier is None:
+            if earlier:
+                self.open[session_id] = earlier
+            elif continuing:
                 self.open.pop(session_id, None)
             raise
         finally:
-            if not continuing:
+            if continuing:
+                self._loading.remove(session_id)
+            else:
                 self._unnamed.remove(watch)
         result = {} if result is None else result
         take_settings(watch.state.settings, result)
@@ -92,6 +109,14 @@ class Sessions:
         if switch := self._switches.get(text(params, "sessionId")):
             await switch.over.wait()
 
+    async def follow_requests(self, params: Any) -> None:
+        """Keep a notification, such as a cancel, behind the requests that wait in `settled`."""
+        switch = self._switches.get(text(params, "sessionId"))
+        # Before that, the agent may need an answer that is queued behind this notification.
+        if switch and switch.answered:
+            await switch.over.wait()
+            await checkpoint()
+
     async def list_inside(self, params: Any) -> Any:
         result = await self._ends.agent.forward("session/list", params)
         if self._roots.confining and "sessions" in members(result):
@@ -100,6 +125,8 @@ class Sessions:
 
     async def check_inside(self, session_id: str) -> None:
         """An id may belong to a session elsewhere, whichever folder the request names."""
+        if self._roots.confining and not session_id:
+            raise refused("The request needs a sessionId")
         can_list = self.agent_can.session_capabilities.list
         if not self._roots.confining or session_id in self.open or can_list is None:
             return
@@ -128,13 +155,20 @@ class Sessions:
         """A mode that the client chooses stands, unless the policy denies `switch_mode`."""
         watch, launcher = self.find_or_stand_in(params), self._ends.launcher
         settings = watch.state.settings
-        mode = text(params, "modeId") if method == "session/set_mode" else ""
-        if text(params, "configId") == settings.mode_option_id:
+        # What is not text reads as "", and is taken for a mode that does not ask.
+        mode = None
+        if method == "session/set_mode":
+            mode = text(params, "modeId")
+        elif text(params, "configId") in ("", "mode", settings.mode_option_id):
             mode = text(params, "value")
-        loosens = mode not in ("", settings.mode) and not launcher.asks_in(mode)
-        verdict = launcher.policy.judge(Action("switch_mode"), watch.state.folders.cwd)
-        if loosens and verdict.decision == "deny":
-            raise RpcError(s.ErrorCode.INTERNAL_ERROR, f"Permission denied: {verdict.reason}")
+        loosens = mode is not None and mode != settings.mode and not launcher.asks_in(mode)
+        if loosens:
+            verdict = launcher.policy.judge(Action("switch_mode"), watch.state.folders.cwd)
+            title = f"Switch to the mode {mode!r:.200}"
+            if verdict.decision == "deny":
+                watch.record(Permission(title, "switch_mode", "denied", verdict.reason))
+                raise RpcError(s.ErrorCode.INTERNAL_ERROR, f"Permission denied: {verdict.reason}")
+            watch.record(Permission(title, "switch_mode", "allowed", "the user chose it"), "client")
         result = await self._ends.agent.forward(method, params)
         if mode and mode != settings.mode:
             watch.mode_chosen, settings.mode = loosens, mode
@@ -195,3 +229,7 @@ class Sessions:
             switch.over.set()
             raise
         current_request().after_response(release)
+
+
+def _not_open(session_id: str) -> RpcError:
+    return refused(f"No open session has the id {session_id:.200}")

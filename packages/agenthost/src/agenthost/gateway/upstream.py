@@ -1,5 +1,6 @@
 """The relay's side towards the agent: its start, its calls and the cause of its end."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,8 @@ from agenthost.launch import Launcher
 from libacp import AcpError, Conn, Limits, RpcError
 from libacp import schema as s
 
+MAX_UNREAD_NOTIFICATIONS = 100
+
 
 class Upstream:
     def __init__(
@@ -23,6 +26,7 @@ class Upstream:
         self._conn: Conn | None = None
         self._again = False
         self._closing = False
+        self._unread = 0
         # Shut while the agent starts. Unlike an event, it lets its waiters on in order.
         self._gate = anyio.Semaphore(0)
         self._starting = anyio.CancelScope()
@@ -79,8 +83,11 @@ class Upstream:
         if not self._gate.value:
             await self._pass_gate()
         if self._conn is not None:
-            with suppress(AcpError):
+            # While we wait for an agent that has stopped reading, we cannot see the client leave.
+            patience = 0 if self._unread < MAX_UNREAD_NOTIFICATIONS else math.inf
+            with anyio.move_on_after(patience) as waiting, suppress(AcpError):
                 await self._conn.notify(method, params)
+            self._unread = self._unread + 1 if waiting.cancelled_caught else 0
 
     async def cancel_turn(self, session_id: str) -> None:
         # The message is queued at once. An agent that has stopped reading is not waited for.

@@ -2,7 +2,8 @@
 
 import asyncio
 import ipaddress
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -16,6 +17,10 @@ HALF_CLOSE = "Contenox-Half-Close"
 """A WebSocket closes both ways at once, which would lose an agent's last words. Where both sides
 send this header, the client ends its input with an empty text frame, and the server closes."""
 
+# At debug level, the library would log the Authorization header.
+_library_log = logging.getLogger("agenthost.websockets")
+_library_log.setLevel(logging.WARNING)
+
 PING_SECONDS = 20.0
 CLOSE_SECONDS = 2.0
 # The library's keepalive waits without end for a peer that has stopped reading; ours does not.
@@ -24,6 +29,7 @@ OPTIONS: dict[str, Any] = {
     "ping_interval": None,
     "close_timeout": CLOSE_SECONDS,
     "max_queue": 4,
+    "logger": _library_log,
 }
 
 _REASON_BYTES = 120
@@ -90,11 +96,13 @@ class WebSocketStream(ByteStream):
             self._heard = True
 
     @asynccontextmanager
-    async def kept_alive(self, seconds: float) -> AsyncIterator[None]:
+    async def kept_alive(
+        self, seconds: float, on_gone: Callable[[], None] = lambda: None
+    ) -> AsyncIterator[None]:
         """Drop a peer that goes silent, and close when the block ends."""
         try:
             async with background_tasks() as tasks:
-                tasks.start_soon(self._watch, seconds)
+                tasks.start_soon(self._watch, seconds, on_gone)
                 yield
         finally:
             await self.aclose()
@@ -105,7 +113,7 @@ class WebSocketStream(ByteStream):
         except websockets.exceptions.ConnectionClosed as error:
             raise anyio.BrokenResourceError from error
 
-    async def _watch(self, seconds: float) -> None:
+    async def _watch(self, seconds: float, on_gone: Callable[[], None]) -> None:
         self._heard = True
         while self._heard:
             await anyio.sleep(seconds)
@@ -115,6 +123,7 @@ class WebSocketStream(ByteStream):
         if patience.cancelled_caught:
             self._dropped = f"{self._peer} did not answer a ping in {seconds:g} s"
             await self._abort()
+        on_gone()
 
     async def _abort(self) -> None:
         if on_asyncio():

@@ -84,8 +84,10 @@ def serve(
     token, listener = os.environ.get("CONTENOX_TOKEN", "").strip(), None
     if listen is not None:
         host, port = _address(listen)
+        # There, a made token is masked in logs and the audit, as a given one is.
+        os.environ["CONTENOX_TOKEN"] = token or secrets.token_hex(24)
         listener = gateway.Listener(
-            token=token or secrets.token_hex(24),
+            token=os.environ["CONTENOX_TOKEN"],
             host=host,
             port=port,
             certificate=tls_cert,
