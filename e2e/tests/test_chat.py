@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from contenox_e2e.scripts import update
 from contenox_e2e.terminal import CTRL_C, CTRL_D, ENTER, TAB, UP
 
 ECHO = [{"say": "heard <${prompt}>"}]
@@ -14,10 +15,6 @@ UNTIL_CANCEL = [{"say": "working"}, {"wait_for": "cancel"}]
 ESCAPE = "\x1b]0;title\x07[blink]x[/blink]"
 SPELLED = r"\x1b]0;title\x07[blink]x[/blink]"
 HISTORY_SAMPLE = Path(__file__).parent / "samples" / "chat-history-v1"
-
-
-def update(name, **fields):
-    return {"update": {"sessionUpdate": name, **fields}}
 
 
 def commands(**described):
@@ -213,11 +210,14 @@ def test_a_timeout_ends_a_start(chat):
     assert "waiting for mock to start" in screen.text
 
 
-def test_a_timeout_ends_only_the_turn(chat):
-    screen = chat({"turn": [UNTIL_CANCEL, ECHO]}, "--timeout 5 go")
+def test_a_timeout_ends_only_the_turn(declare_mock, terminal):
+    declare_mock({"turn": [UNTIL_CANCEL, ECHO]})
+    # The limit is that of start-up too, so it grows until the machine has met it.
+    line = "for s in 2 8 32; do contenox chat mock --timeout $s go && break; done"
+    screen = terminal(line)
+    screen.see("s, waiting for mock to answer")
     screen.press("next", ENTER)
     screen.see("heard <next>")
-    assert "timed out after 5 s, waiting for mock to answer" in screen.text
 
 
 @pytest.mark.parametrize(
@@ -243,6 +243,16 @@ def test_the_agents_death_ends_the_chat_with_the_facts(chat, before):
     assert screen.exit_code() == 3
     for fact in ("last words", "status 7", "out of memory"):
         assert fact in screen.text
+
+
+def test_a_half_written_message_outlives_the_chat(chat):
+    screen = chat({"turn": ECHO})
+    screen.see("/help")
+    screen.press("half a thought")
+    screen.see("> half a thought")
+    screen.child.kill(signal.SIGTERM)
+    assert screen.exit_code() == 143
+    assert "not sent: half a thought" in screen.text
 
 
 def test_a_missing_login_is_exit_4(chat):
@@ -274,7 +284,7 @@ def test_late_words_are_shown_between_turns_and_at_the_end(chat):
     screen.see("afterthought")
     screen.press(CTRL_D)
     assert screen.exit_code() == 0
-    assert "afterthought and goodbye" in screen.text
+    assert screen.text.index("afterthought") < screen.text.index("and goodbye")
 
 
 def test_sigterm_reaps_the_agent_and_restores_the_terminal(chat, processes):
@@ -287,12 +297,17 @@ def test_sigterm_reaps_the_agent_and_restores_the_terminal(chat, processes):
     processes.assert_none_left()
 
 
-def test_a_closed_terminal_leaves_no_process(chat, processes):
-    screen = chat({"turn": [{"spawn": ["sleep", "300"]}, *UNTIL_CANCEL]}, "go")
+@pytest.mark.parametrize("before", ["", "trap '' HUP;"], ids=["hangup", "nohup"])
+def test_a_closed_terminal_leaves_no_process(declare_mock, terminal, shell, processes, before):
+    talking = {"say": "working\n", "repeat": "until_cancel"}
+    declare_mock({"turn": [{"spawn": ["sleep", "300"]}, talking]})
+    screen = terminal(f"{before} exec contenox chat mock --allow all go 2> errors")
     screen.see("working")
-    assert len(processes.running()) > 2
-    screen.child.ptyproc.fileobj.close()
-    processes.assert_none_left(15)
+    assert ["sleep", "300"] in [process.cmdline() for process in processes.running()]
+    screen.hang_up()
+    processes.assert_none_left(60)
+    errors = (shell.workspace / "errors").read_text()
+    assert errors in ("error: stopped by SIGHUP\n", "error: the terminal was closed\n")
 
 
 def test_a_file_goes_with_the_first_message_and_a_named_session_is_saved(chat, shell):

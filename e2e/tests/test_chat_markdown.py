@@ -32,6 +32,8 @@ def plain(*chunks, width=60):
         "Vec<T> and <div>x</div> <!-- note -->",
         '&amp; &#27; [a](https://example.com "b") ![c](d.png)',
         "[ref]: https://example.com",
+        ">>> 1 + 1",
+        ">= 5 items",
         "__init__.py, snake_case_name, 2*3*4 and src/**/*.py",
         r"C:\Users\.config [bold]x[/bold] :smile:",
     ],

@@ -9,7 +9,7 @@ import pyte
 
 from contenox_e2e.shell import Shell
 
-ENTER, CTRL_C, CTRL_D, TAB, UP, END = "\r", "\x03", "\x04", "\t", "\x1b[A", "\x1b[F"
+ENTER, CTRL_C, CTRL_D, TAB, UP = "\r", "\x03", "\x04", "\t", "\x1b[A"
 ROWS, COLUMNS = 120, 160
 # A guard against hangs, not a measure of speed.
 _DEADLINE_SECONDS = 60
@@ -29,6 +29,7 @@ class Terminal:
             env=inherited | {"TERM": "xterm-256color"} | env,
             dimensions=(ROWS, COLUMNS),
             encoding="utf-8",
+            timeout=_DEADLINE_SECONDS,
         )
         self.raw = ""
         """All that was written to the terminal."""
@@ -50,22 +51,15 @@ class Terminal:
 
     def see(self, text: str) -> None:
         """Wait until this is on the screen."""
-        self._read_until(lambda: text in self.text, text)
-
-    def see_while_pressing(self, key: str, text: str) -> None:
-        def seen() -> bool:
-            self.press(key)
-            return text in self.text
-
-        self._read_until(seen, text)
+        self.read_until(lambda: text in self.text, text)
 
     def answer(self, prompt: str, line: str) -> None:
         """Wait until the cursor stands just after this prompt, and enter a line."""
         cursor = self._screen.cursor
-        self._read_until(lambda: self.lines[cursor.y].endswith(prompt), prompt)
+        self.read_until(lambda: self.lines[cursor.y].endswith(prompt), prompt)
         row = cursor.y
         self.press(line, ENTER)
-        self._read_until(lambda: cursor.y != row, "the line to be taken")
+        self.read_until(lambda: cursor.y != row, "the line to be taken")
 
     def colour_of(self, line: str) -> str:
         """The colour at the end of a line of the screen."""
@@ -78,12 +72,16 @@ class Terminal:
         code: int | None = self.child.wait()
         return code
 
+    def hang_up(self) -> None:
+        """Close the window."""
+        self.child.ptyproc.fileobj.close()
+
     def close(self) -> None:
         # pexpect gives each signal a tenth of a second, which a busy machine may not meet.
         self.child.ptyproc.delayafterterminate = 1
         self.child.close(force=True)
 
-    def _read_until(self, done: Callable[[], bool], awaited: str) -> None:
+    def read_until(self, done: Callable[[], bool], awaited: str) -> None:
         deadline = time.monotonic() + _DEADLINE_SECONDS
         while not done():
             assert self._read(deadline, awaited), f"ended before {awaited!r}:\n{self.text}"

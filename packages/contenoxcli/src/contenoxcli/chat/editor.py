@@ -128,7 +128,7 @@ class Editor:
         keys.add("enter", filter=drafting)(self._send)
         keys.add("escape", "enter", filter=drafting)(lambda _: self.draft.insert_text("\n"))
         keys.add("enter", filter=has_focus(self._answer))(self._reply)
-        keys.add("c-c", filter=drafting | has_focus(self._answer))(lambda _: self._interrupt())
+        keys.add("c-c", filter=drafting | has_focus(self._answer))(self._cancel)
         keys.add("c-d", filter=empty)(self._end_input)
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         return keys
@@ -146,6 +146,11 @@ class Editor:
         if self.answers:
             self.answers.add(from_words([self._answer.text]))
         self._answer.reset()
+
+    def _cancel(self, _: KeyPressEvent) -> None:
+        # An Enter that is read before the question closes must not send a half-typed yes.
+        self._answer.reset()
+        self._interrupt()
 
     def _end_input(self, _: KeyPressEvent) -> None:
         if self.answers:

@@ -22,7 +22,7 @@ _NARROWEST_COLUMN = 10
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(?=\S)")
 _RULE = re.compile(r" {0,3}([-*_])\1{2,}\s*$")
-_MARGIN = re.compile(r"(\s*(?:> ?)*)([-*+] +|\d{1,9}[.)] +)?")
+_MARGIN = re.compile(r"(\s*(?:>(?: |$))*)([-*+] +|\d{1,9}[.)] +)?")
 _TABLE_RULE = re.compile(r"[\s|:]*-[-\s|:]*$")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _EMPHASIS = {"em": "italic", "strong": "bold"}

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText
@@ -38,7 +39,12 @@ class Screen:
     def __init__(
         self, editor: Editor, live: Callable[[], list[Text]], toolbar: Callable[[], str]
     ) -> None:
-        self.console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+        device = io.BufferedWriter(_Device(sys.stdout.fileno(), "w", closefd=False))
+        file = io.TextIOWrapper(device, sys.stdout.encoding, "backslashreplace")
+        self.console = Console(
+            file=file, markup=False, emoji=False, highlight=False, soft_wrap=True
+        )
+        self.lines_printed = 0
         self._live = live
         self._held: list[Text] = []
         self._after_gap = True
@@ -47,7 +53,7 @@ class Screen:
             editor.container,
             Window(FormattedTextControl(lambda: inert(toolbar())), height=1, style="class:toolbar"),
         ]
-        output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"), ColorDepth.from_env())
+        output = Vt100_Output.from_pty(file, os.environ.get("TERM"), ColorDepth.from_env())
         # The rows do not reach for the screen's end, so the terminal need not say where they are.
         output.enable_cpr = False
         self.app: Application[None] = Application(
@@ -65,6 +71,7 @@ class Screen:
         """Add to the transcript. The lines must be inert."""
         for line in lines:
             self._held.append(line)
+            self.lines_printed += 1
             self._after_gap = not line.plain.strip()
         if len(self._held) > _HELD_LINES or not self.app.is_running:
             self.flush()
@@ -90,6 +97,16 @@ class Screen:
         with self.console.capture() as capture:
             self.console.print(Text("\n").join(self._live()[-room:]), end="")
         return ANSI(capture.get())
+
+
+class _Device(io.FileIO):
+    """Output to a closed terminal goes nowhere, so that the chat can wind up as usual."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
 
 
 class Notes(io.TextIOBase):

@@ -3,7 +3,7 @@
 import signal
 import sys
 import time
-from contextlib import nullcontext, redirect_stderr, suppress
+from contextlib import nullcontext, redirect_stderr
 
 import anyio
 from rich.text import Text
@@ -55,9 +55,7 @@ class _Terminal:
                     tasks.start_soon(self._animate)
                     await self._conversation.run(self)
             finally:
-                # The terminal may be gone.
-                with suppress(OSError):
-                    self._finish()
+                self._finish()
 
     def wait_for(self, awaited: str) -> None:
         self._awaited, self._since = awaited, time.monotonic()
@@ -96,6 +94,8 @@ class _Terminal:
 
     def _finish(self) -> None:
         self._transcript.end_turn()
+        if self._editor.draft.text.strip():
+            self._editor.messages.add(self._editor.draft.text)
         self._drop_queue()
         self._screen.flush()
 
@@ -134,7 +134,7 @@ class _Terminal:
 
     def _live_rows(self) -> list[Text]:
         if self._editor.answers:
-            return [Text()]
+            return [Text(), *self._transcript.person.reminder()]
         rows = [*self._transcript.live_rows(), Text()]
         if self._awaited:
             rows.append(self._status())

@@ -49,19 +49,30 @@ class ChatPerson(Person):
         self._screen = screen
         self._editor = editor
         self._transcript = transcript
+        self._headline = ""
+        self._shown_up_to = 0
 
     @asynccontextmanager
     async def attention(self) -> AsyncIterator[None]:
         async with super().attention(), self._editor.asking(self._screen.app):
             self._transcript.make_way("question")
+            self._headline = ""
             yield
+
+    def reminder(self) -> list[Text]:
+        """The open question, if what was printed since might be taken for it."""
+        if self._screen.lines_printed == self._shown_up_to:
+            return []
+        return styled([f"Still open, from above: {self._headline}"])
 
     def show(self, text: str) -> None:
         self._screen.print(styled([text]))
+        self._headline = self._headline or one_line(text.partition("\n")[0])
 
     async def read_line(self, prompt: str) -> str | None:
         assert self._editor.answers is not None
         self._editor.prompt = inert(prompt)
+        self._shown_up_to = self._screen.lines_printed
         self._screen.app.invalidate()
         line = await self._editor.answers.take()
         self._screen.print([Text.assemble((inert(prompt), "yellow"), inert(line or ""))])
@@ -72,8 +83,8 @@ class Transcript(Harness):
     """A tool call stays among the live rows while it runs, and is printed once, when it ends."""
 
     def __init__(self, policy: Policy, agent: str, screen: Screen, editor: Editor) -> None:
-        self._person = ChatPerson(screen, editor, self)
-        super().__init__(policy, ask=self._put, elicit=partial(self._person.elicit, agent=agent))
+        self.person = ChatPerson(screen, editor, self)
+        super().__init__(policy, ask=self._put, elicit=partial(self.person.elicit, agent=agent))
         self._screen = screen
         self._reply = MarkdownStream(screen.console)
         self._progress = progress.Progress()
@@ -139,7 +150,7 @@ class Transcript(Harness):
         self._screen.say(progress.unasked_line(call), "bold red")
 
     async def _put(self, question: Question) -> bool | s.PermissionOption:
-        answer = await self._person.ask(question)
+        answer = await self.person.ask(question)
         if question.tool_call:
             self._diffed[question.tool_call] = list(question.diffs)
         return answer
@@ -195,5 +206,5 @@ def _output(call: ToolCall) -> list[str]:
     blocks = [item.content for item in call.content if isinstance(item, s.Content)]
     text = "\n".join(block.text for block in blocks if isinstance(block, s.TextContent))
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("```")]
-    earlier = [f"… {len(lines) - _OUTPUT_LINES} earlier lines"] * (len(lines) > _OUTPUT_LINES)
+    earlier = [f"… {len(lines) - _OUTPUT_LINES} more above"] * (len(lines) > _OUTPUT_LINES)
     return earlier + [one_line(line) for line in lines[-_OUTPUT_LINES:]]

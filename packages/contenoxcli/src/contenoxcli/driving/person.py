@@ -4,6 +4,7 @@ import os
 import select
 import sys
 import termios
+import time
 import tty
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
@@ -137,6 +138,7 @@ class TerminalPerson(Person):
         super().__init__()
         self._device = device
         self._quiet = quiet
+        self._answered = -PAUSE_SECONDS
 
     @staticmethod
     def device() -> str | None:
@@ -161,6 +163,7 @@ class TerminalPerson(Person):
 
     async def _drop_typing(self) -> None:
         """What was typed before a question is no answer to it, nor is the rest of that word."""
+        await anyio.sleep(max(self._answered + PAUSE_SECONDS - time.monotonic(), 0))
         settings = termios.tcgetattr(self._fd)
         # Only in this mode does half a line count as input.
         tty.setcbreak(self._fd, termios.TCSANOW)
@@ -184,10 +187,21 @@ class TerminalPerson(Person):
         os.write(self._fd, inert(prompt).encode())
         line = b""
         try:
-            await anyio.wait_readable(self._fd)
-            line = os.read(self._fd, 65536)
+            line = await self._read()
+            self._answered = time.monotonic()
         finally:
             if not line:
                 with suppress(OSError):
                     os.write(self._fd, b"\n")
         return line.decode(errors="replace").rstrip("\n") if line else None
+
+    async def _read(self) -> bytes:
+        # Ctrl-C empties the terminal's input, so a line that was ready may be gone when it is read.
+        os.set_blocking(self._fd, False)
+        try:
+            while True:
+                await anyio.wait_readable(self._fd)
+                with suppress(BlockingIOError):
+                    return os.read(self._fd, 65536)
+        finally:
+            os.set_blocking(self._fd, True)

@@ -1,9 +1,11 @@
 """The harness of a one-turn command: the reply goes to stdout, and the rest to stderr."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Literal
 
+import anyio
 from anyio.abc import TaskGroup
 
 from agenthost import Harness, Permission, Policy, Session, ToolCall
@@ -17,6 +19,7 @@ from contenoxcli.running import Control
 from libacp import schema as s
 
 Form = Literal["text", "json", "ndjson"]
+_HELD_CHARACTERS = 1024**2
 
 
 class Reporter(Harness):
@@ -24,7 +27,7 @@ class Reporter(Harness):
         self, policy: Policy, form: Form, output: Output, control: Control, *, may_ask: bool
     ) -> None:
         device = TerminalPerson.device() if may_ask else None
-        person = TerminalPerson(device, self.quiet) if device else None
+        person = TerminalPerson(device, self._asking) if device else None
         super().__init__(
             policy, ask=person.ask if person else None, elicit=person.elicit if person else None
         )
@@ -34,6 +37,7 @@ class Reporter(Harness):
         self._status = Status(output)
         self._progress = progress.Progress()
         self._flags_apply = may_ask
+        self._held: _Held | None = None
         self.session: Session | None = None
         self.shown = False
         """Whether the agent gave anything to show."""
@@ -61,7 +65,9 @@ class Reporter(Harness):
         if type(update) is s.AgentMessageChunk and type(update.content) is s.TextContent:
             text = update.content.text
             self.shown = self.shown or bool(text.strip())
-            if self._form == "text":
+            if self._form == "text" and self._held and self._output.shares_terminal:
+                self._held.add(self._output.add_text, text)
+            elif self._form == "text":
                 self._output.add_text(text)
         elif lines := self._progress.lines(session, update):
             self.shown = True
@@ -72,6 +78,8 @@ class Reporter(Harness):
             self._event("update", session_id=session.id, update=session.update_as_sent)
         if self._output.full:
             await self._output.flush()
+        if self._held and self._held.size > _HELD_CHARACTERS:
+            await self._held.released.wait()
 
     async def create_elicitation(
         self, request: s.CreateElicitationRequest
@@ -97,6 +105,9 @@ class Reporter(Harness):
             self._output.add_json({"type": kind, **fields})
 
     def _note(self, text: str) -> None:
+        if self._held:
+            self._held.add(self._note, text)
+            return
         self._status.clear()
         self._output.make_way()
         note(text)
@@ -106,3 +117,32 @@ class Reporter(Harness):
         with self._status.paused():
             self._output.make_way()
             yield
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Nothing comes between a question and its answer: it might be taken for the question."""
+        with self.quiet():
+            held = self._held = _Held()
+            try:
+                yield
+            finally:
+                self._held = None
+                held.release()
+
+
+class _Held:
+    """Output that waits for the end of a question."""
+
+    def __init__(self) -> None:
+        self._writes: list[Callable[[], None]] = []
+        self.size = 0
+        self.released = anyio.Event()
+
+    def add(self, write: Callable[[str], None], text: str) -> None:
+        self._writes.append(partial(write, text))
+        self.size += len(text) + 1
+
+    def release(self) -> None:
+        self.released.set()
+        for write in self._writes:
+            write()
