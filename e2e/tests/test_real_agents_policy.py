@@ -43,6 +43,15 @@ def test_the_default_policy_stops_both(world):
     assert_both_are_denied(world)
 
 
+def test_what_is_asked_for_and_allowed_does_not_count_as_unasked(world):
+    (policy := world.home / "policy.toml").write_text(
+        'allow = ["execute"]\nrules = [{decision = "allow", paths = ["edited.txt"]}]'
+    )
+    world.register()
+    run(world, write_and_command(world), "--policy", policy)
+    assert files(world) == {"edited.txt": "written\n", "made.txt": "ran\n"}
+
+
 def test_allow_all_lets_both_through_but_not_when_the_session_is_continued_without(world):
     world.register()
     run(world, write_and_command(world), "--session", "work", "--allow", "all")

@@ -98,3 +98,7 @@ def test_an_npx_package_from_the_catalog_passes_the_check(world_of, tmp_path):
     assert (shown["config"]["command"], shown["profile"]) == ("npx", "gemini")
     check(world, "gemini")
     check(world, "gemini", "--sandbox")
+    # npx starts in a folder of ours, and the agent must still work in the session's.
+    prompt = world.script(world.agent.execute("echo ran > made.txt"))
+    world.contenox("run", "gemini", prompt, "--allow", "execute")
+    assert (world.workspace / "made.txt").exists()
