@@ -108,7 +108,6 @@ def test_bad_names_are_refused(registry, name):
         ({"command": "a", "profile": {"state_folders": ["."]}}, "must be an absolute path"),
         ({"url": "ws://me:hunter2"}, "url: must be a URL"),
         ({"url": "ws://example.com", "sandbox": True}, "takes no `sandbox`"),
-        ({"url": "ws://example.com", "cwd": "/a"}, "takes no `cwd`"),
         ({"transport": "endpoint"}, "needs `url`"),
     ],
 )

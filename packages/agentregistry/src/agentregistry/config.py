@@ -130,7 +130,7 @@ class AgentConfig(_Program):
     @model_validator(mode="after")
     def _check_form(self) -> Self:
         if self.transport == "endpoint":
-            local = ("command", "args", "cwd", "chain", "sandbox", "sandbox_write")
+            local = ("command", "args", "chain", "sandbox", "sandbox_write")
             self._check_keys("an endpoint agent", needed="url", refused=local)
         elif self.chain:
             self._check_keys("a chain agent", needed="chain", refused=("command", "args", "url"))
