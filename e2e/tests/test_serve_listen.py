@@ -46,12 +46,30 @@ def test_a_url_agent_works_with_check_run_chat_and_chains(shell, contenox, tmp_p
 
 
 @pytest.mark.client_e2e
-def test_a_url_agent_can_be_graded(shell, contenox):
-    with listening(shell, declare(shell, "m")) as server:
-        report = json.loads(contenox("agent", "conform", far(shell, server), "--json").stdout)
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_url_agent_can_be_graded(shell, contenox, tmp_path, elsewhere):
+    root = tmp_path / "elsewhere" if elsewhere else shell.workspace
+    root.mkdir(exist_ok=True)
+    with listening(shell, declare(shell, "m"), "--root", root) as server:
+        cwd = str(root) if elsewhere else None
+        declare(shell, "far", url=server.url, env={"CONTENOX_TOKEN": TOKEN}, cwd=cwd)
+        report = json.loads(contenox("agent", "conform", "far", "--json").stdout)
     statuses = [check["status"] for check in report["checks"]]
-    assert "fail" not in statuses
+    assert set(statuses) == {"pass", "skip"}
     assert statuses.count("pass") > 20
+
+
+def test_a_url_agent_works_in_the_folder_that_was_declared(shell, contenox, tmp_path):
+    root = tmp_path / "root"
+    root.mkdir()
+    script = {"turn": [{"say": "In ${cwd}."}]}
+    with listening(shell, declare(shell, "m", script), "--root", root) as server:
+        options = "--env", f"CONTENOX_TOKEN={TOKEN}", "--cwd", root
+        contenox("agent", "add", "far", "--url", server.url, *options)
+        assert f"In {root}." in contenox("agent", "check", "far").stdout
+        assert f"In {root}." in contenox("run", "far", "hi").stdout
+        assert f"In {root}/sub." in contenox("run", "far", "hi", "--cwd", "sub").stdout
+        assert f"In {root}." in contenox("chat", "far", input="hi\n").stdout
 
 
 def test_a_remote_turn_ends_as_a_local_one_does(shell, contenox):

@@ -43,6 +43,12 @@ class Run:
     def remote(self) -> bool:
         return self.launcher.agent.config.url is not None
 
+    @property
+    def folder(self) -> Path:
+        """Where sessions are opened. Another machine has no scratch folder of ours."""
+        declared = self.launcher.agent.config.cwd
+        return Path(declared) if self.remote and declared else self.scratch
+
 
 class AgentExam(Examiner):
     def __init__(self, stream: ByteStream, run: Run, capabilities: dict[str, Any]) -> None:
@@ -85,8 +91,8 @@ class AgentExam(Examiner):
         return asked
 
     async def in_folder(self, method: str, **params: Any) -> Exchange:
-        """Call a method that sets a session up in the scratch folder."""
-        setup = {"cwd": str(self.run.scratch), "mcpServers": [], **params}
+        """Call a method that sets a session up in the run's folder."""
+        setup = {"cwd": str(self.run.folder), "mcpServers": [], **params}
         return await self.ask(method, setup, self.run.timeout)
 
     async def new_session(self, name: str, **params: Any) -> Exchange:

@@ -14,16 +14,17 @@ _LATE_REPLAY_SECONDS = 0.5
 
 @probe("list.filter", "stated", "session-list", "A list by cwd holds only that folder's sessions.")
 async def list_by_folder(exam: AgentExam) -> None:
-    asked = await _list(exam, cwd=str(exam.run.scratch))
+    asked = await _list(exam, cwd=str(exam.run.folder))
     for session in some(asked.result["sessions"], "no session was listed"):
-        here = session["cwd"].text.rstrip("/") == str(exam.run.scratch)
+        here = session["cwd"].text.rstrip("/") == str(exam.run.folder)
         require(here, f"one has the cwd {session['cwd']}", asked.answer)
 
 
 @probe("list.empty", "must", "session-list", "A list that nothing matches is an empty array.")
 async def list_nothing(exam: AgentExam) -> None:
-    unused = exam.run.scratch / "unused"
-    unused.mkdir(exist_ok=True)
+    unused = exam.run.folder / "unused"
+    if exam.run.folder == exam.run.scratch:
+        unused.mkdir(exist_ok=True)
     asked = await _list(exam, cwd=str(unused))
     require(asked.result["sessions"].value == [], "sessions is not []", asked.answer)
 
@@ -31,7 +32,7 @@ async def list_nothing(exam: AgentExam) -> None:
 @probe("list.cursor", "should", "session-list", "An invalid cursor gets an error.")
 async def invalid_cursor(exam: AgentExam) -> None:
     exam.needs("sessionCapabilities.list")
-    asked = await exam.ask("session/list", {"cwd": str(exam.run.scratch), "cursor": "no cursor"})
+    asked = await exam.ask("session/list", {"cwd": str(exam.run.folder), "cursor": "no cursor"})
     require(asked.error, "it got a result", asked.answer)
 
 
@@ -85,10 +86,10 @@ async def delete(exam: AgentExam) -> None:
     def holds_it(asked: Exchange) -> bool:
         return any(row["sessionId"].value == session_id for row in asked.result["sessions"])
 
-    if not holds_it(await _list(exam, cwd=str(exam.run.scratch))):
+    if not holds_it(await _list(exam, cwd=str(exam.run.folder))):
         raise Skip("the session was not listed to begin with")
     exam.served(await exam.ask("session/delete", {"sessionId": session_id}, exam.run.timeout))
-    asked = await _list(exam, cwd=str(exam.run.scratch))
+    asked = await _list(exam, cwd=str(exam.run.folder))
     require(not holds_it(asked), f"{session_id} is still listed", asked.answer)
 
 
