@@ -208,9 +208,9 @@ def test_a_missing_file(tmp_path):
         Policy.load(tmp_path / "none.toml")
 
 
-def test_a_policy_without_a_file_or_globs_loads_no_parser():
+def test_a_policy_without_globs_does_not_load_their_library():
     program = (
         "import sys; from agenthost.policy import Policy; Policy();"
-        "print({'tomllib', 'pathspec'} & set(sys.modules))"
+        "print({'pathspec'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -1,6 +1,7 @@
 """What a connection does with each kind of line that a peer writes."""
 
 import asyncio
+import logging
 
 import anyio
 import pytest
@@ -226,7 +227,13 @@ async def test_an_invalid_request_is_never_sent(open_conn, peer, method, params)
     ],
     ids=range(5),
 )
-async def test_a_failing_handler_fails_its_one_request(open_conn, peer, outcome, code, said):
+async def test_a_failing_handler_fails_its_one_request(
+    open_conn, peer, outcome, code, said, monkeypatch
+):
+    # Kept from pytest, whose workers cannot report a traceback with half a surrogate pair.
+    logged = []
+    monkeypatch.setattr(logging.getLogger("libacp"), "handle", logged.append)
+
     async def handle(params):
         if isinstance(outcome, Exception):
             raise outcome
@@ -239,6 +246,7 @@ async def test_a_failing_handler_fails_its_one_request(open_conn, peer, outcome,
         assert (await peer.receive())["result"] == ["alive"]
     assert error["code"] == code
     assert said in str(error)
+    assert "hunter2" not in str([record.getMessage() for record in logged])
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])

@@ -124,13 +124,16 @@ def _post_error(request: IncomingRequest, error: Exception, post: Callable[[byte
         except AcpError as unsendable:
             error = unsendable
     log_failure(f"the handler of {request.method}", error)
-    cause = mask_text(f"{type(error).__name__}: {error}"[:2000]).encode(errors="replace").decode()
-    post(error_frame(request.id, INTERNAL_ERROR, "Internal error", {"details": cause}))
+    post(error_frame(request.id, INTERNAL_ERROR, "Internal error", {"details": _describe(error)}))
 
 
 def log_failure(what: str, error: Exception) -> None:
     """A bug deserves its traceback. An error of ours, such as a closed connection, does not."""
     if isinstance(error, AcpError):
-        log.info("%s failed: %s", what, error)
+        log.info("%s failed: %s", what, _describe(error))
     else:
-        log.error("%s failed: %s", what, error, exc_info=error)
+        log.error("%s failed: %s", what, _describe(error), exc_info=error)
+
+
+def _describe(error: Exception) -> str:
+    return mask_text(f"{type(error).__name__}: {error}"[:2000]).encode(errors="replace").decode()
