@@ -172,3 +172,14 @@ def test_a_recording_replays(contenox, declare, shell):
     contenox("agent", "add", "again", "--env", replay, "--", "mockpeer")
     assert json.loads(contenox("run", "again", *options).stdout) == first | {"agent": "again"}
     assert (first["text"], (shell.workspace / "a").read_text()) == ("AB", "x")
+
+
+def test_in_one_log_progress_starts_its_own_line_and_repeats_no_step(shell, declare):
+    def plan(*statuses):
+        steps = zip("ab", statuses, strict=True)
+        entries = [{"content": name, "priority": "low", "status": status} for name, status in steps]
+        return update("plan", entries=entries)
+
+    declare([{"say": "A"}, plan("pending", "pending"), plan("completed", "pending"), {"say": "B"}])
+    log = shell.run(["sh", "-c", "contenox run mock go --allow all 2>&1"]).stdout
+    assert log.splitlines() == ["A", "plan:", "  [ ] a", "  [ ] b", "plan:", "  [x] a", "B"]

@@ -58,9 +58,8 @@ class Output:
 
     def make_way(self) -> None:
         """Before a line on stderr: where both streams show together, keep them in order."""
-        if self.shares_terminal:
-            self.end_line()
         if self.shares_terminal or self._shares_file:
+            self.end_line()
             self.drain(hurry=True)
 
     async def wait_for_stderr(self) -> None:

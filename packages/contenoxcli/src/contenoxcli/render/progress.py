@@ -14,18 +14,19 @@ _PLAN_MARKS = {"completed": "x", "in_progress": ">"}
 
 
 class Progress:
-    """Describes updates. A tool call is shown again only when something about it has changed."""
+    """Describes updates. A tool call or a plan's step is shown again only when it has changed."""
 
     def __init__(self) -> None:
         self._shown: dict[ToolCall, str] = {}
         self._diffed: dict[ToolCall, list[s.Diff]] = {}
+        self._steps: set[str] = set()
 
     def lines(self, session: Session, update: s.SessionUpdate) -> list[str]:
         match update:
             case s.ToolCall() | s.ToolCallProgress():
                 return self._tool_lines(session.tool_call(update.tool_call_id))
             case s.Plan() | s.PlanUpdate(plan=s.PlanItems()):
-                return plan_lines(session.turn.plan)
+                return self._plan_lines(session.turn.plan)
             case s.PlanUpdate(plan=s.PlanMarkdown(content=content)):
                 return ["plan:", *(f"  {line}" for line in content.splitlines())]
             case s.AgentMessageChunk(content=content):
@@ -36,6 +37,12 @@ class Progress:
             case s.Notice():
                 return [one_line(f"{update.severity}: {update.title} {update.description or ''}")]
         return []
+
+    def _plan_lines(self, entries: Iterable[s.PlanEntry]) -> list[str]:
+        steps = [f"  [{_PLAN_MARKS.get(e.status, ' ')}] {one_line(e.content)}" for e in entries]
+        changed = [step for step in steps if step not in self._steps]
+        self._steps = set(steps)
+        return ["plan:", *changed] if changed else []
 
     def _tool_lines(self, call: ToolCall) -> list[str]:
         lines = []
@@ -66,11 +73,6 @@ def diff_lines(diff: s.Diff, most: int | None = None) -> list[str]:
     if most is not None and len(lines) > most:
         return [*lines[:most], f"… and {len(lines) - most} more lines"]
     return lines
-
-
-def plan_lines(entries: Iterable[s.PlanEntry]) -> list[str]:
-    steps = [f"  [{_PLAN_MARKS.get(e.status, ' ')}] {one_line(e.content)}" for e in entries]
-    return ["plan:", *steps] if steps else []
 
 
 def usage_line(usage: s.UsageUpdate) -> str:
