@@ -8,7 +8,7 @@ import pytest
 
 from libacp.recording import Frame, Recorder, RecordingError, read_recording
 
-SAMPLE = Path(__file__).parent / "fixtures" / "recording-v1.jsonl"
+SAMPLE = Path(__file__).parent / "samples" / "recording-v1.jsonl"
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from libacp.recording import Recorder
 
-RECORDING = Path(__file__).parent / "fixtures" / "two-turns.jsonl"
+RECORDING = Path(__file__).parent / "samples" / "two-turns.jsonl"
 
 
 @pytest.fixture

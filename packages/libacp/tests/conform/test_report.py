@@ -181,7 +181,7 @@ def sample():
 
 
 def test_json_is_as_in_the_sample(sample):
-    assert sample.as_json() == json.loads((HERE / "report-v1.json").read_text())
+    assert sample.as_json() == json.loads((HERE.parent / "samples/report-v1.json").read_text())
 
 
 def test_the_table_shows_evidence_under_what_is_broken(sample):
