@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -182,3 +183,21 @@ def test_a_name_is_found_in_the_state_folder_and_never_in_the_working_one(
     (tmp_path / "home/chains").mkdir(parents=True)
     save("home/chains/mine.yaml", YAML.replace("café", "saved"))
     assert load_chain("mine").id == "saved"
+
+
+def test_the_sample_of_version_1_opens():
+    chain = load_chain(str(Path(__file__).with_name("samples") / "chain-v1.yaml"))
+    assert " ".join(task.id for task in chain.tasks) == "sort answer work test done give_up"
+    assert (chain.tasks[3].timeout, chain.tasks[3].transition.on_failure) == (300, "work")
+
+
+@pytest.mark.parametrize("name", ["chain.json", "chain.yaml"])
+def test_version_1_may_be_stated_and_another_is_refused_alone(save, name):
+    chain = {"version": 1, "id": "a", "tasks": [{"id": "b", "handler": "noop"}]}
+    assert load_chain(save(name, json.dumps(chain))).id == "a"
+    for version in (2, 0, "next", [1]):
+        [line] = refusal(
+            save(name, json.dumps(chain | {"version": version, "new": 1}))
+        ).splitlines()
+        assert "is not supported; this release reads version 1" in line
+    assert f"{name}: version 2 is" in refusal(save(name, '{"version": 2}'))

@@ -41,6 +41,7 @@ _WORDING = {
 
 def check(document: Any, source: str) -> spec.Chain:
     """The chain that the document describes, or a ChainError with one line for each mistake."""
+    _check_version(document, source)
     tasks = _member(document, "tasks", list)
     ids = Counter(name for task in tasks if (name := _member(task, "id", str)))
     mistakes: list[Mistake] = []
@@ -68,6 +69,17 @@ def unreachable(chain: spec.Chain) -> list[spec.Task]:
         if task := left.pop(ahead.pop() or spec.END, None):
             ahead += [task.transition.on_failure, *(b.goto for b in task.transition.branches)]
     return list(left.values())
+
+
+def _check_version(document: Any, source: str) -> None:
+    """Checked alone, as the fields of a later version would only look like mistakes."""
+    version = document.get("version") if isinstance(document, dict) else None
+    # YAML's values are all text.
+    if version is not None and str(version) != str(spec.VERSION):
+        raise ChainError(
+            f"{source}: version {version!s:.40} is not supported; this release reads version "
+            f"{spec.VERSION}. Upgrade Contenox if the chain was written for a later one"
+        )
 
 
 def _member(holder: Any, key: str, kind: type) -> Any:

@@ -18,6 +18,7 @@ from pydantic import (
 
 from contenoxcli.chains.errors import suggest
 
+VERSION = 1
 END = "end"
 INPUT = "input"
 MODEL_VARIABLE = "CONTENOX_MODEL"
@@ -141,6 +142,7 @@ class Task(_Part):
 class Chain(_Part):
     """A checked chain. A turn starts at its first task."""
 
+    version: int = VERSION
     id: Name
     description: str = ""
     tasks: tuple[Task, ...]
