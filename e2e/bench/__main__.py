@@ -1,7 +1,6 @@
 """Our client and agent beside the official SDKs, interleaved. Prints medians as Markdown tables."""
 
 import argparse
-import compileall
 import os
 import statistics
 import subprocess
@@ -99,8 +98,9 @@ def main() -> None:
     if "ACP_NODE_BIN" not in os.environ:
         print("The TypeScript SDK is left out: run .ci/install-peers, and source .cache/peers/env.")
     # An installed package has its bytecode, whether or not this environment writes any.
-    for folder in (HERE.parents[1] / "packages", sysconfig.get_path("purelib")):
-        compileall.compile_dir(folder, quiet=2)
+    # Another process compiles it, as Linux starts a child's peak memory at its parent's.
+    folders = HERE.parents[1] / "packages", sysconfig.get_path("purelib")
+    subprocess.run([sys.executable, "-m", "compileall", "-qq", *folders])
     print("Each cell is CPU ms / wall ms / peak MiB.")
     with tempfile.TemporaryDirectory() as os.environ["CONTENOX_HOME"]:
         subprocess.run(
