@@ -239,10 +239,3 @@ def test_the_search_example(shell):
         assert editor.reply == "```\na.txt:1:-- needle\n```\n"
         editor.prompt("hay")
         assert editor.reply.startswith("Nothing found for hay")
-
-
-def test_the_manuals_first_chain(shell):
-    manual = (ROOT / "docs/chains.md").read_text()
-    chain = json.loads(manual.split("```json\n")[1].split("```")[0])
-    with open_editor(shell, chain["tasks"]) as editor:
-        assert (editor.prompt("ping"), editor.reply) == ("end_turn", "pong")

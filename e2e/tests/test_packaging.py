@@ -48,7 +48,8 @@ def install(shell, venv):
 
 
 def assert_first_command_works(shell, venv):
-    first_command = ["agent", "add", "self", "--check", "--", "contenox", "acp"]
+    readme = (ROOT / "README.md").read_text("utf-8")
+    first_command = readme.partition("```sh\nuv run contenox ")[2].splitlines()[0].split()
     # With this PATH, the agent `contenox` can only be the one that was just installed.
     result = shell.run([venv / "bin" / "contenox", *first_command], env={"PATH": os.defpath})
     assert "CONTENOX_MODEL" in result.stdout

@@ -5,18 +5,13 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import psutil
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from websockets.exceptions import ConnectionClosed
 
 from contenox_e2e import peers
-from contenox_e2e.serving import TOKEN, Client, declare, listening
+from contenox_e2e.serving import TOKEN, Client, declare, listening, write_certificate
 
 SDKS = [
     peers.Peer("Python SDK WebSocket", (sys.executable, peers.SOURCES / "python_websocket.py")),
@@ -194,15 +189,7 @@ def test_the_token_stays_out_of_sight(shell, contenox):
 
 
 def test_tls(shell, contenox, tmp_path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.now(UTC), timedelta(days=1)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(loopback, False).sign(key, hashes.SHA256())
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    cert_file, key_file = tmp_path / "cert.pem", tmp_path / "key.pem"
-    cert_file.write_bytes(certificate.public_bytes(pem))
-    key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
+    cert_file, key_file = write_certificate(tmp_path)
     options = "--tls-cert", cert_file, "--tls-key", key_file
     with listening(shell, declare(shell, "m"), *options) as server:
         assert server.url.startswith("wss://")
