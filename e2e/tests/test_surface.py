@@ -1,11 +1,15 @@
 """Whatever is public is kept for good, so a change to it must be deliberate."""
 
+import ast
 import inspect
 import json
+import re
+from importlib.metadata import version
 from pathlib import Path
 
+from contenox_e2e.peers import ROOT
 from contenox_e2e.scripts import ask, tool
-from contenox_e2e.surface import exports, surface
+from contenox_e2e.surface import PUBLIC_MODULES, exports, surface
 
 RESULT = "agent session_id stop_reason text tool_calls permissions unasked usage error"
 TOOL_CALL = "id title kind status locations content raw_input raw_output"
@@ -13,6 +17,19 @@ PERMISSION = "tool_call_id title kind outcome option_id reason"
 ROW = "id name kind enabled config source registry_id registry_version created_at updated_at"
 CONFIG = "transport command args env cwd url mcp_servers chain sandbox sandbox_write profile"
 SAVED_SESSION = "name agent session_id cwd additional_directories created_at updated_at"
+SOURCES = {
+    ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__"): path
+    for source in ROOT.glob("packages/*/src")
+    for path in source.rglob("*.py")
+}
+
+
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def assert_keys(value, *keys):
@@ -22,6 +39,31 @@ def assert_keys(value, *keys):
 def test_exports_signatures_commands_flags_and_exit_codes_are_as_pinned():
     pinned = Path(__file__).with_name("surface.txt").read_text("utf-8")
     assert list(surface()) == pinned.splitlines()
+
+
+def test_only_public_modules_list_exports():
+    listing = {m for m, path in SOURCES.items() if re.search(r"(?m)^__all__", path.read_text())}
+    assert listing - set(PUBLIC_MODULES) == {"libacp.schema._types"}
+
+
+def test_a_package_imports_only_public_names_from_another():
+    public = {*PUBLIC_MODULES, *dict(exports())}
+    whole = ("libacp.schema.methods", "libacp.report.toolkit")
+    private = [
+        f"{module} imports {name}"
+        for module, path in SOURCES.items()
+        for name in imported_names(path)
+        if (package := name.split(".")[0]) in SOURCES and package != module.split(".")[0]
+        if name not in public and not name.startswith(whole)
+    ]
+    assert private == []
+
+
+def test_the_versions_that_peers_are_told_are_those_of_the_packages(contenox, declare):
+    host = {"check": "${params.clientInfo.version}", "expect": version("contenox-agenthost")}
+    declare([{"say": "Yes."}], {"initialize": [host]})
+    checked = json.loads(contenox("agent", "check", "mock", "--json").stdout)
+    assert checked["agent_info"]["version"] == version("contenox-mockpeer")
 
 
 def test_each_exported_class_and_function_has_a_docstring():

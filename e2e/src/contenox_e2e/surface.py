@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from agenthost.policy import Verdict
 from agentregistry.agents import Agents
 from agentregistry.mcp_servers import McpServers
 from agentregistry.sessions import Sessions
@@ -37,6 +38,7 @@ PUBLIC_MODULES = (
 # Not exported, but reached through what is.
 _REACHED = {
     "libacp.current_request()": IncomingRequest,
+    "agenthost.Policy.judge()": Verdict,
     "agentregistry.Registry.agents": Agents,
     "agentregistry.Registry.mcp_servers": McpServers,
     "agentregistry.Registry.sessions": Sessions,
@@ -45,7 +47,7 @@ _REACHED = {
 _HANDED_OUT = {
     *("AgentProcess", "ProcessTree", "Pending", "IncomingRequest", "RemoteAgent", "RemoteClient"),
     *("Registry", "Agents", "McpServers", "Sessions", "Catalog", "Grade", "Report", "Result"),
-    *("Connection", "Session", "Updates", "Turn", "ToolCall", "Terminal"),
+    *("Connection", "Session", "Updates", "Turn", "ToolCall", "Terminal", "Verdict"),
 }
 _OURS = ("libacp", "agentregistry", "agenthost")
 

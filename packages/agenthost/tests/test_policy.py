@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from agenthost.policy import TOOL_KINDS, Action, Policy, PolicyError, Rule
+from agenthost.policy import TOOL_KINDS, Action, Policy, PolicyError, Rule, may_allow, may_permit
 
 SAMPLE = Path(__file__).parent / "samples" / "policy-v1.toml"
 
@@ -46,11 +46,11 @@ def test_what_a_policy_may_do():
     assert Policy("all", rules=[src]).allows_everything
     assert not Policy("all", rules=[Rule("ask", commands="rm")]).allows_everything
     assert not Policy("all", deny="fetch").allows_everything
-    assert (Policy().may_permit("edit"), Policy().may_allow("edit")) == (True, False)
-    assert Policy(rules=[src]).may_allow("edit")
-    assert not Policy(rules=[src]).may_allow("delete")
+    assert (may_permit(Policy(), "edit"), may_allow(Policy(), "edit")) == (True, False)
+    assert may_allow(Policy(rules=[src]), "edit")
+    assert not may_allow(Policy(rules=[src]), "delete")
     denied = Policy(deny="edit", rules=[src])
-    assert (denied.may_permit("edit"), denied.may_allow("edit")) == (False, False)
+    assert (may_permit(denied, "edit"), may_allow(denied, "edit")) == (False, False)
 
 
 @pytest.mark.parametrize("decision", ["allow", "deny"])

@@ -13,9 +13,8 @@ from agenthost.launch.command import AgentLike
 from agenthost.launch.launcher import PathLike
 from agenthost.session.link import Link
 from agenthost.session.router import Router, current_router
+from agenthost.version import VERSION
 from libacp import schema as s
-
-VERSION = "0.1.0"
 
 
 @asynccontextmanager

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import Any
 
 __all__ = [
-    "MASK",
     "hidden_from_logs",
     "is_secret_name",
     "mask_command",

@@ -27,7 +27,7 @@ async def _serve(settings: Settings) -> None:
     from libacp import stdio
 
     if settings.conform:
-        from mockpeer.conform import grade_client
+        from mockpeer.conform.grader import grade_client
 
         _begin_output(settings)
         await grade_client(stdio(), Path(settings.conform))

@@ -11,8 +11,7 @@ import pytest
 
 from libacp.acpexec import spawn
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES
-from mockpeer.conform import grade_client
-from mockpeer.conform.grader import AUDITS, PROBES
+from mockpeer.conform.grader import AUDITS, PROBES, grade_client
 
 pytestmark = pytest.mark.anyio
 

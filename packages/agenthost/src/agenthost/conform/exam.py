@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import anyio
 from anyio.abc import ByteStream
 
 from agenthost.launch import Launcher
+from agenthost.version import VERSION
 from libacp import PROTOCOL_VERSION, RpcError, current_request
 from libacp.report.toolkit import Broken, Examiner, Exchange, Frame, Json, Skip, Transcript
 from libacp.schema import ErrorCode
@@ -71,7 +71,7 @@ class AgentExam(Examiner):
         params = {
             "protocolVersion": protocol_version,
             "clientCapabilities": self._capabilities,
-            "clientInfo": {"name": "contenox-conform", "version": version("contenox-agenthost")},
+            "clientInfo": {"name": "contenox-conform", "version": VERSION},
         }
         return await self.ask("initialize", params, self.run.timeout)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from agenthost.errors import FileRefused, OutsideFolders
+from agenthost.policy import MAX_PATH_LENGTH
 
 MAX_TEXT_BYTES = 10 * 1024 * 1024
-MAX_PATH_LENGTH = 4096
 
 _TOO_LARGE = f"is larger than the limit of {MAX_TEXT_BYTES // 1024**2} MiB"
 # O_PATH, where there is one, passes through folders that may be entered but not listed.

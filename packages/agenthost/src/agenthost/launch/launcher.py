@@ -12,7 +12,7 @@ from agenthost.errors import AgentFailed, BadRequest
 from agenthost.launch.command import AgentLike, as_agent, command_line, inherited_env, start_folder
 from agenthost.launch.failures import agent_failed, masked, secrets_of
 from agenthost.launch.profiles import profile_for
-from agenthost.policy import Policy
+from agenthost.policy import Policy, may_allow, may_permit
 from libacp import AcpError, ConnectionClosed, Limits, acpexec
 from libacp import schema as s
 from libacp.masking import hidden_from_logs
@@ -68,7 +68,7 @@ class Launcher:
         self._confinement = Confinement(
             agent=self.agent,
             folders=self.folders,
-            folders_writable=policy.may_permit("edit") if can_ask else policy.may_allow("edit"),
+            folders_writable=may_permit(policy, "edit") if can_ask else may_allow(policy, "edit"),
             writable=[Path(path).absolute() for path in writable],
             protected=[*protected, *([policy.file] if policy.file else [])],
         )

@@ -1,18 +1,13 @@
 """What an agent may do: decisions by tool kind, refined by rules on paths and commands."""
 
-from agenthost.errors import PolicyError
-from agenthost.policy.actions import TOOL_KINDS, Action, Decision, Verdict
-from agenthost.policy.policy import Policy
-from agenthost.policy.rules import Rule
-from agenthost.policy.shell import same_command
-
-__all__ = [
-    "TOOL_KINDS",
-    "Action",
-    "Decision",
-    "Policy",
-    "PolicyError",
-    "Rule",
-    "Verdict",
-    "same_command",
-]
+from agenthost.errors import PolicyError as PolicyError
+from agenthost.policy.actions import TOOL_KINDS as TOOL_KINDS
+from agenthost.policy.actions import Action as Action
+from agenthost.policy.actions import Decision as Decision
+from agenthost.policy.actions import Verdict as Verdict
+from agenthost.policy.policy import MAX_PATH_LENGTH as MAX_PATH_LENGTH
+from agenthost.policy.policy import Policy as Policy
+from agenthost.policy.policy import may_allow as may_allow
+from agenthost.policy.policy import may_permit as may_permit
+from agenthost.policy.rules import Rule as Rule
+from agenthost.policy.shell import same_command as same_command

@@ -8,7 +8,7 @@ from typing import Self
 
 from agenthost.policy.actions import DECISIONS, TOOL_KINDS, Action, Verdict, parse_kinds
 from agenthost.policy.file import read_policy_file
-from agenthost.policy.rules import Rule
+from agenthost.policy.rules import Rule, catches, covers, is_about
 from agenthost.policy.shell import Survey, survey
 
 MAX_PATH_LENGTH = 4096
@@ -66,17 +66,6 @@ class Policy:
         decisions = [setting.decision for setting in self._kinds.values()]
         return {*decisions, *(rule.decision for rule in self._rules)} == {"allow"}
 
-    def may_permit(self, kind: str) -> bool:
-        """Whether some action of this kind could be allowed or asked about."""
-        return self._kinds[_known(kind)].decision != "deny"
-
-    def may_allow(self, kind: str) -> bool:
-        """Whether some action of this kind could be allowed without asking."""
-        kind = _known(kind)
-        if self._kinds[kind].decision != "ask":
-            return self._kinds[kind].decision == "allow"
-        return any(rule.decision == "allow" and rule.is_about(kind) for rule in self._rules)
-
     def judge(self, action: Action, cwd: Path) -> Verdict:
         """Decide on an action of a session whose working folder is `cwd`."""
         kind = _known(action.kind)
@@ -101,15 +90,28 @@ class Policy:
         matches, doubts = [], []
         for number, rule in enumerate(self._rules, 1):
             if rule.decision == "allow":
-                applies: bool | None = rule.covers(action, cwd)
+                applies: bool | None = covers(rule, action, cwd)
             else:
-                applies = rule.catches(action, commands, cwd)
+                applies = catches(rule, action, commands, cwd)
             if applies:
                 matches.append(Verdict(rule.decision, f"rule {number} ({rule})", by_rule=True))
             elif applies is None:
                 reason = f"there is no telling whether rule {number} ({rule}) applies"
                 doubts.append(Verdict("ask", reason, by_rule=True))
         return _strictest([*(matches or [self._kinds[action.kind]]), *doubts])
+
+
+def may_permit(policy: Policy, kind: str) -> bool:
+    """Whether some action of this kind could be allowed or asked about."""
+    return policy._kinds[_known(kind)].decision != "deny"
+
+
+def may_allow(policy: Policy, kind: str) -> bool:
+    """Whether some action of this kind could be allowed without asking."""
+    kind = _known(kind)
+    if policy._kinds[kind].decision != "ask":
+        return policy._kinds[kind].decision == "allow"
+    return any(rule.decision == "allow" and is_about(rule, kind) for rule in policy._rules)
 
 
 def _known(kind: str) -> str:

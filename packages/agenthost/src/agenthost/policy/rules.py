@@ -42,40 +42,43 @@ class Rule:
     def __str__(self) -> str:
         return f"{self.decision} {', '.join([*self.commands, *self.paths])}"
 
-    def is_about(self, kind: str) -> bool:
-        return kind in (self.kinds or (("execute",) if self.commands else FILE_KINDS))
 
-    def covers(self, action: Action, cwd: Path) -> bool:
-        """Whether all that the action does is surely within this rule."""
-        if not self.is_about(action.kind):
+def is_about(rule: Rule, kind: str) -> bool:
+    return kind in (rule.kinds or (("execute",) if rule.commands else FILE_KINDS))
+
+
+def covers(rule: Rule, action: Action, cwd: Path) -> bool:
+    """Whether all that the action does is surely within the rule."""
+    if not is_about(rule, action.kind):
+        return False
+    if rule._commands:
+        argv = plain_argv(action.command or ())
+        if not argv or not HARMLESS_VARIABLES.issuperset(action.env):
             return False
-        if self._commands:
-            argv = plain_argv(action.command or ())
-            if not argv or not HARMLESS_VARIABLES.issuperset(action.env):
-                return False
-            if not any(pattern.covers(argv) for pattern in self._commands):
-                return False
-        if not self._paths:
-            return True
-        return bool(action.paths) and all(
-            any(pattern.covers(path, cwd) for pattern in self._paths) for path in action.paths
+        if not any(pattern.covers(argv) for pattern in rule._commands):
+            return False
+    if not rule._paths:
+        return True
+    return bool(action.paths) and all(
+        any(pattern.covers(path, cwd) for pattern in rule._paths) for path in action.paths
+    )
+
+
+def catches(rule: Rule, action: Action, survey: Survey, cwd: Path) -> bool | None:
+    """Whether any part of the action is within the rule; None if there is no telling."""
+    if rule.kinds and action.kind not in rule.kinds:
+        return False
+    findings: list[bool | None] = []
+    if rule._commands:
+        caught = any(pattern.catches(survey) for pattern in rule._commands)
+        findings.append(caught if caught or survey.complete else None)
+    if rule._paths:
+        caught = any(
+            pattern.catches(path, cwd, with_contents=action.kind in ("delete", "move"))
+            for pattern in rule._paths
+            for path in action.paths
         )
-
-    def catches(self, action: Action, survey: Survey, cwd: Path) -> bool | None:
-        """Whether any part of the action is within this rule; None if there is no telling."""
-        if self.kinds and action.kind not in self.kinds:
-            return False
-        findings: list[bool | None] = []
-        if self._commands:
-            caught = any(pattern.catches(survey) for pattern in self._commands)
-            findings.append(caught if caught or survey.complete else None)
-        if self._paths:
-            caught = any(
-                pattern.catches(path, cwd, with_contents=action.kind in ("delete", "move"))
-                for pattern in self._paths
-                for path in action.paths
-            )
-            findings.append(caught if action.paths else None)
-        if all(findings):
-            return True
-        return None if False not in findings and self.is_about(action.kind) else False
+        findings.append(caught if action.paths else None)
+    if all(findings):
+        return True
+    return None if False not in findings and is_about(rule, action.kind) else False

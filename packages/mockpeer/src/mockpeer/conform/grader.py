@@ -2,7 +2,6 @@
 
 import json
 import signal
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from libacp import PROTOCOL_VERSION, RpcError, background_tasks
 from libacp.report import Report
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Checks, Json, Scorecard
 from libacp.schema import ErrorCode
+from mockpeer import __version__
 from mockpeer.conform import elicitation, files, terminals, turn, unasked
 from mockpeer.conform.exam import ClientExam
 from mockpeer.errors import BadSetting
@@ -111,7 +111,7 @@ class _Grader:
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "agentCapabilities": {},
-            "agentInfo": {"name": "mockpeer", "version": version("contenox-mockpeer")},
+            "agentInfo": {"name": "mockpeer", "version": __version__},
             "authMethods": [{"id": "none", "name": "No login is needed"}],
         }
 
