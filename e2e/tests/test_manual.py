@@ -203,6 +203,8 @@ def test_the_conformance_page_runs(sh, shell, declare):
     (shell.workspace / "my_agent.py").write_text("import os; os.execlp('mockpeer', 'mockpeer')")
     assert sh(agents).count(" 0 fail") == 2
     assert "<testsuite" in (shell.workspace / "acp.xml").read_text()
+    [program] = blocks("docs/conformance.md", "python")
+    assert " 0 fail" in shell.run([sys.executable, "-c", program]).stdout
 
     client = client.replace("/absolute/path", str(shell.workspace))
     assert " 0 fail" in sh(f"contenox agent add grader -- {client}contenox run grader go")
