@@ -1,12 +1,15 @@
 set positional-arguments
 
+# The tests start Python a few thousand times, so let it keep its bytecode.
+export PYTHONDONTWRITEBYTECODE := ""
+
 # List the tasks.
 default:
     @just --list
 
-# Run every test that needs only uv.
+# Run the tests that need only uv. Those with outside peers have the two tasks below.
 test *args:
-    uv run pytest -n auto "$@"
+    uv run pytest -n auto -m "not (client_e2e or conformance or packaging)" "$@"
 
 # Check style, types and the import rules.
 lint:
