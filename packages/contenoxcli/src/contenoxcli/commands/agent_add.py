@@ -91,22 +91,18 @@ def _launch(command: list[str] | None, chain: str | None, url: str | None) -> di
     if command:
         return {"command": command[0], "args": command[1:]}
     if chain is not None:
-        return {"chain": _checked_chain(chain)}
+        return {"chain": _chain_path(chain)}
     if url is not None:
         return {"transport": "endpoint", "url": url}
     return {}
 
 
-def _checked_chain(file: str) -> str:
+def _chain_path(file: str) -> str:
     """The absolute path of a chain file that loads."""
-    from contenoxcli.chains.errors import ChainError
-    from contenoxcli.chains.loader import load_chain
+    from contenoxcli.commands.chain import checked_chain
 
     path = str(Path(file).absolute())
-    try:
-        load_chain(path)
-    except ChainError as error:
-        raise Failure("usage", str(error)) from error
+    checked_chain(path)
     return path
 
 
