@@ -363,6 +363,17 @@ class TestEnforce:
         assert (shell.workspace / "seen").read_text() == ""
         assert (shell.workspace / "a.txt").read_text() == "changed"
 
+    def test_a_terminal_inside_gives_its_own_output_and_status(self, declare, contenox):
+        terminal = {"terminalId": "${t.terminalId}"}
+        declare(
+            {"request": "terminal/create", "params": {"command": "echo hi; exit 3"}, "save": "t"},
+            {"request": "terminal/wait_for_exit", "params": terminal, "expect": {"exitCode": 3}},
+            {"request": "terminal/output", "params": terminal, "expect": {"output": "hi\n"}},
+            {"say": "As expected."},
+        )
+        result = contenox("run", "mock", "go", "--sandbox", "--allow", "execute")
+        assert result.stdout == "As expected.\n"
+
     def test_all_inside_die_with_a_killed_host(self, declare, shell, processes):
         declare(
             {"spawn": ["sleep", "300"], "new_session": True, "orphan": True},

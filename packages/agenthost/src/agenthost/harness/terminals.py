@@ -34,6 +34,7 @@ class Terminal:
         argv: Sequence[str],
         cwd: Path,
         env: Mapping[str, str],
+        greets: bool,
         *,
         task_status: TaskStatus[None],
     ) -> None:
@@ -42,6 +43,8 @@ class Terminal:
             with self._lifetime:
                 async with acpexec.supervise(argv, cwd=cwd, env=env) as (tree, output):
                     self._tree = tree
+                    if greets:
+                        self._keep((await anext(output, b"")).removeprefix(b"\0"))
                     task_status.started()
                     async for data in output:
                         self._keep(data)
@@ -108,6 +111,8 @@ class Terminal:
 class Terminals:
     """A session's terminals. Each ends, with its whole process tree, when `tasks` does."""
 
+    _greets = False
+
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         self._open: dict[str, Terminal] = {}
@@ -123,7 +128,7 @@ class Terminals:
         terminal_id = f"terminal-{next(self._numbers)}"
         terminal = self._open[terminal_id] = Terminal(limit)
         try:
-            await self._tasks.start(terminal._run, argv, cwd, env)
+            await self._tasks.start(terminal._run, argv, cwd, env, self._greets)
         except BaseException as error:
             del self._open[terminal_id]
             terminal._lifetime.cancel()
@@ -148,3 +153,14 @@ class Terminals:
         """Release every open terminal."""
         while self._open:
             await self._open.popitem()[1]._release()
+
+
+class SandboxedTerminals(Terminals):
+    """Terminals whose commands run behind `GREETER`, inside the sandbox.
+
+    bubblewrap ties itself to our life only once it is up. The greeting shows that it is, and if we
+    have died meanwhile, writing it fails and the command never runs.
+    """
+
+    GREETER = ("/bin/sh", "-c", 'printf "\\0" && exec "$@"', "sh")
+    _greets = True

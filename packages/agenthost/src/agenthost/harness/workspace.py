@@ -14,7 +14,7 @@ from agenthost.errors import FileRefused, OutsideFolders
 from agenthost.harness.actions import terminal_action
 from agenthost.harness.files import Folders, read_text, write_text
 from agenthost.harness.permissions import CANCELLED, Permissions
-from agenthost.harness.terminals import Terminals
+from agenthost.harness.terminals import SandboxedTerminals, Terminals
 from agenthost.launch.command import inherited_env
 from agenthost.policy import Action
 from libacp import RpcError
@@ -39,7 +39,7 @@ class Workspace:
         self._jail = jail
         self._question = question
         self.permissions = permissions
-        self.terminals = Terminals(tasks)
+        self.terminals = SandboxedTerminals(tasks) if jail else Terminals(tasks)
 
     async def admit_read(self, request: s.ReadTextFileRequest) -> Path:
         with _file_errors(request.path):
@@ -87,7 +87,7 @@ class Workspace:
         chosen = {variable.name: variable.value for variable in request.env}
         env = inherited_env() | (self._jail.env if self._jail else chosen)
         if self._jail:
-            argv = self._jail.wrap(argv, cwd, chosen)
+            argv = self._jail.wrap([*SandboxedTerminals.GREETER, *argv], cwd, chosen)
         terminal_id = await self.terminals.create(argv, cwd, env, request.output_byte_limit)
         return s.CreateTerminalResponse(terminal_id=terminal_id)
 
