@@ -369,10 +369,9 @@ class TestEnforce:
             {"request": "terminal/create", "params": {"command": "echo hi; exit 3"}, "save": "t"},
             {"request": "terminal/wait_for_exit", "params": terminal, "expect": {"exitCode": 3}},
             {"request": "terminal/output", "params": terminal, "expect": {"output": "hi\n"}},
-            {"say": "As expected."},
         )
         result = contenox("run", "mock", "go", "--sandbox", "--allow", "execute")
-        assert result.stdout == "As expected.\n"
+        assert result.stdout == "Done.\n"
 
     def test_all_inside_die_with_a_killed_host(self, declare, shell, processes):
         declare(
