@@ -9,6 +9,7 @@ import pytest
 from agentregistry import AgentConfig, Registry
 from contenox_e2e import scripts
 from contenox_e2e.faults import script_env
+from contenox_e2e.in_process import InProcess
 from contenox_e2e.processes import Processes
 from contenox_e2e.real_agents import REAL_AGENTS, open_world
 from contenox_e2e.shell import Shell
@@ -69,8 +70,9 @@ def shell(tmp_path):
 
 
 @pytest.fixture
-def contenox(shell):
-    return shell.contenox
+def contenox(shell, capfd):
+    """Runs a command in this process. `shell.contenox` runs it as a process of its own."""
+    return InProcess(shell.workspace, capfd)
 
 
 @pytest.fixture

@@ -12,6 +12,13 @@ Result = subprocess.CompletedProcess[str]
 DEADLINE_SECONDS = 150
 
 
+def expecting(code: int | None, done: Result) -> Result:
+    """Assert a command's exit code, unless `code` is None."""
+    problem = f"{done.args} exited {done.returncode}, not {code}\n{done.stdout}\n{done.stderr}"
+    assert code in (None, done.returncode), problem
+    return done
+
+
 @dataclass
 class Shell:
     """Runs commands in `workspace` with `env`, each behind `prefix`."""
@@ -40,9 +47,8 @@ class Shell:
                 stdout, stderr = process.communicate(input, DEADLINE_SECONDS)
             finally:
                 process.kill()
-        code = process.returncode
-        assert expect in (None, code), f"{argv} exited {code}, not {expect}\n{stdout}\n{stderr}"
-        return subprocess.CompletedProcess(argv, code, stdout, stderr)
+        done = subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+        return expecting(expect, done)
 
     def contenox(self, *args: str | Path, **options: Any) -> Result:
         """Run `contenox ARGS`, with the options of `run`."""

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from mockpeer.errors import BadSetting
+from mockpeer.script.loader import load_script
+
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "src" / "mockpeer" / "script" / "shipped"
 DOCS = (PACKAGE.parents[1] / "docs" / "mockpeer.md").read_text()
@@ -13,9 +16,9 @@ def turn(*steps):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.json")))
-def test_each_shipped_script_loads_and_is_documented(mockpeer, name):
-    # That line is written only once the script is accepted.
-    assert b"not JSON" in mockpeer(script=name, malformed_output=1).line()
+def test_each_shipped_script_loads_and_is_documented(name):
+    script = load_script(name)
+    assert script.start or script.on or script.end
     assert f"| `{name}` |" in DOCS
 
 
@@ -67,10 +70,18 @@ BAD = [
 
 
 @pytest.mark.parametrize(("text", "problem"), BAD, ids=[problem for _, problem in BAD])
-def test_an_error_names_file_place_and_cause(mockpeer, tmp_path, text, problem):
+def test_an_error_names_file_place_and_cause(tmp_path, text, problem):
     path = tmp_path / "s.json"
     path.write_text(text)
-    client = mockpeer(script=path)
-    assert client.process.wait() == 78
-    assert client.stderr.startswith(f"mockpeer: {path}: ")
-    assert problem in client.stderr
+    with pytest.raises(BadSetting) as refused:
+        load_script(str(path))
+    assert str(refused.value).startswith(f"{path}: ")
+    assert problem in str(refused.value)
+
+
+def test_a_script_with_an_error_ends_mockpeer_before_it_writes(mockpeer, tmp_path):
+    path = tmp_path / "s.json"
+    path.write_text("[]")
+    client = mockpeer(script=path, malformed_output=1)
+    assert (client.process.wait(), client.line()) == (78, b"")
+    assert client.stderr.startswith(f"mockpeer: {path}: top level")

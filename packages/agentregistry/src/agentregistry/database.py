@@ -34,7 +34,9 @@ class Database:
         with writing_in(folder), suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
         with self._translating():
-            self._connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None)
+            self._connection = sqlite3.connect(
+                self.path, timeout=BUSY_SECONDS, isolation_level=None
+            )
         self._connection.row_factory = sqlite3.Row
         try:
             self.execute("PRAGMA foreign_keys = ON")

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Sequence
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -12,7 +13,7 @@ import typer
 from agentregistry import RegistryError
 from contenoxcli.commands.table import COMMANDS, with_commands
 from contenoxcli.failure import EXIT_CODES, Failure
-from contenoxcli.render.logs import show_logs
+from contenoxcli.render.logs import showing_logs
 from contenoxcli.render.text import discard, note, say
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -52,13 +53,17 @@ def _prepare_output() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def main() -> None:
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run one command, by default this process's own, and exit with its code."""
+    if argv is None:
+        argv = sys.argv[1:]
+        # Python would end by collecting every class and schema, which is a tenth of a short run.
+        atexit.register(gc.freeze)
     _prepare_output()
-    show_logs()
-    # Or Python ends by collecting every class and schema, a tenth of a short run.
-    atexit.register(gc.freeze)
+    command = with_commands(typer.main.get_command(app), COMMANDS)
     try:
-        with_commands(typer.main.get_command(app), COMMANDS)(prog_name="contenox")
+        with showing_logs():
+            command(list(argv), prog_name="contenox", obj=argv)
     except RegistryError as error:
         note(f"error: {error}")
         sys.exit(EXIT_CODES["usage"])

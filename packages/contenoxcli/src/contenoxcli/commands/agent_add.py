@@ -21,6 +21,7 @@ from contenoxcli.render.text import note, say
 
 
 def add(
+    ctx: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A new name, or a catalog id.")],
     command: Command = None,
     chain: Annotated[
@@ -59,7 +60,7 @@ def add(
       contenox agent add reviewer --chain review.yaml
       contenox agent add far --url wss://example.com/acp --env CONTENOX_TOKEN=...
     """
-    check_command(command)
+    check_command(ctx, command)
     launch = _launch(command, chain, url)
     if launch and (own_name is not None or refresh):
         raise Failure("usage", "--name and --refresh are only for an agent from the catalog.")

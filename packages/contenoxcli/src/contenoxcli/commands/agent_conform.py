@@ -8,13 +8,14 @@ import typer
 
 from agenthost.conform import TIMEOUT_SECONDS, grade_agent
 from agentregistry import Registry, ResolvedAgent
-from contenoxcli.commands.arguments import AsJson, complete_agent
+from contenoxcli.commands.arguments import AsJson, complete_agent, words_after_dashes
 from contenoxcli.failure import Failure
 from contenoxcli.render.text import note, say, say_json
 from contenoxcli.running import run_async
 
 
 def conform(
+    ctx: typer.Context,
     words: Annotated[
         list[str] | None,
         typer.Argument(
@@ -43,7 +44,7 @@ def conform(
     """
     if not timeout > 0:
         raise Failure("usage", "--timeout takes a number of seconds above 0")
-    agent = _agent(words or [])
+    agent = _agent(words or [], words_after_dashes(ctx))
     if junit:
         _write(junit, "")  # Find out now, not after the prompts are paid for.
     if sys.stderr.isatty():
@@ -67,9 +68,8 @@ def conform(
         raise Failure("login_required", f"{problem}; see `contenox agent login --help`")
 
 
-def _agent(words: list[str]) -> ResolvedAgent | list[str]:
-    # The parser drops `--`, which is all that tells a command of one word from a name.
-    command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else None
+def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[str]:
+    """Only the `--` tells a command of one word from the name of a declared agent."""
     if command and command == words:
         return command
     if command is None and len(words) == 1:

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated
 
@@ -45,10 +44,16 @@ Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the catalog, eve
 Replace = Annotated[bool, typer.Option("--replace", help="Replace what has this name.")]
 
 
-def check_command(command: list[str] | None) -> None:
+def words_after_dashes(ctx: typer.Context) -> list[str] | None:
+    """What was typed after `--`, or None if there was no `--`. The parser itself drops it."""
+    argv = list(ctx.obj)
+    return argv[argv.index("--") + 1 :] if "--" in argv else None
+
+
+def check_command(ctx: typer.Context, command: list[str] | None) -> None:
     """Refuse what would be stored as another command than was meant. No word is echoed."""
-    # The parser drops the `--`. Without one, it would take the program's options for ours.
-    typed = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else None
+    # Without a `--`, the parser would take the program's options for ours.
+    typed = words_after_dashes(ctx)
     if typed == []:
         raise Failure("usage", "the command is missing after `--`.")
     if not command:

@@ -20,6 +20,7 @@ from contenoxcli.render.text import note, say, say_json, table
 
 
 def add(
+    ctx: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="Your name for the server.")],
     command: Command = None,
     env: Env = None,
@@ -40,7 +41,7 @@ def add(
       contenox mcp add time -- uvx mcp-server-time
       contenox mcp add docs --url https://example.com/mcp --header "Authorization=Bearer ..."
     """
-    check_command(command)
+    check_command(ctx, command)
     if bool(command) == (url is not None):
         raise Failure("usage", "give either `-- COMMAND...` or --url URL.")
     if command and (header or sse):

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from contenoxcli.render.text import note
 
@@ -18,11 +20,16 @@ class _Notes(logging.Handler):
         note(f"{record.levelname.lower()}: {message}")
 
 
-def show_logs() -> None:
+@contextmanager
+def showing_logs() -> Iterator[None]:
     level = _LEVELS.get(os.environ.get("CONTENOX_LOG", "").lower(), logging.WARNING)
     handler = _Notes(tracebacks=level == logging.DEBUG)
-    for name in ("libacp", "agenthost", "contenoxcli"):
-        logger = logging.getLogger(name)
-        logger.setLevel(level)
-        logger.addHandler(handler)
-        logger.propagate = False
+    with ExitStack() as undo:
+        for logger in map(logging.getLogger, ("libacp", "agenthost", "contenoxcli")):
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(setattr, logger, "propagate", logger.propagate)
+            undo.callback(logger.removeHandler, handler)
+            logger.setLevel(level)
+            logger.addHandler(handler)
+            logger.propagate = False
+        yield
