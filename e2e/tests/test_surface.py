@@ -7,9 +7,11 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 from contenox_e2e.peers import ROOT
 from contenox_e2e.scripts import ask, tool
-from contenox_e2e.surface import PUBLIC_MODULES, exports, surface
+from contenox_e2e.surface import PUBLIC_MODULES, broken_promises, exports, surface
 
 RESULT = "agent session_id stop_reason text tool_calls permissions unasked usage error"
 TOOL_CALL = "id title kind status locations content raw_input raw_output"
@@ -41,6 +43,43 @@ def test_exports_signatures_commands_flags_and_exit_codes_are_as_pinned():
     assert list(surface()) == pinned.splitlines()
 
 
+def test_all_that_was_released_is_still_there():
+    released = (Path(__file__).parent / "samples" / "surface-released.txt").read_text("utf-8")
+    assert broken_promises(released.splitlines(), surface()) == []
+
+
+@pytest.mark.parametrize(
+    ("released", "now", "kept"),
+    [
+        ("m.f(a, *, b=1)", "m.f(a, c=2, *, d=3, b=1)", True),
+        ("m.f()", "m.f(*, a=1)", True),
+        ("m.f(a)", "m.f(a, b)", False),
+        ("m.f(a, b=1)", "m.f(a, c=2, b=1)", False),
+        ("m.f(a, *, b=1)", "m.f(a, *, b=2)", False),
+        ("m.f(a)", "m.f(a) async", False),
+        ("m.f(a)", "m.g(a)", False),
+        ("m.C < B: x", "m.C < B: y x", True),
+        ("m.C < B", "m.C < B: x", True),
+        ("m.C < B: x y", "m.C < B: x", False),
+        ("m.C < B: x", "m.C: x", False),
+        ("contenox run --cwd", "contenox run --cwds", False),
+        ("exit 1: usage", "exit 2: usage", False),
+    ],
+)
+def test_only_an_addition_keeps_a_promise(released, now, kept):
+    assert broken_promises([released], [now]) == ([] if kept else [released])
+
+
+def test_an_export_names_the_module_that_it_is_imported_from():
+    misplaced = [
+        name
+        for name, value in exports()
+        if inspect.isclass(value) or inspect.isfunction(value)
+        if value.__module__ not in PUBLIC_MODULES
+    ]
+    assert misplaced == []
+
+
 def test_only_public_modules_list_exports():
     listing = {m for m, path in SOURCES.items() if re.search(r"(?m)^__all__", path.read_text())}
     assert listing - set(PUBLIC_MODULES) == {"libacp.schema._types"}
@@ -48,7 +87,12 @@ def test_only_public_modules_list_exports():
 
 def test_a_package_imports_only_public_names_from_another():
     public = {*PUBLIC_MODULES, *dict(exports())}
-    whole = ("libacp.schema.methods", "libacp.report.toolkit")
+    whole = (
+        "libacp.schema.methods",
+        "libacp.report.toolkit",
+        "libacp.toolkit",
+        "agenthost.toolkit",
+    )
     private = [
         f"{module} imports {name}"
         for module, path in SOURCES.items()

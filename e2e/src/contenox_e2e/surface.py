@@ -4,8 +4,9 @@ import ast
 import dataclasses
 import enum
 import inspect
+import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -140,6 +141,37 @@ def _commands(prefix: str, commands: Mapping[str, Any]) -> Iterator[str]:
             is_option = parameter.opts[0].startswith("-")
             words = "/".join(parameter.opts) if is_option else parameter.metavar or parameter.name
             yield f"{prefix} {name} {words}"
+
+
+def broken_promises(released: Iterable[str], current: Iterable[str]) -> list[str]:
+    """The released lines that the current ones neither repeat nor merely add to."""
+    now = {_subject(line): line for line in current}
+    return [line for line in released if not _is_kept(line, now.get(_subject(line)))]
+
+
+def _subject(line: str) -> str:
+    """What a line is about. A flag or an exit code is about nothing but itself."""
+    return (
+        line if line.startswith(("contenox ", "exit ")) else re.split(r"\((?!\)[:.])|[: ]", line)[0]
+    )
+
+
+def _is_kept(old: str, new: str | None) -> bool:
+    if new is None or new == old:
+        return new is not None
+    (old_head, _, old_names), (new_head, _, new_names) = old.partition(": "), new.partition(": ")
+    if not old.endswith((")", ") async")):  # A class, with its base and its attributes.
+        return old_head == new_head and set(old_names.split()) <= set(new_names.split())
+    (old_call, _, old_async), (new_call, _, new_async) = old.rpartition(")"), new.rpartition(")")
+    before = [part for part in old_call.partition("(")[2].split(", ") if part]
+    after = new_call.partition("(")[2].split(", ")
+    positional = before[: before.index("*")] if "*" in before else before
+    return (
+        old_async == new_async
+        and after[: len(positional)] == positional
+        and set(before) <= set(after)
+        and all("=" in part or part == "*" for part in set(after) - set(before))
+    )
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from agenthost.session.named import named_session
 from agenthost.session.session import Session
 from agenthost.session.stream import Updates
 from agenthost.session.turn import Permission, ToolCall, Turn
+from libacp.toolkit import claim_exports
 
 __all__ = [
     "Action",
@@ -52,3 +53,4 @@ __all__ = [
     "named_session",
     "profile_name",
 ]
+claim_exports(__name__)

@@ -13,6 +13,7 @@ from agentregistry.errors import (
     RegistryError,
     StorageError,
 )
+from agentregistry.exports import claim_exports
 from agentregistry.folders import state_folder
 from agentregistry.registry import Registry, ResolvedAgent
 from agentregistry.sessions import SavedSession, SavedTurn
@@ -33,3 +34,4 @@ __all__ = [
     "StorageError",
     "state_folder",
 ]
+claim_exports(__name__)

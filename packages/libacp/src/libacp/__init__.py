@@ -16,6 +16,7 @@ from libacp.errors import (
     RpcError,
     Unsupported,
 )
+from libacp.exports import claim_exports
 from libacp.tasks import background_tasks
 from libacp.transports import memory_pair, stdio
 from libacp.wire.codec import decode, encode
@@ -55,3 +56,4 @@ __all__ = [
     "serve",
     "stdio",
 ]
+claim_exports(__name__)

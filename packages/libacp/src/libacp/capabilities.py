@@ -4,13 +4,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from libacp import schema as s
-from libacp.errors import Unsupported
+from libacp.errors import ProtocolViolation, Unsupported
 from libacp.schema import methods as m
 from libacp.wire.method import Request
 
 PROTOCOL_VERSION = 1
 
 Need = tuple[str, object]
+
+
+def require_version(version: object) -> None:
+    """Refuse an agent that answers `initialize` with another version of ACP than ours."""
+    if version != PROTOCOL_VERSION:
+        raise ProtocolViolation(
+            f"the agent speaks ACP version {version!s:.40}, and this client "
+            f"speaks version {PROTOCOL_VERSION}; use a release of the agent that has it"
+        )
 
 
 def check_agent_takes(

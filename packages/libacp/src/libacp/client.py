@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from anyio.abc import ByteStream
 
 from libacp import schema as s
-from libacp.capabilities import PROTOCOL_VERSION, check_agent_takes
-from libacp.errors import ProtocolViolation
+from libacp.capabilities import PROTOCOL_VERSION, check_agent_takes, require_version
 from libacp.schema import methods as m
 from libacp.wire.conn import Conn
 from libacp.wire.frame_log import Tap
@@ -110,11 +109,7 @@ class RemoteAgent:
             protocol_version=PROTOCOL_VERSION, client_capabilities=capabilities, client_info=info
         )
         response = await self.conn.request(m.INITIALIZE, request)
-        if response.protocol_version != PROTOCOL_VERSION:
-            raise ProtocolViolation(
-                f"the agent speaks ACP version {response.protocol_version}, and this client "
-                f"speaks version {PROTOCOL_VERSION}; use a release of the agent that has it"
-            )
+        require_version(response.protocol_version)
         self.handshake = response
         return response
 

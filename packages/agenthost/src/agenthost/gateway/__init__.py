@@ -7,5 +7,7 @@ from agenthost.gateway.audit import Audit
 from agenthost.gateway.relaying import relay
 from agenthost.gateway.server import Listener, listen
 from agenthost.gateway.settings import Gateway
+from libacp.toolkit import claim_exports
 
 __all__ = ["Audit", "Gateway", "Listener", "listen", "relay"]
+claim_exports(__name__)

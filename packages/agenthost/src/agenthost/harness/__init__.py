@@ -7,6 +7,7 @@ serves the five terminal methods.
 from agenthost.errors import FileRefused, OutsideFolders
 from agenthost.harness.files import Folders, read_text, write_text
 from agenthost.harness.terminals import Terminal, Terminals
+from libacp.toolkit import claim_exports
 
 __all__ = [
     "FileRefused",
@@ -17,3 +18,4 @@ __all__ = [
     "read_text",
     "write_text",
 ]
+claim_exports(__name__)

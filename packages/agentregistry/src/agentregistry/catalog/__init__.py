@@ -4,5 +4,7 @@ from agentregistry.catalog.cache import load_catalog
 from agentregistry.catalog.declaring import declare
 from agentregistry.catalog.http import CatalogError, Progress
 from agentregistry.catalog.index import Catalog, Entry
+from agentregistry.exports import claim_exports
 
 __all__ = ["Catalog", "CatalogError", "Entry", "Progress", "declare", "load_catalog"]
+claim_exports(__name__)

@@ -2,6 +2,7 @@
 
 from libacp.acpexec.agent_process import AgentProcess, ProcessGone, spawn
 from libacp.acpexec.tree import ProcessTree, SpawnFailed, describe_exit, supervise
+from libacp.exports import claim_exports
 
 __all__ = [
     "AgentProcess",
@@ -12,3 +13,4 @@ __all__ = [
     "spawn",
     "supervise",
 ]
+claim_exports(__name__)

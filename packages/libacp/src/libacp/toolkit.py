@@ -1,0 +1,6 @@
+"""What Contenox's other packages use of libacp's internals. It is not public, and may change."""
+
+from libacp.capabilities import require_version as require_version
+from libacp.exports import claim_exports as claim_exports
+from libacp.held import Held as Held
+from libacp.held import held_open as held_open
