@@ -14,7 +14,7 @@ from contenox_e2e.processes import Processes
 from contenox_e2e.real_agents import REAL_AGENTS, open_world
 from contenox_e2e.shell import Shell
 from contenox_e2e.summary import PEER_PROPERTY, peer_summary
-from contenox_e2e.terminal import Terminal
+from contenox_e2e.terminal import PseudoTerminal
 from contenox_e2e.wire import Wire
 
 # Time for a process that was just killed to be gone.
@@ -79,7 +79,7 @@ def contenox(shell, capfd):
 def terminal(shell):
     """Runs a line of `sh` on a terminal of its own."""
     with ExitStack() as stack:
-        yield lambda line, **env: stack.enter_context(closing(Terminal(shell, line, **env)))
+        yield lambda line, **env: stack.enter_context(closing(PseudoTerminal(shell, line, **env)))
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ ROWS, COLUMNS = 120, 160
 _DEADLINE_SECONDS = 60
 
 
-class Terminal:
+class PseudoTerminal:
     """Runs a line of `sh` in the shell's workspace."""
 
     def __init__(self, shell: Shell, line: str, **env: str) -> None:

@@ -83,7 +83,7 @@ async def test_an_agent_of_another_version_breaks_no_rule():
 
 
 async def test_passing_a_limit_of_ours_breaks_no_rule(monkeypatch):
-    monkeypatch.setattr("libacp.report.transcript._MAX_FRAMES", 1000)
+    monkeypatch.setattr("libacp.report.traffic._MAX_FRAMES", 1000)
     grade = await grade_agent([*AGENT, "floods"])
     assert having(grade, "fail", "warn") == {"connection.kept": "warn"}
 

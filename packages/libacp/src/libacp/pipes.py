@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteStream
 from anyio.lowlevel import checkpoint
 
-from libacp.watch import Watch
+from libacp.asyncio_reader import AsyncioReader
 
 # The most that Linux lets a pipe hold.
 _PIPE_BYTES = 1024 * 1024
@@ -31,15 +31,15 @@ class PipeReader(ByteReceiveStream):
         # A file or /dev/null is always ready, and the event loop refuses to watch it.
         self._waits = _is_pipe(fd) or os.isatty(fd)
         self._bytes_left: int | None = None
-        self._watch: Watch | None = None
+        self._fast: AsyncioReader | None = None
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
-        if self._waits and self._watch is None:
-            self._watch = Watch.on_asyncio(self._fd)
-        watch = self._watch
-        if watch is not None and self._waits and not watch.has_read:
-            await watch.wait(max_bytes)
-        data = watch.take(max_bytes) if watch and watch.has_read else await self._read(max_bytes)
+        if self._waits and self._fast is None:
+            self._fast = AsyncioReader.on_asyncio(self._fd)
+        fast = self._fast
+        if fast is not None and self._waits and not fast.has_read:
+            await fast.wait(max_bytes)
+        data = fast.take(max_bytes) if fast and fast.has_read else await self._read(max_bytes)
         if not data:
             raise anyio.EndOfStream
         return data
@@ -66,7 +66,7 @@ class PipeReader(ByteReceiveStream):
 
     def receive_nowait(self) -> bytes:
         """What the pipe holds now."""
-        data = self._watch.take(_PIPE_BYTES) if self._watch and self._watch.has_read else b""
+        data = self._fast.take(_PIPE_BYTES) if self._fast and self._fast.has_read else b""
         if self._fd >= 0:
             os.set_blocking(self._fd, False)
             with suppress(BlockingIOError):
@@ -88,8 +88,8 @@ class PipeReader(ByteReceiveStream):
 
     def _wake(self) -> None:
         self._waits = False
-        if self._watch is not None:
-            self._watch.stop()
+        if self._fast is not None:
+            self._fast.stop()
         else:
             anyio.notify_closing(self._fd)
 

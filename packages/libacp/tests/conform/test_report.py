@@ -12,7 +12,7 @@ from libacp.masking import hidden_from_logs
 from libacp.report import Report
 from libacp.report.checks import Broken, Check, Skip
 from libacp.report.scorecard import result_of
-from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Examiner, Frame, Scorecard, Transcript
+from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Examiner, Frame, Scorecard, Traffic
 
 pytestmark = pytest.mark.anyio
 
@@ -84,7 +84,7 @@ async def test_leaving_at_a_request_warns_and_skips_the_rest():
 
 
 async def test_a_flood_ends_the_connection(monkeypatch):
-    monkeypatch.setattr("libacp.report.transcript._MAX_FRAMES", 1000)
+    monkeypatch.setattr("libacp.report.traffic._MAX_FRAMES", 1000)
     command = [sys.executable, str(HERE / "raw_peer.py"), "flood"]
     async with spawn(command) as stream, Examiner(stream, "agent", 120) as exam:
         with pytest.raises(Skip):
@@ -94,7 +94,7 @@ async def test_a_flood_ends_the_connection(monkeypatch):
 
 
 def audited(request, answer):
-    wire = Transcript("agent")
+    wire = Traffic("agent")
     wire.record("sent", json.dumps({"jsonrpc": "2.0", "id": 1, "method": request}).encode())
     wire.record("received", json.dumps({"jsonrpc": "2.0", "id": 1} | answer).encode())
     report = Scorecard("agent", (), FRAME_AUDITS).report("", [wire], "")
@@ -127,7 +127,7 @@ def test_a_secret_is_masked_even_where_a_frame_is_cut():
 
 
 def test_the_name_of_a_peer_stays_inert():
-    report = Scorecard("agent", (), FRAME_AUDITS).report("a\x1b\x00<b>", [Transcript("agent")], "")
+    report = Scorecard("agent", (), FRAME_AUDITS).report("a\x1b\x00<b>", [Traffic("agent")], "")
     assert ElementTree.fromstring(report.junit())[0].get("name") == report.peer == r"a\x1b\x00<b>"
 
 
@@ -150,14 +150,14 @@ async def test_what_a_peer_wrote_stays_inert_and_masked():
     ids=lambda line: repr(line[:40]),
 )
 def test_a_line_that_is_no_message_never_passes(line):
-    wire = Transcript("agent")
+    wire = Traffic("agent")
     wire.record("received", line)
     results = Scorecard("agent", (), FRAME_AUDITS).report("", [wire], "").results
     assert {r.status for r in results if r.id.startswith("frames.")} & {"fail", "warn"}
 
 
 def test_nothing_passes_when_nothing_arrived():
-    report = Scorecard("agent", RPC_PROBES, FRAME_AUDITS).report("", [Transcript("agent")], "")
+    report = Scorecard("agent", RPC_PROBES, FRAME_AUDITS).report("", [Traffic("agent")], "")
     assert report.counts["skip"] == len(FAULTS)
 
 

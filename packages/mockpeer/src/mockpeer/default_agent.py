@@ -13,7 +13,7 @@ from libacp.schema import methods as m
 from mockpeer import __version__
 from mockpeer.default_turn import play_default_turn
 from mockpeer.errors import EXIT_AFTER_INIT
-from mockpeer.settings import Settings
+from mockpeer.variables import Settings
 
 _LINGER_SECONDS = 2
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from mockpeer.errors import EXIT_BAD_SETTING, BadSetting, complain
-from mockpeer.settings import Settings, read_settings
+from mockpeer.variables import Settings, read_settings
 
 
 def main() -> None:

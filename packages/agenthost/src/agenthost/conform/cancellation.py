@@ -4,10 +4,10 @@ import anyio
 
 from agenthost.conform.exam import AgentExam, kind_of, updates_since
 from agenthost.conform.turns import TEXT_PROMPT, turn_content, was_cancelled, write_prompt
-from libacp.report.toolkit import Broken, Checks, Exchange, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Exchange, Skip, Traffic, require, some
 from libacp.schema import ErrorCode
 
-AUDITS = audit = Checks[Transcript]()
+AUDITS = audit = Checks[Traffic]()
 PROBES = probe = Checks[AgentExam]()
 # Others run in between, which gives a late update time to show.
 LATER_PROBES = later = Checks[AgentExam]()
@@ -59,7 +59,7 @@ async def cancel_at_permission(exam: AgentExam) -> None:
 
 
 @audit("cancel.late", "must", "prompt-turn", "A cancelled turn's updates come before its answer.")
-def late_updates(wire: Transcript) -> None:
+def late_updates(wire: Traffic) -> None:
     turns = (turn for turn in wire.asked("session/prompt") if was_cancelled(wire, turn))
     cancelled = some(turns, "no turn was cancelled")
     for frame, turn in turn_content(wire):

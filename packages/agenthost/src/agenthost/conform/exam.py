@@ -11,7 +11,7 @@ from anyio.abc import ByteStream
 from agenthost.launch import Launcher
 from agenthost.version import VERSION
 from libacp import PROTOCOL_VERSION, RpcError, current_request
-from libacp.report.toolkit import Broken, Examiner, Exchange, Frame, Json, Skip, Transcript
+from libacp.report.toolkit import Broken, Examiner, Exchange, Frame, Json, Skip, Traffic
 from libacp.schema import ErrorCode
 
 _QUICK_ANSWER_SECONDS = 10.0
@@ -183,12 +183,12 @@ def kind_of(update: Frame) -> str:
     return update["params.update.sessionUpdate"].text
 
 
-def updates(wire: Transcript, *kinds: str) -> list[Frame]:
+def updates(wire: Traffic, *kinds: str) -> list[Frame]:
     """The agent's updates of these kinds, or of all."""
     return [f for f in wire.calls("session/update") if not kinds or kind_of(f) in kinds]
 
 
-def updates_since(wire: Transcript, asked: Exchange, *kinds: str) -> list[Frame]:
+def updates_since(wire: Traffic, asked: Exchange, *kinds: str) -> list[Frame]:
     """The updates of a request's session that came after the request."""
     since, session_id = asked.request.index, session_of(asked.request)
     return [f for f in updates(wire, *kinds) if f.index > since and session_of(f) == session_id]

@@ -5,9 +5,9 @@ import anyio
 from agenthost.conform.exam import AgentExam
 from libacp import PROTOCOL_VERSION
 from libacp.acpexec import AgentProcess
-from libacp.report.toolkit import Broken, Checks, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Skip, Traffic, require, some
 
-AUDITS = audit = Checks[Transcript]()
+AUDITS = audit = Checks[Traffic]()
 FIRST_PROBES = first = Checks[AgentExam]()
 ROUGH_PROBES = rough = Checks[AgentExam]()
 # On a connection of their own, since the agent may go on in another version.
@@ -32,19 +32,19 @@ async def initialize(exam: AgentExam) -> None:
 
 
 @audit("init.capabilities", "should", "initialization", "The agent states its capabilities.")
-def states_capabilities(wire: Transcript) -> None:
+def states_capabilities(wire: Traffic) -> None:
     for frame in some(wire.results("initialize"), "initialize did not succeed"):
         require(frame["result.agentCapabilities"], "agentCapabilities is missing", frame)
 
 
 @audit("init.info", "should", "initialization", "The agent gives its name and version.")
-def names_itself(wire: Transcript) -> None:
+def names_itself(wire: Traffic) -> None:
     for frame in some(wire.results("initialize"), "initialize did not succeed"):
         require(frame["result.agentInfo"], "agentInfo is missing", frame)
 
 
 @audit("connection.kept", "must", "overview", "The agent stays to answer what it is asked.")
-def stays(wire: Transcript) -> None:
+def stays(wire: Traffic) -> None:
     if wire.lost:
         unanswered = [asked.request for asked in wire.ours if not asked.answer]
         raise Broken(wire.lost, unanswered[-1] if unanswered else None, doubtful=wire.past_limit)

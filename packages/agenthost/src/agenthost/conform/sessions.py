@@ -7,10 +7,10 @@ from pathlib import Path
 
 from agenthost.conform.exam import AgentExam, updates
 from agenthost.conform.turns import COMMAND_PROMPT
-from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Traffic, require, some
 from libacp.schema import ErrorCode
 
-AUDITS = audit = Checks[Transcript]()
+AUDITS = audit = Checks[Traffic]()
 FIRST_PROBES = first = Checks[AgentExam]()
 LATER_PROBES = later = Checks[AgentExam]()
 EQUIPPED_PROBES = equipped = Checks[AgentExam]()
@@ -35,7 +35,7 @@ async def accepts_meta(exam: AgentExam) -> None:
 
 
 @audit("session.unique", "must", "session-setup", "Each new session has an id of its own.")
-def unique_ids(wire: Transcript) -> None:
+def unique_ids(wire: Traffic) -> None:
     created = [frame for frame in wire.results("session/new") if frame["result.sessionId"].text]
     some(created[1:], "fewer than two sessions opened")
     seen = set()
@@ -91,7 +91,7 @@ async def set_option(exam: AgentExam) -> None:
 
 
 @audit("settings.mode", "stated", "session-modes", "The current mode is an available one.")
-def current_mode(wire: Transcript) -> None:
+def current_mode(wire: Traffic) -> None:
     for frame in some((f for f in wire.results(*_SETUP) if f["result.modes"]), "no modes came"):
         current, modes = frame["result.modes.currentModeId"], frame["result.modes.availableModes"]
         listed = any(mode["id"].value == current.value for mode in modes)
@@ -99,7 +99,7 @@ def current_mode(wire: Transcript) -> None:
 
 
 @audit("settings.default", "stated", "session-config-options", "A current value is a listed one.")
-def current_values(wire: Transcript) -> None:
+def current_values(wire: Traffic) -> None:
     selects = (pair for pair in config_options(wire) if pair[1]["type"].text == "select")
     for frame, option in some(selects, "no option is offered"):
         choices = [c for entry in option["options"] for c in (*entry["options"], entry)]
@@ -124,7 +124,7 @@ async def invalid_params(exam: AgentExam) -> None:
     require(refused, "a cwd of 42 got another answer", asked.answer)
 
 
-def config_options(wire: Transcript) -> Iterator[tuple[Frame, Json]]:
+def config_options(wire: Traffic) -> Iterator[tuple[Frame, Json]]:
     for frame in wire.results(*_SETUP, "session/set_config_option"):
         yield from ((frame, option) for option in frame["result.configOptions"])
     for frame in updates(wire, "config_option_update"):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from agenthost.conform.exam import kind_of, session_of, updates
 from agenthost.conform.sessions import config_options
-from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Transcript, require, some
+from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Traffic, require, some
 
-AUDITS = audit = Checks[Transcript]()
+AUDITS = audit = Checks[Traffic]()
 
 # The grader advertises none of what these need.
 _OPTIONAL_UPDATES = (
@@ -22,7 +22,7 @@ _OPTIONAL_UPDATES = (
 
 
 @audit("tools.unique", "stated", "tool-calls", "A tool call's id is unique in its session.")
-def unique_ids(wire: Transcript) -> None:
+def unique_ids(wire: Traffic) -> None:
     ended = set()
     for frame, call in _tool_calls(wire):
         key = session_of(frame), call["toolCallId"].text
@@ -34,7 +34,7 @@ def unique_ids(wire: Transcript) -> None:
 
 
 @audit("tools.announced", "should", "tool-calls", "A tool call is reported before it is updated.")
-def announced(wire: Transcript) -> None:
+def announced(wire: Traffic) -> None:
     known = set()
     for frame, call in _tool_calls(wire):
         key = session_of(frame), call["toolCallId"].text
@@ -44,7 +44,7 @@ def announced(wire: Transcript) -> None:
 
 
 @audit("tools.paths", "must", "overview", "File paths are absolute.")
-def absolute_paths(wire: Transcript) -> None:
+def absolute_paths(wire: Traffic) -> None:
     paths = [(frame, frame["params.path"]) for frame in wire.calls("fs/")]
     paths += [(frame, frame["params.cwd"]) for frame in wire.calls("terminal/create")]
     for frame, call in _any_tool_calls(wire):
@@ -55,7 +55,7 @@ def absolute_paths(wire: Transcript) -> None:
 
 
 @audit("tools.lines", "stated", "overview", "Line numbers start at 1.")
-def line_numbers(wire: Transcript) -> None:
+def line_numbers(wire: Traffic) -> None:
     lines = [(frame, frame["params.line"]) for frame in wire.calls("fs/read_text_file")]
     lines += [
         (f, place["line"]) for f, call in _any_tool_calls(wire) for place in call["locations"]
@@ -65,7 +65,7 @@ def line_numbers(wire: Transcript) -> None:
 
 
 @audit("permission.options", "stated", "tool-calls", "A permission offers options, unique in id.")
-def permission_options(wire: Transcript) -> None:
+def permission_options(wire: Traffic) -> None:
     for frame in some(wire.calls("session/request_permission"), "no permission was asked"):
         ids = [option["optionId"].text for option in frame["params.options"]]
         require(ids, "there is no option", frame)
@@ -73,7 +73,7 @@ def permission_options(wire: Transcript) -> None:
 
 
 @audit("terminal.embedded", "stated", "terminals", "A tool call shows only terminals it created.")
-def embedded_terminals(wire: Transcript) -> None:
+def embedded_terminals(wire: Traffic) -> None:
     created = {asked.result["terminalId"].text for asked in wire.theirs if asked.result}
     contents = ((f, content) for f, call in _any_tool_calls(wire) for content in call["content"])
     shown = (pair for pair in contents if pair[1]["type"].text == "terminal")
@@ -83,7 +83,7 @@ def embedded_terminals(wire: Transcript) -> None:
 
 
 @audit("terminal.released", "must", "terminals", "A terminal that is done with is released.")
-def released_terminals(wire: Transcript) -> None:
+def released_terminals(wire: Traffic) -> None:
     released = {frame["params.terminalId"].text for frame in wire.calls("terminal/release")}
     # Each of our answers to these tells the agent that the command has ended.
     ends = ("terminal/wait_for_exit", "terminal/kill", "terminal/output")
@@ -96,35 +96,35 @@ def released_terminals(wire: Transcript) -> None:
 
 
 @audit("capabilities.files", "must", "file-system", "fs/* is called only if advertised.")
-def unadvertised_files(wire: Transcript) -> None:
+def unadvertised_files(wire: Traffic) -> None:
     _only_if_advertised(wire, "fs", "fs/")
 
 
 @audit("capabilities.terminal", "must", "terminals", "terminal/* is called only if advertised.")
-def unadvertised_terminals(wire: Transcript) -> None:
+def unadvertised_terminals(wire: Traffic) -> None:
     _only_if_advertised(wire, "terminal", "terminal/")
 
 
 @audit("capabilities.elicitation", "must", "elicitation", "Only an advertised mode is elicited.")
-def unadvertised_elicitation(wire: Transcript) -> None:
+def unadvertised_elicitation(wire: Traffic) -> None:
     _only_if_advertised(wire, "elicitation", "elicitation/create")
 
 
 @audit("capabilities.updates", "must", "schema", "An optional update is sent only if advertised.")
-def unadvertised_updates(wire: Transcript) -> None:
+def unadvertised_updates(wire: Traffic) -> None:
     for frame in some(updates(wire), "no update came"):
         kind = kind_of(frame)
         require(kind not in _OPTIONAL_UPDATES, f"{kind} was not advertised", frame)
 
 
 @audit("capabilities.boolean", "must", "session-config-options", "Boolean options need support.")
-def unadvertised_booleans(wire: Transcript) -> None:
+def unadvertised_booleans(wire: Traffic) -> None:
     for frame, option in some(config_options(wire), "no option is offered"):
         require(option["type"].text != "boolean", f"{option['id']} is a boolean", frame)
 
 
 @audit("capabilities.login", "must", "schema", "A terminal login is offered only if advertised.")
-def unadvertised_login(wire: Transcript) -> None:
+def unadvertised_login(wire: Traffic) -> None:
     methods = (
         (f, method) for f in wire.results("initialize") for method in f["result.authMethods"]
     )
@@ -132,7 +132,7 @@ def unadvertised_login(wire: Transcript) -> None:
         require(method["type"].text != "terminal", f"{method['id']} needs auth.terminal", frame)
 
 
-def _only_if_advertised(wire: Transcript, capability: str, prefix: str) -> None:
+def _only_if_advertised(wire: Traffic, capability: str, prefix: str) -> None:
     if any(frame["params.clientCapabilities"][capability] for frame in wire.sent):
         raise Skip(f"{capability} was advertised on this connection")
     for frame in wire.calls(prefix):
@@ -140,11 +140,11 @@ def _only_if_advertised(wire: Transcript, capability: str, prefix: str) -> None:
     _tool_calls(wire)  # An agent that used no tool had no occasion.
 
 
-def _tool_calls(wire: Transcript) -> list[tuple[Frame, Json]]:
+def _tool_calls(wire: Traffic) -> list[tuple[Frame, Json]]:
     return some(_any_tool_calls(wire), "the agent used no tool")
 
 
-def _any_tool_calls(wire: Transcript) -> Iterator[tuple[Frame, Json]]:
+def _any_tool_calls(wire: Traffic) -> Iterator[tuple[Frame, Json]]:
     for frame in wire.calls("session/"):
         if frame.method == "session/request_permission":
             yield frame, frame["params.toolCall"]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenthost.conform.exam import AgentExam, kind_of, session_of, updates
-from libacp.report.toolkit import Checks, Exchange, Frame, Skip, Transcript, require, some
+from libacp.report.toolkit import Checks, Exchange, Frame, Skip, Traffic, require, some
 
-AUDITS = audit = Checks[Transcript]()
+AUDITS = audit = Checks[Traffic]()
 PROBES = probe = Checks[AgentExam]()
 
 TEXT_PROMPT = "Reply with the one word: pong"
@@ -74,7 +74,7 @@ async def denied(exam: AgentExam) -> None:
 
 
 @audit("turn.uncancelled", "unsettled", "prompt-turn", "Only a cancelled turn ends `cancelled`.")
-def cancelled_unasked(wire: Transcript) -> None:
+def cancelled_unasked(wire: Traffic) -> None:
     stops = [frame for frame in wire.sent if frame.method in ("session/cancel", "$/cancel_request")]
     # To an agent, a permission that is answered `cancelled` says the same.
     stops += [frame for frame in wire.sent if frame["result.outcome.outcome"].text == "cancelled"]
@@ -84,7 +84,7 @@ def cancelled_unasked(wire: Transcript) -> None:
 
 
 @audit("updates.session", "stated", "session-setup", "An update or a request names a real session.")
-def known_sessions(wire: Transcript) -> None:
+def known_sessions(wire: Traffic) -> None:
     known = {frame["result.sessionId"].text for frame in wire.results("session/new")}
     known |= {session_of(frame) for frame in wire.sent}
     # A session whose set-up failed may have spoken before it did.
@@ -98,7 +98,7 @@ def known_sessions(wire: Transcript) -> None:
 
 
 @audit("updates.early", "unsettled", "session-setup", "No update precedes its session's id.")
-def early_updates(wire: Transcript) -> None:
+def early_updates(wire: Traffic) -> None:
     created = {f["result.sessionId"].text: f.index for f in reversed(wire.results("session/new"))}
     for frame in some((f for f in updates(wire) if session_of(f) in created), "no update came"):
         early = frame.index < created[session_of(frame)]
@@ -106,7 +106,7 @@ def early_updates(wire: Transcript) -> None:
 
 
 @audit("updates.late", "unsettled", "prompt-turn", "A turn's content comes before its answer.")
-def late_updates(wire: Transcript) -> None:
+def late_updates(wire: Traffic) -> None:
     # A request that we withdrew may be answered while its work goes on.
     withdrawals = [frame for frame in wire.sent if frame.method == "$/cancel_request"]
     turns = (t for t in wire.asked("session/prompt") if not any(map(t.open_at, withdrawals)))
@@ -116,7 +116,7 @@ def late_updates(wire: Transcript) -> None:
         require(turn.open_at(frame), f"{kind_of(frame)} came after the turn's end", frame)
 
 
-def turn_content(wire: Transcript) -> Iterator[tuple[Frame, Exchange]]:
+def turn_content(wire: Traffic) -> Iterator[tuple[Frame, Exchange]]:
     """Each piece of content, with the latest turn of its session."""
     latest_first = wire.asked("session/prompt")[::-1]
     for frame in updates(wire, *_TURN_CONTENT):
@@ -126,7 +126,7 @@ def turn_content(wire: Transcript) -> Iterator[tuple[Frame, Exchange]]:
                 break
 
 
-def was_cancelled(wire: Transcript, turn: Exchange) -> bool:
+def was_cancelled(wire: Traffic, turn: Exchange) -> bool:
     """Whether the agent itself confirmed a cancel of ours."""
     cancels = (frame for frame in wire.sent if frame.method == "session/cancel")
     return turn.result["stopReason"].text == "cancelled" and any(map(turn.open_at, cancels))

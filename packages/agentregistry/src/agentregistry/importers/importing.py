@@ -11,8 +11,8 @@ from typing import Any, Literal
 from agentregistry.catalog import Catalog, CatalogError, Progress, declare, load_catalog
 from agentregistry.config import anchored
 from agentregistry.errors import ConflictError, InvalidError, RegistryError, StorageError
+from agentregistry.importers.editors import acpx_argv, config_of, editor_argv
 from agentregistry.importers.files import read_object
-from agentregistry.importers.settings import acpx_argv, config_of, editor_argv
 from agentregistry.names import is_name
 from agentregistry.registry import Registry
 

@@ -109,7 +109,7 @@ class AgentProcess(PipeStream):
     def _end_input(self, patience: float) -> None:
         if self._write_fd >= 0:
             # Once the agent exits, a child with no marker is known only if it was seen before.
-            self._tree._family.search()
+            self._tree._descendants.search()
             self._close_output()
         self._allow(patience)
 

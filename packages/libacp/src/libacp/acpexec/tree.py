@@ -13,7 +13,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteReceiveStream
 
-from libacp.acpexec.family import Family, mark
+from libacp.acpexec.descendants import Descendants, mark
 from libacp.errors import AcpError
 from libacp.masking import mask_command
 from libacp.pipes import PipeReader
@@ -53,7 +53,7 @@ class ProcessTree:
 
     def __init__(self, process: "subprocess.Popen[bytes]", token: str) -> None:
         self._process = process
-        self._family = Family(process.pid, token)
+        self._descendants = Descendants(process.pid, token)
         self._exited = anyio.Event()
         self._stopped = False
         self.pid = process.pid
@@ -85,7 +85,7 @@ class ProcessTree:
 
     def _signal(self, number: int) -> bool:
         """Signal each member once, and tell whether there was one."""
-        members = self._family.search()
+        members = self._descendants.search()
         for pid in members:
             with suppress(ProcessLookupError, PermissionError):
                 if os.getpgid(pid) != self.pid:
@@ -97,7 +97,7 @@ class ProcessTree:
     async def _wait_for_all(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):
             await anyio.sleep(_POLL_SECONDS)
-            while self._poll() is None or self._family.any_alive():  # noqa: ASYNC110
+            while self._poll() is None or self._descendants.any_alive():  # noqa: ASYNC110
                 await anyio.sleep(_POLL_SECONDS)
 
     def _poll(self) -> int | None:
@@ -185,7 +185,7 @@ async def start_tree(
             await tree.stop()
 
 
-class _Output(ByteReceiveStream):
+class _CommandOutput(ByteReceiveStream):
     """A pipe's content up to the command's exit and then, if it is read on, up to its real end."""
 
     def __init__(self, fd: int) -> None:
@@ -221,7 +221,7 @@ async def supervise(
     [(read_fd, write_fd)] = open_pipes(command, 1)
     stdio = (subprocess.DEVNULL, write_fd, write_fd)
     async with (
-        _Output(read_fd) as output,
+        _CommandOutput(read_fd) as output,
         start_tree(command, cwd, env, stdio) as tree,
         background_tasks() as tasks,
     ):

@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 
 from libacp.errors import InvalidMessage
 from libacp.report.checks import Broken, Checks, require, some
-from libacp.report.transcript import Frame, Json, Transcript, is_answer
+from libacp.report.traffic import Frame, Json, Traffic, is_answer
 from libacp.schema import Error
 from libacp.schema.methods import BY_NAME
 from libacp.wire.codec import decode
 from libacp.wire.method import Request
 from libacp.wire.model import Model, wire_name
 
-FRAME_AUDITS = audit = Checks[Transcript]()
+FRAME_AUDITS = audit = Checks[Traffic]()
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-.*)?")
 _FIELDS_SHOWN = 8
@@ -49,7 +49,7 @@ Payload = tuple[Frame, str, Any, Any]
 
 
 @audit("frames.utf8", "must", "transports", "Messages are UTF-8.")
-def utf8(wire: Transcript) -> None:
+def utf8(wire: Traffic) -> None:
     for frame in some(wire.received, "nothing arrived"):
         try:
             frame.line.decode()
@@ -58,7 +58,7 @@ def utf8(wire: Transcript) -> None:
 
 
 @audit("frames.json", "must", "transports", "Each line is one whole JSON message, and no more.")
-def one_message_a_line(wire: Transcript) -> None:
+def one_message_a_line(wire: Traffic) -> None:
     def refuse(constant: str) -> NoReturn:
         raise ValueError(f"{constant} is no JSON value")
 
@@ -74,7 +74,7 @@ def one_message_a_line(wire: Transcript) -> None:
 
 
 @audit("frames.jsonrpc", "must", "transports", "A message is a JSON-RPC 2.0 call or response.")
-def envelope(wire: Transcript) -> None:
+def envelope(wire: Traffic) -> None:
     readable = (f for f in wire.received if f.value is not None or f.line.strip() == b"null")
     for frame in some(readable, "no JSON arrived"):
         require(frame["jsonrpc"].value == "2.0", 'a message lacks "jsonrpc": "2.0"', frame)
@@ -87,14 +87,14 @@ def envelope(wire: Transcript) -> None:
 
 
 @audit("ids.type", "must", "schema", "A request id is a string, a number or null.")
-def id_type(wire: Transcript) -> None:
+def id_type(wire: Traffic) -> None:
     for frame in _requests(wire):
         kind = type(frame["id"].value)
         require(kind not in (bool, list, dict), f"a request has the id {frame['id']}", frame)
 
 
 @audit("ids.plain", "should", "schema", "A request id is not null, and has no fraction.")
-def id_plain(wire: Transcript) -> None:
+def id_plain(wire: Traffic) -> None:
     for frame in _requests(wire):
         value = frame["id"].value
         odd = value is None or (isinstance(value, float) and not value.is_integer())
@@ -102,14 +102,14 @@ def id_plain(wire: Transcript) -> None:
 
 
 @audit("ids.distinct", "unsettled", "schema", "Requests that are open at once differ in id.")
-def id_distinct(wire: Transcript) -> None:
+def id_distinct(wire: Traffic) -> None:
     _requests(wire)
     for frame in wire.reused:
         raise Broken(f"the id {frame['id']} was still awaiting its answer", frame)
 
 
 @audit("ids.answers", "must", "schema", "A response answers a request: once, and by its id.")
-def answers_match(wire: Transcript) -> None:
+def answers_match(wire: Traffic) -> None:
     some(filter(is_answer, wire.received), "no response arrived")
     # JSON-RPC answers a line that it cannot read with an error whose id is null.
     bad_lines = [frame.index for frame in wire.sent if frame.value is None]
@@ -119,14 +119,14 @@ def answers_match(wire: Transcript) -> None:
 
 
 @audit("errors.shape", "must", "schema", "An error has an integer code and a message.")
-def error_shape(wire: Transcript) -> None:
+def error_shape(wire: Traffic) -> None:
     errors = (frame for frame in wire.received if is_answer(frame) and frame["error"])
     for frame in some(errors, "no error arrived"):
         _hold((frame, "an error", Error, frame["error"].value))
 
 
 @audit("schema.methods", "must", "schema", "A method is sent by its side, and with an id if due.")
-def method_use(wire: Transcript) -> None:
+def method_use(wire: Traffic) -> None:
     for frame, name, *_ in some(_params(wire), "no method of the protocol was called"):
         method = BY_NAME[name]
         require(method.side != wire.peer, f"{name} is not for the {wire.peer} to send", frame)
@@ -137,19 +137,19 @@ def method_use(wire: Transcript) -> None:
 
 
 @audit("schema.params", "must", "schema", "The params of each call fit the schema.")
-def params_valid(wire: Transcript) -> None:
+def params_valid(wire: Traffic) -> None:
     for payload in some(_params(wire), "no method of the protocol was called"):
         _hold(payload)
 
 
 @audit("schema.results", "must", "schema", "Each result fits the schema.")
-def results_valid(wire: Transcript) -> None:
+def results_valid(wire: Traffic) -> None:
     for payload in some(_results(wire), "no result arrived"):
         _hold(payload)
 
 
 @audit("schema.null-result", "unsettled", "schema", "An empty result is {}, not null.")
-def null_result(wire: Transcript) -> None:
+def null_result(wire: Traffic) -> None:
     # The schema wants an object, but examples in the spec have shown null.
     empty = (payload for payload in _results(wire) if payload[3] == {})
     for frame, name, *_ in some(empty, "no empty result arrived"):
@@ -157,7 +157,7 @@ def null_result(wire: Transcript) -> None:
 
 
 @audit("extensions.fields", "must", "extensibility", "Custom fields go in _meta, not beside it.")
-def custom_fields(wire: Transcript) -> None:
+def custom_fields(wire: Traffic) -> None:
     found: dict[str, Frame] = {}
     for frame, _, kind, value in some([*_params(wire), *_results(wire)], "no message arrived"):
         with suppress(InvalidMessage):
@@ -171,14 +171,14 @@ def custom_fields(wire: Transcript) -> None:
 
 
 @audit("extensions.prefix", "stated", "extensibility", "A custom method starts with _.")
-def custom_methods(wire: Transcript) -> None:
+def custom_methods(wire: Traffic) -> None:
     for frame in some(wire.calls(), "no method was called"):
         known = frame.method in BY_NAME or frame.method.startswith("_")
         require(known, f"{frame['method']} is not in the stable schema", frame)
 
 
 @audit("extensions.trace", "should", "extensibility", "_meta.traceparent is W3C trace context.")
-def trace_context(wire: Transcript) -> None:
+def trace_context(wire: Traffic) -> None:
     parents = (
         (f, f[f"{at}._meta.traceparent"]) for f in wire.received for at in ("params", "result")
     )
@@ -186,17 +186,17 @@ def trace_context(wire: Transcript) -> None:
         require(_TRACEPARENT.fullmatch(parent.text), f"traceparent is {parent}", frame)
 
 
-def _requests(wire: Transcript) -> list[Frame]:
+def _requests(wire: Traffic) -> list[Frame]:
     return some((exchange.request for exchange in wire.theirs), "no request arrived")
 
 
-def _params(wire: Transcript) -> Iterator[Payload]:
+def _params(wire: Traffic) -> Iterator[Payload]:
     for frame in wire.calls():
         if method := BY_NAME.get(frame.method):
             yield frame, method.name, method.params, _or_empty(frame["params"])
 
 
-def _results(wire: Transcript) -> Iterator[Payload]:
+def _results(wire: Traffic) -> Iterator[Payload]:
     for exchange in wire.ours:
         method, frame = BY_NAME.get(exchange.request.method), exchange.answer
         if isinstance(method, Request) and frame and "result" in frame and not exchange.error:

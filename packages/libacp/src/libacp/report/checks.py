@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from libacp.report.results import Level
-from libacp.report.transcript import Frame
+from libacp.report.traffic import Frame
 
 S = TypeVar("S")
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from anyio.abc import ByteStream
 from libacp.errors import AcpError, LimitExceeded
 from libacp.report.checks import Broken, Skip
 from libacp.report.results import Role
-from libacp.report.transcript import Exchange, Frame, Transcript
+from libacp.report.traffic import Exchange, Frame, Traffic
 from libacp.tasks import background_tasks
 from libacp.wire.conn import Conn
 from libacp.wire.framing import dump, notification_frame
@@ -36,7 +36,7 @@ class Examiner(anyio.AsyncContextManagerMixin):
     """
 
     def __init__(self, stream: ByteStream, peer: Role, patience: float) -> None:
-        self.wire = Transcript(peer)
+        self.wire = Traffic(peer)
         self.conn = Conn(stream, tap=self._tap, peer=f"the {peer}")
         self.patience = patience
         self.over: str | None = None

@@ -7,7 +7,7 @@ from libacp.masking import log_masker
 from libacp.report.checks import Broken, Check, Skip
 from libacp.report.examiner import Examiner
 from libacp.report.results import Report, Result, Role, Status
-from libacp.report.transcript import Transcript
+from libacp.report.traffic import Traffic
 
 _DETAIL_END = 400
 _NAME_CHARACTERS = 200
@@ -18,7 +18,7 @@ class Scorecard:
     """Keeps the outcome of each probe, and runs the audits when a report is wanted."""
 
     def __init__(
-        self, role: Role, probes: Iterable[Check[Any]], audits: Iterable[Check[Transcript]]
+        self, role: Role, probes: Iterable[Check[Any]], audits: Iterable[Check[Traffic]]
     ) -> None:
         self._role = role
         self._probes = list(probes)
@@ -38,7 +38,7 @@ class Scorecard:
                 outcome = Skip(f"could not be set up: {error}")
             self._results[check.id] = result_of(check, outcome)
 
-    def report(self, peer: str, wires: list[Transcript], unreached: str) -> Report:
+    def report(self, peer: str, wires: list[Traffic], unreached: str) -> Report:
         """The grade so far. `unreached` says why the other probes have not run."""
         skip = Skip(f"not reached: {unreached}")
         results = [_audit(check, wires) for check in self._audits]
@@ -57,7 +57,7 @@ def result_of(check: Check[Any], outcome: Broken | Skip | None) -> Result:
     return Result(check.id, status, detail, check.level, check.rule, check.spec, frame)
 
 
-def _audit(check: Check[Transcript], wires: list[Transcript]) -> Result:
+def _audit(check: Check[Traffic], wires: list[Traffic]) -> Result:
     """Broken if on any connection; otherwise passed if on any."""
     results = []
     for wire in wires:

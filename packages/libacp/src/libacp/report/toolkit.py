@@ -1,6 +1,6 @@
 """What our two graders are made of. It is not public, and may change in any release.
 
-A probe provokes the peer through an `Examiner`. An audit reads the `Transcript` afterwards.
+A probe provokes the peer through an `Examiner`. An audit reads the `Traffic` afterwards.
 Both judge raw frames, and a `Scorecard` gathers their outcomes in a `Report`.
 """
 
@@ -13,7 +13,7 @@ from libacp.report.checks import some as some
 from libacp.report.examiner import Examiner as Examiner
 from libacp.report.probes import RPC_PROBES as RPC_PROBES
 from libacp.report.scorecard import Scorecard as Scorecard
-from libacp.report.transcript import Exchange as Exchange
-from libacp.report.transcript import Frame as Frame
-from libacp.report.transcript import Json as Json
-from libacp.report.transcript import Transcript as Transcript
+from libacp.report.traffic import Exchange as Exchange
+from libacp.report.traffic import Frame as Frame
+from libacp.report.traffic import Json as Json
+from libacp.report.traffic import Traffic as Traffic

@@ -20,7 +20,7 @@ from mockpeer.errors import BadSetting
 PATIENCE_SECONDS = 10.0
 
 # What may bring a fragile client down comes late, so that the rest is graded first.
-_STAGES: list[Checks[Any]] = [
+_ROUNDS: list[Checks[Any]] = [
     turn.FIRST_PROBES,
     files.PROBES,
     terminals.PROBES,
@@ -28,7 +28,7 @@ _STAGES: list[Checks[Any]] = [
     RPC_PROBES,
     turn.LAST_PROBES,
 ]
-PROBES = [probe for stage in _STAGES for probe in stage]
+PROBES = [probe for round_ in _ROUNDS for probe in round_]
 AUDITS = [*FRAME_AUDITS, *unasked.AUDITS, *turn.AUDITS]
 
 
@@ -84,9 +84,9 @@ class _Grader:
             await self._prompted.wait()
         if self.exam.session_id:
             async with self.exam.turn():
-                for stage in _STAGES:
+                for round_ in _ROUNDS:
                     self.save()  # A client may leave by SIGKILL.
-                    await self._card.probe(stage, self.exam)
+                    await self._card.probe(round_, self.exam)
             self._probed.set()
         await self.exam.conn.wait_closed()
 

@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.005
 
 
 @dataclass
-class Terminal:
+class ProbedTerminal:
     exam: ClientExam
     created: Exchange
     released: bool = False
@@ -143,11 +143,11 @@ async def _allowed(exam: ClientExam) -> None:
 @asynccontextmanager
 async def _terminal(
     exam: ClientExam, command: str, *args: str, **more: Any
-) -> AsyncIterator[Terminal]:
+) -> AsyncIterator[ProbedTerminal]:
     """A terminal that was asked for. It is released afterwards, whatever happens."""
     await _allowed(exam)
     params = {"command": command, "args": args, "cwd": str(exam.scratch), **more}
-    terminal = Terminal(exam, await exam.begin("terminal/create", **params))
+    terminal = ProbedTerminal(exam, await exam.begin("terminal/create", **params))
     try:
         yield terminal
     finally:
@@ -165,7 +165,7 @@ async def _cat(exam: ClientExam, name: str, text: str, **more: Any) -> Exchange:
 
 
 @asynccontextmanager
-async def _running(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
+async def _running(exam: ClientExam) -> AsyncIterator[tuple[ProbedTerminal, FileIO]]:
     """`cat` on a named pipe. It runs until we close our end, and that end breaks when it dies."""
     await _allowed(exam)
     if exam.long_commands_fail:
@@ -196,7 +196,7 @@ async def _running(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
 
 
 @asynccontextmanager
-async def _started(exam: ClientExam) -> AsyncIterator[tuple[Terminal, FileIO]]:
+async def _started(exam: ClientExam) -> AsyncIterator[tuple[ProbedTerminal, FileIO]]:
     async with _running(exam) as (terminal, pipe):
         granted(await exam.finish(terminal.created))
         yield terminal, pipe

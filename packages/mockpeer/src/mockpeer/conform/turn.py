@@ -1,11 +1,11 @@
 """Permissions, updates and the cancellation of a turn."""
 
-from libacp.report.toolkit import Checks, Skip, Transcript, require, some
+from libacp.report.toolkit import Checks, Skip, Traffic, require, some
 from libacp.schema import ErrorCode
 from mockpeer.conform.exam import OPTIONS, ClientExam, served
 from mockpeer.conform.unasked import pace_option
 
-AUDITS = audit = Checks[Transcript]()
+AUDITS = audit = Checks[Traffic]()
 FIRST_PROBES = first = Checks[ClientExam]()
 LAST_PROBES = last = Checks[ClientExam]()
 
@@ -18,7 +18,7 @@ async def permission_answered(exam: ClientExam) -> None:
 
 
 @audit("permission.option", "stated", "tool-calls", "The selected option is one that was offered.")
-def offered_option(wire: Transcript) -> None:
+def offered_option(wire: Traffic) -> None:
     answers = wire.results("session/request_permission")
     selected = (frame for frame in answers if frame["result.outcome.outcome"].text == "selected")
     for frame in some(selected, "no option was selected"):
@@ -28,7 +28,7 @@ def offered_option(wire: Transcript) -> None:
 
 
 @audit("capabilities.served", "must", "initialization", "An advertised method is available.")
-def advertised_methods(wire: Transcript) -> None:
+def advertised_methods(wire: Traffic) -> None:
     optional = (e for e in wire.ours if e.request.method.startswith(("fs/", "terminal/")))
     for asked in some((e for e in optional if e.answer), "no file or terminal call was answered"):
         missing = asked.error["code"].value == ErrorCode.METHOD_NOT_FOUND
@@ -71,7 +71,7 @@ async def bare_permission(exam: ClientExam) -> None:
 
 
 @audit("cancel.permission", "must", "prompt-turn", "A cancel answers open permissions `cancelled`.")
-def cancelled_permissions(wire: Transcript) -> None:
+def cancelled_permissions(wire: Traffic) -> None:
     cancels = some(wire.calls("session/cancel"), "the turn was not cancelled")
     caught = (
         asked

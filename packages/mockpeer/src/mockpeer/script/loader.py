@@ -211,5 +211,5 @@ class _Parser:
 
 def _fits_one_write(step: st.Step) -> bool:
     is_open_request = isinstance(step, st.Request) and not step.wait
-    writes = is_open_request or isinstance(step, st.Output | st.Answer | st.Group)
+    writes = is_open_request or isinstance(step, st.WritingStep | st.Answer | st.Group)
     return writes and type(step.repeat) is int

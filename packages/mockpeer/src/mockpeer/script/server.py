@@ -1,4 +1,4 @@
-"""Gives each message from the client its scene."""
+"""Plays the steps that a script has for each message from the client."""
 
 import os
 from collections import Counter
@@ -14,10 +14,10 @@ from mockpeer.answers import OwedAnswer
 from mockpeer.frames import expect_unknown_answers
 from mockpeer.script import steps as st
 from mockpeer.script.incoming import Incoming
+from mockpeer.script.interpreter import Interpreter
 from mockpeer.script.loader import Script
-from mockpeer.script.scene import Scene
-from mockpeer.script.stage import Stage
-from mockpeer.settings import Settings
+from mockpeer.script.runtime import Runtime
+from mockpeer.variables import Settings
 from mockpeer.wire import Wire
 
 
@@ -25,37 +25,39 @@ async def serve_script(script: Script, settings: Settings) -> None:
     expect_unknown_answers()
     wire = Wire()
     async with anyio.create_task_group() as tasks:
-        stage = Stage(wire, settings, tasks)
-        async with stage.conn:
-            async with anyio.create_task_group() as scenes:
-                _Director(script, stage, scenes).begin()
+        runtime = Runtime(wire, settings, tasks)
+        async with runtime.conn:
+            async with anyio.create_task_group() as playing:
+                _Dispatch(script, runtime, playing).begin()
                 await wire.input_ended.wait()
-                stage.end_waits()
-            stage.callbacks.input_ended()
-            await Scene(stage, Incoming(stage.latest_session), is_last=True).play(script.end)
+                runtime.end_waits()
+            runtime.callbacks.input_ended()
+            await Interpreter(runtime, Incoming(runtime.latest_session), is_last=True).play(
+                script.end
+            )
             # An orderly close would answer the requests that the script left unanswered.
             os._exit(0)
 
 
-class _Director:
-    def __init__(self, script: Script, stage: Stage, scenes: TaskGroup) -> None:
+class _Dispatch:
+    def __init__(self, script: Script, runtime: Runtime, tasks: TaskGroup) -> None:
         self._script = script
         self._on = script.on
-        self._stage = stage
-        self._scenes = scenes
+        self._runtime = runtime
+        self._tasks = tasks
         self._calls: Counter[str] = Counter()
         self._started = anyio.Event()
         self._serving = False
         self._playing: dict[int, Incoming] = {}
 
     def begin(self) -> None:
-        self._stage.conn.on_other_request(self._request)
-        self._stage.conn.on_other_notification(self._notification)
-        self._scenes.start_soon(self._start)
+        self._runtime.conn.on_other_request(self._request)
+        self._runtime.conn.on_other_notification(self._notification)
+        self._tasks.start_soon(self._start)
 
     async def _start(self) -> None:
-        scene = Scene(self._stage, Incoming(self._stage.latest_session))
-        self._serving = await scene.play(self._script.start)
+        interpreter = Interpreter(self._runtime, Incoming(self._runtime.latest_session))
+        self._serving = await interpreter.play(self._script.start)
         self._started.set()
 
     async def _request(self, method: str, params: Any) -> Any:
@@ -74,15 +76,15 @@ class _Director:
             self._cue(incoming)
 
     def _receive(self, method: str, params: Any) -> Incoming:
-        stage = self._stage
-        incoming = Incoming(stage.latest_session, method, params)
+        runtime = self._runtime
+        incoming = Incoming(runtime.latest_session, method, params)
         if method == m.SESSION_NEW.name:
             incoming.session = f"session-{self._calls[method] + 1}"
         elif isinstance(session := incoming.param("sessionId"), str):
             incoming.session = session
-        stage.latest_session = incoming.session
+        runtime.latest_session = incoming.session
         if method != m.SESSION_LIST.name and (cwd := incoming.param("cwd")):
-            stage.folders[incoming.session] = cwd
+            runtime.folders[incoming.session] = cwd
         if method in (m.SESSION_CANCEL.name, m.SESSION_CLOSE.name):
             for other in self._playing.values():
                 if other.session == incoming.session:
@@ -94,10 +96,10 @@ class _Director:
         steps = calls[min(self._calls[incoming.method], len(calls) - 1)]
         self._calls[incoming.method] += 1
         self._playing[id(incoming)] = incoming
-        self._scenes.start_soon(self._play, incoming, steps)
+        self._tasks.start_soon(self._play, incoming, steps)
 
     async def _play(self, incoming: Incoming, steps: list[st.Step]) -> None:
         await self._started.wait()
         if self._serving:
-            await Scene(self._stage, incoming).play(steps)
+            await Interpreter(self._runtime, incoming).play(steps)
         del self._playing[id(incoming)]

@@ -42,32 +42,32 @@ class Step(Strict):
     place: str = ""
 
 
-class Output(Step):
+class WritingStep(Step):
     """A step that only writes, and so never waits for the client."""
 
 
-class Say(Output):
+class Say(WritingStep):
     say: str
 
 
-class Think(Output):
+class Think(WritingStep):
     think: str
 
 
-class Update(Output):
+class Update(WritingStep):
     update: dict[str, Any]
 
 
-class Notify(Output):
+class Notify(WritingStep):
     notify: str
     params: Any = None
 
 
-class Raw(Output):
+class Raw(WritingStep):
     raw: str
 
 
-class Hex(Output):
+class Hex(WritingStep):
     hex: Annotated[str, AfterValidator(_hex_digits)]
 
 

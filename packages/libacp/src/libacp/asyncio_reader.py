@@ -9,7 +9,7 @@ from collections.abc import Awaitable
 from typing import Self
 
 
-class Watch:
+class AsyncioReader:
     """Stays registered while its reader keeps up, and reads only while that reader waits."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, fd: int) -> None:

@@ -23,7 +23,7 @@ def mark(env: Mapping[str, str]) -> tuple[dict[str, str], str]:
     return {**env, MARKER: f"{inherited} {token}".strip()}, token
 
 
-class Family:
+class Descendants:
     """A session leader, its descendants, and each process that inherited its token."""
 
     def __init__(self, root: int, token: str) -> None:

@@ -22,7 +22,7 @@ from mockpeer.script import steps as st
 from mockpeer.script.callbacks import Callback
 from mockpeer.script.children import spawn
 from mockpeer.script.incoming import Incoming
-from mockpeer.script.stage import Stage
+from mockpeer.script.runtime import Runtime
 from mockpeer.script.templates import TemplateError, render, render_text
 
 _BATCH_BYTES = 64 * 1024
@@ -32,21 +32,21 @@ _OF_A_SESSION = {name for name, method in m.BY_NAME.items() if method.side == "c
 }
 
 
-class Scene:
-    def __init__(self, stage: Stage, incoming: Incoming, *, is_last: bool = False) -> None:
-        self._stage = stage
+class Interpreter:
+    def __init__(self, runtime: Runtime, incoming: Incoming, *, is_last: bool = False) -> None:
+        self._runtime = runtime
         self._incoming = incoming
         self._is_last = is_last
         self._own: dict[str, Any] = {
             "session": incoming.session,
-            "cwd": stage.folders.get(incoming.session, "/"),
+            "cwd": runtime.folders.get(incoming.session, "/"),
             "params": incoming.params,
             "id": incoming.id,
             "prompt": incoming.prompt_text(),
             "i": 0,
             "pid": os.getpid(),
         }
-        self._variables = ChainMap(self._own, stage.saved)
+        self._variables = ChainMap(self._own, runtime.saved)
         self._batch = bytearray()
         self._repeating = 0
 
@@ -67,14 +67,14 @@ class Scene:
                 give_up(f"{step.place}: {error}")
 
     async def _once(self, step: st.Step) -> None:
-        if self._batch and not isinstance(step, st.Output | st.Group):
+        if self._batch and not isinstance(step, st.WritingStep | st.Group):
             await self._flush()
         await self._ACTIONS[type(step)](self, step)
 
     async def _repeat(self, step: st.Step) -> None:
         rounds: Any = range(step.repeat) if type(step.repeat) is int else count()
         if step.repeat == "until_cancel":
-            ends = (self._incoming.cancelled, self._stage.wire.input_ended)
+            ends = (self._incoming.cancelled, self._runtime.wire.input_ended)
             rounds = takewhile(lambda _: not any(end.is_set() for end in ends), rounds)
         outer = self._own["i"]
         self._repeating += 1
@@ -105,8 +105,8 @@ class Scene:
         if self._batch:
             data = bytes(self._batch)
             self._batch.clear()
-            await self._stage.conn.send_raw(data)
-        if self._stage.wire.broken:
+            await self._runtime.conn.send_raw(data)
+        if self._runtime.wire.broken:
             raise ClientLeft
 
     async def _send(self, message: dict[str, Any]) -> None:
@@ -125,12 +125,12 @@ class Scene:
         await self._send_update({"sessionUpdate": kind, "content": content})
 
     async def _together(self, step: st.Together) -> None:
-        async with self._stage.wire.one_write():
+        async with self._runtime.wire.one_write():
             await self._play_all(step.together)
             await self._flush()
 
     async def _framing(self, step: st.Framing) -> None:
-        wire, style = self._stage.wire, step.framing
+        wire, style = self._runtime.wire, step.framing
         wire.prefix, wire.line_end = to_bytes(style.prefix), to_bytes(style.line_end)
         wire.bytewise = style.bytewise
 
@@ -144,7 +144,7 @@ class Scene:
     async def _answer(self, result: Any) -> None:
         if self._incoming.method == m.SESSION_NEW.name and isinstance(result, dict):
             session = self._own["session"] = str(result.get("sessionId", self._own["session"]))
-            self._stage.latest_session, self._stage.folders[session] = session, self._own["cwd"]
+            self._runtime.latest_session, self._runtime.folders[session] = session, self._own["cwd"]
         await self._respond(result, {"result": result})
 
     async def _error(self, step: st.Error) -> None:
@@ -156,16 +156,16 @@ class Scene:
         incoming = self._incoming
         if incoming.answer and not incoming.answer.given:
             await incoming.answer.give(outcome)
-            await self._stage.conn.flush()
+            await self._runtime.conn.flush()
         elif incoming.answer:
             await self._send({"id": incoming.id} | members)
-        if incoming.method == m.INITIALIZE.name and self._stage.settings.die_after_init:
+        if incoming.method == m.INITIALIZE.name and self._runtime.settings.die_after_init:
             os._exit(EXIT_AFTER_INIT)
 
     # Asking
 
     async def _request(self, step: st.Request) -> None:
-        callbacks, given = self._stage.callbacks, step.model_fields_set
+        callbacks, given = self._runtime.callbacks, step.model_fields_set
         expected = {"result": step.expect} if "expect" in given else {}
         if step.expect_error is not None:
             expected = {"error": step.expect_error}
@@ -176,24 +176,24 @@ class Scene:
         await self._send({"id": request_id} | call)
         await self._flush()
         if step.within is not None:
-            self._stage.tasks.start_soon(callback.enforce_deadline)
+            self._runtime.tasks.start_soon(callback.enforce_deadline)
         if step.wait:
-            await self._stage.wait(callback.answered)
+            await self._runtime.wait(callback.answered)
 
     async def _await(self, step: st.Await) -> None:
-        callback = self._stage.callbacks.by_name.get(step.name)
+        callback = self._runtime.callbacks.by_name.get(step.name)
         if callback is None:
             give_up(f"{step.place}: the request saved as {step.name} has not been sent yet")
-        await self._stage.wait(callback.answered)
+        await self._runtime.wait(callback.answered)
 
     async def _check(self, step: st.Check) -> None:
         if problem := difference(self._fill(step.expect), self._fill(step.check), "the value"):
             give_up(f"{step.place}: {problem}")
 
     async def _default_turn(self, step: st.DefaultTurn) -> None:
-        stage = self._stage
-        stage.default_turns += 1
-        call_id = f"call-{stage.default_turns}"
+        runtime = self._runtime
+        runtime.default_turns += 1
+        call_id = f"call-{runtime.default_turns}"
         async with background_tasks() as tasks:
 
             async def stop_at_cancel() -> None:
@@ -202,30 +202,30 @@ class Scene:
 
             tasks.start_soon(stop_at_cancel)
             await play_default_turn(
-                stage.conn, self._own["session"], call_id, stage.settings.elicit
+                runtime.conn, self._own["session"], call_id, runtime.settings.elicit
             )
 
     # Waiting
 
     async def _wait_for(self, step: st.WaitFor) -> None:
-        stage = self._stage
-        event = self._incoming.cancelled if step.wait_for == "cancel" else stage.wire.input_ended
+        runtime = self._runtime
+        event = self._incoming.cancelled if step.wait_for == "cancel" else runtime.wire.input_ended
         with anyio.move_on_after(step.at_most):
-            await stage.wait(event)
+            await runtime.wait(event)
 
     async def _hang(self, step: st.Hang) -> None:
-        await (anyio.sleep_forever() if self._is_last else self._stage.wait(anyio.Event()))
+        await (anyio.sleep_forever() if self._is_last else self._runtime.wait(anyio.Event()))
 
     # The process
 
     async def _spawn(self, step: st.Spawn) -> None:
         command = [self._text(word) for word in step.spawn]
         try:
-            pid = await spawn(step, command, self._stage.wire.output_fd)
+            pid = await spawn(step, command, self._runtime.wire.output_fd)
         except (OSError, ValueError) as error:
             give_up(f"{step.place}: cannot start {command[0]}: {error}")
         if step.save:
-            self._stage.saved[step.save] = pid
+            self._runtime.saved[step.save] = pid
 
     async def _signal(self, step: st.Signal) -> None:
         number = signal.Signals[step.signal]
@@ -239,14 +239,14 @@ class Scene:
 
     async def _close(self, step: st.Close) -> None:
         if step.close == "stdin":
-            await self._stage.wire.close_input()
+            await self._runtime.wire.close_input()
         else:
-            await self._stage.wire.send_eof()
+            await self._runtime.wire.send_eof()
 
     async def _reading(self, step: st.Reading) -> None:
-        self._stage.wire.set_reading(step.reading)
+        self._runtime.wire.set_reading(step.reading)
 
-    _ACTIONS: ClassVar[dict[type[st.Step], Callable[["Scene", Any], Awaitable[None]]]] = {
+    _ACTIONS: ClassVar[dict[type[st.Step], Callable[["Interpreter", Any], Awaitable[None]]]] = {
         st.Say: lambda self, step: self._chunk("agent_message_chunk", step.say),
         st.Think: lambda self, step: self._chunk("agent_thought_chunk", step.think),
         st.Update: lambda self, step: self._send_update(self._fill(step.update)),

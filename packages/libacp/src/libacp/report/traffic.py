@@ -96,7 +96,7 @@ class Exchange:
         return self.request.index < frame.index and unanswered
 
 
-class Transcript:
+class Traffic:
     """`record` is a connection's tap. `peer` is the role of the side that is graded."""
 
     def __init__(self, peer: Role) -> None:

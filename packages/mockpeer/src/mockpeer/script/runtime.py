@@ -1,4 +1,4 @@
-"""What all the scenes of one script share."""
+"""What the interpreters of one script share: its connection, and what it has saved."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ from anyio.abc import TaskGroup
 from libacp import Conn, Limits
 from mockpeer.errors import ClientLeft
 from mockpeer.script.callbacks import Callbacks
-from mockpeer.settings import Settings
+from mockpeer.variables import Settings
 from mockpeer.wire import Wire
 
 # Room for an answer that is past a client's own limit.
 _LIMITS = Limits(message_bytes=512 * 1024 * 1024)
 
 
-class Stage:
+class Runtime:
     def __init__(self, wire: Wire, settings: Settings, tasks: TaskGroup) -> None:
         self.wire = wire
         self.settings = settings
