@@ -35,8 +35,9 @@ def test_resolve_says_why_it_cannot(registry):
     with pytest.raises(NotFoundError):
         registry.resolve("\udcff' OR 1 --")
     registry.agents.disable("claude")
-    with pytest.raises(ConflictError, match="agent enable claude"):
+    with pytest.raises(ConflictError, match="disabled") as disabled:
         registry.resolve("claude")
+    assert disabled.value.hint == ("enable_agent", "claude")
     registry.agents.enable("claude")
     registry.mcp_servers.remove("time")
     with pytest.raises(NotFoundError, match="no MCP server named 'time'"):
@@ -169,3 +170,25 @@ def test_a_path_that_cannot_be_made_absolute_is_named(registry, tmp_path, monkey
     monkeypatch.setenv("CONTENOX_HOME", "~no-such-user/state")
     with pytest.raises(InvalidError, match="no such home folder"):
         state_folder()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"command": "x", "env": {"ANY": "s3cr/t"}},
+        {"command": "x", "env": {"AUTH": "Bearer s3cr/t"}},
+        {"command": "x", "env": {"CONFIG": '{"apiKey": "s3cr/t", "model": "m"}'}},
+        {"command": "x", "args": ["--sshkey", "s3cr/t"]},
+        {"command": "sh", "args": ["-c", "x --api-key s3cr/t --verbose"]},
+        {"command": "sh", "args": ["-c", "A_TOKEN=one B_TOKEN='s3cr/t' x"]},
+        {"command": "x", "profile": {"ask_env": {"ANY": "s3cr/t"}}},
+        {"url": "wss://example.com/acp?sig=s3cr%2Ft&v=1"},
+        {"url": "wss://me:s3cr%2Ft@example.com/acp"},
+    ],
+    ids=str,
+)
+def test_what_is_masked_is_listed_as_a_program_would_repeat_it(fields):
+    config = AgentConfig.parse(fields, "the test")
+    assert "s3cr" not in str(config.masked())
+    assert "s3cr/t" in config.secrets()
+    assert not config.secrets() & {"x", "sh", "example.com", "--verbose", "model"}

@@ -114,8 +114,7 @@ class Agents:
     def get(self, name: str) -> Agent:
         if agent := self.find(name):
             return agent
-        advice = "See `contenox agent list`, or declare it with `contenox agent add`."
-        raise not_found("agent", name, self._database.names("agents"), advice)
+        raise not_found("agent", name, self._database.names("agents"), "list_agents")
 
     def list(self) -> list[Agent]:
         return self._database.select(_read, "SELECT * FROM agents ORDER BY name")
@@ -127,7 +126,7 @@ class Agents:
             old = self.get(name)
             if was is not None and old.config != was:
                 raise ConflictError(
-                    f"another process changed {name!r} meanwhile. See `contenox agent show {name}`."
+                    f"another process changed {name!r} meanwhile.", hint=("show_agent", name)
                 )
             self._check_servers(config)
             self._database.execute(
@@ -169,8 +168,8 @@ class Agents:
         self._check_servers(config)
         if old and old.config != config and not replace:
             raise ConflictError(
-                f"a different agent is already named {name!r}. "
-                "Choose another name, or pass --replace."
+                f"a different agent is already named {name!r}. Choose another name.",
+                hint=("replace",),
             )
         return old
 

@@ -15,8 +15,8 @@ from pydantic import (
 
 from agentregistry.errors import InvalidError
 from agentregistry.folders import absolute
+from agentregistry.masking import mask_declaration, secrets_in
 from agentregistry.values import (
-    MASK,
     EnvName,
     FilledText,
     Folder,
@@ -26,8 +26,6 @@ from agentregistry.values import (
     Text,
     WebSocketUrl,
     explain,
-    mask_urls,
-    mask_words,
 )
 
 
@@ -46,25 +44,14 @@ class _Declaration(BaseModel):
 
     def masked(self) -> dict[str, Any]:
         """As JSON data that is fit to show: variables, headers and credentials are hidden."""
-        return _mask(self.model_dump(mode="json"))
+        return mask_declaration(self.model_dump(mode="json"))
+
+    def secrets(self) -> set[str]:
+        """What `masked` hides, for a host to keep out of its errors and logs."""
+        return secrets_in(self.model_dump(mode="json"))
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return [(key, value) for key, value in self.masked().items() if value]
-
-
-def _mask(data: dict[str, Any]) -> dict[str, Any]:
-    for key, value in data.items():
-        if key in ("env", "ask_env", "headers"):
-            data[key] = dict.fromkeys(value, MASK)
-        elif key == "url" and value:
-            data[key] = mask_urls(value)
-        elif key == "args":
-            data[key] = mask_words(value)
-        elif key == "command" and value:
-            [data[key]] = mask_words([value])
-        elif isinstance(value, dict):
-            _mask(value)
-    return data
 
 
 class _Program(_Declaration):

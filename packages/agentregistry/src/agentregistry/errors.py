@@ -2,7 +2,15 @@
 
 
 class RegistryError(Exception):
-    """The root of every error that this package raises."""
+    """The root of every error that this package raises.
+
+    `hint` is for a front end that has a command for the next step. It is the step's name, and
+    then what the step is about: `("enable_agent", "claude")`. It is empty if there is none.
+    """
+
+    def __init__(self, *args: object, hint: tuple[str, ...] = ()) -> None:
+        super().__init__(*args)
+        self.hint = hint
 
 
 class NotFoundError(RegistryError):

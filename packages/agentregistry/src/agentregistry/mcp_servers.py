@@ -27,7 +27,8 @@ class McpServers:
             if not replace and self.find(server.name) not in (None, server):
                 raise ConflictError(
                     f"a different MCP server is already named {server.name!r}. "
-                    "Choose another name, or pass --replace."
+                    "Choose another name.",
+                    hint=("replace",),
                 )
             self._database.execute(
                 "INSERT OR REPLACE INTO mcp_servers (name, config_json) VALUES (?, ?)",
@@ -42,8 +43,7 @@ class McpServers:
     def get(self, name: str) -> McpServer:
         if server := self.find(name):
             return server
-        advice = "See `contenox mcp list`, or declare it with `contenox mcp add`."
-        raise not_found("MCP server", name, self._database.names("mcp_servers"), advice)
+        raise not_found("MCP server", name, self._database.names("mcp_servers"), "list_servers")
 
     def list(self) -> list[McpServer]:
         return self._database.select(_read, "SELECT * FROM mcp_servers ORDER BY name")

@@ -22,11 +22,11 @@ def check_name(text: str) -> str:
     return text
 
 
-def not_found(noun: str, name: str, known: Iterable[str], advice: str) -> NotFoundError:
+def not_found(noun: str, name: str, known: Iterable[str], hint: str) -> NotFoundError:
     from difflib import get_close_matches
 
     name, names = name[:MAX_NAME_LENGTH], list(known)
     longer = [other for other in names if name and name.casefold() in other.casefold()]
     similar = list(dict.fromkeys(longer + get_close_matches(name, names)))[:3]
     guess = f" Did you mean {' or '.join(map(repr, similar))}?" if similar else ""
-    return NotFoundError(f"there is no {noun} named {name!r}.{guess} {advice}")
+    return NotFoundError(f"there is no {noun} named {name!r}.{guess}", hint=(hint,))

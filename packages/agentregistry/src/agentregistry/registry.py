@@ -55,11 +55,11 @@ class Registry:
         """Look up an enabled agent, with the MCP servers that it names."""
         agent = self.agents.get(name)
         if not agent.enabled:
-            raise ConflictError(
-                f"the agent {name!r} is disabled. Run `contenox agent enable {name}` to use it."
-            )
+            raise ConflictError(f"the agent {name!r} is disabled.", hint=("enable_agent", name))
         try:
             servers = tuple(map(self.mcp_servers.get, agent.config.mcp_servers))
         except NotFoundError as error:
-            raise NotFoundError(f"the agent {name!r} cannot start: {error}") from None
+            raise NotFoundError(
+                f"the agent {name!r} cannot start: {error}", hint=error.hint
+            ) from None
         return ResolvedAgent(name, agent.config, servers, agent.registry_id)

@@ -90,8 +90,8 @@ class Sessions:
         with self._database.transaction():
             if self.find(name):
                 raise ConflictError(
-                    f"a session is already named {name!r}. "
-                    f"Choose another name, or run `contenox session remove {name}`."
+                    f"a session is already named {name!r}. Choose another name.",
+                    hint=("remove_session", name),
                 )
             moment = now()
             self._database.execute(
@@ -112,16 +112,15 @@ class Sessions:
         saved = self.find(name)
         if saved and saved.agent != agent:
             raise ConflictError(
-                f"the session {name!r} is with the agent {saved.agent!r}. "
-                f"Choose another name, or run `contenox session remove {name}`."
+                f"the session {name!r} is with the agent {saved.agent!r}. Choose another name.",
+                hint=("remove_session", name),
             )
         return saved
 
     def get(self, name: str) -> SavedSession:
         if session := self.find(name):
             return session
-        advice = "See `contenox session list`."
-        raise not_found("session", name, self._database.names("sessions"), advice)
+        raise not_found("session", name, self._database.names("sessions"), "list_sessions")
 
     def append_turn(
         self,

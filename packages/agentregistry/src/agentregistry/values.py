@@ -1,18 +1,10 @@
-"""The kinds of value that declarations hold: how each is checked, and how it is masked."""
+"""The kinds of value that declarations hold, and how each is checked."""
 
 import re
-from collections.abc import Sequence
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ValidationError
-
-MASK = "***"
-
-_SECRET = r"(?:key|token|secret|password|passwd|passphrase|credentials?|authorization|cookie)"
-_SECRET_OPTION = rf"-[\w.-]*{_SECRET}"
-# An argument may be a shell line or JSON. Where the secret ends is not known, so the rest goes.
-_SECRET_INSIDE = rf"""(?is)({_SECRET}["']? ?[=:] ?|(?<!\S){_SECRET_OPTION} |\bbearer ).+"""
 
 
 def _text(value: str) -> str:
@@ -62,26 +54,6 @@ HeaderName = Annotated[Text, _matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "must be 
 HeaderValue = Annotated[Text, _matching(r"[^\r\n]*", "must be a single line")]
 HttpUrl = Annotated[Text, _url("https", "http")]
 WebSocketUrl = Annotated[Text, _url("wss", "ws")]
-
-
-def mask_urls(text: str) -> str:
-    """Hide the parts of each URL that carry credentials: user, password, query and fragment."""
-
-    def mask(match: re.Match[str]) -> str:
-        rest = re.sub(r"^://[^/?#]*@", f"://{MASK}@", match[0])
-        return re.sub(r"([?&#])([^=&#]*=)?[^&#]*", rf"\1\2{MASK}", rest)
-
-    return re.sub(r"://\S+", mask, text)
-
-
-def mask_words(words: Sequence[str]) -> list[str]:
-    """Hide what a command line gives to a name like a secret's: `--api-key X`, `GH_TOKEN=X`."""
-    return [
-        MASK
-        if re.fullmatch(_SECRET_OPTION, before, re.IGNORECASE)
-        else re.sub(_SECRET_INSIDE, rf"\1{MASK}", mask_urls(word))
-        for before, word in zip(["", *words], words, strict=False)
-    ]
 
 
 def first_word(key: str) -> str:

@@ -15,6 +15,7 @@ from contenoxcli.commands.table import COMMANDS, with_commands
 from contenoxcli.failure import EXIT_CODES, Failure
 from contenoxcli.render.logs import showing_logs
 from contenoxcli.render.text import discard, note, say
+from contenoxcli.terminal.advice import advised
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -65,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         with showing_logs():
             command(list(argv), prog_name="contenox", obj=argv)
     except RegistryError as error:
-        note(f"error: {error}")
+        note(f"error: {advised(error, error.hint)}")
         sys.exit(EXIT_CODES["usage"])
     except Failure as failure:
         if failure.kind != "output_closed":

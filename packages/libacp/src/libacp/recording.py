@@ -117,7 +117,7 @@ def read_recording(path: str | os.PathLike[str]) -> list[Frame]:
 def _check_header(path: object, line: bytes) -> None:
     header = _json(line)
     if not isinstance(header, dict) or header.get("format") != _FORMAT:
-        raise RecordingError(f"{path}: line 1: not a recording; make one with --record")
+        raise RecordingError(f"{path}: line 1: not a recording; record a run to make one")
     if header.get("version") != _VERSION:
         problem = f"a recording of version {header.get('version')!r}, and only {_VERSION} is known"
         raise RecordingError(f"{path}: {problem}; upgrade, or record again")

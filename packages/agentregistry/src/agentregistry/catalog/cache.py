@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from agentregistry.catalog.http import CatalogError, fetch
 from agentregistry.catalog.index import Catalog, read_index
 from agentregistry.folders import state_folder, writing_in
-from agentregistry.values import mask_urls
+from agentregistry.masking import mask_urls
 
 PUBLIC_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
 FRESH_FOR = timedelta(hours=24)
@@ -44,8 +44,7 @@ def load_catalog(
         if cached:
             return replace(cached, refresh_error=str(error))
         raise CatalogError(
-            f"{error}, and there is no cached catalog. "
-            "Declare an agent by its command instead: `contenox agent add NAME -- COMMAND...`."
+            f"{error}, and there is no cached catalog.", hint=("add_by_command",)
         ) from None
     record = {"format": _FORMAT, "fetched_at": moment.isoformat(), "index": index}
     with writing_in(path.parent), TemporaryDirectory(prefix=".partial-", dir=path.parent) as aside:

@@ -53,8 +53,7 @@ def declare(
             distribution.install(folder, progress)
         except CatalogError as error:
             raise CatalogError(
-                f"cannot add {entry.id}: {error}. Nothing was installed; "
-                "try again after `contenox agent search --refresh`."
+                f"cannot add {entry.id}: {error}. Nothing was installed.", hint=("refresh_catalog",)
             ) from error
     try:
         return agents._create(

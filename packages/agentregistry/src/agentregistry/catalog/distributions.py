@@ -125,6 +125,5 @@ def choose(entry: Entry) -> Binary | Package:
         offered = ", ".join(binaries if isinstance(binaries, dict) else entry.distribution)
         obstacles.append(f"it has nothing for {this_platform()} (offered: {offered or 'none'}).")
     raise CatalogError(
-        f"cannot add {entry.id}: {' Also, '.join(obstacles)}\n"
-        "If you have it installed, give its command: `contenox agent add NAME -- COMMAND...`."
+        f"cannot add {entry.id}: {' Also, '.join(obstacles)}", hint=("add_by_command",)
     )

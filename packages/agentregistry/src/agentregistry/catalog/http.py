@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from agentregistry.errors import RegistryError
-from agentregistry.values import mask_urls
+from agentregistry.masking import mask_urls
 
 Progress = Callable[[int, int | None], None]
 """Told the bytes received so far, and their total if it is known."""

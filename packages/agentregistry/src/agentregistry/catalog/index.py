@@ -68,11 +68,7 @@ class Catalog:
         for entry in self.entries:
             if entry.id == id:
                 return entry
-        advice = (
-            "See `contenox agent search --refresh`, "
-            "or give its command: `contenox agent add NAME -- COMMAND...`."
-        )
-        raise not_found("catalog agent", id, (entry.id for entry in self.entries), advice)
+        raise not_found("catalog agent", id, (entry.id for entry in self.entries), "search_catalog")
 
 
 def read_index(index: object, fetched_at: datetime) -> Catalog:

@@ -48,7 +48,7 @@ def config_of(argv: list[str], entry: dict[str, Any], settings: Path) -> AgentCo
 def _command(entry: dict[str, Any]) -> str:
     command = entry.get("command")
     if command is None:
-        raise InvalidError("it has no command. Look for it with `contenox agent search`")
+        raise InvalidError("it has no command.", hint=("search_catalog",))
     if not isinstance(command, str) or not command.strip():
         raise InvalidError("its `command` should be a string that is not empty")
     return command

@@ -9,7 +9,8 @@ import json5
 
 from agentregistry.config import AgentConfig
 from agentregistry.errors import InvalidError
-from agentregistry.values import MASK, first_word
+from agentregistry.masking import MASK
+from agentregistry.values import first_word
 
 MAX_CHARACTERS = 256 << 10
 

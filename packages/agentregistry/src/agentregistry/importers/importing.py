@@ -30,6 +30,8 @@ class Outcome:
     status: Literal["added", "unchanged", "skipped"]
     reason: str = ""
     """Why it was skipped."""
+    hint: tuple[str, ...] = ()
+    """The next step, as in `RegistryError`."""
 
 
 def import_agents(
@@ -53,7 +55,7 @@ def import_agents(
             except StorageError:
                 raise
             except RegistryError as error:
-                yield Outcome(label, name, "skipped", str(error))
+                yield Outcome(label, name, "skipped", str(error), error.hint)
             else:
                 yield Outcome(label, name, "added" if added else "unchanged")
 

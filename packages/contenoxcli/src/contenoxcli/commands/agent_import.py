@@ -10,6 +10,7 @@ from agentregistry import InvalidError, Registry
 from contenoxcli.failure import EXIT_CODES
 from contenoxcli.render.declarations import target
 from contenoxcli.render.text import note, say
+from contenoxcli.terminal.advice import advised
 
 
 def import_(
@@ -52,6 +53,7 @@ def _import_file(registry: Registry, path: Path) -> bool:
     say(f"{path}:" if outcomes else f"{path}: no agents under `agent_servers` or `agents`")
     for outcome in outcomes:
         label = "" if outcome.label == outcome.name else f" ({outcome.label!r})"
-        detail = outcome.reason or target(registry.agents.get(outcome.name).config)
+        reason = advised(outcome.reason, outcome.hint)
+        detail = reason or target(registry.agents.get(outcome.name).config)
         say(f"  {outcome.status} {outcome.name}{label}: {detail}")
     return True

@@ -1,0 +1,41 @@
+"""The libraries' hints, worded as commands and options.
+
+An error from a library names the next step only in general words, since its caller may be a Python
+program. Its `hint` lets us add the command that takes that step.
+"""
+
+_BY_COMMAND = "If you have it installed, give its command: `contenox agent add NAME -- COMMAND...`."
+ADVICE = {
+    "list_agents": "See `contenox agent list`, or declare it with `contenox agent add`.",
+    "show_agent": "See `contenox agent show {}`.",
+    "edit_agent": "Run `contenox agent edit {}`.",
+    "enable_agent": "Run `contenox agent enable {}` to use it.",
+    "replace": "Or pass --replace.",
+    "add_by_command": _BY_COMMAND,
+    "search_catalog": f"See `contenox agent search --refresh`. {_BY_COMMAND}",
+    "refresh_catalog": "Try again after `contenox agent search --refresh`.",
+    "list_servers": "See `contenox mcp list`, or declare it with `contenox mcp add`.",
+    "replace_server": "See `contenox mcp add --replace`.",
+    "list_sessions": "See `contenox session list`.",
+    "remove_session": "Or run `contenox session remove {}`.",
+    "lost_session": "`contenox session show {0}` prints it, and `contenox session remove {0}` "
+    "frees the name.",
+    "login": "Run `contenox agent login {}` to log in by one of these.",
+    "debug_log": "Set CONTENOX_LOG=debug to see the messages.",
+    "timeout": "Allow more with --timeout.",
+    "record": "See --record.",
+    "sandbox": "See --sandbox.",
+    "unasked_change": "--sandbox prevents this, and --allow {} permits it.",
+    "sandbox_there": "Give --sandbox to `contenox agent serve` there.",
+    "tls_certificate": "See --tls-cert.",
+    "tls": "Give --tls-cert and --tls-key, or --insecure.",
+}
+
+
+def advised(message: object, hint: tuple[str, ...]) -> str:
+    """The message, then the advice for its hint, if it has one."""
+    text = str(message)
+    if not hint:
+        return text
+    separator = "\n" if "\n" in text else " " if text.endswith((".", "?")) else ". "
+    return text + separator + ADVICE[hint[0]].format(*hint[1:])
