@@ -10,7 +10,7 @@ import pytest
 
 from contenox_e2e.terminal import CTRL_C, CTRL_D, ENTER
 from contenoxcli.chat.editor import DRAFT_PAUSE_SECONDS
-from contenoxcli.driving.person import PAUSE_SECONDS, TerminalPerson
+from contenoxcli.terminal.person import PAUSE_SECONDS, TerminalPerson
 
 PROMPT = "Allow? [y/N/1-3]"
 DIFF = {"type": "diff", "path": "${cwd}/a", "oldText": "old\n", "newText": "new\x1b[5m\n"}

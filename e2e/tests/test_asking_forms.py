@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from contenox_e2e.terminal import CTRL_C, CTRL_D
-from contenoxcli.driving import forms
+from contenoxcli.terminal import forms
 from libacp import decode
 from libacp import schema as s
 

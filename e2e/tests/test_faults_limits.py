@@ -107,12 +107,12 @@ def test_the_log_shows_frames_and_no_secret(declare_mock, contenox):
     assert not [part for part in ("cläred", "inherit", "k3y", "t0k", "x" * 2001) if part in log]
 
 
-def test_the_agent_role_logs_its_frames_too_and_only_when_asked(contenox):
+def test_the_agent_role_logs_its_frames_too_and_only_when_asked(shell):
     params = {"protocolVersion": 1, "_meta": {"env": {"KEY": "hidden"}}}
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
 
-    quiet = contenox("acp", input=request + "\n")
-    logged = contenox("acp", input=request + "\n", env={"CONTENOX_LOG": "debug"})
+    quiet = shell.contenox("acp", input=request + "\n")
+    logged = shell.contenox("acp", input=request + "\n", env={"CONTENOX_LOG": "debug"})
 
     assert (quiet.stderr, quiet.stdout) == ("", logged.stdout)
     received, sent = logged.stderr.splitlines()

@@ -17,7 +17,7 @@ from contenox_e2e.scripts import able, ask, tool
 from contenox_e2e.serving import TOKEN, on_stdio, write_certificate
 from contenox_e2e.terminal import ENTER
 from contenoxcli.commands.table import COMMANDS, Noun
-from contenoxcli.failure import EXIT_CODES
+from contenoxcli.errors import EXIT_CODES
 
 MODEL = {"id": "model", "name": "Model", "type": "select", "currentValue": "opus"}
 SETTINGS = {

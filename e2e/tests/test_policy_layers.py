@@ -208,7 +208,7 @@ class TestMakeItAsk:
         declare(profile="opencode")
         serve = ["--", "contenox", "agent", "serve", "mock"]
         contenox("agent", "add", "anywhere", *serve)
-        assert "first --root" in contenox("run", "anywhere", "go", "--cwd", app, expect=1).stderr
+        assert "first root" in contenox("run", "anywhere", "go", "--cwd", app, expect=1).stderr
         contenox("agent", "add", "rooted", *serve, "--root", app)
         assert contenox("run", "rooted", "go", "--cwd", app).stdout == "Done.\n"
 

@@ -17,7 +17,7 @@ from agentregistry.agents import Agents
 from agentregistry.mcp_servers import McpServers
 from agentregistry.sessions import Sessions
 from contenoxcli.commands.table import COMMANDS, LazyCommands
-from contenoxcli.failure import EXIT_CODES
+from contenoxcli.errors import EXIT_CODES
 from libacp.schema.methods import BY_NAME
 from libacp.wire.serving import IncomingRequest
 
@@ -137,7 +137,7 @@ def _commands(prefix: str, commands: Mapping[str, Any]) -> Iterator[str]:
             yield from _commands(f"{prefix} {name}", command.commands)
             continue
         yield f"{prefix} {name}"
-        for parameter in command.params:
+        for parameter in (each for each in command.params if not each.hidden):
             is_option = parameter.opts[0].startswith("-")
             words = "/".join(parameter.opts) if is_option else parameter.metavar or parameter.name
             yield f"{prefix} {name} {words}"

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from agenthost.errors import FileRefused, OutsideFolders
-from agenthost.harness.files import MAX_TEXT_BYTES, Folders, read_text, write_text
+from agenthost.local.files import MAX_TEXT_BYTES, read_text, write_text
+from agenthost.local.folders import Folders
 
 
 @pytest.fixture
@@ -125,7 +126,7 @@ def test_modes(tmp_path):
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "f").write_text("old")
     program = (
-        "import pathlib, resource, sys; from agenthost.harness.files import write_text;"
+        "import pathlib, resource, sys; from agenthost.local.files import write_text;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10));"
         "write_text(pathlib.Path(sys.argv[1]), 'x' * 100)"
     )

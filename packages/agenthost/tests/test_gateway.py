@@ -17,7 +17,8 @@ from websockets.sync.server import serve
 from websockets.uri import parse_uri
 
 from agenthost import AgentFailed, Harness, Policy, connect
-from agenthost.gateway import Gateway, Listener, listen, websocket
+from agenthost.gateway import Gateway, Listener, listen
+from agenthost.launch.websocket import stream as websocket
 from agentregistry import AgentConfig, ResolvedAgent
 from libacp import Limits
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agenthost import BadRequest
-from agenthost.launch.opencode import MAX_CONFIG_CHARACTERS, asking_env
-from agenthost.launch.profiles import built_in
+from agenthost.launch.profiles.opencode import MAX_CONFIG_CHARACTERS, asking_env
+from agenthost.launch.profiles.profile import built_in
 
 NO_BASH = '{"permission": {"bash": "deny"}}'
 

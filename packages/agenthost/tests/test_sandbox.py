@@ -10,8 +10,8 @@ import pexpect
 import pytest
 
 from agenthost.errors import SandboxError
-from agenthost.launch import sandbox
-from agenthost.launch.sandbox import Jail
+from agenthost.launch.sandbox import jail as sandbox
+from agenthost.launch.sandbox.jail import Jail
 
 FILES = (
     "app/src/a",

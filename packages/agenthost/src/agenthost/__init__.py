@@ -1,12 +1,10 @@
 """A declared ACP agent made live.
 
-async with connect(agent, Harness(Policy(allow={"edit"}))) as conn:
-    session = await conn.new_session(cwd=".")
-    turn = await session.prompt("Fix the failing test")
+result = await run("claude", "Fix the failing test", allow="edit")
+
+For more than one turn, or more than one session, use `connect`.
 """
 
-from agenthost.connecting import connect
-from agenthost.connection import Connection
 from agenthost.errors import (
     AgentError,
     AgentFailed,
@@ -17,31 +15,43 @@ from agenthost.errors import (
     PolicyError,
     SandboxError,
 )
-from agenthost.harness.harness import Harness
-from agenthost.harness.permissions import Question
+from agenthost.guard.questions import Ask, Question
+from agenthost.harness.connect import connect
+from agenthost.harness.harness import Elicit, Harness
 from agenthost.harness.scripted import ScriptedHarness
-from agenthost.launch.profiles import profile_name
-from agenthost.policy import Action, Policy, Rule
+from agenthost.jobs.run import run, run_sync
+from agenthost.launch.profiles.profile import profile_name
+from agenthost.policy import Action, Policy, Rule, Verdict
+from agenthost.session.connection import Connection
+from agenthost.session.driver import Prompt
 from agenthost.session.named import named_session
 from agenthost.session.session import Session
 from agenthost.session.stream import Updates
-from agenthost.session.turn import Permission, ToolCall, Turn
+from agenthost.state.events import Event
+from agenthost.state.result import Failure, Result
+from agenthost.state.turn import Permission, ToolCall, Turn
 from libacp.toolkit import claim_exports
 
 __all__ = [
     "Action",
     "AgentError",
     "AgentFailed",
+    "Ask",
     "BadRequest",
     "CannotContinue",
     "Connection",
+    "Elicit",
+    "Event",
+    "Failure",
     "Harness",
     "HostError",
     "LoginRequired",
     "Permission",
     "Policy",
     "PolicyError",
+    "Prompt",
     "Question",
+    "Result",
     "Rule",
     "SandboxError",
     "ScriptedHarness",
@@ -49,8 +59,11 @@ __all__ = [
     "ToolCall",
     "Turn",
     "Updates",
+    "Verdict",
     "connect",
     "named_session",
     "profile_name",
+    "run",
+    "run_sync",
 ]
 claim_exports(__name__)

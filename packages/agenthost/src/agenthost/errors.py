@@ -3,12 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-AGENT_FAILED = "contenox/agentFailed"
-"""The member of an error's `data` by which a gateway says that its agent is gone."""
+Hint = tuple[str, ...]
 
 
 class HostError(Exception):
-    """The root of agenthost's errors. Its text is written for the user."""
+    """The root of agenthost's errors. Its text is written for the user.
+
+    `hint` is for a front end that has a command for the next step. It is the step's name, and
+    then what the step is about: `("login", "claude")`. It is empty if there is none.
+    """
+
+    def __init__(self, *args: object, hint: Hint = ()) -> None:
+        super().__init__(*args)
+        self.hint = hint
 
 
 class PolicyError(HostError):
@@ -51,8 +58,9 @@ class AgentFailed(HostError):
         exit_code: int | None = None,
         signal: int | None = None,
         stderr: str = "",
+        hint: Hint = (),
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, hint=hint)
         self.command = command
         self.phase = phase
         self.exit_code = exit_code
@@ -63,8 +71,10 @@ class AgentFailed(HostError):
 class AgentError(HostError):
     """The agent answered the method `phase` with an error, and still runs."""
 
-    def __init__(self, message: str, *, phase: str = "", code: int = 0, data: Any = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, *, phase: str = "", code: int = 0, data: Any = None, hint: Hint = ()
+    ) -> None:
+        super().__init__(message, hint=hint)
         self.phase = phase
         self.code = code
         self.data = data

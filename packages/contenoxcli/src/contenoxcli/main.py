@@ -12,10 +12,10 @@ import typer
 
 from agentregistry import RegistryError
 from contenoxcli.commands.table import COMMANDS, with_commands
-from contenoxcli.failure import EXIT_CODES, Failure
-from contenoxcli.render.logs import showing_logs
-from contenoxcli.render.text import discard, note, say
+from contenoxcli.errors import EXIT_CODES, CommandError
 from contenoxcli.terminal.advice import advised
+from contenoxcli.terminal.logs import showing_logs
+from contenoxcli.terminal.text import discard, note, say
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -65,13 +65,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         with showing_logs():
             command(list(argv), prog_name="contenox", obj=argv)
-    except RegistryError as error:
-        note(f"error: {advised(error, error.hint)}")
-        sys.exit(EXIT_CODES["usage"])
-    except Failure as failure:
-        if failure.kind != "output_closed":
-            note(f"error: {failure}")
-        sys.exit(failure.exit_code)
+    except (CommandError, RegistryError) as error:
+        kind = error.kind if isinstance(error, CommandError) else "usage"
+        if kind != "output_closed":
+            note(f"error: {advised(error, error.hint)}")
+        sys.exit(EXIT_CODES[kind])
     except BrokenPipeError:
         discard(sys.stdout.fileno())
         sys.exit(EXIT_CODES["output_closed"])

@@ -4,7 +4,7 @@ import pytest
 from contenoxcli.chains.checker import check
 from contenoxcli.chains.engine import run_chain
 from contenoxcli.chains.errors import ChainError
-from contenoxcli.chains.port import Prompt
+from contenoxcli.chains.interface import Prompt
 
 pytestmark = pytest.mark.anyio
 

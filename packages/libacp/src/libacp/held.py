@@ -89,7 +89,19 @@ async def held_open(
         await held.ended.wait()
     finally:
         held.release(grace)
-        with anyio.CancelScope(shield=True):
-            await held.ended.wait()
+        await _wait_whatever_happens(held.ended)
         if held.error:
             raise held.error
+
+
+async def _wait_whatever_happens(event: anyio.Event) -> None:
+    """asyncio's `Task.cancel` passes through a shield, so it is caught here and raised later."""
+    cancelled = None
+    with anyio.CancelScope(shield=True):
+        while not event.is_set():
+            try:
+                await event.wait()
+            except asyncio.CancelledError as error:
+                cancelled = error
+    if cancelled:
+        raise cancelled

@@ -7,6 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 __all__ = [
@@ -69,10 +70,16 @@ def hidden_from_logs(values: Iterable[str]) -> Iterator[None]:
         _hidden -= counted
 
 
+def masker(values: Iterable[str] | None = None) -> Callable[[str], str]:
+    """`mask_values` for many texts. By default, the values are those now hidden from logs."""
+    secrets = _spellings(_hidden if values is None else values)
+    return partial(_replace, secrets=secrets)
+
+
 def log_masker(width: int) -> Callable[[str], str]:
     """Gives the start of a peer's text. It is cut last, as half of a secret would not be found."""
-    secrets = _spellings(_hidden)
-    return lambda text: mask_text(_replace(text, secrets)[: 2 * width])[:width]
+    mask = masker()
+    return lambda text: mask_text(mask(text)[: 2 * width])[:width]
 
 
 def _spellings(values: Iterable[str]) -> list[str]:
@@ -88,6 +95,18 @@ def _replace(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)
     return text
+
+
+def mask_strings(value: Any, mask: Callable[[str], str]) -> Any:
+    """A copy of a JSON value with each string masked alone, which keeps the value's shape."""
+    match value:
+        case str():
+            return mask(value)
+        case list():
+            return [mask_strings(item, mask) for item in value]
+        case dict():
+            return {mask(key): mask_strings(member, mask) for key, member in value.items()}
+    return value
 
 
 def mask_command(command: Sequence[str]) -> str:
@@ -124,9 +143,13 @@ def _mask_member(key: str, member: Any) -> Any:
 
 def _mask_words(words: Sequence[str]) -> list[str]:
     return [
-        MASK if before.startswith("-") and is_secret_name(before) else _mask_word(word)
+        MASK if before.startswith("-") and _takes_secret(before) else _mask_word(word)
         for before, word in zip(["", *words], words, strict=False)
     ]
+
+
+def _takes_secret(option: str) -> bool:
+    return is_secret_name(option) or option.lower().endswith("key")
 
 
 def _mask_word(word: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from libacp.errors import AcpError, InvalidMessage
-from libacp.masking import mask_secrets, mask_text
+from libacp.masking import mask_secrets, mask_strings, mask_text, masker
 from libacp.wire import framing
 from libacp.wire.serving import log
 
@@ -88,10 +88,11 @@ class Recorder:
 
 
 def _masked(line: bytes) -> dict[str, Any]:
+    mask = masker()
     try:
-        message = framing.parse(line)
+        message = mask_strings(framing.parse(line), mask)
     except InvalidMessage:
-        return {"text": mask_text(line.decode(errors="replace"))}
+        return {"text": mask_text(mask(line.decode(errors="replace")))}
     if isinstance(message, dict):
         return {"message": mask_secrets(message)}
     return {"text": framing.dump(mask_secrets(message)).decode()}

@@ -4,3 +4,6 @@ from libacp.capabilities import require_version as require_version
 from libacp.exports import claim_exports as claim_exports
 from libacp.held import Held as Held
 from libacp.held import held_open as held_open
+from libacp.masking import mask_strings as mask_strings
+from libacp.masking import masker as masker
+from libacp.wire.limits import limits_from_environment as limits_from_environment

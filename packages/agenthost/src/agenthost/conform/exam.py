@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 from anyio.abc import ByteStream
 
-from agenthost.launch import Launcher
+from agenthost.launch.launch import Launch
 from agenthost.version import VERSION
 from libacp import PROTOCOL_VERSION, RpcError, current_request
 from libacp.report.toolkit import Broken, Examiner, Exchange, Frame, Json, Skip, Traffic
@@ -32,7 +32,7 @@ class Conversation:
 class Run:
     """What the connections of one grading share."""
 
-    launcher: Launcher
+    launch: Launch
     scratch: Path
     timeout: float
     conversations: dict[str, Conversation] = field(default_factory=dict)
@@ -41,12 +41,12 @@ class Run:
 
     @property
     def remote(self) -> bool:
-        return self.launcher.agent.config.url is not None
+        return self.launch.is_remote
 
     @property
     def folder(self) -> Path:
         """Where sessions are opened. Another machine has no scratch folder of ours."""
-        declared = self.launcher.agent.config.cwd
+        declared = self.launch.agent.config.cwd
         return Path(declared) if self.remote and declared else self.scratch
 
 
@@ -54,7 +54,7 @@ class AgentExam(Examiner):
     def __init__(self, stream: ByteStream, run: Run, capabilities: dict[str, Any]) -> None:
         # Whoever gives a slow agent longer for a turn also means it to have longer for the rest.
         patience = max(min(run.timeout, _QUICK_ANSWER_SECONDS), run.timeout / _TURN_FACTOR)
-        super().__init__(stream, "agent", patience)
+        super().__init__(stream, "agent", patience, run.launch.limits)
         self.stream = stream
         self.run = run
         self.agent = Json(None)
@@ -101,7 +101,7 @@ class AgentExam(Examiner):
         offered = [mode["id"].text for mode in modes["availableModes"]]
         current = modes["currentModeId"].text
         # Most agents ask permission only in a certain mode, and what is not asked cannot be denied.
-        if offered and (mode := self.run.launcher.asking_mode(current, offered)):
+        if offered and (mode := self.run.launch.opening_mode(current, offered)):
             with suppress(Broken):
                 session_id = asked.result["sessionId"].value
                 await self.ask("session/set_mode", {"sessionId": session_id, "modeId": mode})

@@ -11,8 +11,9 @@ import anyio
 
 from agenthost.conform import cancellation, handshake, history, sessions, tools, turns
 from agenthost.conform.exam import AgentExam, Run
-from agenthost.launch import Launcher, open_agent
 from agenthost.launch.command import AgentLike
+from agenthost.launch.launch import plan_launch
+from agenthost.launch.running import start_agent
 from libacp.masking import hidden_from_logs
 from libacp.report import Report
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Broken, Scorecard, Skip
@@ -62,14 +63,14 @@ async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> 
 
     `timeout` is how many seconds its start, a session's set-up or a turn may take.
     """
-    launcher = Launcher(agent)
-    config = launcher.agent.config
+    launch = plan_launch(agent)
+    config = launch.agent.config
     # A sandbox and a gateway let an agent see the current folder, but not the temporary one.
     parent = Path.cwd() if config.url or config.sandbox else None
     scratch = tempfile.TemporaryDirectory("", "acp-conform-", parent, ignore_cleanup_errors=True)
     # An agent may repeat the secrets that it was given, in a frame or as it dies.
-    with scratch as path, hidden_from_logs(config.env.values()):
-        run = Run(launcher, Path(path).resolve(), timeout)
+    with scratch as path, hidden_from_logs(launch.secrets.values):
+        run = Run(launch, Path(path).resolve(), timeout)
         return Grade(await _examine(run), run.needs_login)
 
 
@@ -96,8 +97,8 @@ async def _examine(run: Run) -> Report:
 @asynccontextmanager
 async def _connection(run: Run, capabilities: dict[str, Any]) -> AsyncIterator[AgentExam]:
     async with (
-        open_agent(run.launcher.agent) as stream,
-        AgentExam(stream, run, capabilities) as exam,
+        start_agent(run.launch) as running,
+        AgentExam(running.stream, run, capabilities) as exam,
     ):
         yield exam
         # What the agent still sends as it leaves is evidence too.

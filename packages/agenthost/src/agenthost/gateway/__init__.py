@@ -4,9 +4,9 @@ await relay(Gateway(agent, Policy(allow={"edit"})), libacp.stdio())
 """
 
 from agenthost.gateway.audit import Audit
+from agenthost.gateway.gateway import Gateway
 from agenthost.gateway.relaying import relay
 from agenthost.gateway.server import Listener, listen
-from agenthost.gateway.settings import Gateway
 from libacp.toolkit import claim_exports
 
 __all__ = ["Audit", "Gateway", "Listener", "listen", "relay"]

@@ -3,16 +3,24 @@
 import json
 import logging
 import os
-from collections.abc import Callable
+import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
 from agenthost.errors import BadRequest
-from agenthost.launch.launcher import Launcher, PathLike
+from agenthost.gateway.raw_json import items, members, text
+from agenthost.guard.actions import tool_action
+from agenthost.launch.launch import Launch
+from agenthost.local.folders import PathLike
+from agenthost.state.events import Decided
+from agenthost.state.session_state import SessionState
+from agenthost.state.turn import ToolCall
 from libacp import RpcError
 from libacp import schema as s
+from libacp.toolkit import mask_strings
 
 VERSION = 1
 
@@ -44,37 +52,62 @@ class Audit:
 
 @dataclass(frozen=True)
 class Trail:
-    """One connection's entries."""
+    """One connection's entries. What cannot be recorded raises `RpcError`, and so is refused."""
 
     audit: Audit | None
-    launcher: Launcher
+    launch: Launch
     client: str
 
-    def write(self, event: str, session_id: str, **fields: Any) -> None:
-        """Raises `RpcError` if it cannot, so that what is not on record is not let through."""
+    def prompt(self, state: SessionState, params: Any) -> None:
+        blocks = items(members(params).get("prompt"))
+        said = [text(block, "text") for block in blocks if text(block, "type") == "text"]
+        others = [text(block, "type") for block in blocks if text(block, "type") != "text"]
+        cwd = str(state.folders.cwd)
+        self._write("prompt", state.id, cwd=cwd, text="\n".join(said), attachments=others)
+
+    def decision(self, state: SessionState, event: Decided) -> None:
+        by = "client" if event.by_person else "policy"
+        self._write("decision", state.id, **event.permission.as_json(), by=by)
+
+    def tool_call(self, state: SessionState, call: ToolCall, *, unasked: bool) -> None:
+        if self.audit is None:
+            return
+        action = tool_action(call, state.folders.cwd)
+        command = action.command
+        # The call is past preventing, and the failure has been logged.
+        with suppress(RpcError):
+            self._write(
+                "tool_call",
+                state.id,
+                tool_call_id=call.id,
+                title=call.title,
+                kind=call.kind,
+                status=call.status,
+                paths=[str(path) for path in action.paths],
+                command=shlex.join(command) if isinstance(command, tuple) else command,
+                unasked=unasked,
+            )
+
+    def _write(self, event: str, session_id: str, **fields: Any) -> None:
         if self.audit is None:
             return
         entry = {
             "version": VERSION,
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "type": event,
-            "agent": self.launcher.agent.name,
+            "agent": self.launch.agent.name,
             "client": self.client,
             "session_id": session_id,
         }
-        entry |= {name: _masked(value, self.launcher.masked) for name, value in fields.items()}
+        entry |= {
+            name: mask_strings(value, self.launch.secrets.scrub) for name, value in fields.items()
+        }
         try:
             self.audit._append(entry)
         except OSError as error:
             log.error("cannot write to the audit file %s: %s", self.audit.path, error.strerror)
             problem = f"The gateway cannot write its audit file: {error.strerror}"
             raise RpcError(s.ErrorCode.INTERNAL_ERROR, problem) from error
-
-
-def _masked(value: Any, mask: Callable[[str], str]) -> Any:
-    if isinstance(value, list):
-        return [_masked(item, mask) for item in value]
-    return mask(value) if isinstance(value, str) else value
 
 
 def _private(path: str, flags: int) -> int:

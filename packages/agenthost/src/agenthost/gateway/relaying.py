@@ -1,8 +1,8 @@
 """One client and one agent: which message goes where, and how the pair comes to an end."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,21 @@ import anyio
 from anyio.abc import ByteStream, TaskGroup
 
 from agenthost.errors import AgentFailed, HostError
-from agenthost.gateway import machine, sessions
+from agenthost.gateway import files_and_terminals, sessions
 from agenthost.gateway.audit import Trail
-from agenthost.gateway.context import Ends
-from agenthost.gateway.plain import members, refused, require_one_reading, text
+from agenthost.gateway.gateway import Gateway, launch_for
+from agenthost.gateway.raw_json import members, refused, require_one_reading, text
 from agenthost.gateway.roots import Roots
-from agenthost.gateway.settings import Gateway
 from agenthost.gateway.upstream import Upstream
-from agenthost.launch import Launcher
+from agenthost.guard.stages import Step
+from agenthost.launch.launch import Launch
 from libacp import (
+    PROTOCOL_VERSION,
     AcpError,
     Conn,
     InvalidMessage,
     LimitExceeded,
+    ProtocolViolation,
     Request,
     RpcError,
     background_tasks,
@@ -30,6 +32,7 @@ from libacp import (
 )
 from libacp import schema as s
 from libacp.schema.methods import BY_NAME
+from libacp.toolkit import held_open, require_version
 
 # How long the client has to come for the cause of a failure that no call has met.
 _REPORT_SECONDS = 1.0
@@ -49,85 +52,74 @@ async def relay(gateway: Gateway, stream: ByteStream, *, remote: str | None = No
     Raises `AgentFailed` if the agent goes first, or the client passes a limit. If this is
     cancelled, turns are cancelled and answered. Either way, nothing of the agent is left.
     """
-    launcher = gateway._launcher(remote=remote is not None)
-    launcher.check_sandbox()
-    leaving, done = anyio.Event(), anyio.Event()
-    lifetime = anyio.CancelScope(shield=True)
+    launch = await launch_for(gateway, remote=remote is not None)
+    trail = Trail(gateway.audit, launch, remote or "stdio")
+    relaying = _relaying(launch, stream, trail, remote=remote is not None)
+    async with held_open(relaying, grace=_STOP_SECONDS) as relayed:
+        await relayed.wait_for_an_end()
 
-    async def run() -> None:
-        with lifetime:
-            async with background_tasks() as tasks:
-                await _Relay(gateway, launcher, stream, remote, tasks).run(leaving)
-        done.set()
 
+@asynccontextmanager
+async def _relaying(
+    launch: Launch, stream: ByteStream, trail: Trail, *, remote: bool
+) -> AsyncIterator["_Relay"]:
+    client = Conn(
+        stream, limits=launch.limits, peer="the client", answer_noise=True, linger=_STOP_SECONDS
+    )
     async with background_tasks() as tasks:
-        tasks.start_soon(run)
-        try:
-            await done.wait()
-        finally:
-            lifetime.deadline = anyio.current_time() + _STOP_SECONDS
-            leaving.set()
+        relayed = _Relay(launch, client, trail, tasks, remote=remote)
+        async with client:
+            relayed.agent.start(tasks)
+            yield relayed
+            await relayed.wind_up()
+    if relayed.agent.failure:
+        raise relayed.agent.failure
+    if isinstance(client.close_reason, LimitExceeded):
+        raise AgentFailed(str(client.close_reason), phase="the wait for a message")
 
 
 class _Relay:
     """Each handler forwards without waiting for anything else, which keeps the wire's order."""
 
     def __init__(
-        self,
-        gateway: Gateway,
-        launcher: Launcher,
-        stream: ByteStream,
-        remote: str | None,
-        tasks: TaskGroup,
+        self, launch: Launch, client: Conn, trail: Trail, tasks: TaskGroup, *, remote: bool
     ) -> None:
-        self._limits = gateway.limits
-        self._launcher = launcher
-        self._tasks = tasks
-        self._client = Conn(
-            stream, limits=self._limits, peer="the client", answer_noise=True, linger=_STOP_SECONDS
-        )
-        self._client.on_other_request(self._client_request)
-        self._client.on_other_notification(self._client_notification)
-        self._agent = Upstream(launcher, self._limits, self._connect_agent)
-        trail = Trail(gateway.audit, launcher, remote or "stdio")
-        ends = Ends(self._client, self._agent, launcher, trail, tasks)
-        self._roots = Roots(launcher.folders, remote=remote is not None)
-        self._machine = machine.Machine(ends)
-        self._sessions = sessions.Sessions(ends, self._roots, self._machine, gateway.mode)
+        client.on_other_request(self._client_request)
+        client.on_other_notification(self._client_notification)
+        self._client = client
+        agent = self.agent = Upstream(launch, self._connect_agent)
+        roots = self._roots = Roots(launch.folders, remote=remote)
+        self._local = files_and_terminals.FilesAndTerminals(client, agent)
+        self._sessions = sessions.RelayedSessions(client, agent, trail, tasks, roots, self._local)
         self._profile_confirmed = False
         self._initialized = False
 
-    async def run(self, leaving: anyio.Event) -> None:
-        client, agent = self._client, self._agent
-        async with client:
-            agent.start(self._tasks)
-            await _first(client.wait_input_ended, agent.gone.wait, leaving.wait)
-            if agent.gone.is_set():
-                with anyio.move_on_after(_REPORT_SECONDS):
-                    await _first(client.wait_input_ended, agent.reported.wait, leaving.wait)
-            else:
-                await self._stop_turns()
-                await agent.close()
-            # The calls that the agent's end has failed are still to be answered.
-            await anyio.lowlevel.checkpoint()
-            with suppress(AcpError):
-                await client.flush()
-        if agent.failure:
-            raise agent.failure
-        if isinstance(client.close_reason, LimitExceeded):
-            raise AgentFailed(str(client.close_reason), phase="the wait for a message")
+    async def wait_for_an_end(self) -> None:
+        await _first(self._client.wait_input_ended, self.agent.gone.wait)
+        if self.agent.gone.is_set():
+            with anyio.move_on_after(_REPORT_SECONDS):
+                await _first(self._client.wait_input_ended, self.agent.reported.wait)
+
+    async def wind_up(self) -> None:
+        if not self.agent.gone.is_set():
+            await self._stop_turns()
+            await self.agent.close()
+        # The calls that the agent's end has failed are still to be answered.
+        await anyio.lowlevel.checkpoint()
+        with suppress(AcpError):
+            await self._client.flush()
 
     async def _stop_turns(self) -> None:
-        await self._agent.wait_started(_REPORT_SECONDS)
-        watches = list(self._sessions.open.values())
-        for watch in watches:
-            await watch.stop()
+        await self.agent.wait_started(_REPORT_SECONDS)
+        opened = list(self._sessions.open.values())
+        for session in opened:
+            await session.stop()
         with anyio.move_on_after(_TURN_SECONDS):
-            for watch in watches:
-                await watch.wait_idle()
+            for session in opened:
+                await session.wait_idle()
 
     def _connect_agent(self, stream: ByteStream) -> Conn:
-        conn = Conn(stream, limits=self._limits, peer="the agent")
+        conn = Conn(stream, limits=self.agent.launch.limits, peer="the agent")
         conn.on_notification("session/update", self._sessions.update)
         conn.on_other_request(self._agent_request)
         conn.on_other_notification(self._agent_notification)
@@ -168,25 +160,30 @@ class _Relay:
             await known.check_inside(text(params, "sessionId"))
         match method:
             case "session/prompt":
-                watch = known.find_or_stand_in(params)
-                return await known.open.setdefault(watch.state.id, watch).prompt(params)
+                session = known.find_or_stand_in(params)
+                return await known.open.setdefault(session.state.id, session).prompt(params)
             case "session/set_mode" | "session/set_config_option":
-                return await known.change_setting(method, params)
+                return await known.find_or_stand_in(params).change_setting(method, params)
             case "session/close" | "session/delete":
                 return await known.end(method, params)
-        return await self._agent.forward(method, params)
+        return await self.agent.forward(method, params)
 
     async def _initialize(self, params: Any) -> Any:
-        result = await self._agent.forward("initialize", self._machine.offer(params))
-        name = text(members(result).get("agentInfo"), "name")
+        # The guard knows this version's methods only, so a newer client is held to it.
+        if type(asked := members(params).get("protocolVersion")) is int:
+            params = params | {"protocolVersion": min(asked, PROTOCOL_VERSION)}
+        result = await self.agent.forward("initialize", self._local.offer(params))
         if not self._profile_confirmed:
             self._profile_confirmed = True
-            if not self._launcher.confirm_profile(name or None):
-                await self._agent.restart()
-                result = await self._agent.forward("initialize", self._machine.offer(params))
-            launcher = self._launcher
-            if launcher.profile is None and not launcher.policy.allows_everything:
-                log.warning("%s has no profile, so it may act without asking", launcher.agent.name)
+            name = text(members(result).get("agentInfo"), "name")
+            if await self.agent.confirm_profile(name or None):
+                result = await self.agent.forward("initialize", self._local.offer(params))
+            if warning := self.agent.launch.warning:
+                log.warning("%s", warning)
+        try:
+            require_version(members(result).get("protocolVersion", PROTOCOL_VERSION))
+        except ProtocolViolation as error:
+            raise await self.agent.reject(error, "initialize") from None
         with suppress(InvalidMessage):
             self._sessions.agent_can = decode(s.InitializeResponse, result).agent_capabilities
         self._initialized = True
@@ -194,17 +191,17 @@ class _Relay:
 
     async def _client_notification(self, method: str, params: Any) -> None:
         await self._sessions.follow_requests(params)
-        if method == "session/cancel" and (watch := self._sessions.find(params)):
-            watch.note_cancel()
+        if method == "session/cancel" and (session := self._sessions.find(params)):
+            session.guard.step(Step.CANCEL)
         self._roots.check(params)
         if not _lacks_id(method):
-            await self._agent.notify(method, params)
+            await self.agent.notify(method, params)
 
     async def _agent_request(self, method: str, params: Any) -> Any:
         if method == "session/request_permission":
             return await self._sessions.find_or_stand_in(params).permission(params)
-        if method in machine.METHODS:
-            return await self._machine.serve(self._sessions.require(params), method, params)
+        if method in files_and_terminals.METHODS:
+            return await self._local.serve(self._sessions.require(params), method, params)
         return await self._client.forward(method, params)
 
     async def _agent_notification(self, method: str, params: Any) -> None:

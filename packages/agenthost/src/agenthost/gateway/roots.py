@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from agenthost.gateway.plain import items, members, refused, spelt, text
-from agenthost.harness.files import Folders
+from agenthost.gateway.raw_json import items, members, refused, spelt, text
+from agenthost.local.folders import Folders
 
 
 class Roots:
@@ -26,7 +26,7 @@ class Roots:
                 roots = ", ".join(map(str, self._folders.roots))
                 raise refused(
                     f"The folder {folder!r:.500} is outside the gateway's roots ({roots}); "
-                    "use an absolute path inside them, or serve with another --root"
+                    "use an absolute path inside them, or serve with another root"
                 )
         if self._remote:
             _refuse_commands(params)

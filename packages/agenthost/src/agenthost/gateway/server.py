@@ -6,7 +6,7 @@ import socket
 import ssl
 import uuid
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakSet
@@ -15,9 +15,9 @@ import anyio
 from anyio.abc import TaskGroup
 
 from agenthost.errors import BadRequest, HostError
+from agenthost.gateway.gateway import Gateway, launch_for
 from agenthost.gateway.relaying import relay
-from agenthost.gateway.settings import Gateway
-from agenthost.gateway.websocket import (
+from agenthost.launch.websocket.stream import (
     CLOSE_SECONDS,
     HALF_CLOSE,
     OPTIONS,
@@ -26,8 +26,9 @@ from agenthost.gateway.websocket import (
     is_loopback,
     on_asyncio,
 )
-from agenthost.launch.launcher import PathLike
+from agenthost.local.folders import PathLike
 from libacp import background_tasks
+from libacp.toolkit import held_open
 
 PATH = "/acp"
 
@@ -55,13 +56,17 @@ class Listener:
     ping_seconds: float = PING_SECONDS
 
 
-@asynccontextmanager
-async def listen(gateway: Gateway, listener: Listener) -> AsyncIterator[str]:
+def listen(gateway: Gateway, listener: Listener) -> AbstractAsyncContextManager[str]:
     """Serve while the block runs, and give the URL. Leaving cancels turns, and reaps all agents."""
+    return held_open(_listening(gateway, listener))
+
+
+@asynccontextmanager
+async def _listening(gateway: Gateway, listener: Listener) -> AsyncIterator[str]:
     token = listener.token
     if not (token and token.isascii() and token.isprintable() and token == token.strip()):
         raise BadRequest("the token must be printable ASCII; set another, or none to get one")
-    gateway._launcher(remote=True).check_sandbox()
+    await launch_for(gateway, remote=True)
     tls = _tls(listener)
     with _bind(listener, encrypted=tls is not None) as bound:
         url = f"{'wss' if tls else 'ws'}://{_place(listener.host, bound.getsockname()[1])}{PATH}"
@@ -95,7 +100,7 @@ class _Door:
         """Runs before the upgrade, and so before any process starts."""
         listed = {origin.rstrip("/").lower() for origin in self._listener.origins}
         if not listed.issuperset(origin.lower() for origin in request.headers.get_all("Origin")):
-            return _refuse(connection, 403, "This Origin is not listed; see --origin")
+            return _refuse(connection, 403, "This Origin is not among the gateway's origins")
         scheme, _, given = ",".join(request.headers.get_all("Authorization")).partition(" ")
         expected = self._listener.token.encode()
         matches = hmac.compare_digest(given.strip().encode(errors="replace"), expected)
@@ -229,7 +234,7 @@ def _tls(listener: Listener) -> ssl.SSLContext | None:
     certificate, key = listener.certificate, listener.key
     if certificate is None:
         if key is not None:
-            raise BadRequest("a key needs its certificate; give --tls-cert too")
+            raise BadRequest("a key needs its certificate", hint=("tls_certificate",))
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
@@ -251,7 +256,8 @@ def _bind(listener: Listener, *, encrypted: bool) -> socket.socket:
         if not (encrypted or listener.insecure or is_loopback(str(address[0]))):
             raise BadRequest(
                 f"on {listener.host}, plain ws:// would show the token and all work to the "
-                "network; give --tls-cert and --tls-key, or --insecure"
+                "network, so it needs a certificate",
+                hint=("tls",),
             )
         return socket.create_server(address, family=family, backlog=_BACKLOG)
     except (OSError, UnicodeError) as error:

@@ -3,25 +3,27 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import ByteStream, TaskGroup
 
-from agenthost.errors import AGENT_FAILED, AgentFailed, HostError
-from agenthost.launch import Launcher
-from libacp import AcpError, Conn, Limits, RpcError
-from libacp import schema as s
+from agenthost.errors import HostError
+from agenthost.launch.launch import Launch
+from agenthost.launch.running import RunningAgent, as_relayed, start_agent
+from libacp import AcpError, Conn, RpcError
+from libacp.toolkit import mask_strings
+
+if TYPE_CHECKING:
+    from agenthost.launch.sandbox.jail import Jail
 
 MAX_UNREAD_NOTIFICATIONS = 100
 
 
 class Upstream:
-    def __init__(
-        self, launcher: Launcher, limits: Limits, connect: Callable[[ByteStream], Conn]
-    ) -> None:
-        self._launcher = launcher
-        self._limits = limits
+    def __init__(self, launch: Launch, connect: Callable[[ByteStream], Conn]) -> None:
+        self.launch = launch
+        self._running: RunningAgent | None = None
         self._connect = connect
         self._conn: Conn | None = None
         self._again = False
@@ -36,6 +38,10 @@ class Upstream:
         """Set once a call has been answered with that."""
         self.gone = anyio.Event()
 
+    @property
+    def jail(self) -> "Jail | None":
+        return self._running.jail if self._running else None
+
     def start(self, tasks: TaskGroup) -> None:
         tasks.start_soon(self._keep)
 
@@ -44,13 +50,25 @@ class Upstream:
         with anyio.move_on_after(seconds):
             await self._pass_gate()
 
-    async def restart(self) -> None:
+    async def confirm_profile(self, agent_name: str | None) -> bool:
+        """If the agent needs another profile than it was started with, restart it and say so."""
+        guessed, self.launch = self.launch, self.launch.confirmed(agent_name)
+        if self.launch.starts_like(guessed):
+            return False
         await self._gate.acquire()
         self._again = True
         if self._conn is None or self._conn.close_reason:
             self._gate.release()
         else:
             await self._conn.aclose()
+        return True
+
+    async def reject(self, error: AcpError, phase: str) -> RpcError:
+        """End an agent that broke the protocol beyond use. Gives the error for the client."""
+        assert self._running is not None and self._conn is not None
+        self.failure = self._running.failure(error, phase)
+        await self._conn.aclose()
+        return self._report(self.failure)
 
     async def close(self) -> None:
         """End the agent's input, relay what it still sends, and reap it."""
@@ -69,12 +87,17 @@ class Upstream:
             raise self._report(self.failure or HostError("the agent was not started"))
         try:
             return await conn.forward(method, params)
-        except RpcError:
-            raise
+        except RpcError as error:
+            # The client may be another person, who must not learn the agent's secrets.
+            mask = self.launch.secrets.mask
+            raise RpcError(
+                error.code, mask(error.message), mask_strings(error.data, mask)
+            ) from None
         except AcpError as error:
             if conn.close_reason is None:
                 raise
-            failure = self._launcher.failure(error, method)
+            assert self._running is not None
+            failure = self._running.failure(error, method)
             if not self._closing and not self.reported.is_set():
                 self.failure = failure
             raise self._report(failure) from error
@@ -113,20 +136,13 @@ class Upstream:
 
     async def _run_once(self) -> None:
         self._conn = None
-        async with self._launcher.open(self._limits) as stream, self._connect(stream) as conn:
-            self._conn = conn
+        async with start_agent(self.launch) as running, self._connect(running.stream) as conn:
+            self._running, self._conn = running, conn
             self._gate.release()
             reason = await conn.wait_closed()
             if not (self._closing or self._again):
-                self.failure = self.failure or self._launcher.failure(reason, "the connection")
+                self.failure = self.failure or running.failure(reason, "the connection")
 
     def _report(self, failure: HostError) -> RpcError:
         self.reported.set()
-        cause: dict[str, Any] = {}
-        if isinstance(failure, AgentFailed):
-            cause = {
-                "exitCode": failure.exit_code,
-                "signal": failure.signal,
-                "stderr": failure.stderr,
-            }
-        return RpcError(s.ErrorCode.INTERNAL_ERROR, str(failure), {AGENT_FAILED: cause})
+        return as_relayed(failure)

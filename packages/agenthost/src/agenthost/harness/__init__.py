@@ -5,8 +5,9 @@ serves the five terminal methods.
 """
 
 from agenthost.errors import FileRefused, OutsideFolders
-from agenthost.harness.files import Folders, read_text, write_text
-from agenthost.harness.terminals import Terminal, Terminals
+from agenthost.local.files import read_text, write_text
+from agenthost.local.folders import Folders
+from agenthost.local.terminals import Terminal, Terminals
 from libacp.toolkit import claim_exports
 
 __all__ = [

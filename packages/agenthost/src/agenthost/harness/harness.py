@@ -1,16 +1,14 @@
-"""The real client role: permissions by policy, files, terminals and elicitation."""
+"""The client that programs extend: its hooks, and its `ask`. The rules are in the guard."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from inspect import isawaitable
 
-from agenthost.harness.grants import Stage
-from agenthost.harness.permissions import Ask, Permissions
-from agenthost.harness.workspace import Workspace
+from agenthost.guard.questions import Answer, Ask, Question
 from agenthost.policy import Policy
+from agenthost.session.callbacks import Asker, Callbacks
 from agenthost.session.router import current_router
-from agenthost.session.session import Session
-from agenthost.session.turn import Permission, ToolCall
+from agenthost.session.session import Session, driver_of
+from agenthost.state.turn import Permission, ToolCall
 from libacp import Client, RpcError
 from libacp import schema as s
 
@@ -34,6 +32,9 @@ class Harness(Client):
         self.policy = policy or Policy()
         self._ask = ask
         self._elicit = elicit
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} under {self.policy}>"
 
     @property
     def can_ask(self) -> bool:
@@ -62,47 +63,39 @@ class Harness(Client):
         """Called for each tool call that is added to the turn's `unasked`."""
 
     async def session_update(self, notification: s.SessionNotification) -> None:
-        session, update = current_router.get().find(notification.session_id), notification.update
-        if session is None:
-            return
-        try:
-            await self.on_update(session, update)
-        finally:
-            if type(update) is s.ToolCallProgress or type(update) is s.ToolCall:
-                await self._watch(session, session.tool_call(update.tool_call_id))
+        if session := current_router.get().find(notification.session_id):
+            await self.on_update(session, notification.update)
 
     async def request_permission(
         self, request: s.RequestPermissionRequest
     ) -> s.RequestPermissionResponse:
-        session = current_router.get().require(request.session_id)
-        call = session.tool_call(request.tool_call.tool_call_id)
-        return await self._workspace_of(session).permissions.answer(call, request.options)
+        return await _callbacks(request.session_id).permission(request, self._asker)
 
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
-        return await self._workspace(request.session_id).read(request)
+        return await _callbacks(request.session_id).read(request, self._asker)
 
     async def write_text_file(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
-        return await self._workspace(request.session_id).write(request)
+        return await _callbacks(request.session_id).write(request, self._asker)
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
-        return await self._workspace(request.session_id).create_terminal(request)
+        return await _callbacks(request.session_id).create_terminal(request, self._asker)
 
     async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
-        return self._workspace(request.session_id).terminals.get(request.terminal_id).output()
+        return _callbacks(request.session_id).terminals.get(request.terminal_id).output()
 
     async def wait_for_terminal_exit(
         self, request: s.WaitForTerminalExitRequest
     ) -> s.WaitForTerminalExitResponse:
-        return await self._workspace(request.session_id).terminals.get(request.terminal_id).wait()
+        return await _callbacks(request.session_id).terminals.get(request.terminal_id).wait()
 
     async def kill_terminal(self, request: s.KillTerminalRequest) -> s.KillTerminalResponse:
-        await self._workspace(request.session_id).terminals.get(request.terminal_id).kill()
+        await _callbacks(request.session_id).terminals.get(request.terminal_id).kill()
         return s.KillTerminalResponse()
 
     async def release_terminal(
         self, request: s.ReleaseTerminalRequest
     ) -> s.ReleaseTerminalResponse:
-        await self._workspace(request.session_id).terminals.release(request.terminal_id)
+        await _callbacks(request.session_id).terminals.release(request.terminal_id)
         return s.ReleaseTerminalResponse()
 
     async def create_elicitation(
@@ -115,33 +108,17 @@ class Harness(Client):
         answer = self._elicit(request)
         return await answer if isawaitable(answer) else answer
 
-    async def _watch(self, session: Session, call: ToolCall) -> None:
-        if call.ended and self._workspace_of(session).permissions.grants.settle(call):
-            if session.turn.changed_files_unasked:
-                await session.cancel()
-            self.on_unasked(session, call)
+    @property
+    def _asker(self) -> Asker | None:
+        return None if self._ask is None else self._put
 
-    def _workspace(self, session_id: str) -> Workspace:
-        return self._workspace_of(current_router.get().require(session_id))
-
-    def _workspace_of(self, session: Session) -> Workspace:
-        if session._workspace is None:
-            state, link = session._state, session._link
-            decided = partial(self.on_permission, session)
-            permissions = Permissions(
-                self.policy, state, self._ask, decided, partial(_stage, session)
-            )
-            session._workspace = Workspace(
-                state.folders,
-                permissions,
-                link.tasks,
-                link.launcher.jail,
-                session._questions.waiting,
-            )
-        return session._workspace
+    async def _put(self, question: Question) -> Answer:
+        """Anything but True or one of the offered options is a no."""
+        assert self._ask is not None
+        asked = self._ask(question)
+        answer = await asked if isawaitable(asked) else asked
+        return answer if answer in question.options else answer is True
 
 
-def _stage(session: Session) -> Stage:
-    if session._cancelled or session.turn.stop_reason == "cancelled":
-        return "cancelled"
-    return "running" if session._running else "idle"
+def _callbacks(session_id: str) -> Callbacks:
+    return driver_of(current_router.get().require(session_id)).callbacks

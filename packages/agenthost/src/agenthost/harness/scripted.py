@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
-from agenthost.harness import options
+from agenthost.guard import options
 from libacp import Client
 from libacp import schema as s
 
@@ -27,4 +27,5 @@ class ScriptedHarness(Client):
     ) -> s.RequestPermissionResponse:
         self.permission_requests.append(request)
         wanted = options.of_kind(request.options, self._answers.popleft()) if self._answers else []
-        return options.answer(wanted[0] if wanted else options.rejecting(request.options))
+        option = wanted[0] if wanted else options.rejecting(request.options)
+        return options.response(option.option_id if option else None)

@@ -29,11 +29,6 @@ def as_agent(agent: AgentLike) -> ResolvedAgent:
     return ResolvedAgent(Path(program).name, config)
 
 
-def inherited_env() -> dict[str, str]:
-    """Our environment, less the token that would let a child in to `agent serve`."""
-    return {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
-
-
 def find_program(program: str, env: Mapping[str, str]) -> str | None:
     """Look on PATH, then beside this Python, where an install that is not on PATH has it."""
     path = os.pathsep.join([*os.get_exec_path(env), str(Path(sys.executable).parent)])

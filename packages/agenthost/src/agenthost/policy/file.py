@@ -1,6 +1,6 @@
 """The TOML policy file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,22 +24,25 @@ class PolicyFile:
 
 def read_policy_file(path: Path) -> PolicyFile:
     with _place(f"policy file {path}"):
-        table = _read_toml(path)
-        version = table.get("version", FORMAT_VERSION)
-        if type(version) is not int or version != FORMAT_VERSION:
-            raise PolicyError(
-                f"version {version!r} is not supported; this release reads version {FORMAT_VERSION}"
-            )
-        _check_keys(table, "version", "allow", "ask", "deny", "rules")
-        rules = table.get("rules", [])
-        if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
-            raise PolicyError("start each rule with a line [[rules]]")
-        return PolicyFile(
-            allow=_kinds(table, "allow"),
-            ask=_kinds(table, "ask"),
-            deny=_kinds(table, "deny"),
-            rules=tuple(_rule(rule, number) for number, rule in enumerate(rules, 1)),
+        return read_policy_table(_read_toml(path))
+
+
+def read_policy_table(table: Mapping[str, Any]) -> PolicyFile:
+    version = table.get("version", FORMAT_VERSION)
+    if type(version) is not int or version != FORMAT_VERSION:
+        raise PolicyError(
+            f"version {version!r} is not supported; this release reads version {FORMAT_VERSION}"
         )
+    _check_keys(table, "version", "allow", "ask", "deny", "rules")
+    rules = table.get("rules", [])
+    if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
+        raise PolicyError("start each rule with a line [[rules]]")
+    return PolicyFile(
+        allow=_kinds(table, "allow"),
+        ask=_kinds(table, "ask"),
+        deny=_kinds(table, "deny"),
+        rules=tuple(_rule(rule, number) for number, rule in enumerate(rules, 1)),
+    )
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise PolicyError("nested too deeply; a policy has only lists of strings") from error
 
 
-def _rule(table: dict[str, Any], number: int) -> Rule:
+def _rule(table: Mapping[str, Any], number: int) -> Rule:
     with _place(f"rule {number}"):
         _check_keys(table, "decision", "kinds", "paths", "commands")
         if "decision" not in table:
@@ -77,13 +80,13 @@ def _rule(table: dict[str, Any], number: int) -> Rule:
         )
 
 
-def _kinds(table: dict[str, Any], key: str) -> tuple[str, ...]:
+def _kinds(table: Mapping[str, Any], key: str) -> tuple[str, ...]:
     names = _strings(table, key)
     with _place(key):
         return parse_kinds(names)
 
 
-def _strings(table: dict[str, Any], key: str) -> list[str]:
+def _strings(table: Mapping[str, Any], key: str) -> list[str]:
     value = table.get(key, [])
     values = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in values):
@@ -91,7 +94,7 @@ def _strings(table: dict[str, Any], key: str) -> list[str]:
     return values
 
 
-def _check_keys(table: dict[str, Any], *known: str) -> None:
+def _check_keys(table: Mapping[str, Any], *known: str) -> None:
     for key in table:
         if key not in known:
             raise PolicyError(f"unknown key {key!r}; the keys here are {', '.join(known)}")

@@ -1,33 +1,37 @@
 """Judging an action: the kind's setting, then the rules."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from agenthost.policy.actions import DECISIONS, TOOL_KINDS, Action, Verdict, parse_kinds
-from agenthost.policy.file import read_policy_file
+from agenthost.policy.file import FORMAT_VERSION, read_policy_file, read_policy_table
 from agenthost.policy.rules import Rule, catches, covers, is_about
 from agenthost.policy.shell import Survey, survey
 
 MAX_PATH_LENGTH = 4096
 
 _ALLOWED_BY_DEFAULT = ("read", "search", "think")
+_RULE_LISTS = ("kinds", "paths", "commands")
 
 
 class Policy:
     """Decides whether an agent's action is allowed, asked about or denied.
 
-    `read`, `search` and `think` are allowed and the other kinds are asked about. `allow` and `deny`
-    change that for the kinds they name, or for "all". A matching rule beats the kind's setting,
-    but nothing loosens a kind in `deny`.
+    `read`, `search` and `think` are allowed and the other kinds are asked about. `allow`, `ask`
+    and `deny` change that for the kinds they name, or for "all"; the strictest of them wins. A
+    matching rule beats the kind's setting, but nothing loosens a kind in `deny`.
+
+    Two policies are equal if they have the same setting for each kind, and the same rules.
     """
 
     def __init__(
         self,
         allow: str | Iterable[str] = (),
         *,
+        ask: str | Iterable[str] = (),
         deny: str | Iterable[str] = (),
         rules: Iterable[Rule] = (),
     ) -> None:
@@ -41,6 +45,8 @@ class Policy:
         }
         for kind in parse_kinds(allow):
             self._kinds[kind] = Verdict("allow", f"the policy allows {kind}")
+        for kind in parse_kinds(ask):
+            self._kinds[kind] = Verdict("ask", f"the policy asks about {kind}")
         for kind in parse_kinds(deny):
             self._kinds[kind] = Verdict("deny", f"the policy denies {kind}")
 
@@ -54,11 +60,41 @@ class Policy:
         """Read a TOML policy file. `allow` beats its `ask` list, but not its `deny` or rules."""
         also_allowed = parse_kinds(allow)
         stated = read_policy_file(Path(path))
-        policy = cls((*stated.allow, *also_allowed), deny=stated.deny, rules=stated.rules)
-        for kind in set(stated.ask).difference(also_allowed, stated.deny):
-            policy._kinds[kind] = Verdict("ask", f"the policy asks about {kind}")
+        ask = set(stated.ask).difference(also_allowed)
+        policy = cls((*stated.allow, *also_allowed), ask=ask, deny=stated.deny, rules=stated.rules)
         policy.file = Path(path).absolute()
         return policy
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """The policy that `as_json` described. Raises `PolicyError`."""
+        stated = read_policy_table(data)
+        return cls(stated.allow, ask=stated.ask, deny=stated.deny, rules=stated.rules)
+
+    def as_json(self) -> dict[str, Any]:
+        """The policy as plain data, with the keys of a policy file."""
+        rules = [
+            {"decision": rule.decision}
+            | {key: list(given) for key in _RULE_LISTS if (given := getattr(rule, key))}
+            for rule in self._rules
+        ]
+        return {"version": FORMAT_VERSION, **self._kinds_by_decision(), "rules": rules}
+
+    def __eq__(self, other: object) -> bool:
+        return self.as_json() == other.as_json() if isinstance(other, Policy) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((*(setting.decision for setting in self._kinds.values()), self._rules))
+
+    def __repr__(self) -> str:
+        given = self._kinds_by_decision() | {"rules": list(self._rules)}
+        return f"Policy({', '.join(f'{key}={value}' for key, value in given.items() if value)})"
+
+    def _kinds_by_decision(self) -> dict[str, list[Any]]:
+        return {
+            decision: [kind for kind in TOOL_KINDS if self._kinds[kind].decision == decision]
+            for decision in DECISIONS
+        }
 
     @property
     def allows_everything(self) -> bool:
@@ -66,13 +102,13 @@ class Policy:
         decisions = [setting.decision for setting in self._kinds.values()]
         return {*decisions, *(rule.decision for rule in self._rules)} == {"allow"}
 
-    def judge(self, action: Action, cwd: Path) -> Verdict:
+    def judge(self, action: Action, cwd: str | os.PathLike[str]) -> Verdict:
         """Decide on an action of a session whose working folder is `cwd`."""
         kind = _known(action.kind)
         if self._kinds[kind].decision == "deny" or not self._rules:
             return self._kinds[kind]
-        cwd = cwd.absolute()
-        paths = [cwd / path for path in action.paths]
+        folder = Path(cwd).absolute()
+        paths = [folder / path for path in action.paths]
         try:
             if any(len(str(path)) > MAX_PATH_LENGTH or "\0" in str(path) for path in paths):
                 raise ValueError("no file has such a name")
@@ -82,7 +118,7 @@ class Policy:
             return Verdict("deny", "the action names an impossible path")
         commands = survey(action.command)
         return _strictest(
-            self._apply_rules(replace(action, kind=kind, paths=view), commands, cwd)
+            self._apply_rules(replace(action, kind=kind, paths=view), commands, folder)
             for view in dict.fromkeys([named, resolved])
         )
 

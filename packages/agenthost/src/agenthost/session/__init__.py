@@ -1,1 +1,1 @@
-"""A conversation with an agent: what its updates add up to, and how it is driven."""
+"""The host's side of a connection: it sends prompts, and feeds each session's guard."""

@@ -5,7 +5,7 @@ import mimetypes
 from pathlib import Path
 
 from agenthost.errors import BadRequest
-from agenthost.harness.files import MAX_TEXT_BYTES
+from agenthost.local.files import MAX_TEXT_BYTES
 from libacp import schema as s
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")

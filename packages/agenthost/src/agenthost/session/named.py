@@ -2,14 +2,16 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 
-from agenthost.connection import Connection
 from agenthost.errors import BadRequest, CannotContinue
-from agenthost.launch.launcher import PathLike
-from agenthost.session.session import Prompt, Session
-from agenthost.session.turn import Turn
+from agenthost.guard.guard import Guard
+from agenthost.local.folders import PathLike
+from agenthost.secrets import Secrets
+from agenthost.session.connection import Connection, launch_of
+from agenthost.session.driver import Prompt
+from agenthost.session.session import Session, driver_of
+from agenthost.state.turn import Turn
 from agentregistry import Registry, SavedSession
 from libacp import schema as s
 
@@ -32,68 +34,73 @@ async def named_session(
         saved = registry.sessions.find_with(name, conn.name)
         if saved is None:
             session = await conn.new_session(cwd or ".", additional_directories)
-            session._on_turn_start = partial(_save, registry, name, conn.name, session)
         else:
             session = await _continue(conn, saved, cwd, additional_directories)
-        transcript = _Transcript(registry, name)
-        session._on_turn_end = transcript.add
+        driver, secrets = driver_of(session), launch_of(conn).secrets.with_all_in(registry)
+        saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver.guard, secrets)
         try:
             yield session
         finally:
-            session._on_turn_start = session._on_turn_end = None
-            if session._running:
-                if session._cancelled:
-                    session.turn.stop_reason = "cancelled"
-                transcript.add(session._running.prompt, session.turn)
-            transcript.save()
-
-
-def _save(registry: Registry, name: str, agent: str, session: Session) -> None:
-    cwd, *more = session._state.folders.roots
-    registry.sessions.create(
-        name, agent=agent, session_id=session.id, cwd=cwd, additional_directories=more
-    )
-    session._on_turn_start = None
+            driver.recorder = None
+            saver.save_turn(driver.unanswered)
 
 
 async def _continue(
     conn: Connection, saved: SavedSession, cwd: PathLike | None, more: Sequence[PathLike]
 ) -> Session:
-    another = f"use another name, or run `contenox session remove {saved.name}`"
-    if cwd is not None and conn._folders(cwd, ()).cwd != Path(saved.cwd):
-        raise BadRequest(f"the session {saved.name!r} works in {saved.cwd}; {another}")
+    if cwd is not None and launch_of(conn).session_folders(cwd, ()).cwd != Path(saved.cwd):
+        problem = f"the session {saved.name!r} works in {saved.cwd}; use another name"
+        raise BadRequest(problem, hint=("remove_session", saved.name))
     try:
         folders = [*saved.additional_directories, *more]
         return await conn.continue_session(saved.session_id, saved.cwd, folders)
     except CannotContinue as error:
         raise CannotContinue(
             f"cannot continue the session {saved.name!r}: {error}\n"
-            f"Its record is kept (`contenox session show {saved.name}`). To start anew, {another}."
+            "Its record is kept. To start anew, use another name.",
+            hint=("lost_session", saved.name),
         ) from error
 
 
-class _Transcript:
+class _TurnSaver:
     """Saves a turn when it ends. An agent may add to it late, so it is saved again if it grew."""
 
-    def __init__(self, registry: Registry, name: str) -> None:
+    def __init__(
+        self, registry: Registry, name: str, agent: str, guard: Guard, secrets: Secrets
+    ) -> None:
         self._sessions = registry.sessions
         self._name = name
+        self._agent = agent
+        self._guard = guard
+        self._mask = secrets.mask
         self._last: tuple[Turn, str] | None = None
 
-    def add(self, prompt: Prompt, turn: Turn) -> None:
-        self.save()
-        self._sessions.append_turn(
-            self._name,
-            prompt=_describe(prompt),
-            reply=turn.text,
-            stop_reason=turn.stop_reason,
-            tool_calls=[call.title for call in turn.tool_calls],
-        )
-        self._last = turn, turn.text
+    def before_prompt(self) -> None:
+        state = self._guard.state
+        if self._sessions.find(self._name) is None:
+            cwd, *more = state.folders.roots
+            self._sessions.create(
+                self._name,
+                agent=self._agent,
+                session_id=state.id,
+                cwd=cwd,
+                additional_directories=more,
+            )
 
-    def save(self) -> None:
+    def save_turn(self, prompt: Prompt | None) -> None:
+        """Bring the last saved reply up to date, then add the turn of `prompt`, if there is one."""
         if self._last and self._last[0].text != self._last[1]:
-            self._sessions.amend_reply(self._name, self._last[0].text)
+            self._sessions.amend_reply(self._name, self._mask(self._last[0].text))
+        turn = self._guard.state.turn
+        if prompt is not None:
+            self._sessions.append_turn(
+                self._name,
+                prompt=self._mask(_describe(prompt)),
+                reply=self._mask(turn.text),
+                stop_reason="cancelled" if self._guard.grants_nothing else turn.stop_reason,
+                tool_calls=[self._mask(call.title) for call in turn.tool_calls],
+            )
+            self._last = turn, turn.text
 
 
 def _describe(prompt: Prompt) -> str:

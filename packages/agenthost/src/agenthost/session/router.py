@@ -1,11 +1,16 @@
-"""The client that the agent talks to: it keeps each session's state, then calls the harness."""
+"""The client that the agent talks to. It feeds the guards, then calls the user's client."""
 
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from agenthost.session.session import Session
+from agenthost.guard import options
+from agenthost.guard.actions import LocalCall
+from agenthost.guard.questions import Answer, Question
+from agenthost.guard.stages import Stage
+from agenthost.session.session import Session, driver_of
+from agenthost.state.events import Decided, WentUnasked
 from libacp import Client, RpcError, UnimplementedClient
 from libacp import schema as s
 
@@ -16,16 +21,31 @@ log = logging.getLogger("agenthost")
 current_router: ContextVar["Router"] = ContextVar("agenthost.router")
 """Set for a connection's handlers. One harness may serve agents whose session ids are alike."""
 
+Report = Callable[[Session, Decided | WentUnasked], None]
+
 
 class Router(Client):
-    def __init__(self, harness: Client, *, machine: bool = True) -> None:
-        """Without `machine`, the agent cannot use the harness's files and terminals."""
-        self._harness = harness
-        self._machine = harness if machine else UnimplementedClient()
+    """`report` is told what the guards decide and notice.
+
+    A `Harness` consults the guard itself. For another client, `screen` does that here, so that the
+    client gets only what the policy leaves open. Without `local_calls`, the agent cannot use the
+    client's files and terminals.
+    """
+
+    def __init__(self, client: Client, report: Report, *, screen: bool, local_calls: bool) -> None:
+        self._client = client
+        self._local = client if local_calls else UnimplementedClient()
+        self._screen = screen
+        self._warned = False
+        self.local_calls = local_calls
+        self.report = report
         self.sessions: dict[str, Session] = {}
         self.early: dict[str, Session] = {}
         self.make_early: Callable[[str], Session] | None = None
-        self._warned = False
+
+    @property
+    def capabilities(self) -> s.ClientCapabilities:
+        return self._client.capabilities
 
     def find(self, session_id: str) -> Session | None:
         session = self.sessions.get(session_id) or self.early.get(session_id)
@@ -35,7 +55,7 @@ class Router(Client):
 
     def require(self, session_id: str) -> Session:
         session = self.find(session_id)
-        if session is None or session._closed:
+        if session is None or driver_of(session).guard.stage is Stage.CLOSED:
             raise RpcError(s.ErrorCode.INVALID_PARAMS, f"No open session has the id {session_id}")
         return session
 
@@ -44,74 +64,94 @@ class Router(Client):
         session = self.sessions.get(notification.session_id) or self.find(notification.session_id)
         if session is None:
             self._warn_of_stray(notification.session_id)
-        elif not session._replaying:
-            session._state.apply(update)
-            if session._running and session._running.updates:
-                await session._running.updates._put(update)
-        elif not session._state.apply_setting(update):
-            session.history.append(update)
-            return
-        await self._harness.session_update(notification)
+            return await self._client.session_update(notification)
+        driver = driver_of(session)
+        if driver.guard.stage is Stage.REPLAYING and not driver.guard.state.apply_setting(update):
+            return session.history.append(update)
+        unasked = driver.guard.take(update)
+        try:
+            if updates := driver.updates:
+                await updates._put(update)
+            await self._client.session_update(notification)
+        finally:
+            if unasked:
+                if unasked.stops_turn:
+                    await driver.cancel()
+                self.report(session, unasked)
 
     def _warn_of_stray(self, session_id: str) -> None:
-        if not self._warned and not self._harness.capabilities.subagents:
+        if not self._warned and not self.capabilities.subagents:
             self._warned = True
             log.warning("the agent sent an update for an unknown session, %.80r", session_id)
 
     async def request_permission(
         self, request: s.RequestPermissionRequest
     ) -> s.RequestPermissionResponse:
-        session = self.find(request.session_id)
-        if session is None:
-            return await self._harness.request_permission(request)
-        # A request describes its tool call, but does not move it on.
-        session._state.merge(request.tool_call.model_copy(update={"status": None}))
-        if not session._cancelled:
-            with session._questions.waiting():
-                return await self._harness.request_permission(request)
-        return s.RequestPermissionResponse(outcome=s.CancelledPermissionOutcome())
+        async def ask_the_client(question: Question) -> Answer | None:
+            outcome = (await self._client.request_permission(request)).outcome
+            return options.chosen(request.options, getattr(outcome, "option_id", None))
+
+        find = self.require if self._screen else self.find
+        if (session := find(request.session_id)) is None:
+            return await self._client.request_permission(request)
+        driver = driver_of(session)
+        if self._screen or driver.guard.grants_nothing:
+            return await driver.callbacks.permission(request, ask_the_client)
+        driver.guard.describe(request)
+        with driver.callbacks.waiting_for_a_person():
+            return await self._client.request_permission(request)
+        return options.response(None)
 
     async def create_elicitation(
         self, request: s.CreateElicitationRequest
     ) -> s.CreateElicitationResponse:
         session = self.find(request.session_id) if request.session_id else None
         if session is None:
-            return await self._harness.create_elicitation(request)
-        if not session._cancelled:
-            with session._questions.waiting():
-                return await self._harness.create_elicitation(request)
+            return await self._client.create_elicitation(request)
+        if not driver_of(session).guard.grants_nothing:
+            with driver_of(session).callbacks.waiting_for_a_person():
+                return await self._client.create_elicitation(request)
         return s.ElicitationCancelled()
 
+    async def _admitted(self, request: LocalCall) -> Client:
+        async def leave_it_to_the_client(question: Question) -> Answer:
+            return True
+
+        if self._screen and self.local_calls:
+            callbacks = driver_of(self.require(request.session_id)).callbacks
+            await callbacks.admit(request, leave_it_to_the_client)
+        return self._local
+
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
-        return await self._machine.read_text_file(request)
+        return await (await self._admitted(request)).read_text_file(request)
 
     async def write_text_file(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
-        return await self._machine.write_text_file(request)
+        return await (await self._admitted(request)).write_text_file(request)
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
-        return await self._machine.create_terminal(request)
+        return await (await self._admitted(request)).create_terminal(request)
 
     async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
-        return await self._machine.terminal_output(request)
+        return await self._local.terminal_output(request)
 
     async def wait_for_terminal_exit(
         self, request: s.WaitForTerminalExitRequest
     ) -> s.WaitForTerminalExitResponse:
-        return await self._machine.wait_for_terminal_exit(request)
+        return await self._local.wait_for_terminal_exit(request)
 
     async def kill_terminal(self, request: s.KillTerminalRequest) -> s.KillTerminalResponse:
-        return await self._machine.kill_terminal(request)
+        return await self._local.kill_terminal(request)
 
     async def release_terminal(
         self, request: s.ReleaseTerminalRequest
     ) -> s.ReleaseTerminalResponse:
-        return await self._machine.release_terminal(request)
+        return await self._local.release_terminal(request)
 
     async def complete_elicitation(self, notification: s.CompleteElicitationNotification) -> None:
-        await self._harness.complete_elicitation(notification)
+        await self._client.complete_elicitation(notification)
 
     async def extension_request(self, method: str, params: Any) -> Any:
-        return await self._harness.extension_request(method, params)
+        return await self._client.extension_request(method, params)
 
     async def extension_notification(self, method: str, params: Any) -> None:
-        await self._harness.extension_notification(method, params)
+        await self._client.extension_notification(method, params)

@@ -9,7 +9,7 @@ from typing import Self
 import anyio
 
 from agenthost.errors import BadRequest
-from agenthost.session.turn import Turn
+from agenthost.state.turn import Turn
 from libacp import Conn
 from libacp import schema as s
 
@@ -78,7 +78,7 @@ class Updates:
 
 @contextmanager
 def as_body(conn: Conn, updates: Updates) -> Iterator[None]:
-    """Around the body of a stream, for which the agent's input may be waiting."""
+    """Mark the body of a stream's loop. While the buffer is full, the reader waits for it."""
     token = _bodies.set((*_bodies.get(), (conn, updates, copy_context())))
     try:
         with conn.out_of_turn():
@@ -89,8 +89,9 @@ def as_body(conn: Conn, updates: Updates) -> Iterator[None]:
 
 @contextmanager
 def overtaking(conn: Conn) -> Iterator[Context | None]:
-    """Around a wait for updates. Inside a stream of the same agent, that stream lets them pass.
+    """Prevent a deadlock when the body of a stream's loop waits on the same agent.
 
+    The reader is blocked on that loop, so the stream buffers its updates until the wait ends.
     Gives the context outside those streams, if any: there an answer comes after its updates.
     """
     around = [(updates, outside) for on, updates, outside in _bodies.get() if on is conn]

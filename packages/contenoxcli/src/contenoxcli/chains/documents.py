@@ -1,31 +1,12 @@
-"""JSON or YAML text to plain values, within limits. Every refusal is a ValueError."""
+"""JSON text to plain values, within limits that YAML shares. Every refusal is a ValueError."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-MAX_FILE_BYTES = 256 * 1024
 MAX_NESTING = 32
 TOO_DEEP = f"nested more than {MAX_NESTING} deep"
-
-
-def read_document(path: Path) -> Any:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise ValueError(f"larger than {MAX_FILE_BYTES // 1024} KiB; split it into several chains")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line}: not UTF-8; save the file as UTF-8") from error
-    if path.suffix.lower() == ".json":
-        return _parse_json(text)
-    from contenoxcli.chains.yaml_documents import parse_yaml
-
-    return parse_yaml(text)
 
 
 def refuse_repeats(keys: Iterable[str], place: str = "") -> None:
@@ -35,7 +16,7 @@ def refuse_repeats(keys: Iterable[str], place: str = "") -> None:
             raise ValueError(f"{place}the field {key!r} is given twice; keep one")
 
 
-def _parse_json(text: str) -> Any:
+def parse_json(text: str) -> Any:
     try:
         document = json.loads(text, object_pairs_hook=_object)
     except json.JSONDecodeError as error:

@@ -8,7 +8,7 @@ import anyio.lowlevel
 
 from contenoxcli.chains.errors import ChainError, TaskFailed, TurnStopped
 from contenoxcli.chains.handlers import HANDLERS
-from contenoxcli.chains.port import Action, Port, Progress, Prompt
+from contenoxcli.chains.interface import Action, ChainIO, Progress, Prompt
 from contenoxcli.chains.spec import END, INPUT, Branch, Chain, Task
 from contenoxcli.chains.step import Step
 
@@ -16,16 +16,16 @@ MAX_STEPS = 100
 _QUOTED_CHARACTERS = 2000
 
 
-async def run_chain(chain: Chain, prompt: Prompt, port: Port) -> None:
+async def run_chain(chain: Chain, prompt: Prompt, io: ChainIO) -> None:
     """Raises ChainError if the turn fails, and TurnStopped if it ends early."""
-    await _Run(chain, prompt, port).to_end()
+    await _Run(chain, prompt, io).to_end()
 
 
 class _Run:
-    def __init__(self, chain: Chain, prompt: Prompt, port: Port) -> None:
+    def __init__(self, chain: Chain, prompt: Prompt, io: ChainIO) -> None:
         self._chain = chain
         self._prompt = prompt
-        self._port = port
+        self._io = io
         self._tasks = {task.id: task for task in chain.tasks}
         self._values: dict[str, str | None] = {**dict.fromkeys(self._tasks), INPUT: prompt.text}
         self._done: list[Task] = []
@@ -40,7 +40,7 @@ class _Run:
             await self._show_plan(task)
             # A task that runs again in a turn has already been shown the prompt's images.
             attachments = self._prompt.attachments if self._values[task.id] is None else ()
-            step = Step(task, self._port, self._values, output, attachments)
+            step = Step(task, self._io, self._values, output, attachments)
             try:
                 output = await self._perform(step)
             except TaskFailed as failure:
@@ -64,7 +64,7 @@ class _Run:
 
     async def _perform(self, step: Step) -> str:
         task, action = step.task, self._action(step)
-        if action and not await self._port.begin(action):
+        if action and not await self._io.begin(action):
             raise TurnStopped("refusal")
         try:
             with anyio.move_on_after(task.timeout) as deadline:
@@ -73,12 +73,12 @@ class _Run:
                 raise TaskFailed(f"timed out after {task.timeout:g} s")
         except TaskFailed as failure:
             if action:
-                await self._port.finish(action, _account(failure, step), failed=True)
+                await self._io.finish(action, _account(failure, step), failed=True)
             raise
         if action:
-            await self._port.finish(action, output if task.handler in ("command", "route") else "")
+            await self._io.finish(action, output if task.handler in ("command", "route") else "")
         self._values[task.id] = output
-        await self._port.say(step.render(task.print))
+        await self._io.say(step.render(task.print))
         return output
 
     def _action(self, step: Step) -> Action | None:
@@ -114,7 +114,7 @@ class _Run:
         entries += [
             (task.title, "in_progress" if task is current else "pending") for task in ahead.values()
         ]
-        await self._port.show_plan(entries)
+        await self._io.show_plan(entries)
 
     def _error(self, task: Task, reason: str) -> ChainError:
         return ChainError(f"chain {self._chain.id!r}, task {task.id!r}: {reason}")

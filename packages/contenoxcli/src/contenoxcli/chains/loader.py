@@ -2,13 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import agentregistry
 from contenoxcli.chains.checker import check
-from contenoxcli.chains.documents import read_document
+from contenoxcli.chains.documents import parse_json
 from contenoxcli.chains.errors import ChainError
 from contenoxcli.chains.spec import MODEL_VARIABLE, Chain
 
+MAX_FILE_BYTES = 256 * 1024
 DEFAULT = "default"
 _SUFFIXES = (".json", ".yaml", ".yml")
 
@@ -17,7 +19,7 @@ def load_chain(path_or_name: str) -> Chain:
     """Raises ChainError, whose text names the file, task and field of every mistake."""
     path = find_chain(path_or_name)
     try:
-        document = read_document(path)
+        document = _read_document(path)
     except OSError as error:
         raise ChainError(f"{path}: cannot read the chain: {error.strerror}") from error
     except ValueError as error:
@@ -41,3 +43,20 @@ def find_chain(path_or_name: str) -> Path:
         f"no chain is called {path_or_name!r}; save one as {folder / path_or_name}.yaml, "
         f"or give a path such as ./{path_or_name}"
     )
+
+
+def _read_document(path: Path) -> Any:
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"larger than {MAX_FILE_BYTES // 1024} KiB; split it into several chains")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line}: not UTF-8; save the file as UTF-8") from error
+    if path.suffix.lower() == ".json":
+        return parse_json(text)
+    from contenoxcli.chains.yaml_documents import parse_yaml
+
+    return parse_yaml(text)

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from contenoxcli.chains.port import Attachment, Output, Port, Prompt
+from contenoxcli.chains.interface import Attachment, ChainIO, Prompt, TaskOutput
 from contenoxcli.chains.spec import Task, is_plain
 
 
 @dataclass
 class Step:
     task: Task
-    port: Port
+    io: ChainIO
     values: Mapping[str, str | None]
     previous_output: str
     attachments: Sequence[Attachment]
-    output: Output = field(default_factory=Output)
+    output: TaskOutput = field(default_factory=TaskOutput)
 
     def render(self, source: str | None) -> str:
         if source is None or is_plain(source):

@@ -21,7 +21,7 @@ from uuid import uuid4
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from contenoxcli.chains.errors import ChainError
-from libacp.masking import mask_values
+from libacp.toolkit import mask_strings, masker
 
 VERSION = 1
 MAX_SESSIONS = 1000
@@ -93,14 +93,19 @@ class SessionStore:
     def save_summary(self, summary: Summary) -> None:
         self._write(summary.id, "session.json", summary)
 
-    def save_memory(self, session_id: str, memory: Memory) -> None:
-        conversations = _without_secrets(memory.conversations)
+    def save_memory(self, session_id: str, memory: Memory, secrets: Collection[str] = ()) -> None:
+        conversations = mask_strings(memory.conversations, masker(secrets))
         self._write(
             session_id, "memory.json", memory.model_copy(update={"conversations": conversations})
         )
 
-    def save_turn(self, session_id: str, name: str, turn: SavedTurn) -> None:
-        self._write(session_id, name, SavedTurn(updates=_without_secrets(turn.updates)))
+    def save_turn(
+        self, session_id: str, name: str, turn: SavedTurn, secrets: Collection[str] = ()
+    ) -> None:
+        """Our own API keys are masked too, since a command such as `env` prints them."""
+        self._write(
+            session_id, name, SavedTurn(updates=mask_strings(turn.updates, masker(secrets)))
+        )
 
     def delete(self, session_id: str) -> None:
         with suppress(ChainError):  # A damaged session can still be deleted.
@@ -141,17 +146,6 @@ def new_turn_name() -> str:
 def position(summary: Summary) -> str:
     """Where a session stands in the list; it sorts as text."""
     return f"{summary.updated_at.astimezone(UTC):%Y%m%d%H%M%S%f}-{summary.id}"
-
-
-def _without_secrets(value: Any) -> Any:
-    """A command such as `env` prints our API keys. Each text is masked alone, to keep the shape."""
-    if mask_values(text := json.dumps(value)) == text:
-        return value
-    if isinstance(value, dict):
-        return {key: _without_secrets(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    return mask_values(value) if isinstance(value, str) else value
 
 
 def _read(path: Path, kind: type[_S]) -> _S:

@@ -21,9 +21,9 @@ from prompt_toolkit.widgets import SearchToolbar
 from agenthost import Session
 from contenoxcli.chat import slash
 from contenoxcli.chat.history import PrivateHistory
-from contenoxcli.driving.person import PAUSE_SECONDS
-from contenoxcli.driving.prompt import from_words
-from contenoxcli.render.text import inert, one_line
+from contenoxcli.terminal.person import PAUSE_SECONDS
+from contenoxcli.terminal.stdin import from_words
+from contenoxcli.terminal.text import inert, one_line
 
 # Someone in the middle of a message may only have stopped to think.
 DRAFT_PAUSE_SECONDS = 1.5

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from prompt_toolkit.history import FileHistory
 
 from agentregistry import state_folder
-from contenoxcli.render.text import note
+from contenoxcli.terminal.text import note
 
 
 class PrivateHistory(FileHistory):

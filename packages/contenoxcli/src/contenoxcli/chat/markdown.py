@@ -12,7 +12,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from contenoxcli.render.text import inert
+from contenoxcli.terminal.text import inert
 
 # What is held back is bounded, which keeps time linear and memory flat.
 LONGEST_LINE = 2000

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from contenoxcli.chat.editor import Editor
-from contenoxcli.render.text import inert
+from contenoxcli.terminal.text import inert
 
 _HELD_LINES = 500
 _STYLE = Style.from_dict(

@@ -1,7 +1,7 @@
 """Slash commands: the agent's, and a few of our own that give way to them."""
 
 from agenthost import BadRequest, Session
-from contenoxcli.render.text import inert, one_line
+from contenoxcli.terminal.text import inert, one_line
 from libacp import schema as s
 
 OURS = {

@@ -1,6 +1,9 @@
 """`contenox acp`: be an ACP agent."""
 
 import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from signal import Signals
 from typing import Annotated
 
 import anyio
@@ -9,9 +12,12 @@ import typer
 from contenoxcli.chains.acp.server import serve_chain
 from contenoxcli.chains.loader import DEFAULT
 from contenoxcli.commands.chain import checked_chain
-from contenoxcli.failure import Failure
-from contenoxcli.render.text import note
+from contenoxcli.errors import EXIT_CODES, CommandError
+from contenoxcli.terminal.advice import advised
+from contenoxcli.terminal.signals import SIGNALS, with_signals
+from contenoxcli.terminal.text import note, say
 from libacp import AcpError
+from libacp.toolkit import limits_from_environment
 
 
 def acp(
@@ -24,6 +30,8 @@ def acp(
     auto: Annotated[
         bool, typer.Option("--auto", help="Run the chain's commands and tools without asking.")
     ] = False,
+    # The host asks this before it sandboxes a chain: see agenthost/launch/delegation.py.
+    list_delegates: Annotated[bool, typer.Option("--list-delegates", hidden=True)] = False,
 ) -> None:
     """Serve a chain as an ACP agent on stdin and stdout, for an editor or any other client.
 
@@ -35,10 +43,35 @@ def acp(
       contenox acp --chain examples/chains/implement.yaml
     """
     checked = checked_chain(chain)
+    if list_delegates:
+        for name in {task.execute_config.agent for task in checked.tasks} - {""}:
+            say(name)
+        return
     if sys.stdin.isatty():
         note("Waiting for an ACP client on stdin. To try it, see `contenox acp --help`.")
     try:
-        code = anyio.run(serve_chain, checked, auto)
+        limits = limits_from_environment()
+    except ValueError as error:
+        raise CommandError("usage", str(error)) from error
+    try:
+        code = anyio.run(_until_a_signal, partial(serve_chain, checked, auto, limits, advised))
     except AcpError as error:
-        raise Failure("agent_failed", str(error)) from error
+        raise CommandError("agent_failed", str(error)) from error
     raise typer.Exit(code)
+
+
+async def _until_a_signal(serve: Callable[[], Awaitable[None]]) -> int:
+    """Gives the exit code. An editor that ends us needs no message."""
+    received: list[Signals] = []
+    serving = anyio.CancelScope()
+
+    def stop(number: Signals) -> None:
+        received.append(number)
+        serving.cancel()
+
+    async def until_stopped() -> None:
+        with serving:
+            await serve()
+
+    await with_signals(until_stopped, stop)
+    return EXIT_CODES[SIGNALS[received[0]]] if received else 0

@@ -5,8 +5,8 @@ from typing import Any
 
 from agentregistry import Agent, Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName, AsJson
-from contenoxcli.render.declarations import as_json, local_time, target
-from contenoxcli.render.text import note, say, say_json, table
+from contenoxcli.terminal.declarations import as_json, local_time, target
+from contenoxcli.terminal.text import note, say, say_json, table
 
 
 def list_(json_: AsJson = False) -> None:

@@ -15,9 +15,9 @@ from contenoxcli.commands.arguments import (
     complete_mcp_server,
     pairs,
 )
-from contenoxcli.failure import Failure
-from contenoxcli.render.declarations import target
-from contenoxcli.render.text import note, say
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.declarations import target
+from contenoxcli.terminal.text import note, say
 
 
 def add(
@@ -63,7 +63,7 @@ def add(
     check_command(ctx, command)
     launch = _launch(command, chain, url)
     if launch and (own_name is not None or refresh):
-        raise Failure("usage", "--name and --refresh are only for an agent from the catalog.")
+        raise CommandError("usage", "--name and --refresh are only for an agent from the catalog.")
     settings = {
         "env": pairs("--env", env),
         "cwd": cwd,
@@ -88,7 +88,7 @@ def add(
 def _launch(command: list[str] | None, chain: str | None, url: str | None) -> dict[str, Any]:
     """The keys of the config that say what to run; none for an agent from the catalog."""
     if bool(command) + (chain is not None) + (url is not None) > 1:
-        raise Failure("usage", "give only one of `-- COMMAND...`, --chain and --url.")
+        raise CommandError("usage", "give only one of `-- COMMAND...`, --chain and --url.")
     if command:
         return {"command": command[0], "args": command[1:]}
     if chain is not None:
@@ -116,7 +116,7 @@ def _from_catalog(
     refresh: bool,
 ) -> Agent:
     from agentregistry.catalog import declare, load_catalog
-    from contenoxcli.render.catalog import download_bar, note_if_stale
+    from contenoxcli.terminal.catalog import download_bar, note_if_stale
 
     catalog = load_catalog(registry.folder, refresh=refresh or replace)
     note_if_stale(catalog)

@@ -1,18 +1,21 @@
 """`contenox agent check`: does this agent answer?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from agenthost import Policy
+from agenthost import Connection, Failure, Policy
+from agenthost.toolkit import Control, Job
+from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
-from contenoxcli.driving import options as o
-from contenoxcli.driving.one_turn import OneTurn, OneTurnCommand
-from contenoxcli.driving.prompt import from_words
-from contenoxcli.failure import Failure
-from contenoxcli.render.text import note, one_line
+from contenoxcli.commands.one_job import JobCommand, run_one_job
+from contenoxcli.terminal.running import fail_with
+from contenoxcli.terminal.sinks import JsonSink, TextSink
+from contenoxcli.terminal.stdin import from_words
+from contenoxcli.terminal.text import note, one_line
 from libacp import encode
 
-COMMAND_CLASS = OneTurnCommand
+COMMAND_CLASS = JobCommand
 DEFAULT_PROMPT = "This is a connection check. Reply with one short sentence, and use no tools."
 
 
@@ -31,50 +34,41 @@ def check(
       contenox agent check claude "which model are you?" --timeout 30 --json
     """
 
-    async def prompt() -> str:
-        return from_words(words) or DEFAULT_PROMPT
+    async def make_job() -> Job:
+        prompt = from_words(words) or DEFAULT_PROMPT
+        return Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox)
 
-    options = o.SessionOptions(name=name, sandbox=sandbox)
-    turn = _Check(options, "json" if json_ else "text", may_ask=False)
-    turn.run(Policy.deny_all, prompt, timeout=timeout)
+    sink, control = (JsonSink if json_ else TextSink)(may_ask=False), Control(timeout)
+    result, conversation = run_one_job(name, make_job, sink, control)
+    if result.ok and not sink.shown:
+        problem = f"{name} ended its turn with nothing to show. Check its model and credentials."
+        result = replace(result, error=Failure("check_failed", problem, hint=("debug_log",)))
+    conn, session = (conversation.conn, conversation.session) if conversation else (None, None)
+    commands = [command.name for command in session.commands] if session else []
+    details = {
+        "agent_info": encode(conn.info) if conn and conn.info else None,
+        "capabilities": encode(conn.capabilities) if conn else None,
+        "commands": commands,
+        "profile": conn.profile if conn else None,
+    }
+    failure = sink.finish(result.as_json() | details, result.error, control.deadline)
+    reader_left = failure is not None and failure.kind == "output_closed"
+    if conn and result.stop_reason and not (json_ or reader_left):
+        _report(conn, commands, result.stop_reason)
+    if failure:
+        fail_with(failure)
 
 
-class _Check(OneTurn):
-    def verdict(self) -> Failure | None:
-        if failure := super().verdict():
-            return failure
-        if self.reporter and self.reporter.shown:
-            return None
-        return Failure(
-            "check_failed",
-            f"{self.options.name} ended its turn with nothing to show. Check its model and "
-            "credentials; CONTENOX_LOG=debug shows what it sent.",
-        )
-
-    def details(self) -> dict[str, Any]:
-        conn, commands = self.conn, self.session.commands if self.session else []
-        return {
-            "agent_info": encode(conn.info) if conn and conn.info else None,
-            "capabilities": encode(conn.capabilities) if conn else None,
-            "commands": [command.name for command in commands],
-            "profile": conn.profile if conn else None,
-        }
-
-    def conclude(self) -> None:
-        conn, session = self.conn, self.session
-        if self.form != "text" or not conn or not session or not session.turn.stop_reason:
-            return
-        facts = {
-            "agent": f"{conn.info.name} {conn.info.version}" if conn.info else "gave no name",
-            "profile": conn.profile,
-            "capabilities": ", ".join(_advertised(encode(conn.capabilities))),
-            "commands": " ".join(f"/{command.name}" for command in session.commands),
-            "stop reason": session.turn.stop_reason,
-        }
-        lines = [
-            f"{label + ':':14}{one_line(fact or 'none', 2000)}" for label, fact in facts.items()
-        ]
-        note("\n".join(["", *lines]))
+def _report(conn: Connection, commands: list[str], stop_reason: str) -> None:
+    facts = {
+        "agent": f"{conn.info.name} {conn.info.version}" if conn.info else "gave no name",
+        "profile": conn.profile,
+        "capabilities": ", ".join(_advertised(encode(conn.capabilities))),
+        "commands": " ".join(f"/{name}" for name in commands),
+        "stop reason": stop_reason,
+    }
+    lines = [f"{label + ':':14}{one_line(fact or 'none', 2000)}" for label, fact in facts.items()]
+    note("\n".join(["", *lines]))
 
 
 def _advertised(capabilities: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -9,9 +9,10 @@ import typer
 from agenthost.conform import TIMEOUT_SECONDS, grade_agent
 from agentregistry import Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AsJson, complete_agent, words_after_dashes
-from contenoxcli.failure import Failure
-from contenoxcli.render.text import note, say, say_json
-from contenoxcli.running import run_async
+from contenoxcli.commands.options import valid_timeout
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.running import run_async
+from contenoxcli.terminal.text import note, say, say_json
 
 
 def conform(
@@ -30,7 +31,11 @@ def conform(
     ] = None,
     timeout: Annotated[
         float,
-        typer.Option(metavar="S", help="How long its start, or one session or turn, may take."),
+        typer.Option(
+            metavar="S",
+            callback=valid_timeout,
+            help="How long its start, or one session or turn, may take.",
+        ),
     ] = TIMEOUT_SECONDS,
 ) -> None:
     """Grade an agent against the protocol. Exits with 1 if it breaks a MUST.
@@ -42,8 +47,6 @@ def conform(
       contenox agent conform claude
       contenox agent conform --junit acp.xml -- python my_agent.py
     """
-    if not timeout > 0:
-        raise Failure("usage", "--timeout takes a number of seconds above 0")
     agent = _agent(words or [], words_after_dashes(ctx))
     if junit:
         _write(junit, "")  # Find out now, not after the prompts are paid for.
@@ -58,14 +61,14 @@ def conform(
     else:
         say(report.table())
     if failed := [result.id for result in report.results if result.status == "fail"]:
-        raise Failure("check_failed", f"the agent failed {', '.join(failed)}")
+        raise CommandError("check_failed", f"the agent failed {', '.join(failed)}")
     for result in report.results:
         # No rule is broken, but most checks could not run, which must not look like success.
         if result.id in ("init.answered", "connection.kept") and result.status == "warn":
-            raise Failure("agent_failed", result.detail)
+            raise CommandError("agent_failed", result.detail)
     if grade.needs_login:
         problem = "the agent needs a login, so checks were skipped"
-        raise Failure("login_required", f"{problem}; see `contenox agent login --help`")
+        raise CommandError("login_required", f"{problem}; see `contenox agent login --help`")
 
 
 def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[str]:
@@ -75,11 +78,11 @@ def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[
     if command is None and len(words) == 1:
         with Registry.open() as registry:
             return registry.resolve(words[0])
-    raise Failure("usage", "give either the NAME of a declared agent, or `-- COMMAND...`.")
+    raise CommandError("usage", "give either the NAME of a declared agent, or `-- COMMAND...`.")
 
 
 def _write(path: Path, text: str) -> None:
     try:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
-        raise Failure("usage", f"--junit: cannot write {path}: {error.strerror}") from error
+        raise CommandError("usage", f"--junit: cannot write {path}: {error.strerror}") from error

@@ -11,8 +11,8 @@ import typer
 
 from agentregistry import Agent, AgentConfig, Registry, RegistryError, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.failure import Failure
-from contenoxcli.render.text import note, say
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.text import note, say
 
 
 def edit(
@@ -56,7 +56,7 @@ def _check_profile(name: str, config: AgentConfig) -> None:
     try:
         profile_name(ResolvedAgent(name, config))
     except BadRequest as error:
-        raise Failure("usage", str(error)) from error
+        raise CommandError("usage", str(error)) from error
 
 
 def _edit_draft(registry: Registry, agent: Agent) -> None:
@@ -67,12 +67,14 @@ def _edit_draft(registry: Registry, agent: Agent) -> None:
         with os.fdopen(descriptor, "wb") as file:
             file.write(original)
     except OSError as error:
-        raise Failure("usage", f"cannot write to {registry.folder}: {error.strerror}.") from error
+        raise CommandError(
+            "usage", f"cannot write to {registry.folder}: {error.strerror}."
+        ) from error
     draft = Path(path)
     try:
         _run_editor(draft)
         _apply(registry, agent, draft)
-    except (RegistryError, Failure, KeyboardInterrupt):
+    except (RegistryError, CommandError, KeyboardInterrupt):
         if draft.exists() and draft.read_bytes() != original:
             retry = shlex.join(["contenox", "agent", "edit", agent.name, "--config-file", path])
             note(f"The config is unchanged, and your text is kept. Correct it, then run\n  {retry}")
@@ -87,7 +89,7 @@ def _run_editor(draft: Path) -> None:
     # As for git, the variable is a shell command. The path is an argument, never shell text.
     status = subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "editor", draft])
     if status != 0:
-        raise Failure(
+        raise CommandError(
             "usage",
             f"the editor ({editor}) ended with status {status}. Set EDITOR, or use --config-file.",
         )

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from agentregistry import InvalidError, Registry
-from contenoxcli.failure import EXIT_CODES
-from contenoxcli.render.declarations import target
-from contenoxcli.render.text import note, say
+from contenoxcli.errors import EXIT_CODES
 from contenoxcli.terminal.advice import advised
+from contenoxcli.terminal.declarations import target
+from contenoxcli.terminal.text import note, say
 
 
 def import_(
@@ -42,7 +42,7 @@ def import_(
 
 def _import_file(registry: Registry, path: Path) -> bool:
     from agentregistry.importers import import_agents
-    from contenoxcli.render.catalog import download_bar
+    from contenoxcli.terminal.catalog import download_bar
 
     try:
         with download_bar() as progress:

@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from agenthost import Connection, Harness, Policy, connect
+from agenthost.toolkit import Control
 from agentregistry import Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.driving.person import TerminalPerson
-from contenoxcli.failure import Failure
-from contenoxcli.render.text import note, one_line, say
-from contenoxcli.running import Control, run_async
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.person import TerminalPerson
+from contenoxcli.terminal.running import run_async
+from contenoxcli.terminal.text import note, one_line, say
 
 
 def login(
@@ -66,14 +67,14 @@ def _resolve(name: str) -> ResolvedAgent:
 async def _choose(conn: Connection, person: TerminalPerson | None) -> str:
     methods = conn.login_methods
     if not methods:
-        raise Failure(
+        raise CommandError(
             "usage", f"{conn.name} offers no login method; give it credentials as its manual says"
         )
     if len(methods) == 1:
         return methods[0].id
     listing = "\n".join(one_line(f"{n}. {m.name} ({m.id})") for n, m in enumerate(methods, 1))
     if person is None:
-        raise Failure(
+        raise CommandError(
             "usage", f"{conn.name} has several login methods; use --method ID:\n{listing}"
         )
     choices = {key: m.id for n, m in enumerate(methods, 1) for key in (m.id, str(n))}
@@ -82,4 +83,4 @@ async def _choose(conn: Connection, person: TerminalPerson | None) -> str:
         while (answer := await person.read_line(f"Which? [1-{len(methods)}] ")) is not None:
             if answer.strip() in choices:
                 return choices[answer.strip()]
-    raise Failure("usage", "no login method was chosen")
+    raise CommandError("usage", "no login method was chosen")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from contenoxcli.commands.arguments import Refresh
-from contenoxcli.render.text import note, one_line, say, table
+from contenoxcli.terminal.text import note, one_line, say, table
 
 _SKIPPED_SHOWN = 5
 
@@ -25,7 +25,7 @@ def search(
       contenox agent search claude --refresh
     """
     from agentregistry.catalog import load_catalog
-    from contenoxcli.render.catalog import note_if_stale
+    from contenoxcli.terminal.catalog import note_if_stale
 
     catalog = load_catalog(refresh=refresh)
     note_if_stale(catalog)

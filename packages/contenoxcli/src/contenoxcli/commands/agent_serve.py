@@ -13,13 +13,13 @@ import typer
 
 import libacp
 from agenthost import gateway
+from agenthost.toolkit import policy_of
 from agentregistry import Registry
+from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.driving import options as o
-from contenoxcli.failure import Failure
-from contenoxcli.limits import connection_limits
-from contenoxcli.render.text import note
-from contenoxcli.running import run_async
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.running import run_async
+from contenoxcli.terminal.text import note
 
 _ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:\[\]]+)):)?([0-9]{1,5})")
 
@@ -97,12 +97,14 @@ def serve(
             max_connections=max_connections,
         )
     elif tls_cert or tls_key or insecure or origins:
-        raise Failure("usage", "--tls-cert, --tls-key, --insecure and --origin go with --listen")
+        raise CommandError(
+            "usage", "--tls-cert, --tls-key, --insecure and --origin go with --listen"
+        )
     with Registry.open() as registry:
         agent = registry.resolve(name)
 
     async def work(_: object) -> None:
-        rules = o.policy_from(allow, policy)
+        rules = policy_of(allow or (), policy)
         with gateway.Audit(audit) if audit else nullcontext() as audit_file:
             served = gateway.Gateway(
                 agent,
@@ -112,7 +114,6 @@ def serve(
                 sandbox=sandbox,
                 sandbox_write=sandbox_write or (),
                 audit=audit_file,
-                limits=connection_limits(),
             )
             if listener is None:
                 await _on_stdio(served)
@@ -136,5 +137,5 @@ def _address(text: str) -> tuple[str, int]:
     found = _ADDRESS.fullmatch(text)
     if not found or int(found[3]) > 65535:
         examples = "8765, 0.0.0.0:8765 or [::1]:8765"
-        raise Failure("usage", f"--listen takes [HOST:]PORT, such as {examples}, not {text!r}")
+        raise CommandError("usage", f"--listen takes [HOST:]PORT, such as {examples}, not {text!r}")
     return found[1] or found[2] or gateway.Listener.host, int(found[3])

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentregistry import Agent, McpServer, Registry, RegistryError, SavedSession
-from contenoxcli.failure import Failure
+from contenoxcli.errors import CommandError
 
 
 def _completing(
@@ -55,24 +55,28 @@ def check_command(ctx: typer.Context, command: list[str] | None) -> None:
     # Without a `--`, the parser would take the program's options for ours.
     typed = words_after_dashes(ctx)
     if typed == []:
-        raise Failure("usage", "the command is missing after `--`.")
+        raise CommandError("usage", "the command is missing after `--`.")
     if not command:
         return
     if command != typed:
-        raise Failure(
+        raise CommandError(
             "usage",
             "give one NAME, and put a command after `--`: NAME [OPTIONS] -- COMMAND...  "
             "Quote an option's value if it holds a space.",
         )
     if re.match(r"\w+=", command[0]):
-        raise Failure("usage", "no shell reads the command. Set a variable with --env NAME=VALUE.")
+        raise CommandError(
+            "usage", "no shell reads the command. Set a variable with --env NAME=VALUE."
+        )
     if re.match(r"[^/ ]+ ", command[0]) and not shutil.which(command[0]):
-        raise Failure("usage", "no shell reads the command. Give its words apart, without quotes.")
+        raise CommandError(
+            "usage", "no shell reads the command. Give its words apart, without quotes."
+        )
 
 
 def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     """Read repeated K=V options. A faulty one is not echoed, as it may be a secret."""
     split = [item.partition("=") for item in given or ()]
     if not all(key and equals for key, equals, _ in split):
-        raise Failure("usage", f"{option} takes a name, `=` and a value: {option} NAME=VALUE.")
+        raise CommandError("usage", f"{option} takes a name, `=` and a value: {option} NAME=VALUE.")
     return {key: value for key, _, value in split}

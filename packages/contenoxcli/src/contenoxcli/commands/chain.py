@@ -8,15 +8,15 @@ from contenoxcli.chains.checker import unreachable
 from contenoxcli.chains.errors import ChainError
 from contenoxcli.chains.loader import load_chain
 from contenoxcli.chains.spec import Chain
-from contenoxcli.failure import Failure
-from contenoxcli.render.text import note, say
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.text import note, say
 
 
 def checked_chain(path_or_name: str) -> Chain:
     try:
         return load_chain(path_or_name)
     except ChainError as error:
-        raise Failure("usage", str(error).replace("\n", "\nerror: ")) from error
+        raise CommandError("usage", str(error).replace("\n", "\nerror: ")) from error
 
 
 def check(

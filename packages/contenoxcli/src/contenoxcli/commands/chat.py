@@ -6,13 +6,17 @@ from typing import Annotated
 
 import typer
 
-from contenoxcli.chat.conversation import Conversation
+from agenthost import HostError
+from agenthost.toolkit import failure_of
+from contenoxcli.chat.loop import ChatLoop
+from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.driving import options as o
-from contenoxcli.driving.prompt import from_words
+from contenoxcli.terminal.running import fail_with
+from contenoxcli.terminal.stdin import from_words
 
 
 def chat(
+    ctx: typer.Context,
     name: AgentName,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[PROMPT...]", help="A first message.")
@@ -28,7 +32,10 @@ def chat(
     mode: o.Mode = None,
     settings: o.Settings = None,
     timeout: Annotated[
-        float | None, typer.Option(metavar="S", help="Give start-up, and each turn, S seconds.")
+        float | None,
+        typer.Option(
+            metavar="S", callback=o.valid_timeout, help="Give start-up, and each turn, S seconds."
+        ),
     ] = None,
     record: o.Record = None,
 ) -> None:
@@ -42,25 +49,16 @@ def chat(
       contenox chat claude
       contenox chat claude --session fix --allow edit "why does the build fail?"
     """
-    options = o.SessionOptions(
-        name=name,
-        cwd=cwd,
-        add_dir=add_dir or (),
-        session=session,
-        sandbox=sandbox,
-        sandbox_write=sandbox_write or (),
-        mode=mode,
-        settings=settings or (),
-        record=record,
-    )
-    conversation = Conversation(options, files or (), timeout)
-    rules, first = o.policy_from(allow, policy), from_words(words)
+    try:
+        loop = ChatLoop(o.job_from(name, from_words(words), ctx.params), timeout)
+    except HostError as error:
+        fail_with(failure_of(error))
     at_terminal = all(file and file.isatty() for file in (sys.stdin, sys.stdout))
     if at_terminal and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from contenoxcli.chat.terminal import chat_at_terminal
+        from contenoxcli.chat.interactive import chat_at_terminal
 
-        chat_at_terminal(conversation, rules, first)
+        chat_at_terminal(loop)
     else:
-        from contenoxcli.chat.plain import chat_by_lines
+        from contenoxcli.chat.by_lines import chat_by_lines
 
-        chat_by_lines(conversation, rules, first)
+        chat_by_lines(loop)

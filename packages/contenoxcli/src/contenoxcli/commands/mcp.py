@@ -14,9 +14,9 @@ from contenoxcli.commands.arguments import (
     complete_mcp_server,
     pairs,
 )
-from contenoxcli.failure import Failure
-from contenoxcli.render.declarations import target
-from contenoxcli.render.text import note, say, say_json, table
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.declarations import target
+from contenoxcli.terminal.text import note, say, say_json, table
 
 
 def add(
@@ -43,11 +43,11 @@ def add(
     """
     check_command(ctx, command)
     if bool(command) == (url is not None):
-        raise Failure("usage", "give either `-- COMMAND...` or --url URL.")
+        raise CommandError("usage", "give either `-- COMMAND...` or --url URL.")
     if command and (header or sse):
-        raise Failure("usage", "--header and --sse go with --url, not with a command.")
+        raise CommandError("usage", "--header and --sse go with --url, not with a command.")
     if env and not command:
-        raise Failure("usage", "--env goes with a command. With --url, use --header.")
+        raise CommandError("usage", "--env goes with a command. With --url, use --header.")
     form = (
         {"command": command[0], "args": command[1:], "env": pairs("--env", env)}
         if command

@@ -1,20 +1,24 @@
 """`contenox run`: one turn of real work."""
 
-import os
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from agenthost.toolkit import Control, Job
+from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
-from contenoxcli.driving import options as o
-from contenoxcli.driving.one_turn import OneTurn, OneTurnCommand
-from contenoxcli.driving.prompt import from_stdin, from_words
-from contenoxcli.failure import Failure
+from contenoxcli.commands.one_job import JobCommand, run_one_job
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.running import fail_with
+from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, TextSink
+from contenoxcli.terminal.stdin import from_stdin, from_words
 
-COMMAND_CLASS = OneTurnCommand
+COMMAND_CLASS = JobCommand
 
 
 def run(
+    ctx: typer.Context,
     name: AgentName,
     words: o.PromptWords = None,
     cwd: o.Cwd = None,
@@ -46,28 +50,17 @@ def run(
       contenox run claude --session fix --json "what is left to do?"
     """
 
-    async def prompt() -> str:
+    async def make_job() -> Job:
         if json_ and ndjson:
-            raise Failure("usage", "--json and --ndjson exclude each other; give one")
-        for path in files or ():
-            if not os.access(path, os.R_OK) or path.is_dir():
-                raise Failure("usage", f"cannot attach {path}: it is not a file that can be read")
+            raise CommandError("usage", "--json and --ndjson exclude each other; give one")
+        job = o.job_from(name, "", ctx.params)
         parts = [from_words(words), "" if no_stdin else await from_stdin()]
-        text = "\n\n".join(part for part in parts if part.strip())
-        if not text and not files:
-            raise Failure("usage", "there is no prompt; give it after the name, or pipe it in")
-        return text
+        return replace(job, prompt="\n\n".join(part for part in parts if part.strip()))
 
-    options = o.SessionOptions(
-        name=name,
-        cwd=cwd,
-        add_dir=add_dir or (),
-        session=session,
-        sandbox=sandbox,
-        sandbox_write=sandbox_write or (),
-        mode=mode,
-        settings=settings or (),
-        record=record,
+    sink, control = (
+        JsonSink() if json_ else NdjsonSink() if ndjson else TextSink(),
+        Control(timeout),
     )
-    turn = OneTurn(options, "json" if json_ else "ndjson" if ndjson else "text", may_ask=True)
-    turn.run(lambda: o.policy_from(allow, policy), prompt, files=files or (), timeout=timeout)
+    result, _ = run_one_job(name, make_job, sink, control)
+    if failure := sink.finish(result.as_json(), result.error, control.deadline):
+        fail_with(failure)

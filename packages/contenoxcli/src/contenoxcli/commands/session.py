@@ -6,8 +6,8 @@ import typer
 
 from agentregistry import Registry, SavedTurn
 from contenoxcli.commands.arguments import AsJson, complete_session
-from contenoxcli.render.declarations import as_json, local_time
-from contenoxcli.render.text import note, one_line, say, say_json, table
+from contenoxcli.terminal.declarations import as_json, local_time
+from contenoxcli.terminal.text import note, one_line, say, say_json, table
 
 SessionName = Annotated[
     str, typer.Argument(metavar="NAME", help="A saved session.", autocompletion=complete_session)

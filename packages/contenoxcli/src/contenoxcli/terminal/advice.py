@@ -23,6 +23,7 @@ ADVICE = {
     "login": "Run `contenox agent login {}` to log in by one of these.",
     "debug_log": "Set CONTENOX_LOG=debug to see the messages.",
     "timeout": "Allow more with --timeout.",
+    "prompt": "Give it after the name, or pipe it in.",
     "record": "See --record.",
     "sandbox": "See --sandbox.",
     "unasked_change": "--sandbox prevents this, and --allow {} permits it.",

@@ -17,6 +17,7 @@ from libacp.report.traffic import Exchange, Frame, Traffic
 from libacp.tasks import background_tasks
 from libacp.wire.conn import Conn
 from libacp.wire.framing import dump, notification_frame
+from libacp.wire.limits import Limits
 
 UNKNOWN_METHOD = "_contenox/unknown"
 
@@ -35,9 +36,11 @@ class Examiner(anyio.AsyncContextManagerMixin):
     Requests go out raw and their answers are read from `wire`, so `Conn` forgives nothing here.
     """
 
-    def __init__(self, stream: ByteStream, peer: Role, patience: float) -> None:
+    def __init__(
+        self, stream: ByteStream, peer: Role, patience: float, limits: Limits | None = None
+    ) -> None:
         self.wire = Traffic(peer)
-        self.conn = Conn(stream, tap=self._tap, peer=f"the {peer}")
+        self.conn = Conn(stream, limits=limits, tap=self._tap, peer=f"the {peer}")
         self.patience = patience
         self.over: str | None = None
         """Why no more probes can run."""

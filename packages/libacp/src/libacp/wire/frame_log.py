@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from libacp.errors import InvalidMessage
-from libacp.masking import log_masker, mask_secrets
+from libacp.masking import log_masker, mask_secrets, mask_strings
 from libacp.wire.framing import dump, parse
 
 Direction = Literal["sent", "received"]
@@ -32,21 +32,9 @@ def with_logging(tap: Tap | None, peer: str) -> Tap | None:
 def _shown(line: bytes) -> str:
     mask = log_masker(SHOWN_CHARACTERS + 1)
     try:
-        text = dump(_mask_strings(mask_secrets(parse(line)), mask)).decode()
+        text = dump(mask_strings(mask_secrets(parse(line)), mask)).decode()
     except InvalidMessage:
         text = mask(line.decode(errors="replace"))
     if len(text) > SHOWN_CHARACTERS:
         return f"{text[:SHOWN_CHARACTERS]}… ({len(line)} bytes)"
     return text
-
-
-def _mask_strings(value: Any, mask: Callable[[str], str]) -> Any:
-    """String by string, since JSON's escapes would hide a secret from the search."""
-    match value:
-        case str():
-            return mask(value)
-        case list():
-            return [_mask_strings(item, mask) for item in value]
-        case dict():
-            return {mask(key): _mask_strings(member, mask) for key, member in value.items()}
-    return value

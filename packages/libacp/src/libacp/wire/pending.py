@@ -1,18 +1,29 @@
 """A request that was sent, as its caller holds it."""
 
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+import anyio
 
 from libacp.errors import InvalidMessage, ProtocolViolation, RpcError
-from libacp.wire.calls import Call
+from libacp.wire.calls import Call, Calls
 from libacp.wire.codec import decode
+from libacp.wire.dispatcher import Dispatcher
 from libacp.wire.framing import notification_frame
 from libacp.wire.serving import CANCEL_REQUEST, REQUEST_CANCELLED
 
-if TYPE_CHECKING:
-    from libacp.wire.conn import Conn
-
 R = TypeVar("R")
+
+
+class _Sender(Protocol):
+    """What a pending request needs of its `Conn`."""
+
+    _calls: Calls
+    _dispatcher: Dispatcher
+    _peer: str
+
+    def _post(self, frame: bytes) -> None: ...
+    def _wait_for_peer(self, event: anyio.Event) -> Awaitable[None]: ...
 
 
 class Pending(Generic[R]):
@@ -20,7 +31,7 @@ class Pending(Generic[R]):
 
     __slots__ = ("_call", "_conn", "_kind")
 
-    def __init__(self, conn: "Conn", call: Call, kind: Any) -> None:
+    def __init__(self, conn: _Sender, call: Call, kind: Any) -> None:
         self._conn = conn
         self._call = call
         self._kind = kind

@@ -9,7 +9,7 @@ import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from libacp.errors import AcpError, RpcError
-from libacp.masking import mask_text
+from libacp.masking import log_masker
 from libacp.wire.framing import error_frame, result_frame
 
 CANCEL_REQUEST = "$/cancel_request"
@@ -136,4 +136,4 @@ def log_failure(what: str, error: Exception) -> None:
 
 
 def _describe(error: Exception) -> str:
-    return mask_text(f"{type(error).__name__}: {error}"[:2000]).encode(errors="replace").decode()
+    return log_masker(2000)(f"{type(error).__name__}: {error}").encode(errors="replace").decode()

@@ -8,9 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from contenoxcli.chains.acp.prompts import read_prompt
-from contenoxcli.chains.acp.session import Service, Session
-from contenoxcli.chains.acp.turn import take_turn
+from contenoxcli.chains.acp.session import ChainSession, Service
+from contenoxcli.chains.acp.turn import ChainTurn, take_turn
 from contenoxcli.chains.errors import ChainError
+from contenoxcli.chains.interface import Prompt, TaskOutput
 from contenoxcli.chains.store import Summary, position
 from libacp import Agent, RemoteClient, RpcError, decode
 from libacp import schema as s
@@ -106,7 +107,7 @@ class ChainAgent(Agent):
             raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, problem)
         prompt = read_prompt(request.prompt)
         with _as_answer():
-            stop_reason = await take_turn(session, prompt, request.prompt)
+            stop_reason = await take_turn(session, prompt, request.prompt, _delegate)
         return s.PromptResponse(stop_reason=stop_reason)
 
     def _saved(self, session_id: str) -> Summary:
@@ -115,7 +116,7 @@ class ChainAgent(Agent):
         problem = f"The chain {self._chain.id!r} has no session {session_id[:100]!r}"
         raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, problem)
 
-    async def _open_session(self, summary: Summary, request: Opening) -> Session:
+    async def _open_session(self, summary: Summary, request: Opening) -> ChainSession:
         # Some clients send the cwd ".", against the rules. It can only mean where they started us.
         cwd = _folder(str(Path.cwd()) if request.cwd == "." else request.cwd)
         more = [_folder(path) for path in request.additional_directories]
@@ -124,7 +125,9 @@ class ChainAgent(Agent):
         summary.cwd, summary.additional_directories = cwd, more
         memory = self._store.memory(summary.id)
         self._store.save_summary(summary)
-        session = self._open[summary.id] = Session(self._service, self._client, summary, memory)
+        session = self._open[summary.id] = ChainSession(
+            self._service, self._client, summary, memory
+        )
         session.connect_to(request.mcp_servers)
         return session
 
@@ -132,6 +135,13 @@ class ChainAgent(Agent):
         if session := self._open.pop(session_id, None):
             await session.close()
         return session is not None
+
+
+async def _delegate(turn: ChainTurn, agent: str, prompt: Prompt, output: TaskOutput) -> None:
+    """The host takes a while to import, and most chains do without it."""
+    from contenoxcli.chains.acp.delegates import delegate
+
+    await delegate(turn, agent, prompt, output)
 
 
 def _folder(path: str) -> str:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
+from agentregistry import McpServer
 from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.extras import import_extra
-from contenoxcli.chains.port import McpTool
+from contenoxcli.chains.interface import McpTool
 from libacp import schema as s
 from libacp.masking import mask_text, mask_values
 
@@ -99,6 +100,19 @@ def _explain(server: s.McpServer, error: BaseException) -> str:
 
 
 def _masked(server: s.McpServer, text: str) -> str:
-    """Servers quote the credentials that they reject, and a header's without its scheme."""
-    given = server.env if isinstance(server, s.McpServerStdio) else server.headers
-    return mask_text(mask_values(text, (pair.value.rpartition(" ")[2] for pair in given)))
+    """Servers quote the credentials that they reject."""
+    return mask_text(mask_values(text, secrets_of(server)))
+
+
+def secrets_of(server: s.McpServer) -> set[str]:
+    # Not validated, since the client's server need not be one that could be declared.
+    return McpServer.model_construct(**declared_fields(server)).secrets()
+
+
+def declared_fields(server: s.McpServer) -> dict[str, Any]:
+    """A client's server, in the keys of a declared one."""
+    if isinstance(server, s.McpServerStdio):
+        env = {variable.name: variable.value for variable in server.env}
+        return {"name": server.name, "command": server.command, "args": server.args, "env": env}
+    headers = {header.name: header.value for header in server.headers}
+    return {"name": server.name, "transport": server.type, "url": server.url, "headers": headers}

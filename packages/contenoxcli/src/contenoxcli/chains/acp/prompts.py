@@ -3,7 +3,7 @@
 from base64 import b64decode
 from collections.abc import Sequence
 
-from contenoxcli.chains.port import Attachment, Prompt
+from contenoxcli.chains.interface import Attachment, Prompt
 from libacp import RpcError
 from libacp import schema as s
 

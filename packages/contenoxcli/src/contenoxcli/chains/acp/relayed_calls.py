@@ -1,12 +1,12 @@
 """A delegated agent's tool calls, restated as ours: read leniently, they must be sent strictly."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from pydantic import BaseModel
 
+from agenthost import Session, ToolCall
 from libacp import InvalidMessage, decode
 from libacp import schema as s
 
@@ -47,14 +47,24 @@ def _is_defined(**field: str | None) -> bool:
 class RelayedCalls:
     """The calls of one step. They get new ids, since agents reuse theirs and share our session."""
 
-    def __init__(self, cwd: Path, terminals: Collection[str]) -> None:
-        self._cwd = cwd
+    def __init__(self, session: Session, terminals: Collection[str]) -> None:
+        self._session = session
         self._terminals = terminals
-        self.ids: dict[str, str] = {}
+        self._ids: dict[ToolCall | str, str] = {}
+
+    def id_of(self, their_id: str) -> str | None:
+        return self._ids.get(self._call(their_id))
+
+    def _call(self, their_id: str) -> ToolCall | str:
+        """The session knows when a reused id means another call. It has none of a sub-agent's."""
+        try:
+            return self._session.tool_call(their_id)
+        except KeyError:
+            return their_id
 
     def restate(self, call: AnyCall) -> s.ToolCall | s.ToolCallProgress:
         """The first mention of a call announces it, and each later one updates it."""
-        is_new = call.tool_call_id not in self.ids
+        is_new = self.id_of(call.tool_call_id) is None
         fields = self.fields(call)
         if is_new:
             return s.ToolCall(**{"title": "Tool call", **fields})
@@ -63,7 +73,7 @@ class RelayedCalls:
     def fields(self, call: AnyCall) -> dict[str, Any]:
         names = call.model_fields_set & s.ToolCallUpdate.model_fields.keys()
         fields = {name: value for name in names if (value := getattr(call, name)) is not None}
-        fields["tool_call_id"] = self.ids.setdefault(call.tool_call_id, uuid4().hex)
+        fields["tool_call_id"] = self._ids.setdefault(self._call(call.tool_call_id), uuid4().hex)
         if "kind" in fields and not _is_defined(kind=call.kind):
             fields["kind"] = "other"
         if "status" in fields and not _is_defined(status=call.status):
@@ -85,4 +95,4 @@ class RelayedCalls:
                 yield valid
 
     def _absolute(self, kind: Any, value: s.Diff | s.ToolCallLocation) -> Any:
-        return strictly(kind, value, path=str(self._cwd / value.path))
+        return strictly(kind, value, path=str(self._session.cwd / value.path))

@@ -1,26 +1,26 @@
 """An open session: what lasts from one turn to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from contenoxcli.chains.acp.kept import Kept
-from contenoxcli.chains.acp.mcp_servers import open_server
-from contenoxcli.chains.acp.terminals import Terminals
-from contenoxcli.chains.port import McpTool
+from contenoxcli.chains.acp.mcp_servers import open_server, secrets_of
+from contenoxcli.chains.acp.terminals import ClientTerminals
+from contenoxcli.chains.interface import McpTool
 from contenoxcli.chains.spec import Chain
 from contenoxcli.chains.store import Memory, SessionStore, Summary
 from libacp import RemoteClient
 from libacp import schema as s
-
-if TYPE_CHECKING:
-    from contenoxcli.chains.acp.workers import Worker
+from libacp.toolkit import Held
 
 _CLOSE_SECONDS = 1.5
+
+Advise = Callable[[Exception, tuple[str, ...]], str]
+"""Words an error of the libraries, and its hint, for the user."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Service:
     depth: int
     store: SessionStore
     tasks: TaskGroup
-    open_sessions: dict[str, "Session"] = field(default_factory=dict)
+    advise: Advise
+    open_sessions: dict[str, "ChainSession"] = field(default_factory=dict)
 
     async def close(self) -> None:
         """Let delegated agents and MCP servers see the end of their input, and tidy up."""
@@ -43,14 +44,16 @@ class Service:
 
 
 @dataclass
-class Session:
+class ChainSession:
     service: Service
     client: RemoteClient
     summary: Summary
     memory: Memory
     mcp_servers: Sequence[s.McpServer] = ()
-    mcp_connections: list[tuple[str, Kept[list[McpTool]]]] = field(default_factory=list)
-    workers: dict[str, Kept["Worker"]] = field(default_factory=dict)
+    mcp_connections: list[tuple[str, Held[list[McpTool]]]] = field(default_factory=list)
+    delegates: dict[str, Held[Any]] = field(default_factory=dict)
+    secrets: set[str] = field(default_factory=set)
+    """Those of its MCP servers and its delegates, which are masked in what is saved."""
     # A prompt that arrives during a turn waits for it.
     busy: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
     turns: set[anyio.CancelScope] = field(default_factory=set)
@@ -60,17 +63,18 @@ class Session:
         return self.summary.id
 
     @cached_property
-    def terminals(self) -> Terminals:
-        return Terminals(self.client, self.id, self.service.tasks)
+    def terminals(self) -> ClientTerminals:
+        return ClientTerminals(self.client, self.id, self.service.tasks)
 
     def connect_to(self, servers: Sequence[s.McpServer]) -> None:
         """Connect in the background, unless only delegated agents, which connect too, use them."""
         self.mcp_servers = servers
+        self.secrets.update(*map(secrets_of, servers))
         chain, tasks = self.service.chain, self.service.tasks
         delegates = any(task.handler == "agent" for task in chain.tasks)
         if not delegates or any("mcp" in task.execute_config.tools for task in chain.tasks):
             self.mcp_connections = [
-                (server.name, Kept(tasks, partial(open_server, server, self.summary.cwd)))
+                (server.name, Held(open_server(server, self.summary.cwd)).start(tasks))
                 for server in servers
             ]
 
@@ -80,11 +84,11 @@ class Session:
     async def close(self) -> None:
         for turn in self.turns:
             turn.cancel()
-        held: list[Kept[Any]] = [kept for _, kept in self.mcp_connections]
+        held: list[Held[Any]] = [each for _, each in self.mcp_connections]
         with anyio.CancelScope(shield=True):
             async with self.busy:
-                held += self.workers.values()
-        for kept in held:
-            kept.release()
-        for kept in held:
-            await kept.ended.wait()
+                held += self.delegates.values()
+        for each in held:
+            each.release()
+        for each in held:
+            await each.ended.wait()

@@ -11,7 +11,7 @@ from libacp import schema as s
 _RELEASE_SECONDS = 0.3
 
 
-class Terminals:
+class ClientTerminals:
     def __init__(self, client: RemoteClient, session_id: str, tasks: TaskGroup) -> None:
         self._client = client
         self._session_id = session_id

@@ -1,6 +1,6 @@
-"""One prompt: the engine's port, spoken as ACP updates and requests, and saved as it ends."""
+"""One prompt: what the engine does, spoken as ACP updates and requests, and saved as it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -10,13 +10,12 @@ from uuid import uuid4
 import anyio
 import anyio.to_thread
 
-from contenoxcli.chains.acp.session import Session
-from contenoxcli.chains.acp.transcript import Transcript
+from contenoxcli.chains.acp.replay_log import ReplayLog
+from contenoxcli.chains.acp.session import ChainSession
 from contenoxcli.chains.engine import run_chain
 from contenoxcli.chains.errors import ChainError, TaskFailed, TurnStopped
-from contenoxcli.chains.port import Action, McpTool, Output, Progress, Prompt, Workspace
+from contenoxcli.chains.interface import Action, McpTool, Progress, Prompt, TaskOutput, Workspace
 from contenoxcli.chains.store import Memory, SavedTurn, new_turn_name
-from contenoxcli.render.text import one_line
 from libacp import AcpError, ProtocolViolation, RpcError, background_tasks
 from libacp import schema as s
 from libacp.masking import mask_values
@@ -25,15 +24,17 @@ _TITLE_WIDTH = 80
 _LAST_WORDS_SECONDS = 0.2
 _MOST_SECONDS_UNSAVED = 15
 
+Delegate = Callable[["ChainTurn", str, Prompt, TaskOutput], Awaitable[None]]
+
 
 async def take_turn(
-    session: Session, prompt: Prompt, blocks: Sequence[s.ContentBlock]
+    session: ChainSession, prompt: Prompt, blocks: Sequence[s.ContentBlock], delegate: Delegate
 ) -> s.StopReason:
     with anyio.CancelScope() as scope:
         session.turns.add(scope)
         try:
             async with session.busy:
-                await Turn(session).run(prompt, blocks)
+                await ChainTurn(session, delegate).run(prompt, blocks)
             return "end_turn"
         except TurnStopped as stop:
             return stop.reason
@@ -42,11 +43,12 @@ async def take_turn(
     return "cancelled"
 
 
-class Turn:
-    def __init__(self, session: Session) -> None:
+class ChainTurn:
+    def __init__(self, session: ChainSession, delegate: Delegate) -> None:
         self.session = session
+        self._delegate = delegate
         self._name = new_turn_name()
-        self._transcript = Transcript()
+        self._replay = ReplayLog()
         self._open_calls: dict[str, None] = {}
         self._plan: Sequence[tuple[str, Progress]] = ()
         self._message_id = str(uuid4())
@@ -57,10 +59,11 @@ class Turn:
     async def run(self, prompt: Prompt, blocks: Sequence[s.ContentBlock]) -> None:
         summary, user_message = self.session.summary, str(uuid4())
         for block in blocks:
-            self._transcript.add(s.UserMessageChunk(content=block, message_id=user_message))
-        if summary.title is None and (title := one_line(mask_values(prompt.text), _TITLE_WIDTH)):
-            summary.title = title
-            await self.send(s.SessionInfoUpdate(title=title))
+            self._replay.add(s.UserMessageChunk(content=block, message_id=user_message))
+        words = mask_values(prompt.text, self.session.secrets)[: 4 * _TITLE_WIDTH].split()
+        if summary.title is None and (title := " ".join(words)):
+            summary.title = title if len(title) <= _TITLE_WIDTH else title[: _TITLE_WIDTH - 1] + "…"
+            await self.send(s.SessionInfoUpdate(title=summary.title))
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(self._keep_saving)
@@ -83,16 +86,16 @@ class Turn:
                 await self._save()
 
     async def _save(self) -> None:
-        session, turn = self.session, SavedTurn(updates=self._transcript.updates())
+        session, turn = self.session, SavedTurn(updates=self._replay.updates())
         session.summary.updated_at = datetime.now(UTC)
         # Copied, because the turn goes on while the thread writes.
-        memory = Memory(**dict(session.memory))
+        memory, secrets = Memory(**dict(session.memory)), set(session.secrets)
 
         def write() -> None:
             store = session.service.store
-            store.save_turn(session.id, self._name, turn)
+            store.save_turn(session.id, self._name, turn, secrets)
             if memory.conversations or memory.worker_sessions:
-                store.save_memory(session.id, memory)
+                store.save_memory(session.id, memory, secrets)
             store.save_summary(session.summary)
 
         with anyio.CancelScope(shield=True):
@@ -110,7 +113,7 @@ class Turn:
             await self.send(s.ToolCallProgress(tool_call_id=call_id, status="failed"))
 
     async def send(self, update: s.SessionUpdate) -> None:
-        self._transcript.add(update)
+        self._replay.add(update)
         if isinstance(update, s.ToolCall | s.ToolCallProgress):
             if update.status in ("completed", "failed"):
                 self._open_calls.pop(update.tool_call_id, None)
@@ -130,7 +133,7 @@ class Turn:
             entries += inner if status == "in_progress" else ()
         await self.send(s.Plan(entries=entries))
 
-    # The port
+    # What the engine calls: see `ChainIO`.
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -200,18 +203,16 @@ class Turn:
             fields["content"] = [s.Content(content=s.TextContent(text=output))]
         await self.send(s.ToolCallProgress(tool_call_id=action.id, **fields))
 
-    async def delegate(self, agent: str, prompt: Prompt, output: Output) -> None:
-        from contenoxcli.chains.acp.workers import delegate
-
-        await delegate(self, agent, prompt, output)
+    async def delegate(self, agent: str, prompt: Prompt, output: TaskOutput) -> None:
+        await self._delegate(self, agent, prompt, output)
 
     async def mcp_tools(self) -> Sequence[McpTool]:
         """A server that is down is shown as a failed call, and the model works without it."""
         tools = []
-        for name, kept in self.session.mcp_connections:
+        for name, held in self.session.mcp_connections:
             try:
-                tools += await kept.get()
-            except TaskFailed as error:
+                tools += await held.get()
+            except (TaskFailed, AcpError) as error:
                 await self.report_failure(f"Connect to the MCP server {name}", str(error))
         return tools
 

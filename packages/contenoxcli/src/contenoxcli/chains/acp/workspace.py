@@ -7,9 +7,9 @@ from typing import Any
 
 from agenthost import HostError
 from agenthost.harness import Folders, read_text, write_text
-from contenoxcli.chains.acp.session import Session
+from contenoxcli.chains.acp.session import ChainSession
 from contenoxcli.chains.errors import TaskFailed
-from contenoxcli.chains.port import MAX_OUTPUT_BYTES, Action, Output
+from contenoxcli.chains.interface import MAX_OUTPUT_BYTES, Action, TaskOutput
 from libacp import AcpError, RpcError, acpexec
 from libacp import schema as s
 
@@ -18,7 +18,7 @@ _GRACE_SECONDS = 0.3
 
 
 class SessionWorkspace:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ChainSession) -> None:
         self._session = session
         self._client = session.client
         self._folders = Folders(session.summary.cwd, *session.summary.additional_directories)
@@ -50,7 +50,7 @@ class SessionWorkspace:
                 s.WriteTextFileRequest(session_id=self._session.id, path=str(path), content=text)
             )
 
-    async def run_program(self, argv: Sequence[str], output: Output) -> None:
+    async def run_program(self, argv: Sequence[str], output: TaskOutput) -> None:
         with _as_failure():
             async with acpexec.supervise(argv, cwd=self.cwd) as (tree, printed):
                 try:
@@ -62,7 +62,7 @@ class SessionWorkspace:
         if code:
             raise TaskFailed(f"the command {acpexec.describe_exit(code)}")
 
-    async def run_shell(self, line: str, action: Action, output: Output) -> None:
+    async def run_shell(self, line: str, action: Action, output: TaskOutput) -> None:
         if not self._client.capabilities.terminal:
             await self.run_program(["sh", "-c", line], output)
             return
@@ -74,7 +74,7 @@ class SessionWorkspace:
             raise TaskFailed(f"the command {acpexec.describe_exit(ended.exit_code)}")
 
     async def _run_in_terminal(
-        self, line: str, action: Action, output: Output
+        self, line: str, action: Action, output: TaskOutput
     ) -> s.WaitForTerminalExitResponse:
         client, session = self._client, self._session
         request = s.CreateTerminalRequest(

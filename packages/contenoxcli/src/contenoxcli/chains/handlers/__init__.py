@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.extras import import_extra
-from contenoxcli.chains.port import Prompt
+from contenoxcli.chains.interface import Prompt
 from contenoxcli.chains.spec import Handler
 from contenoxcli.chains.step import Step
 
@@ -14,12 +14,12 @@ async def _noop(step: Step) -> str:
 
 
 async def _raise_error(step: Step) -> str:
-    await step.port.say(step.render(step.task.print))
+    await step.io.say(step.render(step.task.print))
     raise TaskFailed(step.input or step.task.title)
 
 
 async def _command(step: Step) -> str:
-    await step.port.workspace.run_program(step.argv, step.output)
+    await step.io.workspace.run_program(step.argv, step.output)
     return str(step.output)
 
 
@@ -27,8 +27,8 @@ async def _agent(step: Step) -> str:
     prompt = step.prompt
     if step.instruction:
         prompt = Prompt(f"{step.instruction}\n\n{prompt.text}", prompt.attachments)
-    step.port.new_paragraph()
-    await step.port.delegate(step.task.execute_config.agent, prompt, step.output)
+    step.io.new_paragraph()
+    await step.io.delegate(step.task.execute_config.agent, prompt, step.output)
     return str(step.output)
 
 

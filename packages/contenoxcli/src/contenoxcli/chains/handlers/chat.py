@@ -23,7 +23,7 @@ from pydantic_ai.models import ModelRequestParameters
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
 from contenoxcli.chains.handlers.model import ask, mended, open_model, user_part
 from contenoxcli.chains.handlers.tools import Toolbox
-from contenoxcli.chains.port import Output
+from contenoxcli.chains.interface import TaskOutput
 from contenoxcli.chains.step import Step
 
 MAX_MODEL_REQUESTS = 50
@@ -31,31 +31,31 @@ _UNFINISHED = "The turn was interrupted before this call finished."
 
 
 async def chat_completion(step: Step) -> str:
-    port = step.port
-    toolbox = await Toolbox.open(step.task.execute_config.tools, port)
+    io = step.io
+    toolbox = await Toolbox.open(step.task.execute_config.tools, io)
     parameters = ModelRequestParameters(function_tools=toolbox.definitions)
     instructions = step.instruction or None
     if toolbox.definitions:
-        instructions = f"{step.instruction}\nThe working folder is {port.workspace.cwd}".lstrip()
+        instructions = f"{step.instruction}\nThe working folder is {io.workspace.cwd}".lstrip()
     history = _recall(step)
     # Only what the model has answered is kept, or a prompt that it rejects would be sent for ever.
     answered = earlier = len(history)
-    said = Output()
+    said = TaskOutput()
     history.append(ModelRequest([user_part(step.prompt)], instructions=instructions))
     try:
         async with open_model(step.task) as model:
             for _ in range(MAX_MODEL_REQUESTS):
-                port.new_paragraph()
+                io.new_paragraph()
                 response = await ask(model, history, parameters, partial(_show, step, said))
                 history.append(response)
-                said = Output()
+                said = TaskOutput()
                 # Providers reject a call with no result, so each has one before any is run.
                 results = [_result(call, _UNFINISHED) for call in response.tool_calls]
                 if results:
                     history.append(ModelRequest(results, instructions=instructions))
                 answered = len(history)
                 if response.usage.total_tokens:
-                    await port.show_usage(response.usage.total_tokens, model.context_window or 0)
+                    await io.show_usage(response.usage.total_tokens, model.context_window or 0)
                 if not results:
                     return response.text or ""
                 for index, call in enumerate(response.tool_calls):
@@ -63,7 +63,7 @@ async def chat_completion(step: Step) -> str:
         raise TurnStopped("max_turn_requests")
     except TurnStopped as stop:
         if stop.reason == "refusal":  # prompt-turn: a refused prompt is left out of the next one.
-            answered, said = earlier, Output()
+            answered, said = earlier, TaskOutput()
         raise
     finally:
         # The user has read an answer that broke off, and may well say "go on".
@@ -72,10 +72,10 @@ async def chat_completion(step: Step) -> str:
             if str(said).strip()
             else history[:answered]
         )
-        port.conversations[step.task.id] = ModelMessagesTypeAdapter.dump_python(kept, mode="json")
+        io.conversations[step.task.id] = ModelMessagesTypeAdapter.dump_python(kept, mode="json")
 
 
-async def _show(step: Step, said: Output, event: ModelResponseStreamEvent) -> None:
+async def _show(step: Step, said: TaskOutput, event: ModelResponseStreamEvent) -> None:
     match event:
         case (
             PartStartEvent(part=TextPart(content=text))
@@ -84,12 +84,12 @@ async def _show(step: Step, said: Output, event: ModelResponseStreamEvent) -> No
             text = mended(text)
             said.add(text)
             step.output.add(text)
-            await step.port.say(text)
+            await step.io.say(text)
         case (
             PartStartEvent(part=ThinkingPart(content=thought))
             | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=thought))
         ):
-            await step.port.think(mended(thought or ""))
+            await step.io.think(mended(thought or ""))
 
 
 def _result(call: ToolCallPart, text: str) -> ToolReturnPart:
@@ -98,8 +98,6 @@ def _result(call: ToolCallPart, text: str) -> ToolReturnPart:
 
 def _recall(step: Step) -> list[ModelMessage]:
     try:
-        return ModelMessagesTypeAdapter.validate_python(
-            step.port.conversations.get(step.task.id, [])
-        )
+        return ModelMessagesTypeAdapter.validate_python(step.io.conversations.get(step.task.id, []))
     except ValidationError as error:
         raise TaskFailed("its saved conversation cannot be read; start a new session") from error

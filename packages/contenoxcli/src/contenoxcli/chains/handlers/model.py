@@ -14,7 +14,7 @@ from pydantic_ai.exceptions import ModelRateLimitError, ModelUnavailableError
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from contenoxcli.chains.errors import TaskFailed, TurnStopped
-from contenoxcli.chains.port import Prompt
+from contenoxcli.chains.interface import Prompt
 from contenoxcli.chains.spec import MODEL_VARIABLE, Task
 from libacp.masking import mask_text, mask_values
 

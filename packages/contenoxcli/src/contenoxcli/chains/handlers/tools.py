@@ -11,7 +11,7 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.tools import ToolDefinition
 
 from contenoxcli.chains.errors import TaskFailed, suggest
-from contenoxcli.chains.port import Action, Edit, McpTool, Output, Port, Workspace
+from contenoxcli.chains.interface import Action, ChainIO, Edit, McpTool, TaskOutput, Workspace
 from contenoxcli.chains.spec import ToolName
 
 MAX_RESULT_CHARACTERS = 50_000
@@ -115,7 +115,7 @@ class RunCommand(_Tool):
         action = Action(self.command, "execute", self.model_dump())
 
         async def run() -> str:
-            output, tail = Output(), slice(-MAX_RESULT_CHARACTERS // 2, None)
+            output, tail = TaskOutput(), slice(-MAX_RESULT_CHARACTERS // 2, None)
             try:
                 await workspace.run_shell(self.command, action, output)
             except TaskFailed as failure:
@@ -137,8 +137,10 @@ _BUILT_IN: Mapping[str, type[_Tool]] = {
 class Toolbox:
     """The tools of one task. Whatever goes wrong in a call is told to the model as its result."""
 
-    def __init__(self, names: Sequence[ToolName], mcp_tools: Sequence[McpTool], port: Port) -> None:
-        self._port = port
+    def __init__(
+        self, names: Sequence[ToolName], mcp_tools: Sequence[McpTool], io: ChainIO
+    ) -> None:
+        self._io = io
         self._built_in = {name: tool for name, tool in _BUILT_IN.items() if name in names}
         self._mcp: dict[str, McpTool] = {}
         for tool in mcp_tools:
@@ -151,8 +153,8 @@ class Toolbox:
         ] + [_define(name, tool.description, tool.parameters) for name, tool in self._mcp.items()]
 
     @classmethod
-    async def open(cls, names: Sequence[ToolName], port: Port) -> Self:
-        return cls(names, await port.mcp_tools() if "mcp" in names else (), port)
+    async def open(cls, names: Sequence[ToolName], io: ChainIO) -> Self:
+        return cls(names, await io.mcp_tools() if "mcp" in names else (), io)
 
     async def call(self, call: ToolCallPart) -> str:
         try:
@@ -160,21 +162,21 @@ class Toolbox:
             action, work = await self._propose(call.tool_name, arguments)
         except (TaskFailed, ValueError, AssertionError) as error:
             action = Action(call.tool_name, "think")
-            await self._port.begin(action)
+            await self._io.begin(action)
             return await self._fail(action, error)
-        if not await self._port.begin(action):
+        if not await self._io.begin(action):
             return "The user did not allow this."
         try:
             result = _clip(await work())
         except (TaskFailed, OSError) as error:
             return await self._fail(action, error)
-        await self._port.finish(action, result)
+        await self._io.finish(action, result)
         return result or "(empty)"
 
     async def _propose(self, name: str, arguments: dict[str, Any]) -> Proposal:
         if name in self._built_in:
             tool = self._built_in[name].model_validate(arguments)
-            return await tool.propose(self._port.workspace)
+            return await tool.propose(self._io.workspace)
         if remote := self._mcp.get(name):
             action = Action(f"{remote.server}: {remote.name}", "other", arguments)
             return action, partial(remote.call, arguments)
@@ -182,7 +184,7 @@ class Toolbox:
 
     async def _fail(self, action: Action, error: Exception) -> str:
         reason = _clip(str(error))
-        await self._port.finish(action, reason, failed=True)
+        await self._io.finish(action, reason, failed=True)
         return f"Error: {reason}"
 
 

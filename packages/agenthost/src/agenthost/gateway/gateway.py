@@ -1,0 +1,53 @@
+"""What is served, and on which terms."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+from agenthost.errors import BadRequest
+from agenthost.gateway.audit import Audit
+from agenthost.launch.command import AgentLike
+from agenthost.launch.launch import Launch, default_limits, plan_launch
+from agenthost.launch.running import check_sandbox
+from agenthost.local.folders import PathLike
+from agenthost.policy import Policy
+from libacp import Limits
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """An agent to serve. `mode`, `sandbox` and `sandbox_write` are as for `connect`.
+
+    Sessions stay inside `roots`. For a remote client, and in a sandbox, they default to the
+    current folder.
+    """
+
+    agent: AgentLike
+    policy: Policy = field(default_factory=Policy)
+    _: KW_ONLY
+    roots: Sequence[PathLike] = ()
+    mode: str | None = None
+    sandbox: bool = False
+    sandbox_write: Sequence[PathLike] = ()
+    audit: Audit | None = None
+    limits: Limits = field(default_factory=default_limits)
+
+
+async def launch_for(gateway: Gateway, *, remote: bool) -> Launch:
+    """The launch for one client. Raises now what would keep any such agent from starting."""
+    for root in map(Path, gateway.roots):
+        if not root.is_dir():
+            raise BadRequest(f"the root {root} is not a folder; create it, or name another")
+    launch = plan_launch(
+        gateway.agent,
+        gateway.policy,
+        can_ask=True,
+        mode=gateway.mode,
+        folders=gateway.roots or ([Path.cwd()] if remote else []),
+        sandbox=gateway.sandbox,
+        sandbox_write=gateway.sandbox_write,
+        protected=[gateway.audit.path] if gateway.audit else [],
+        limits=gateway.limits,
+    )
+    await check_sandbox(launch)
+    return launch

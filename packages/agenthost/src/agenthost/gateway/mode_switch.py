@@ -1,0 +1,75 @@
+"""Putting a fresh session in its mode, so that the client only ever sees the true one."""
+
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from agenthost.gateway.raw_json import items, members, text
+from agenthost.gateway.upstream import Upstream
+from agenthost.state.modes_and_options import ModesAndOptions
+from libacp import AcpError, Conn, InvalidMessage, decode, encode
+from libacp import schema as s
+
+MAX_HELD_UPDATES = 10_000
+
+
+def take_settings(settings: ModesAndOptions, result: Any) -> None:
+    with suppress(InvalidMessage):
+        stated = decode(s.LoadSessionResponse, members(result))
+        settings.take(stated.modes, stated.config_options)
+
+
+class ModeSwitch:
+    """Holds the answer that opened a session, and the updates behind it, while the mode is set."""
+
+    def __init__(
+        self, client: Conn, agent: Upstream, settings: ModesAndOptions, result: dict[str, Any]
+    ) -> None:
+        self._client = client
+        self._agent = agent
+        self._settings = settings
+        self._result = result
+        self._held: deque[Any] = deque()
+        self.answered = False
+        self.over = anyio.Event()
+
+    async def to(self, mode: str) -> None:
+        change = self._settings.mode_change(mode)
+        if isinstance(change, s.SetSessionModeRequest):
+            await self._agent.forward("session/set_mode", encode(change))
+            self._settings.mode = mode
+        else:
+            answer = await self._agent.forward("session/set_config_option", encode(change))
+            self._settings.mode = mode
+            self._show_options(answer)
+            take_settings(self._settings, answer)
+        if modes := members(self._result.get("modes")):
+            offered = [text(one, "id") for one in items(modes.get("availableModes"))]
+            if self._settings.mode in offered:
+                modes["currentModeId"] = self._settings.mode
+        self.answered = True
+
+    async def hold(self, params: dict[str, Any], kind: str) -> None:
+        if not self.answered and kind in ("current_mode_update", "config_option_update"):
+            self._show_options(params["update"])
+            return
+        self._held.append(params)
+        if len(self._held) > MAX_HELD_UPDATES:
+            if self.answered:
+                await self.over.wait()
+            else:
+                await self._client.notify("session/update", self._held.popleft())
+
+    async def release(self) -> None:
+        try:
+            with suppress(AcpError):
+                while self._held:
+                    await self._client.notify("session/update", self._held.popleft())
+        finally:
+            self.over.set()
+
+    def _show_options(self, source: Any) -> None:
+        if options := items(members(source).get("configOptions")):
+            self._result["configOptions"] = options

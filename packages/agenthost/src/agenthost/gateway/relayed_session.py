@@ -1,0 +1,140 @@
+"""The gateway's driver of one session's guard. Messages stay plain JSON, and pass as they came."""
+
+import logging
+from functools import partial
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from agenthost.gateway.audit import Trail
+from agenthost.gateway.client_question import ClientQuestion, tell_client
+from agenthost.gateway.mode_switch import take_settings
+from agenthost.gateway.raw_json import judged, members, text
+from agenthost.gateway.upstream import Upstream
+from agenthost.guard.guard import Guard
+from agenthost.guard.stages import CANCEL_SECONDS, Stage, Step
+from agenthost.session.callbacks import Callbacks, denied
+from agenthost.state.events import WentUnasked
+from agenthost.state.turn import ToolCall
+from libacp import Conn, RpcError, encode
+from libacp import schema as s
+
+log = logging.getLogger("agenthost")
+
+
+class RelayedSession:
+    """A sub-agent's session has a `parent`, in whose turn it works."""
+
+    def __init__(
+        self,
+        guard: Guard,
+        client: Conn,
+        agent: Upstream,
+        trail: Trail,
+        tasks: TaskGroup,
+        parent: "RelayedSession | None" = None,
+    ) -> None:
+        self.guard = guard
+        self.state = guard.state
+        self.root: RelayedSession = parent.root if parent else self
+        report = partial(trail.decision, guard.state)
+        self.callbacks = Callbacks(guard, report, tasks, agent.launch.inherited_env, agent.jail)
+        self._client = client
+        self._agent = agent
+        self._trail = trail
+        # A client may send a prompt during a turn. The turn lasts until all are answered.
+        self._prompts: set[anyio.CancelScope] = set()
+        self._idle: anyio.Event | None = None
+        self._stopped = False
+        self._audited: set[ToolCall] = set()
+
+    @property
+    def in_turn(self) -> bool:
+        return bool(self._prompts)
+
+    async def wait_idle(self) -> None:
+        if self._idle:
+            await self._idle.wait()
+
+    async def prompt(self, params: Any) -> Any:
+        self._trail.prompt(self.state, params)
+        if not self._prompts:
+            self.guard.begin_turn(collect=False)
+            self._idle, self._stopped = anyio.Event(), False
+            self._audited = {call for call in self._audited if not call.ended}
+        result = None
+        with anyio.CancelScope() as patience:
+            self._prompts.add(patience)
+            try:
+                result = await self._agent.forward("session/prompt", params)
+            except RpcError:
+                if not self._stopped:
+                    raise
+            finally:
+                self._prompts.remove(patience)
+                if self._idle and not self._prompts:
+                    self.guard.end_turn(text(result, "stopReason"))
+                    for call in self.state.turn.tool_calls:
+                        self._audit(call, unasked=False)
+                    self._idle.set()
+        return {**members(result), "stopReason": "cancelled"} if self._stopped else result
+
+    async def stop(self) -> None:
+        """Cancel the turn on our own account. It ends as `cancelled`, whatever the agent does."""
+        if self.in_turn and not self._stopped:
+            self._stopped = True
+            self.guard.step(Step.CANCEL)
+            for patience in self._prompts:
+                patience.deadline = anyio.current_time() + CANCEL_SECONDS
+            await self._agent.cancel_turn(self.state.id)
+        self.callbacks.withdraw_questions()
+
+    async def permission(self, params: Any) -> Any:
+        request = judged(s.RequestPermissionRequest, params)
+        question = ClientQuestion(self._client, self.state.id, params)
+        response = await self.callbacks.permission(request, question.ask)
+        if question.error:
+            raise question.error
+        # The client's own answer passes whole, with its `_meta`, unless the guard overruled it.
+        agreed = question.chosen_id == getattr(response.outcome, "option_id", None)
+        return question.answer if agreed and question.answer is not None else encode(response)
+
+    async def change_setting(self, method: str, params: Any) -> Any:
+        # What is not text reads as "", and is taken for a mode that does not ask.
+        mode, option = None, text(params, "configId")
+        if method == "session/set_mode":
+            mode = text(params, "modeId")
+        elif not option or self.state.settings.is_mode_option(option):
+            mode = text(params, "value")
+        if ruling := self.guard.judge_mode(mode):
+            self._trail.decision(self.state, ruling)
+            if ruling.permission.outcome == "denied":
+                raise denied(ruling.permission.reason)
+        result = await self._agent.forward(method, params)
+        self.guard.mode_switched(mode, ruling)
+        self.state.settings.mode = mode or self.state.settings.mode
+        take_settings(self.state.settings, result)
+        return result
+
+    def take(self, update: s.SessionUpdate) -> WentUnasked | None:
+        unasked = self.guard.take(update)
+        live = self.guard.stage is not Stage.REPLAYING
+        if live and isinstance(update, s.ToolCall | s.ToolCallProgress):
+            call = self.state.tool_call(update.tool_call_id)
+            if call.ended:
+                self._audit(call, unasked=unasked is not None)
+        if unasked:
+            title = self._agent.launch.secrets.mask(unasked.call.title)
+            log.warning("the agent did not ask before it did this: %.200r", title)
+        return unasked
+
+    async def stop_for(self, call: ToolCall) -> None:
+        await self.root.stop()
+        why = f"Stopped by contenox: the agent changed files without asking ({call.title:.200})"
+        await tell_client(self._client, self.root.state.id, why)
+
+    def _audit(self, call: ToolCall, *, unasked: bool) -> None:
+        if unasked or call not in self._audited:
+            self._audited.add(call)
+            self._trail.tool_call(self.state, call, unasked=unasked)

@@ -1,0 +1,176 @@
+"""What a session's agent has been allowed, and so which of its actions went unasked."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from agenthost.guard.actions import tool_action
+from agenthost.policy import Action, Decision, Policy, same_command
+from agenthost.policy.shell import HARMLESS_VARIABLES
+from agenthost.state.events import WentUnasked
+from agenthost.state.session_state import SessionState
+from agenthost.state.turn import ToolCall
+
+CHANGING_KINDS = ("edit", "delete", "move")
+
+
+@dataclass(frozen=True)
+class _Yes:
+    action: Action
+    by_person: bool
+
+    def fits(self, action: Action) -> bool:
+        """Whether this approval is of the action's kind.
+
+        A person saw the paths, so approving an edit also covers a move or delete of them. A call
+        that states no kind is `other`, and may turn out to be anything.
+        """
+        alike = self.action.kind == "other" or (_changes(self.action) and _changes(action))
+        return self.action.kind == action.kind or (self.by_person and alike)
+
+
+@dataclass
+class _Account:
+    """What is known of one tool call."""
+
+    yeses: list[_Yes] = field(default_factory=list)
+    completed_as: Action | None = None
+    listed: bool = False
+    stopped_turn: bool = False
+
+
+class Grants:
+    """A grant covers the paths or command that its tool call had then, until that call ends."""
+
+    def __init__(self, policy: Policy, state: SessionState) -> None:
+        self._policy = policy
+        self._state = state
+        self._open: dict[ToolCall, list[Action]] = {}
+        self._accounts: WeakKeyDictionary[ToolCall, _Account] = WeakKeyDictionary()
+        # Our own file and terminal calls that had a yes. Each answers for one tool call, as
+        # fast-agent may ask under one id and report under another.
+        self._served_paths: Counter[tuple[bool, Path]] = Counter()
+        self._served_commands: list[Action] = []
+        # Kinds for which a person chose "always", after which the agent rightly stops asking.
+        self._standing: set[str] = set()
+
+    def lapse(self) -> None:
+        """The stage has changed. A call that is still open keeps its yes, but covers no more."""
+        self._open.clear()
+
+    def begin_turn(self) -> None:
+        self._served_paths.clear()
+        self._served_commands.clear()
+
+    def grant(self, call: ToolCall, action: Action, *, always: bool = False) -> None:
+        by_person = self._decision(action) == "ask"
+        action = replace(action, paths=_real(action.paths))
+        self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
+        call._places.clear()  # What it named before it asked was a draft.
+        # gemini gives a command only in the title.
+        self._open.setdefault(call, []).append(
+            replace(action, command=action.command or call.title)
+        )
+        if always and by_person:
+            self._standing.add(action.kind)
+
+    def served(self, action: Action) -> None:
+        if action.kind == "execute":
+            self._served_commands.append(action)
+        else:
+            self._served_paths.update((_changes(action), path) for path in _real(action.paths))
+
+    def covers(self, action: Action) -> bool:
+        """Whether a file or terminal call carries out a tool call that was granted."""
+        return any(_covers(grant, action) for grants in self._open.values() for grant in grants)
+
+    def settle(self, call: ToolCall, approved: Collection[str]) -> WentUnasked | None:
+        """Note that a call has ended. If it went unasked, it is listed in the turn, and returned.
+
+        `approved` are more kinds that a person has said yes to for good.
+        """
+        self._open.pop(call, None)
+        # Thinking acts on nothing, so no agent asks about it.
+        if call.status != "completed" or call.kind == "think":
+            return None
+        folders, turn = self._state.folders, self._state.turn
+        account = self._accounts.setdefault(call, _Account())
+        action = tool_action(call, folders.cwd)
+        if action == account.completed_as or account.stopped_turn:
+            return None
+        account.completed_as = action
+        account.yeses += [_Yes(part, by_person=True) for part in self._claim_served(action)]
+        if (unasked := self._unasked_part(action, account.yeses, approved)) is None:
+            return None
+        if _changes(unasked) and any(map(folders.contains, unasked.paths)):
+            account.stopped_turn = turn.changed_files_unasked = True
+        if not account.listed:
+            account.listed = True
+            turn.unasked.append(call)
+        elif not account.stopped_turn:
+            return None
+        return WentUnasked(call, account.stopped_turn)
+
+    def _unasked_part(
+        self, action: Action, yeses: Sequence[_Yes], approved: Collection[str]
+    ) -> Action | None:
+        """A call may have changed since its yes, so it is judged as it ended."""
+        decision = self._decision(action)
+        if decision != "ask":
+            return action if decision == "deny" else None
+        if action.kind in self._standing or action.kind in approved:
+            return None
+        rest = _beyond([yes.action for yes in yeses if yes.fits(action)], action)
+        return rest if rest and self._decision(rest) != "allow" else None
+
+    def _claim_served(self, action: Action) -> list[Action]:
+        """Take the file or terminal calls that carried this action out."""
+        if action.kind == "execute":
+            for index, served in enumerate(self._served_commands):
+                if not action.command or same_command(served.command or (), action.command):
+                    return [self._served_commands.pop(index)]
+            return []
+        wanted = Counter((_changes(action), path) for path in set(_real(action.paths)))
+        found = wanted & self._served_paths
+        self._served_paths.subtract(found)
+        return [Action(action.kind, (path,)) for _, path in found]
+
+    def _decision(self, action: Action) -> Decision:
+        return self._policy.judge(action, self._state.folders.cwd).decision
+
+
+def _beyond(granted: Sequence[Action], action: Action) -> Action | None:
+    """The part of an action that was not granted. What a grant left unsaid may be filled in."""
+    if not granted:
+        return action
+    if action.kind == "execute" and (command := action.command):
+        same = any(same_command(grant.command or command, command) for grant in granted)
+        return None if same else action
+    if _changes(action) and all(grant.paths for grant in granted):
+        named = {path for grant in granted for path in grant.paths}
+        new = tuple(path for path in action.paths if not named.issuperset(_real((path,))))
+        return replace(action, paths=new) if new else None
+    return None
+
+
+def _covers(grant: Action, action: Action) -> bool:
+    if action.kind == "execute":
+        return (
+            grant.kind == "execute"
+            and HARMLESS_VARIABLES.union(grant.env).issuperset(action.env)
+            and same_command(grant.command or (), action.command or ())
+        )
+    # To change a file, a tool reads it first.
+    fits = _changes(grant) or grant.kind == action.kind
+    return fits and {*_real(action.paths)} <= {*grant.paths}
+
+
+def _changes(action: Action) -> bool:
+    return action.kind in CHANGING_KINDS
+
+
+def _real(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    return tuple(Path(os.path.realpath(path)) for path in paths if "\0" not in str(path))

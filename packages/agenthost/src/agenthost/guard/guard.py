@@ -1,0 +1,258 @@
+"""The guard of one session: it is told what happened, and says what may happen next.
+
+It never waits. Where the policy leaves something to a person, a `judge_` method returns a
+`Question`. The driver finds the answer, and brings it to `conclude`.
+"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from agenthost.errors import OutsideFolders
+from agenthost.guard import options
+from agenthost.guard.actions import LocalCall, local_action, tool_action
+from agenthost.guard.grants import CHANGING_KINDS, Grants
+from agenthost.guard.questions import Answer, Question
+from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
+from agenthost.launch.profiles.profile import AgentProfile
+from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict
+from agenthost.state.events import Decided, WentUnasked
+from agenthost.state.session_state import SessionState
+from agenthost.state.turn import Permission, ToolCall
+from libacp import schema as s
+
+if TYPE_CHECKING:
+    from agenthost.launch.sandbox.jail import Jail
+
+Outcome = Literal["allowed", "denied", "cancelled"]
+
+CANCELLED = "the turn was cancelled"
+
+
+class Guard:
+    """Holds one session to `policy`, and to `jail` if the agent is sandboxed.
+
+    `profile` tells in which modes the agent asks. `chosen_mode_approves` is the one difference
+    between the drivers. A gateway's client is who answers the policy's questions, so its choice of
+    a mode that does not ask is a yes to edits. In the host, a mode is only a setting.
+    """
+
+    def __init__(
+        self,
+        state: SessionState,
+        policy: Policy,
+        *,
+        profile: AgentProfile | None = None,
+        jail: "Jail | None" = None,
+        chosen_mode_approves: bool = False,
+    ) -> None:
+        self.state = state
+        self.stage = Stage.IDLE
+        self.mode_approved = False
+        """Whether a person chose a mode in which the agent rightly stops asking about edits."""
+        self._policy = policy
+        self._profile = profile
+        self._jail = jail
+        self._chosen_mode_approves = chosen_mode_approves
+        self._grants = Grants(policy, state)
+        self._root = self
+        self._subagents: list[Guard] = []
+
+    # The life cycle
+
+    @property
+    def grants_nothing(self) -> bool:
+        return self.stage in GRANTS_NOTHING
+
+    def step(self, step: Step) -> bool:
+        """Move on by the table in `stages`. Tells whether the stage changed."""
+        before, self.stage = self.stage, NEXT[self.stage].get(step, self.stage)
+        if self.stage is not before:
+            self._grants.lapse()
+            for subagent in self._subagents:
+                subagent.step(step)
+        return self.stage is not before
+
+    def begin_turn(self, *, collect: bool) -> None:
+        for guard in (self, *self._subagents):
+            guard.state.begin_turn(collect=collect)
+            guard._grants.begin_turn()
+        self.step(Step.PROMPT)
+
+    def end_turn(self, stop_reason: str | None) -> None:
+        """Take the agent's answer, or None if it failed. A turn that was cancelled stays so."""
+        stop_reason = "cancelled" if self.grants_nothing else stop_reason
+        self.state.turn.stop_reason = stop_reason
+        self.step(Step.ANSWER_CANCELLED if stop_reason == "cancelled" else Step.ANSWER)
+
+    def for_subagent(self, session_id: str) -> "Guard":
+        """The guard of a session that the agent runs within this one. It follows these stages."""
+        state = SessionState(session_id, self.state.folders)
+        guard = Guard(state, self._policy, profile=self._profile, jail=self._jail)
+        guard.stage, guard._root = self.stage, self._root
+        self._root._subagents.append(guard)
+        return guard
+
+    # What the agent tells
+
+    def take(self, update: s.SessionUpdate) -> WentUnasked | None:
+        """Follow an update. If it completes a tool call that nobody allowed, that is returned."""
+        if self.stage is Stage.REPLAYING:
+            self.state.apply_setting(update)
+        elif (call := self.state.apply(update)) and call.ended:
+            return self._grants.settle(call, CHANGING_KINDS if self._root.mode_approved else ())
+        return None
+
+    def describe(self, request: s.RequestPermissionRequest) -> ToolCall:
+        """The call that a request is about. A request adds to it, but does not move it on."""
+        return self.state.merge(request.tool_call.model_copy(update={"status": None}))
+
+    # What the agent asks for
+
+    def judge_request(
+        self, request: s.RequestPermissionRequest, *, can_ask: bool
+    ) -> Decided | Question:
+        """A permission request is judged on all that is known of its tool call."""
+        call = self.describe(request)
+        action = tool_action(call, self.state.folders.cwd)
+        question = Question(self.state.id, call.title, action, call.diffs, call, request.options)
+        if self.grants_nothing:
+            return self._decide(question, "cancelled", CANCELLED)
+        verdict = self._judge(action)
+        # Where two options both say yes, only a person can tell them apart.
+        ambiguous = len(options.of_kind(request.options, "allow_once")) > 1
+        if can_ask and ambiguous and verdict.decision == "allow":
+            return question
+        return self._follow(question, verdict, can_ask)
+
+    def judge_local_call(
+        self, request: LocalCall, place: Path, *, can_ask: bool
+    ) -> Decided | Question | None:
+        """A file or terminal call at a confined `place`. None lets it go ahead with no record."""
+        title, action = local_action(request, place, self.state.folders.cwd)
+        question, verdict = Question(self.state.id, title, action), self._judge(action)
+        covered = verdict.decision != "deny" and self._grants.covers(action)
+        may_pass = covered or verdict.decision in (("allow", "ask") if can_ask else ("allow",))
+        if may_pass and (barrier := self._sandbox_barrier(action.kind, place)):
+            return self._decide(question, "denied", barrier)
+        # Reads are many, and one that the policy allows is no news.
+        if verdict.decision == "allow" and action.kind == "read":
+            return None
+        if self.grants_nothing:
+            return self._decide(question, "cancelled", CANCELLED)
+        if covered:
+            self._grants.served(action)
+            return None
+        return self._follow(question, verdict, can_ask)
+
+    def refuse_outside(self, title: str, kind: str, error: OutsideFolders) -> Decided:
+        """A file or terminal call outside the session's folders, which no policy allows."""
+        above = (error.path, *error.path.parents) if error.path else ()
+        folder = next(filter(os.path.isdir, above), None)
+        return self._record(Permission(title, kind, "denied", str(error), allowing_folder=folder))
+
+    def conclude(self, question: Question, answer: Answer | None) -> Decided:
+        """Take a person's answer, or None for no choice. A yes after a cancel is too late."""
+        if answer is None:
+            return self.withdraw(question, "the client chose no option")
+        if self.grants_nothing:
+            return self.withdraw(question, CANCELLED)
+        chosen = answer if isinstance(answer, s.PermissionOption) else None
+        if answer is True or (chosen and chosen.kind.startswith("allow")):
+            return self._allow(question, "the user said yes", chosen, by_person=True)
+        return self._decide(question, "denied", "the user said no", chosen, by_person=True)
+
+    def withdraw(self, question: Question, reason: str = "it was no longer needed") -> Decided:
+        """A question that got no answer was not answered with a no."""
+        return self._decide(question, "cancelled", reason, by_person=True)
+
+    # What the user asks for
+
+    def judge_mode(self, mode: str | None) -> Decided | None:
+        """The user's switch to `mode`. None if there is none, or the agent will ask no less."""
+        if mode is None or mode == self.state.settings.mode or self._asks_in(mode):
+            return None
+        title, verdict = f"Switch to the mode {mode!r:.200}", self._judge(Action("switch_mode"))
+        if verdict.decision == "deny":
+            return Decided(Permission(title, "switch_mode", "denied", verdict.reason))
+        return Decided(Permission(title, "switch_mode", "allowed", "the user chose it"), True)
+
+    def mode_switched(self, mode: str | None, ruling: Decided | None) -> None:
+        """The agent has accepted a switch, for which `judge_mode` gave `ruling`."""
+        if ruling or (mode and self._asks_in(mode)):
+            self.mode_approved = self._chosen_mode_approves and ruling is not None
+
+    def _asks_in(self, mode: str) -> bool:
+        return self._profile is not None and self._profile.asks_in(mode)
+
+    def _judge(self, action: Action) -> Verdict:
+        return self._policy.judge(action, self.state.folders.cwd)
+
+    def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
+        """We serve file calls outside the sandbox, so we hold them to its limits ourselves."""
+        if self._jail and kind == "read" and not self._jail.may_read(path):
+            return f"the sandbox hides {path}"
+        if self._jail and kind == "edit" and not self._jail.may_write(path):
+            return f"{path} is read-only in the sandbox"
+        return None
+
+    def _follow(self, question: Question, verdict: Verdict, can_ask: bool) -> Decided | Question:
+        if verdict.decision == "allow":
+            return self._allow(question, verdict.reason)
+        if verdict.decision == "deny":
+            return self._decide(question, "denied", verdict.reason)
+        if can_ask:
+            return question
+        kind = question.action.kind if question.action.kind in TOOL_KINDS else "other"
+        reason = f"{verdict.reason}, and there is no one to ask"
+        return self._decide(question, "denied", reason, allowing=None if verdict.by_rule else kind)
+
+    def _allow(
+        self,
+        question: Question,
+        reason: str,
+        option: s.PermissionOption | None = None,
+        *,
+        by_person: bool = False,
+    ) -> Decided:
+        action, call = question.action, question.tool_call
+        if call is None:
+            self._grants.served(action)
+            return self._decide(question, "allowed", reason, by_person=by_person)
+        # An agent that is told "always" stops asking, so the policy must allow the whole kind.
+        may_last = self._judge(Action(action.kind)).decision == "allow"
+        modes = self.state.settings.modes
+        option = option or options.allowing(question.options, modes, may_last=may_last)
+        if option is None:
+            reason = "the agent offered no option that allows just this"
+            return self._decide(question, "denied", reason, by_person=by_person)
+        self._grants.grant(call, action, always=option.kind == "allow_always")
+        self._root.mode_approved |= by_person and action.kind == "switch_mode"
+        return self._decide(question, "allowed", reason, option, by_person=by_person)
+
+    def _decide(
+        self,
+        question: Question,
+        outcome: Outcome,
+        reason: str,
+        option: s.PermissionOption | None = None,
+        *,
+        by_person: bool = False,
+        allowing: str | None = None,
+    ) -> Decided:
+        if outcome == "denied":
+            option = option or options.rejecting(question.options)
+        permission = Permission(
+            question.title,
+            question.action.kind,
+            outcome,
+            reason,
+            tool_call_id=question.tool_call.id if question.tool_call else None,
+            option_id=option.option_id if option else None,
+            allowing_kind=allowing,
+        )
+        return self._record(permission, by_person)
+
+    def _record(self, permission: Permission, by_person: bool = False) -> Decided:
+        self.state.turn.permissions.append(permission)
+        return Decided(permission, by_person)

@@ -1,0 +1,118 @@
+"""One job, from its start to its result. `contenox run` and `agenthost.run` are both this."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from inspect import iscoroutinefunction
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from agenthost.errors import BadRequest, HostError
+from agenthost.guard.questions import Ask
+from agenthost.harness.harness import Elicit
+from agenthost.jobs.control import Control
+from agenthost.jobs.conversation import Conversation, Sink
+from agenthost.jobs.job import Job, policy_of
+from agenthost.launch.command import AgentLike, as_agent
+from agenthost.local.folders import PathLike
+from agenthost.policy import Policy
+from agenthost.state.events import Event, Notice, Updated
+from agenthost.state.result import Result, failure_of
+from agentregistry import RegistryError
+
+log = logging.getLogger("agenthost")
+
+
+async def run_job(conversation: Conversation) -> Result:
+    job, control, verdict = conversation.job, conversation.control, None
+    async with control.running():
+        if not job.prompt.strip() and not job.files:
+            raise BadRequest("there is no prompt", hint=("prompt",))
+        async with conversation.open():
+            try:
+                verdict = await conversation.say(job.prompt)
+            except HostError as error:
+                # The agent may have more to say before it closes.
+                control.fail(error)
+            control.stop_timer()
+    return conversation.result(control.failure or verdict)
+
+
+async def run(
+    agent: str | AgentLike,
+    prompt: str = "",
+    *,
+    cwd: PathLike | None = None,
+    add_dir: PathLike | Sequence[PathLike] = (),
+    file: PathLike | Sequence[PathLike] = (),
+    session: str | None = None,
+    allow: str | Iterable[str] = (),
+    policy: Policy | PathLike | None = None,
+    sandbox: bool = False,
+    sandbox_write: PathLike | Sequence[PathLike] = (),
+    mode: str | None = None,
+    set: Mapping[str, str | bool] | None = None,
+    timeout: float | None = None,
+    record: PathLike | None = None,
+    ask: Ask | None = None,
+    elicit: Elicit | None = None,
+    on_event: Callable[[Event], object] | None = None,
+) -> Result:
+    """Give an agent one prompt. A job that fails is a result with an `error`.
+
+    `agent` is the name of a declared agent, or whatever `connect` takes. The keywords are the
+    options of `contenox run`. `ask` and `elicit` are as for a `Harness`. `on_event` is a plain
+    function that gets each event that `--ndjson` would print before the result.
+    """
+    if iscoroutinefunction(on_event):
+        raise TypeError("on_event is not awaited; give a plain function, which may feed a queue")
+    name = agent if isinstance(agent, str) else ""
+    try:
+        name = name or as_agent(agent).name
+        control = Control(timeout)
+        job = Job(
+            agent,
+            prompt,
+            cwd=None if cwd is None else Path(cwd),
+            add_dir=_paths(add_dir),
+            files=_paths(file),
+            session=session,
+            policy=policy_of(allow, policy),
+            sandbox=sandbox,
+            sandbox_write=_paths(sandbox_write),
+            mode=mode,
+            settings=dict(set or {}),
+            record=None if record is None else Path(record),
+        )
+    except (HostError, RegistryError) as error:
+        return Result(name, error=failure_of(error))
+    return await run_job(Conversation(job, _ToProgram(ask, elicit, on_event), control))
+
+
+def run_sync(agent: str | AgentLike, prompt: str = "", **options: Any) -> Result:
+    """`run`, for a program with no event loop. Any number of threads may call it at once."""
+    return anyio.run(partial(run, agent, prompt, **options))
+
+
+class _ToProgram(Sink):
+    def __init__(
+        self, ask: Ask | None, elicit: Elicit | None, on_event: Callable[[Event], object] | None
+    ) -> None:
+        self.ask, self.elicit, self._on_event = ask, elicit, on_event
+
+    async def update(self, event: Updated) -> None:
+        self.note(event)
+
+    def note(self, event: Event) -> None:
+        if event.type and self._on_event:
+            self._on_event(event)
+        elif isinstance(event, Notice):
+            log.warning("%s", event.message)
+
+
+def _paths(given: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
+    """One path is not a sequence of letters."""
+    return tuple(map(Path, [given] if isinstance(given, str | os.PathLike) else given))

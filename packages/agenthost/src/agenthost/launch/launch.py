@@ -1,0 +1,189 @@
+"""All that decides how an agent is started, as one value."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from agenthost.errors import BadRequest
+from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line
+from agenthost.launch.profiles.profile import AgentProfile, profile_for
+from agenthost.local.folders import FarFolders, Folders, PathLike
+from agenthost.policy import Policy, may_allow, may_permit
+from agenthost.secrets import Secrets
+from agentregistry import ResolvedAgent
+from libacp import Limits
+from libacp import schema as s
+from libacp.masking import is_secret_name
+from libacp.toolkit import limits_from_environment
+
+USE_OWN_MACHINE = "contenox/useOwnMachine"
+"""In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """What the user opened for writing, and the files that stay read-only even inside that."""
+
+    writable: tuple[Path, ...]
+    protected: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Two equal launches start the same agent on the same terms. Get one from `plan_launch`."""
+
+    agent: ResolvedAgent
+    policy: Policy
+    may_edit: bool
+    """Whether any edit could be permitted, by the policy or by whoever answers its questions."""
+    profile: AgentProfile | None
+    mode: str | None
+    """The mode that the user chose, in place of the one that makes the agent ask."""
+    folders: tuple[Path, ...]
+    """The only folders that sessions may use. Without any, they may be anywhere."""
+    sandbox: Sandbox | None
+    inherited_env: Mapping[str, str] = field(repr=False)
+    """The environment of the agent's terminals. The agent itself also gets its declared one."""
+    secrets: Secrets
+    limits: Limits
+
+    @property
+    def is_remote(self) -> bool:
+        return self.agent.config.url is not None
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The agent's environment, before its profile adds to it."""
+        return {**self.inherited_env, **self.agent.config.env}
+
+    @property
+    def command(self) -> list[str]:
+        return command_line(self.agent.config, self.env)
+
+    @property
+    def makes_it_ask(self) -> bool:
+        return self.mode is None and not self.policy.allows_everything
+
+    @property
+    def warning(self) -> str | None:
+        """What the user must be told about this agent under this policy."""
+        if self.profile or self.policy.allows_everything:
+            return None
+        return f"{self.agent.name} has no profile, so it may act without asking"
+
+    def confirmed(self, agent_name: str | None) -> "Launch":
+        """The profile was a guess from the command. This has the one for the agent's own name."""
+        return replace(self, profile=profile_for(self.agent, agent_name))
+
+    def starts_like(self, other: "Launch") -> bool:
+        """Whether a process that `other` started will do for this launch too."""
+        return self.is_remote or self._profile_effects() == other._profile_effects()
+
+    def offered(
+        self, capabilities: s.ClientCapabilities, *, local_calls: bool = True
+    ) -> s.ClientCapabilities:
+        """A client's capabilities, less what the profile withholds.
+
+        Without `local_calls`, no files or terminals are offered.
+        """
+        withheld = self.profile.withhold if self.profile else ()
+        changes: dict[str, object] = {}
+        if self.is_remote or not local_calls:
+            withheld = ("files", "terminal")
+        if self.is_remote:
+            # Its session's folders are on its own machine.
+            changes["meta"] = (capabilities.meta or {}) | {USE_OWN_MACHINE: True}
+        if "files" in withheld:
+            changes["fs"] = s.FileSystemCapabilities(read_text_file=False, write_text_file=False)
+        if "terminal" in withheld:
+            changes["terminal"] = False
+        return capabilities.model_copy(update=changes)
+
+    def opening_mode(self, current: str | None, modes: Sequence[str]) -> str | None:
+        """The mode to give a session once it is open. A load resets the mode of some agents."""
+        if self.makes_it_ask and self.profile:
+            return self.profile.asking_mode(self.agent.name, current, modes)
+        return self.mode
+
+    def asking_env(self, cwd: Path | None = None) -> dict[str, str]:
+        """The variables that make the agent ask, for a session that works in `cwd`."""
+        if not (self.profile and self.makes_it_ask) or self.is_remote:
+            return {}
+        servers = [server.name for server in self.agent.mcp_servers]
+        return self.profile.asking_env(self.env, cwd or (*self.folders, Path())[0], servers)
+
+    def session_folders(self, cwd: PathLike, more: Sequence[PathLike]) -> Folders:
+        """The folders of a session that the host opens, if it may have them."""
+        if self.is_remote:
+            base = Path(self.agent.config.cwd or ".").absolute()
+            return FarFolders(*(base / folder for folder in (cwd, *more)))
+        folders = Folders(cwd, *more)
+        for root in folders.roots:
+            if not root.is_dir():
+                raise BadRequest(f"{root} is not a folder; create it, or name another")
+            if self.folders and not any(map(root.is_relative_to, self.folders)):
+                raise BadRequest(f"{root} is outside the `folders` that were given to `connect`")
+        self.check_folder(folders.cwd)
+        return folders
+
+    def check_folder(self, cwd: Path) -> None:
+        """Refuse a session whose folder forbids other things than the launch carried over."""
+        if self.asking_env(cwd) != self.asking_env():
+            raise BadRequest(
+                f"{self.agent.name!r} has other permission settings in {cwd} than it was started "
+                "with; give that folder as a gateway's first root, or as the first of `folders`"
+            )
+
+    def _profile_effects(self) -> object:
+        profile = self.profile or AgentProfile("none")
+        state_folders = profile.state_folders if self.sandbox else ()
+        return self.asking_env(), set(profile.withhold), set(state_folders)
+
+
+def default_limits() -> Limits:
+    try:
+        return limits_from_environment()
+    except ValueError as error:
+        raise BadRequest(str(error)) from None
+
+
+def plan_launch(
+    agent: AgentLike,
+    policy: Policy | None = None,
+    *,
+    can_ask: bool = False,
+    mode: str | None = None,
+    folders: Sequence[PathLike] = (),
+    sandbox: bool = False,
+    sandbox_write: Sequence[PathLike] = (),
+    protected: Sequence[Path] = (),
+    env: Mapping[str, str] | None = None,
+    limits: Limits | None = None,
+) -> Launch:
+    """As for `connect`. `can_ask` tells whether anyone answers the policy's questions."""
+    agent, policy, env = as_agent(agent), policy or Policy(), env or {}
+    config, box = agent.config, None
+    if sandbox or sandbox_write or config.sandbox:
+        if config.url:
+            raise BadRequest(
+                f"{agent.name!r} runs on another machine, where no sandbox of ours can hold it",
+                hint=("sandbox_there",),
+            )
+        folders = folders or [Path.cwd()]
+        writable = tuple(Path(path).absolute() for path in (*config.sandbox_write, *sandbox_write))
+        box = Sandbox(writable, (*protected, *([policy.file] if policy.file else [])))
+    # The token would let the agent in to the gateway that serves it.
+    ours = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    return Launch(
+        agent=agent,
+        policy=policy,
+        may_edit=may_permit(policy, "edit") if can_ask else may_allow(policy, "edit"),
+        profile=profile_for(agent),
+        mode=mode,
+        folders=tuple(Path(folder).resolve() for folder in folders),
+        sandbox=box,
+        inherited_env=ours | dict(env),
+        secrets=Secrets.of(agent, *(env[name] for name in env if is_secret_name(name))),
+        limits=limits or default_limits(),
+    )

@@ -1,0 +1,46 @@
+"""An agent's declared MCP servers, as a session is given them."""
+
+import logging
+from collections.abc import Iterator
+
+from agenthost.errors import BadRequest
+from agenthost.launch.command import find_program
+from agenthost.launch.launch import Launch
+from agentregistry import McpServer
+from libacp import schema as s
+
+log = logging.getLogger("agenthost")
+
+
+def mcp_servers(launch: Launch, can: s.McpCapabilities) -> Iterator[s.McpServer]:
+    """A server whose transport the agent cannot take is reported, and left out."""
+    for server in launch.agent.mcp_servers:
+        if server.transport == "stdio" and launch.is_remote:
+            log.warning(
+                "the agent %r is on another machine, so it goes without the command %r",
+                *(launch.agent.name, server.name),
+            )
+        elif server.transport == "stdio":
+            yield _stdio(server, launch)
+        elif getattr(can, server.transport):
+            headers = [s.HttpHeader(name=k, value=v) for k, v in server.headers.items()]
+            kind = s.McpServerHttp if server.transport == "http" else s.McpServerSse
+            yield kind(name=server.name, url=server.url or "", headers=headers)
+        else:
+            log.warning(
+                "the agent %r does not take MCP servers over %s, so it goes without %r",
+                *(launch.agent.name, server.transport, server.name),
+            )
+
+
+def _stdio(server: McpServer, launch: Launch) -> s.McpServerStdio:
+    # ACP spec, "Session Setup": the command is an absolute path.
+    command = find_program(server.command or "", launch.env | server.env)
+    if command is None:
+        raise BadRequest(
+            f"the command of the MCP server {server.name!r}, {server.command}, was not found; "
+            "install it, or declare the server again",
+            hint=("replace_server",),
+        )
+    env = [s.EnvVariable(name=name, value=value) for name, value in server.env.items()]
+    return s.McpServerStdio(name=server.name, command=command, args=server.args, env=env)

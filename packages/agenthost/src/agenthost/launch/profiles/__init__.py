@@ -1,0 +1,1 @@
+"""What each known agent needs in order to work, and to ask before it acts."""

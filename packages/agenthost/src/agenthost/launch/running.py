@@ -1,0 +1,140 @@
+"""A launch carried out: the agent's byte stream, and what to say when it fails."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from anyio.abc import ByteStream
+
+from agenthost.errors import AgentFailed
+from agenthost.launch.command import start_folder
+from agenthost.launch.delegation import driver_terms
+from agenthost.launch.launch import Launch
+from agenthost.secrets import Secrets
+from libacp import AcpError, ConnectionClosed, RpcError, acpexec
+from libacp import schema as s
+from libacp.masking import hidden_from_logs, mask_command
+
+if TYPE_CHECKING:
+    from agenthost.launch.sandbox.jail import Jail
+
+STDERR_LINES = 20
+_AGENT_FAILED = "contenox/agentFailed"
+_RELAYED_CHARACTERS = 16_000
+
+
+@dataclass(frozen=True)
+class RunningAgent:
+    launch: Launch
+    stream: ByteStream
+    jail: "Jail | None" = None
+
+    async def stop(self) -> None:
+        """Wait for the agent's process to end, and end what it leaves behind."""
+        if isinstance(self.stream, acpexec.AgentProcess):
+            await self.stream.aclose()
+
+    def failure(self, error: AcpError, phase: str) -> AgentFailed:
+        """An error of the connection or the process, with all that helps to mend it."""
+        process = self.stream if isinstance(self.stream, acpexec.AgentProcess) else None
+        return _failure(self.launch, process, error, phase)
+
+
+@asynccontextmanager
+async def start_agent(launch: Launch) -> AsyncIterator[RunningAgent]:
+    """Raises `AgentFailed` if the agent cannot start. Nothing of it outlives the block."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(hidden_from_logs(launch.secrets.values))
+        try:
+            running = await (_reach if launch.is_remote else _spawn)(launch, stack)
+        except (ConnectionClosed, acpexec.SpawnFailed) as error:
+            # A traceback would print the cause, which has the command unmasked.
+            raise _failure(launch, None, error, "start") from None
+        yield running
+
+
+async def check_sandbox(launch: Launch) -> None:
+    """Raise now what would keep the agent from starting in its sandbox, if it has one."""
+    if launch.sandbox:
+        from agenthost.launch.sandbox.enclosure import enclose
+
+        try:
+            async with enclose(launch, launch.env):
+                pass
+        except acpexec.SpawnFailed as error:
+            raise _failure(launch, None, error, "start") from None
+
+
+async def _reach(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
+    from agenthost.launch.websocket.client import open_endpoint
+
+    endpoint = open_endpoint(launch.agent.config.url or "", launch.agent.config.env, launch.limits)
+    return RunningAgent(launch, await stack.enter_async_context(endpoint))
+
+
+async def _spawn(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
+    jail, command = None, launch.command
+    env = launch.env | launch.asking_env() | driver_terms(launch)
+    if launch.sandbox:
+        from agenthost.launch.sandbox.enclosure import enclose
+
+        jail, command, env = await stack.enter_async_context(enclose(launch, env))
+    process = acpexec.spawn(command, cwd=start_folder(launch.agent.config), env=env)
+    return RunningAgent(launch, await stack.enter_async_context(process), jail)
+
+
+def _failure(
+    launch: Launch, process: acpexec.AgentProcess | None, error: AcpError, phase: str
+) -> AgentFailed:
+    scrub, shown = launch.secrets.scrub, launch.agent.config.masked()
+    words = launch.command if shown["chain"] else [launch.command[0], *shown["args"]]
+    command = scrub(shown["url"] or mask_command(words))
+    returncode = process.returncode if process else None
+    tail = scrub(process.stderr_tail).splitlines()[-STDERR_LINES:] if process else []
+    if isinstance(error, acpexec.SpawnFailed):
+        what = f"could not start: {launch.secrets.mask(error.reason)}"
+    elif isinstance(error, acpexec.ProcessGone):
+        what = f"{error.reason} during {phase}"
+    elif launch.is_remote and phase == "start":
+        what = f"could not be reached: {scrub(str(error))}"
+    else:
+        what = f"failed during {phase}: {scrub(str(error))}"
+    label = "url" if launch.is_remote else "command"
+    lines = [f"the agent {launch.agent.name!r} {what}", f"  {label}: {command}"]
+    if tail:
+        lines += ["  its last lines on stderr:", *(f"    {line}" for line in tail)]
+    if process and isinstance(error, ConnectionClosed):
+        lines.append("Run that command yourself to see more.")
+    return AgentFailed(
+        "\n".join(lines),
+        command=command,
+        phase=phase,
+        exit_code=returncode if returncode is not None and returncode >= 0 else None,
+        signal=-returncode if returncode is not None and returncode < 0 else None,
+        stderr="\n".join(tail),
+        hint=() if phase == "start" else ("debug_log",),
+    )
+
+
+def as_relayed(failure: Exception) -> RpcError:
+    """The error by which a gateway tells its client that the agent is gone."""
+    facts: dict[str, Any] = {}
+    if isinstance(failure, AgentFailed):
+        facts = {"exitCode": failure.exit_code, "signal": failure.signal, "stderr": failure.stderr}
+    return RpcError(s.ErrorCode.INTERNAL_ERROR, str(failure), {_AGENT_FAILED: facts})
+
+
+def from_relayed(error: RpcError, gateway: str, phase: str, secrets: Secrets) -> AgentFailed | None:
+    """The failure in an error that `as_relayed` made. None for any other error."""
+    facts = error.data.get(_AGENT_FAILED) if isinstance(error.data, dict) else None
+    if not isinstance(facts, dict):
+        return None
+    code, signal = facts.get("exitCode"), facts.get("signal")
+    return AgentFailed(
+        f"behind {gateway!r}, {secrets.scrub(error.message)[:_RELAYED_CHARACTERS]}",
+        phase=phase,
+        exit_code=code if type(code) is int else None,
+        signal=signal if type(signal) is int else None,
+        stderr=secrets.scrub(str(facts.get("stderr", "")))[:_RELAYED_CHARACTERS],
+    )

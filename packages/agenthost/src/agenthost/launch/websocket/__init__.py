@@ -1,0 +1,1 @@
+"""An agent at a URL, and the WebSocket stream that the gateway's server also uses."""

@@ -1,0 +1,1 @@
+"""This machine's folders, files and terminals. Nothing here consults a policy."""

@@ -1,0 +1,57 @@
+"""The folders that a session may use, and whether a path leads into them."""
+
+import os
+from pathlib import Path
+
+from agenthost.errors import OutsideFolders
+from agenthost.policy import MAX_PATH_LENGTH
+
+PathLike = str | os.PathLike[str]
+
+
+class Folders:
+    """The folders of a session, with symlinks resolved. The first is its working folder."""
+
+    def __init__(self, cwd: PathLike, *more: PathLike) -> None:
+        self.roots = tuple(dict.fromkeys(Path(os.path.realpath(root)) for root in (cwd, *more)))
+        self.cwd = self.roots[0]
+
+    def __repr__(self) -> str:
+        return f"Folders({', '.join(repr(str(root)) for root in self.roots)})"
+
+    def confine(self, path: PathLike) -> Path:
+        """Where a path really leads, if that is inside the folders. It need not exist."""
+        if len(str(path)) > MAX_PATH_LENGTH:
+            raise OutsideFolders(f"a path is longer than the limit of {MAX_PATH_LENGTH} characters")
+        try:
+            resolved = Path(os.path.realpath(self.cwd / path))
+        except (ValueError, OSError) as error:
+            raise OutsideFolders(f"{str(path)!r} is not a valid path") from error
+        # At a loop realpath gives up, and leaves the symlinks after it unresolved.
+        if any(map(os.path.islink, (resolved, *resolved.parents))):
+            raise OutsideFolders(f"{path} leads through a loop of symlinks")
+        if not any(map(resolved.is_relative_to, self.roots)):
+            roots = ", ".join(map(str, self.roots))
+            raise OutsideFolders(f"{path} is outside the session's folders ({roots})", resolved)
+        return resolved
+
+    def contains(self, path: PathLike) -> bool:
+        try:
+            self.confine(path)
+        except OutsideFolders:
+            return False
+        return True
+
+
+class FarFolders(Folders):
+    """Folders on another machine, of whose symlinks ours say nothing."""
+
+    def __init__(self, *roots: Path) -> None:
+        self.roots = tuple(dict.fromkeys(Path(os.path.normpath(root)) for root in roots))
+        self.cwd = self.roots[0]
+
+    def confine(self, path: PathLike) -> Path:
+        named = Path(os.path.normpath(self.cwd / path))
+        if not any(map(named.is_relative_to, self.roots)):
+            raise OutsideFolders(f"{path} is outside the session's folders")
+        return named

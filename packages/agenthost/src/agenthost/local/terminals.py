@@ -1,0 +1,166 @@
+"""The commands that a session runs for its agent."""
+
+import codecs
+import signal
+from collections.abc import Mapping, Sequence
+from itertools import count
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from agenthost.local.folders import PathLike
+from libacp import RpcError, acpexec
+from libacp import schema as s
+
+DEFAULT_OUTPUT_BYTES = 1024 * 1024
+MAX_OUTPUT_BYTES = 8 * 1024 * 1024
+MAX_TERMINALS = 128
+
+
+class Terminal:
+    """One command, and the tail of its output. Get one from `Terminals`."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._limit = DEFAULT_OUTPUT_BYTES if limit is None else min(limit, MAX_OUTPUT_BYTES)
+        self._output = bytearray()
+        self._truncated = False
+        self._returncode: int | None = None
+        self._exited = anyio.Event()
+        self._lifetime = anyio.CancelScope()
+        self._gone = anyio.Event()
+
+    async def _run(
+        self,
+        argv: Sequence[str],
+        cwd: PathLike,
+        env: Mapping[str, str],
+        greets: bool,
+        *,
+        task_status: TaskStatus[None],
+    ) -> None:
+        tree = None
+        try:
+            with self._lifetime:
+                async with acpexec.supervise(argv, cwd=cwd, env=env) as (tree, output):
+                    self._tree = tree
+                    if greets:
+                        self._keep((await anext(output, b"")).removeprefix(b"\0"))
+                    task_status.started()
+                    async for data in output:
+                        self._keep(data)
+                    self._returncode = await tree.wait()
+                    self._exited.set()
+                    # What it left in the background may run, and write, until the release.
+                    async for data in output:
+                        self._keep(data)
+                    await anyio.sleep_forever()
+        finally:
+            self._returncode = tree.returncode if tree else None
+            self._exited.set()
+            self._gone.set()
+
+    def output(self) -> s.TerminalOutputResponse:
+        """Its stdout and stderr so far, and its exit status once it has one."""
+        text, truncated = self._text()
+        if not self._exited.is_set():
+            return s.TerminalOutputResponse(output=text, truncated=truncated)
+        exit_code, name = self._status()
+        status = s.TerminalExitStatus(exit_code=exit_code, signal=name)
+        return s.TerminalOutputResponse(output=text, truncated=truncated, exit_status=status)
+
+    async def wait(self) -> s.WaitForTerminalExitResponse:
+        """Wait for the command to exit. What it left in the background runs on."""
+        await self._exited.wait()
+        exit_code, name = self._status()
+        return s.WaitForTerminalExitResponse(exit_code=exit_code, signal=name)
+
+    async def kill(self) -> None:
+        """End the command and all that it started. Its output can still be read."""
+        await self._tree.stop()
+        await self._exited.wait()
+
+    async def _release(self) -> None:
+        self._lifetime.cancel()
+        await self._gone.wait()
+
+    def _keep(self, data: bytes) -> None:
+        self._output += data
+        if (excess := len(self._output) - self._limit) > 0:
+            self._truncated = True
+            del self._output[:excess]
+
+    def _text(self) -> tuple[str, bool]:
+        """ACP spec, "Terminals": output is cut between characters, and stays within the limit."""
+        data = bytes(self._output)
+        if self._truncated:
+            data = data[:3].lstrip(bytes(range(0x80, 0xC0))) + data[3:]
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        text = decoder.decode(data, final=self._exited.is_set())
+        # A replacement character is longer than the byte that it stands for.
+        if (excess := len(encoded := text.encode()) - self._limit) > 0:
+            return encoded[excess:].decode(errors="ignore"), True
+        return text, self._truncated
+
+    def _status(self) -> tuple[int | None, str | None]:
+        code = self._returncode
+        if code is None or code >= 0:
+            return code, None
+        return None, next((sig.name for sig in signal.Signals if sig == -code), str(-code))
+
+
+class Terminals:
+    """A session's terminals. Each ends, with its whole process tree, when `tasks` does."""
+
+    _greets = False
+
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        self._open: dict[str, Terminal] = {}
+        self._numbers = count(1)
+
+    async def create(
+        self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str], limit: int | None = None
+    ) -> str:
+        """Start a command, and return its terminal's id. `limit` is the bytes of output kept."""
+        if len(self._open) >= MAX_TERMINALS:
+            problem = f"Past the limit of {MAX_TERMINALS} open terminals; release some"
+            raise RpcError(s.ErrorCode.INTERNAL_ERROR, problem)
+        terminal_id = f"terminal-{next(self._numbers)}"
+        terminal = self._open[terminal_id] = Terminal(limit)
+        try:
+            await self._tasks.start(terminal._run, argv, cwd, env, self._greets)
+        except BaseException as error:
+            del self._open[terminal_id]
+            terminal._lifetime.cancel()
+            if isinstance(error, acpexec.SpawnFailed):
+                raise RpcError(s.ErrorCode.INTERNAL_ERROR, str(error)) from error
+            raise
+        return terminal_id
+
+    def get(self, terminal_id: str) -> Terminal:
+        """An open terminal. As in `create`, a failure is the `RpcError` to answer with."""
+        if terminal_id not in self._open:
+            raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, f"No terminal has the id {terminal_id}")
+        return self._open[terminal_id]
+
+    async def release(self, terminal_id: str) -> None:
+        """End a terminal's processes, and forget it."""
+        terminal = self.get(terminal_id)
+        del self._open[terminal_id]
+        await terminal._release()
+
+    async def release_all(self) -> None:
+        """Release every open terminal."""
+        while self._open:
+            await self._open.popitem()[1]._release()
+
+
+class SandboxedTerminals(Terminals):
+    """Terminals whose commands run behind `GREETER`, inside the sandbox.
+
+    bubblewrap ties itself to our life only once it is up. The greeting shows that it is, and if we
+    have died meanwhile, writing it fails and the command never runs.
+    """
+
+    GREETER = ("/bin/sh", "-c", 'printf "\\0" && exec "$@"', "sh")
+    _greets = True

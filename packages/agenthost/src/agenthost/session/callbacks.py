@@ -1,0 +1,155 @@
+"""Serving the agent's requests in one session: ask the guard, then a person, then do it.
+
+The host and the gateway both use this. They differ in whom they ask, and in who does the work.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio.to_thread
+from anyio.abc import TaskGroup
+
+from agenthost.errors import FileRefused, OutsideFolders
+from agenthost.guard import options
+from agenthost.guard.actions import VERBS, LocalCall, terminal_command
+from agenthost.guard.guard import Guard
+from agenthost.guard.questions import Answer, Question
+from agenthost.local.files import read_text, write_text
+from agenthost.local.terminals import SandboxedTerminals, Terminals
+from agenthost.state.events import Decided
+from libacp import RpcError
+from libacp import schema as s
+
+if TYPE_CHECKING:
+    from agenthost.launch.sandbox.jail import Jail
+
+Asker = Callable[[Question], Awaitable[Answer | None]]
+"""Puts a question to a person. It gives None if the question was closed with no choice."""
+
+
+class Callbacks:
+    """Each decision goes to `report` before the agent hears it. Terminals end with `tasks`."""
+
+    def __init__(
+        self,
+        guard: Guard,
+        report: Callable[[Decided], None],
+        tasks: TaskGroup,
+        env: Mapping[str, str],
+        jail: "Jail | None",
+    ) -> None:
+        self._guard = guard
+        self._report = report
+        self._env = env
+        self._jail = jail
+        self._waits: set[anyio.CancelScope] = set()
+        self.terminals = SandboxedTerminals(tasks) if jail else Terminals(tasks)
+
+    @contextmanager
+    def waiting_for_a_person(self) -> Iterator[None]:
+        """`withdraw_questions` cuts the block short, and the code after it runs."""
+        with anyio.CancelScope() as scope:
+            self._waits.add(scope)
+            try:
+                yield
+            finally:
+                self._waits.remove(scope)
+
+    def withdraw_questions(self) -> None:
+        for scope in self._waits:
+            scope.cancel()
+
+    async def permission(
+        self, request: s.RequestPermissionRequest, ask: Asker | None
+    ) -> s.RequestPermissionResponse:
+        ruling = self._guard.judge_request(request, can_ask=ask is not None)
+        return options.response((await self._settle(ruling, ask)).permission.option_id)
+
+    async def admit(self, request: LocalCall, ask: Asker | None) -> Path:
+        """The real path of a file or terminal call that may go ahead. Any other is refused."""
+        named = request.cwd or "." if isinstance(request, s.CreateTerminalRequest) else request.path
+        try:
+            place = self._guard.state.folders.confine(named)
+        except OutsideFolders as error:
+            verb, kind = VERBS[type(request)]
+            self._report(self._guard.refuse_outside(f"{verb} {named:.4096}", kind, error))
+            raise denied(error, s.ErrorCode.INVALID_PARAMS) from error
+        ruling = self._guard.judge_local_call(request, place, can_ask=ask is not None)
+        if isinstance(ruling, Question) and isinstance(request, s.WriteTextFileRequest):
+            ruling = replace(ruling, diffs=[_diff(place, request.content)])
+        decided = ruling and await self._settle(ruling, ask)
+        if decided and decided.permission.outcome != "allowed":
+            raise denied(decided.permission.reason)
+        return place
+
+    async def read(
+        self, request: s.ReadTextFileRequest, ask: Asker | None
+    ) -> s.ReadTextFileResponse:
+        path = await self.admit(request, ask)
+        with _file_errors(request.path):
+            text = await anyio.to_thread.run_sync(read_text, path, request.line, request.limit)
+        return s.ReadTextFileResponse(content=text)
+
+    async def write(
+        self, request: s.WriteTextFileRequest, ask: Asker | None
+    ) -> s.WriteTextFileResponse:
+        path = await self.admit(request, ask)
+        with _file_errors(request.path):
+            await anyio.to_thread.run_sync(write_text, path, request.content)
+        return s.WriteTextFileResponse()
+
+    async def create_terminal(
+        self, request: s.CreateTerminalRequest, ask: Asker | None
+    ) -> s.CreateTerminalResponse:
+        cwd, command = await self.admit(request, ask), terminal_command(request)
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        chosen = {variable.name: variable.value for variable in request.env}
+        env = {**self._env, **(self._jail.env if self._jail else chosen)}
+        if self._jail:
+            argv = self._jail.wrap([*SandboxedTerminals.GREETER, *argv], cwd, chosen)
+        terminal_id = await self.terminals.create(argv, cwd, env, request.output_byte_limit)
+        return s.CreateTerminalResponse(terminal_id=terminal_id)
+
+    async def _settle(self, ruling: Decided | Question, ask: Asker | None) -> Decided:
+        if isinstance(ruling, Question):
+            assert ask is not None
+            return await self._put(ruling, ask)
+        self._report(ruling)
+        return ruling
+
+    async def _put(self, question: Question, ask: Asker) -> Decided:
+        with self.waiting_for_a_person():
+            try:
+                answer = await ask(question)
+            except anyio.get_cancelled_exc_class():
+                # Either we withdrew the question, or the agent cancelled its request.
+                self._report(decided := self._guard.withdraw(question))
+                raise
+            self._report(decided := self._guard.conclude(question, answer))
+        return decided
+
+
+def denied(reason: object, code: int = s.ErrorCode.INTERNAL_ERROR) -> RpcError:
+    return RpcError(code, f"Permission denied: {reason}")
+
+
+def _diff(path: Path, content: str) -> s.Diff:
+    try:
+        return s.Diff(path=str(path), old_text=read_text(path), new_text=content)
+    except (OSError, FileRefused):
+        return s.Diff(path=str(path), new_text=content)
+
+
+@contextmanager
+def _file_errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise RpcError(
+            s.ErrorCode.RESOURCE_NOT_FOUND, "Resource not found", {"uri": path}
+        ) from error
+    except (FileRefused, OSError) as error:
+        raise RpcError(s.ErrorCode.INTERNAL_ERROR, str(error)) from error

@@ -1,0 +1,51 @@
+"""Calls to the agent, with the protocol's errors turned into ours."""
+
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from agenthost.errors import AgentError, BadRequest, HostError, LoginRequired
+from agenthost.launch.running import RunningAgent, from_relayed
+from libacp import AcpError, InvalidMessage, LimitExceeded, RemoteAgent, RpcError, Unsupported
+from libacp import schema as s
+from libacp.toolkit import mask_strings
+
+R = TypeVar("R")
+
+
+class Caller:
+    def __init__(self, remote: RemoteAgent, running: RunningAgent) -> None:
+        self.remote = remote
+        self.closed = False
+        """Whether we have closed the connection, so that a failed call is not the agent's fault."""
+        self._running = running
+
+    async def call(self, phase: str, request: Awaitable[R]) -> R:
+        try:
+            return await request
+        except AcpError as error:
+            # A traceback would print the cause, which has the agent's words unmasked.
+            raise self.translate(error, phase) from None
+
+    def translate(self, error: AcpError, phase: str) -> HostError:
+        name, secrets = self._running.launch.agent.name, self._running.launch.secrets
+        # A limit that leaves the connection open was passed by us, and not by the agent.
+        too_large = isinstance(error, LimitExceeded) and self.remote.conn.close_reason is None
+        if too_large or isinstance(error, Unsupported | InvalidMessage):
+            return BadRequest(f"cannot send {phase} to {name!r}: {error}")
+        if not isinstance(error, RpcError):
+            if self.closed:
+                return BadRequest(f"the connection to {name!r} is closed")
+            return self._running.failure(error, phase)
+        if failure := from_relayed(error, name, phase, secrets):
+            return failure
+        answer, data = secrets.scrub(str(error))[:4000], mask_strings(error.data, secrets.mask)
+        if error.code != s.ErrorCode.AUTHENTICATION_REQUIRED:
+            message = f"the agent {name!r} answered {phase} with an error: {answer}"
+            return AgentError(message, phase=phase, code=error.code, data=data)
+        methods = self.remote.handshake.auth_methods if self.remote.handshake else []
+        lines = [f"the agent {name!r} needs a login: {answer}"]
+        lines += [f"  {method.name} ({method.id})" for method in methods]
+        if not methods:
+            lines.append("It offers no login method; give it credentials as its own manual says.")
+        hint = ("login", name) if methods else ()
+        return LoginRequired("\n".join(lines), phase=phase, code=error.code, data=data, hint=hint)

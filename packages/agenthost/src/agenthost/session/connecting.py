@@ -1,0 +1,54 @@
+"""The one path from a launch to an initialized agent, and back to no process at all."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import libacp
+from agenthost.launch.launch import Launch
+from agenthost.launch.running import start_agent
+from agenthost.policy import Policy
+from agenthost.session.caller import Caller
+from agenthost.session.connection import Connection
+from agenthost.session.router import Router, current_router
+from agenthost.version import VERSION
+from libacp import schema as s
+from libacp.toolkit import held_open
+
+
+@asynccontextmanager
+async def open_connection(
+    launch: Launch, router: Router, guarding: Policy, tap: libacp.Tap | None = None
+) -> AsyncIterator[Connection]:
+    """Start the agent, with sessions that are guarded under the policy `guarding`.
+
+    The connection has a task of its own. So it can be closed from any task, and a caller who is
+    cancelled can still cancel its turn and hear the agent's last words.
+    """
+    async with held_open(_connected(launch, router, guarding, tap)) as conn:
+        yield conn
+        await conn.close()
+
+
+@asynccontextmanager
+async def _connected(
+    launch: Launch, router: Router, guarding: Policy, tap: libacp.Tap | None
+) -> AsyncIterator[Connection]:
+    current_router.set(router)
+    host = s.Implementation(name="contenox", version=VERSION)
+    # If the agent's name shows that it needed another profile, it is started once more.
+    for last_try in (False, True):
+        async with (
+            start_agent(launch) as running,
+            libacp.background_tasks() as tasks,
+            libacp.connect(running.stream, router, limits=launch.limits, tap=tap) as remote,
+        ):
+            caller = Caller(remote, running)
+            offered = launch.offered(router.capabilities, local_calls=router.local_calls)
+            info = (await caller.call("initialize", remote.initialize(offered, host))).agent_info
+            launch = launch.confirmed(info.name if info else None)
+            if last_try or launch.starts_like(running.launch):
+                try:
+                    yield Connection(launch, running, caller, router, guarding, tasks)
+                finally:
+                    caller.closed = True
+                return

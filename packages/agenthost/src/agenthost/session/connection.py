@@ -1,0 +1,216 @@
+"""A live agent: its sessions, its login and its close."""
+
+import logging
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from agenthost.errors import AgentError, AgentFailed, CannotContinue, LoginRequired
+from agenthost.guard.guard import Guard
+from agenthost.guard.stages import Step
+from agenthost.launch.launch import Launch
+from agenthost.launch.mcp_servers import mcp_servers
+from agenthost.launch.running import RunningAgent
+from agenthost.local.folders import Folders, PathLike
+from agenthost.policy import Policy
+from agenthost.session.callbacks import Callbacks
+from agenthost.session.caller import Caller
+from agenthost.session.driver import SessionDriver
+from agenthost.session.router import Router
+from agenthost.session.session import Session, driver_of
+from agenthost.session.stream import overtaking
+from agenthost.state.session_state import SessionState
+from libacp import schema as s
+
+# Some agents replay history just after their answer. It has ended when they are this long quiet.
+_REPLAY_QUIET_SECONDS = 0.25
+_REPLAY_SECONDS = 30.0
+
+log = logging.getLogger("agenthost")
+
+
+class Connection:
+    """An initialized agent. Get one from `connect`."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        running: RunningAgent,
+        caller: Caller,
+        router: Router,
+        guarding: Policy,
+        tasks: TaskGroup,
+    ) -> None:
+        handshake = caller.remote.handshake
+        assert handshake is not None
+        self._launch = launch
+        self._running = running
+        self._caller = caller
+        self._router = router
+        self._guarding = guarding
+        self._tasks = tasks
+        self._opening = anyio.Lock()
+        self.name = launch.agent.name
+        self.info = handshake.agent_info
+        self.capabilities = handshake.agent_capabilities
+        self.login_methods = handshake.auth_methods
+        self.profile = launch.profile.name if launch.profile else None
+        """The name of the profile that applies."""
+        self.sandboxed = launch.sandbox is not None
+        self.remote = caller.remote
+        """The agent's whole protocol, for what this class does not cover."""
+
+    def __repr__(self) -> str:
+        return f"<Connection to {self.name!r}{', closed' if self.closed else ''}>"
+
+    @property
+    def closed(self) -> bool:
+        """Whether the connection is over: closed by us, or by the agent's end."""
+        return self.remote.conn.close_reason is not None
+
+    async def wait_failed(self) -> AgentFailed:
+        """Wait for an agent to go while nothing is asked of it. Returns the facts."""
+        reason = await self.remote.conn.wait_closed()
+        return self._running.failure(reason, "the wait for a prompt")
+
+    async def close(self) -> None:
+        """End the agent's input, and take what it still sends. Leaving `connect` does this too."""
+        for session in list(self._router.sessions.values()):
+            await session.cancel()
+        self._caller.closed = True
+        await self.remote.conn.aclose()
+        await self._running.stop()
+        for session in list(self._router.sessions.values()):
+            await driver_of(session).release()
+
+    async def new_session(
+        self, cwd: PathLike = ".", additional_directories: Sequence[PathLike] = ()
+    ) -> Session:
+        """Start a conversation that works in `cwd`, and may use the other folders too."""
+        folders, router = self._launch.session_folders(cwd, additional_directories), self._router
+        request = s.NewSessionRequest(**self._session_fields(folders))
+        # One at a time, so that an update which comes before the answer has only one home.
+        async with self._opening:
+            router.make_early = partial(self._make_session, folders=folders)
+            try:
+                response = await self._caller.call("session/new", self.remote.new_session(request))
+                session = router.early.get(response.session_id)
+                session = session or self._make_session(response.session_id, folders)
+                router.sessions[session.id] = session
+                settings = driver_of(session).guard.state.settings
+                settings.take(response.modes, response.config_options)
+            finally:
+                router.make_early = None
+                router.early.clear()
+        await self._choose_mode(session)
+        return session
+
+    async def continue_session(
+        self, session_id: str, cwd: PathLike = ".", additional_directories: Sequence[PathLike] = ()
+    ) -> Session:
+        """Resume or load an earlier session. What the agent replays goes to its `history`."""
+        session = self._make_session(
+            session_id, self._launch.session_folders(cwd, additional_directories)
+        )
+        guard = driver_of(session).guard
+        guard.step(Step.LOAD)
+        self._router.sessions[session_id] = session
+        try:
+            response = await self._reopen(session_id, guard.state.folders)
+        except BaseException:
+            del self._router.sessions[session_id]
+            raise
+        guard.state.settings.take(response.modes, response.config_options)
+        with overtaking(self.remote.conn), anyio.move_on_after(_REPLAY_SECONDS):
+            seen = -1
+            while seen < len(session.history):
+                seen = len(session.history)
+                await anyio.sleep(_REPLAY_QUIET_SECONDS)
+        guard.step(Step.LOADED)
+        await self._choose_mode(session)
+        return session
+
+    def attach(self, path: PathLike) -> s.ContentBlock:
+        """A text or image file as a block for a prompt, in the best form that the agent takes."""
+        from agenthost.session.attachments import attachment
+
+        return attachment(Path(path), self.capabilities.prompt_capabilities)
+
+    async def login(self, method_id: str) -> None:
+        """Log in by one of `login_methods`.
+
+        One of type `terminal` runs on this process's terminal; connect again after it.
+        """
+        from agenthost.session.login import log_in
+
+        await log_in(self._launch, self._caller, self.login_methods, method_id)
+
+    async def logout(self) -> None:
+        await self._caller.call("logout", self.remote.logout(s.LogoutRequest()))
+
+    async def _reopen(
+        self, session_id: str, folders: Folders
+    ) -> s.ResumeSessionResponse | s.LoadSessionResponse:
+        fields = self._session_fields(folders)
+        fields["session_id"] = session_id
+        caller, can = self._caller, self.capabilities
+        reason = f"the agent {self.name!r} can neither resume nor load a session"
+        try:
+            if can.session_capabilities.resume:
+                try:
+                    resume = caller.remote.resume_session(s.ResumeSessionRequest(**fields))
+                    return await caller.call("session/resume", resume)
+                except AgentError as error:
+                    if not can.load_session or isinstance(error, LoginRequired):
+                        raise
+            if can.load_session:
+                load = caller.remote.load_session(s.LoadSessionRequest(**fields))
+                return await caller.call("session/load", load)
+        except LoginRequired:
+            raise
+        except AgentError as error:
+            raise CannotContinue(str(error)) from error
+        raise CannotContinue(reason)
+
+    def _make_session(self, session_id: str, folders: Folders) -> Session:
+        launch, jail = self._launch, self._running.jail
+        state = SessionState(session_id, folders)
+        guard = Guard(state, self._guarding, profile=launch.profile, jail=jail)
+        callbacks = Callbacks(
+            guard,
+            lambda decided: self._router.report(session, decided),
+            self._tasks,
+            launch.inherited_env,
+            jail,
+        )
+        session = Session(SessionDriver(guard, callbacks, self._caller, self._tasks))
+        return session
+
+    def _session_fields(self, folders: Folders) -> dict[str, Any]:
+        servers = mcp_servers(self._launch, self.capabilities.mcp_capabilities)
+        fields: dict[str, Any] = {"cwd": os.fspath(folders.cwd), "mcp_servers": list(servers)}
+        if more := [os.fspath(root) for root in folders.roots[1:]]:
+            if self.capabilities.session_capabilities.additional_directories:
+                fields["additional_directories"] = more
+            else:
+                log.warning(
+                    "the agent %r cannot be told of additional folders; its file calls may use "
+                    "them, so name them in the prompt",
+                    self.name,
+                )
+        return fields
+
+    async def _choose_mode(self, session: Session) -> None:
+        if mode := self._launch.opening_mode(session.mode, session.modes):
+            driver = driver_of(session)
+            await driver.change(driver.guard.state.settings.mode_change(mode))
+
+
+def launch_of(conn: Connection) -> Launch:
+    """For agenthost itself: how the agent was started, with the profile that its name confirmed."""
+    return conn._launch

@@ -1,0 +1,97 @@
+"""What happens during a job. Each output form, and the audit file, is made from these."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from agenthost.errors import Hint
+from agenthost.secrets import Secrets
+from agenthost.state.turn import Permission, ToolCall
+from libacp import schema as s
+
+
+class Event:
+    """Something that happened during a job. `type` and `as_json()` are as in `run --ndjson`."""
+
+    __slots__ = ()
+    type: ClassVar[str] = ""
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, **self._members()}
+
+    def _members(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass
+class SessionOpened(Event):
+    type = "session"
+    session_id: str
+
+    def _members(self) -> dict[str, Any]:
+        return {"session_id": self.session_id}
+
+
+@dataclass(slots=True)
+class Updated(Event):
+    """An update, read and as it was sent. `tool_call` is the merged call that it is about."""
+
+    type = "update"
+    session_id: str
+    update: s.SessionUpdate
+    as_sent: dict[str, Any]
+    tool_call: ToolCall | None
+
+    def _members(self) -> dict[str, Any]:
+        return {"session_id": self.session_id, "update": self.as_sent}
+
+
+@dataclass
+class Decided(Event):
+    type = "permission"
+    permission: Permission
+    by_person: bool = False
+
+    def _members(self) -> dict[str, Any]:
+        return self.permission.as_json()
+
+
+@dataclass
+class WentUnasked(Event):
+    """A tool call completed that nobody allowed. If it `stops_turn`, the turn is cancelled."""
+
+    type = "unasked"
+    call: ToolCall
+    stops_turn: bool
+
+    def _members(self) -> dict[str, Any]:
+        return self.call.as_json()
+
+
+# The rest have no `type`: they are for whoever shows the job to a person.
+
+
+@dataclass
+class Starting(Event):
+    """The agent is about to start. What is shown of its work must be masked with `secrets`."""
+
+    secrets: Secrets
+
+
+@dataclass
+class Waiting(Event):
+    """`awaited` completes "Waiting for …"."""
+
+    awaited: str
+
+
+@dataclass
+class Notice(Event):
+    message: str
+    hint: Hint = ()
+
+
+@dataclass
+class Declined(Event):
+    """The agent had a question for a person, and there was none."""
+
+    question: str

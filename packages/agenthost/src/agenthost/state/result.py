@@ -1,0 +1,101 @@
+"""What a job comes to. Scripts are written against the keys of its JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agenthost.errors import AgentError, AgentFailed, CannotContinue, Hint, HostError, LoginRequired
+from agenthost.state.turn import Permission, ToolCall, Turn
+from agentregistry import RegistryError
+from libacp import encode
+from libacp import schema as s
+
+_STOPPED = {
+    "max_tokens": "it ran out of tokens",
+    "max_turn_requests": "it made as many model requests as one turn may",
+    "refusal": "it refused to go on",
+    "cancelled": "it cancelled the turn itself",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job failed. Each `kind` has an exit code of `contenox run`; `hint` is `HostError`'s."""
+
+    kind: str
+    message: str
+    agent_exit_code: int | None = None
+    stderr: str = ""
+    hint: Hint = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a job came to. If it failed, it has an `error`, and all that had arrived by then."""
+
+    agent: str
+    session_id: str | None = None
+    stop_reason: str | None = None
+    text: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    permissions: Sequence[Permission] = ()
+    unasked: Sequence[ToolCall] = ()
+    usage: s.UsageUpdate | None = None
+    error: Failure | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    def as_json(self) -> dict[str, Any]:
+        """What `contenox run --json` prints."""
+        usage, error = self.usage, self.error
+        return {
+            "agent": self.agent,
+            "session_id": self.session_id,
+            "stop_reason": self.stop_reason,
+            "text": self.text,
+            "tool_calls": [call.as_json() for call in self.tool_calls],
+            "permissions": [permission.as_json() for permission in self.permissions],
+            "unasked": [call.as_json() for call in self.unasked],
+            "usage": usage
+            and {"used": usage.used, "size": usage.size, "cost": usage.cost and encode(usage.cost)},
+            "error": error
+            and {
+                key: getattr(error, key) for key in ("kind", "message", "agent_exit_code", "stderr")
+            },
+        }
+
+
+def failure_of(error: HostError | RegistryError) -> Failure:
+    if isinstance(error, AgentFailed):
+        return Failure("agent_failed", str(error), error.exit_code, error.stderr, error.hint)
+    if isinstance(error, LoginRequired):
+        return Failure("login_required", str(error), hint=error.hint)
+    kind = "agent_error" if isinstance(error, AgentError | CannotContinue) else "usage"
+    return Failure(kind, str(error), hint=error.hint)
+
+
+def verdict(agent: str, turn: Turn) -> Failure | None:
+    """The failure of a turn that the agent answered, if it is one."""
+    if turn.changed_files_unasked:
+        return unasked_change(turn.unasked[-1])
+    if (reason := turn.stop_reason or "") == "end_turn":
+        return None
+    why = f": {_STOPPED[reason]}" if reason in _STOPPED else ""
+    return Failure("stopped", f"{agent} stopped early ({reason}){why}")
+
+
+def unasked_change(call: ToolCall) -> Failure:
+    title = " ".join((call.title or call.id)[:200].split())
+    return Failure(
+        "unasked",
+        f"the agent changed files without asking ({title}), so its turn was cancelled. "
+        "Look at what it changed.",
+        hint=("unasked_change", call.kind),
+    )
+
+
+def timed_out(seconds: float, awaited: str) -> Failure:
+    problem = f"timed out after {seconds:g} s, waiting for {awaited}"
+    return Failure("timeout", problem, hint=("timeout",))

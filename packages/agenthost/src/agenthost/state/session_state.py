@@ -1,0 +1,85 @@
+"""What a session's updates add up to."""
+
+from agenthost.local.folders import Folders
+from agenthost.state.modes_and_options import ModesAndOptions
+from agenthost.state.turn import ToolCall, Turn
+from libacp import schema as s
+
+
+class SessionState:
+    def __init__(self, session_id: str, folders: Folders) -> None:
+        self.folders = folders
+        self.settings = ModesAndOptions(session_id)
+        self.commands: list[s.AvailableCommand] = []
+        self.turn = Turn()
+        self._prompted = False
+        self._earlier_calls: dict[str, ToolCall] = {}
+
+    @property
+    def id(self) -> str:
+        return self.settings.session_id
+
+    def rename(self, session_id: str) -> None:
+        """For a state that is kept from before the agent has named its session."""
+        self.settings.session_id = session_id
+
+    def begin_turn(self, *, collect: bool) -> Turn:
+        """What came before the first prompt belongs to the first turn."""
+        if self._prompted:
+            running = {call.id: call for call in self.turn.tool_calls if not call.ended}
+            # A command that an earlier turn left running may yet report under its id.
+            self._earlier_calls = running
+            self.turn = Turn()
+        self._prompted = True
+        if not collect:
+            self.turn._text = None
+        return self.turn
+
+    def apply(self, update: s.SessionUpdate) -> ToolCall | None:
+        """Add an update to the turn. If it is about a tool call, that call is returned."""
+        turn = self.turn
+        # Chunks are nearly all of the traffic, and `isinstance` on a model is slow.
+        if type(update) is s.AgentMessageChunk:
+            if turn._text is not None and type(update.content) is s.TextContent:
+                turn._text.write(update.content.text)
+        elif type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
+            return self.merge(update)
+        elif type(update) is s.Plan:
+            turn.plan = update.entries
+        elif type(update) is s.UsageUpdate:
+            turn.usage = update
+        elif type(update) is s.PlanUpdate and isinstance(update.plan, s.PlanItems):
+            turn.plan = update.plan.entries
+        elif type(update) is s.PlanRemoved:
+            turn.plan = []
+        else:
+            self.apply_setting(update)
+        return None
+
+    def apply_setting(self, update: s.SessionUpdate) -> bool:
+        """Take an update that describes the session and not a turn. Tells whether it was one."""
+        if type(update) is s.AvailableCommandsUpdate:
+            self.commands = update.available_commands
+        elif type(update) is s.CurrentModeUpdate:
+            self.settings.mode = update.current_mode_id
+        elif type(update) is s.ConfigOptionUpdate:
+            self.settings.take(None, update.config_options)
+        else:
+            return False
+        return True
+
+    def merge(self, update: s.ToolCall | s.ToolCallUpdate) -> ToolCall:
+        calls, call_id = self.turn._tool_calls, update.tool_call_id
+        call = calls.get(call_id)
+        announced = type(update) is s.ToolCall and update.status not in ("completed", "failed")
+        if call and call.ended and announced:
+            # Some models give all their calls one id. The earlier call stays in the turn.
+            calls[f"{call_id}\0{len(calls)}"] = calls.pop(call_id)
+            call = None
+        if call is None:
+            call = calls[call_id] = self._earlier_calls.pop(call_id, ToolCall(call_id))
+        call._merge(update)
+        return call
+
+    def tool_call(self, call_id: str) -> ToolCall:
+        return self.turn._tool_calls[call_id]

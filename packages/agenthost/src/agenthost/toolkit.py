@@ -1,0 +1,15 @@
+"""What the command line uses of agenthost's internals. It is not public, and may change."""
+
+from agenthost.harness.connect import connect_launch as connect_launch
+from agenthost.jobs.control import Control as Control
+from agenthost.jobs.control import check_timeout as check_timeout
+from agenthost.jobs.conversation import Conversation as Conversation
+from agenthost.jobs.conversation import Sink as Sink
+from agenthost.jobs.job import Job as Job
+from agenthost.jobs.job import policy_of as policy_of
+from agenthost.jobs.run import run_job as run_job
+from agenthost.launch.delegation import plan_delegate as plan_delegate
+from agenthost.secrets import Secrets as Secrets
+from agenthost.state import events as events
+from agenthost.state.result import failure_of as failure_of
+from agenthost.state.result import timed_out as timed_out

@@ -1,0 +1,143 @@
+"""The course of a chat: start the agent, then one message at a time until either side leaves."""
+
+import math
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+import anyio
+
+from agenthost import (
+    AgentError,
+    AgentFailed,
+    BadRequest,
+    Connection,
+    Failure,
+    LoginRequired,
+    Session,
+)
+from agenthost.toolkit import Conversation, Job, Sink, check_timeout, failure_of, timed_out
+from contenoxcli.chat import slash
+from contenoxcli.terminal.running import fail_with
+from libacp import background_tasks
+
+
+class Front(Protocol):
+    """Where the messages come from, and where all else is shown."""
+
+    @property
+    def sink(self) -> Sink: ...
+    def opened(self, conn: Connection, session: Session) -> None: ...
+    async def next_message(self) -> str | None: ...
+    def turn_ended(self) -> None: ...
+    def tell(self, text: str) -> None: ...
+    def turn_failed(self, failure: Failure) -> None: ...
+
+
+class ChatLoop:
+    """The job's prompt, if it has one, is the first message. `timeout` is for each turn anew."""
+
+    def __init__(self, job: Job, timeout: float | None) -> None:
+        self.job = job
+        self._timeout = check_timeout(timeout)
+        self._answered = False
+        self._leaving = False
+        self._work: anyio.CancelScope | None = None
+        self._patience: anyio.CancelScope | None = None
+
+    def interrupt(self) -> bool:
+        """Cancel the turn or command that is under way. Tells whether there was one."""
+        if self._patience:
+            self._patience.cancel()
+        return self._patience is not None
+
+    def leave(self) -> None:
+        """End the chat now. The agent's last words are still taken."""
+        self._leaving = True
+        if self._work:
+            self._work.cancel()
+
+    async def run(self, front: Front) -> None:
+        conversation = Conversation(self.job, front.sink)
+        with anyio.move_on_after(self._timeout) as starting:
+            self._work = starting
+            async with conversation.open() as (conn, session):
+                starting.deadline = math.inf
+                front.opened(conn, session)
+                with anyio.CancelScope() as self._work:
+                    while (message := await _unless_gone(conn, front.next_message)) is not None:
+                        await self._handle(front, conversation, session, message)
+        if starting.cancelled_caught and not self._leaving:
+            fail_with(timed_out(self._timeout, conversation.control.awaited))
+
+    async def _handle(
+        self, front: Front, conversation: Conversation, session: Session, message: str
+    ) -> None:
+        command = slash.our_command(session, message)
+        if command and command[0] == "exit":
+            self.leave()
+            return
+        conversation.wait_for("answer")
+        patience = self._patience = anyio.move_on_after(self._timeout)
+        failure = None
+        try:
+            if command:
+                with patience:
+                    front.tell(await slash.carry_out(session, *command))
+            else:
+                failure = await self._turn(front, conversation, session, message, patience)
+        except (AgentError, BadRequest) as error:
+            # Without a login there is no conversation to keep.
+            if isinstance(error, LoginRequired) and not self._answered:
+                raise
+            failure = failure_of(error)
+        finally:
+            self._patience = None
+        if patience.cancelled_caught and anyio.current_time() >= patience.deadline:
+            failure = timed_out(self._timeout, f"{self.job.agent_name} to answer")
+        elif patience.cancelled_caught:
+            front.tell("Cancelled.")
+        if failure:
+            front.turn_failed(failure)
+
+    async def _turn(
+        self,
+        front: Front,
+        conversation: Conversation,
+        session: Session,
+        message: str,
+        patience: anyio.CancelScope,
+    ) -> Failure | None:
+        async def cancel_when_told() -> None:
+            with patience:
+                await anyio.sleep_forever()
+            conversation.wait_for("stop")
+            await session.cancel()
+
+        try:
+            async with background_tasks() as tasks:
+                tasks.start_soon(cancel_when_told)
+                failure = await conversation.say(message)
+        finally:
+            front.turn_ended()
+        self._answered = True
+        # A turn that we were told to cancel has not failed by stopping.
+        return (
+            None if failure and failure.kind == "stopped" and patience.cancelled_caught else failure
+        )
+
+
+async def _unless_gone(conn: Connection, read: Callable[[], Awaitable[str | None]]) -> str | None:
+    """Wait for a message, but raise at once if the agent dies meanwhile."""
+    failure: AgentFailed | None = None
+
+    async def watch(waiting: anyio.CancelScope) -> None:
+        nonlocal failure
+        failure = await conn.wait_failed()
+        waiting.cancel()
+
+    async with background_tasks() as tasks:
+        with anyio.CancelScope() as waiting:
+            tasks.start_soon(watch, waiting)
+            return await read()
+    assert failure is not None
+    raise failure

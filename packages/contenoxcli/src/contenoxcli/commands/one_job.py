@@ -1,0 +1,52 @@
+"""One job, from the command line to an exit code: what `run` and `agent check` share."""
+
+import math
+from collections.abc import Awaitable, Callable
+from itertools import takewhile
+from typing import Any
+
+from typer import TyperException
+from typer.core import TyperCommand
+
+from agenthost import Failure, Result
+from agenthost.toolkit import Control, Conversation, Job, run_job
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.running import run_controlled
+from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
+
+
+class JobCommand(TyperCommand):
+    """With `--json` or `--ndjson`, a command line that cannot be read has a result too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = set(takewhile(lambda word: word != "--", args))
+        try:
+            return super().parse_args(ctx, args)
+        except TyperException as error:
+            if options & {"--json", "--ndjson"}:
+                failure = Failure("usage", getattr(error, "format_message", error.__str__)())
+                result = Result(ctx.params.get("name") or "", error=failure)
+                sink = JsonSink() if "--json" in options else NdjsonSink()
+                sink.finish(result.as_json(), failure, math.inf)
+            raise
+
+
+def run_one_job(
+    name: str, make_job: Callable[[], Awaitable[Job]], sink: ProgressSink, control: Control
+) -> tuple[Result, Conversation | None]:
+    """`make_job` may wait for stdin, so it too is under the timeout, and can fail the job."""
+
+    async def work() -> tuple[Result, Conversation | None]:
+        control.awaited = "the end of stdin"
+        async with control.running():
+            try:
+                job = await make_job()
+            except CommandError as error:
+                control.fail(Failure(error.kind, str(error)))
+        if control.failure:
+            return Result(name, error=control.failure), None
+        conversation = Conversation(job, sink, control)
+        async with sink.showing(control):
+            return await run_job(conversation), conversation
+
+    return run_controlled(work, control)

@@ -1,0 +1,92 @@
+"""The options that say how an agent is driven."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agenthost import BadRequest
+from agenthost.toolkit import Job, check_timeout, policy_of
+from contenoxcli.commands.arguments import complete_session, pairs
+
+
+def valid_timeout(seconds: float | None) -> float | None:
+    try:
+        check_timeout(seconds)
+    except BadRequest as error:
+        raise typer.BadParameter(str(error)) from error
+    return seconds
+
+
+PromptWords = Annotated[
+    list[str] | None, typer.Argument(metavar="[PROMPT...]", help="What to say to it.")
+]
+Cwd = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder to work in. Default: this one.")
+]
+AddDir = Annotated[
+    list[Path] | None, typer.Option(metavar="DIR", help="Another folder that it may use.")
+]
+Files = Annotated[
+    list[Path] | None, typer.Option("--file", metavar="PATH", help="Attach a text or an image.")
+]
+SessionName = Annotated[
+    str | None,
+    typer.Option(
+        "--session",
+        metavar="NAME",
+        help="Start or continue the conversation of this name.",
+        autocompletion=complete_session,
+    ),
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KINDS", help="Allow these kinds of tool, such as edit,execute, or all."),
+]
+PolicyFile = Annotated[
+    Path | None, typer.Option("--policy", metavar="FILE", help="A TOML file of rules.")
+]
+Sandbox = Annotated[
+    bool, typer.Option("--sandbox", help="Enforce the policy on writes, with bubblewrap.")
+]
+SandboxWrite = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="Keep this writable in the sandbox. Implies --sandbox."),
+]
+Mode = Annotated[str | None, typer.Option(metavar="ID", help="Switch the agent to this mode.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="OPTION=VALUE", help="Set an option, such as model=NAME."),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        metavar="S", callback=valid_timeout, help="Give up after S seconds, start-up included."
+    ),
+]
+Record = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Save every frame, for mockpeer to replay.")
+]
+
+
+def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
+    """The job for the options that `run` and `chat` share. `given` has them by parameter name."""
+
+    def paths(option: str) -> list[Path]:
+        return [Path(path) for path in given[option] or ()]
+
+    return Job(
+        name,
+        prompt,
+        cwd=given["cwd"] and Path(given["cwd"]),
+        add_dir=paths("add_dir"),
+        files=paths("files"),
+        session=given["session"],
+        policy=policy_of(given["allow"] or (), given["policy"]),
+        sandbox=given["sandbox"],
+        sandbox_write=paths("sandbox_write"),
+        mode=given["mode"],
+        settings=pairs("--set", given["settings"]),
+        record=given["record"] and Path(given["record"]),
+    )

@@ -1,1 +1,0 @@
-"""Driving an agent from the command line: what `run`, `check` and `chat` share."""

@@ -1,0 +1,25 @@
+"""How a command fails: each kind of failure, and its exit code."""
+
+EXIT_CODES = {
+    "agent_error": 1,
+    "check_failed": 1,
+    "usage": 2,
+    "agent_failed": 3,
+    "login_required": 4,
+    "stopped": 5,
+    "unasked": 6,
+    "timeout": 124,
+    "hangup": 129,
+    "interrupted": 130,
+    "output_closed": 141,
+    "terminated": 143,
+}
+
+
+class CommandError(Exception):
+    """Ends a command with the exit code of `kind`. `hint` is as in the libraries' errors."""
+
+    def __init__(self, kind: str, message: str, hint: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.hint = hint

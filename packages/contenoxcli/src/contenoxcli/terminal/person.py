@@ -1,0 +1,207 @@
+"""Putting an agent's questions to the person at the terminal, one at a time."""
+
+import os
+import select
+import sys
+import termios
+import time
+import tty
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+
+import anyio
+
+from agenthost import Question
+from contenoxcli.terminal import forms
+from contenoxcli.terminal.progress import question_lines
+from contenoxcli.terminal.text import inert, one_line
+from libacp import schema as s
+
+# How long the keyboard must rest before a question takes it.
+PAUSE_SECONDS = 0.6
+_FORM_HELP = "Enter keeps a [default]. /skip leaves a field out; /decline or /cancel ends."
+
+
+class _Refused(Exception):
+    """The person has left a form or a link."""
+
+    def __init__(self, response: s.ElicitationDeclined | s.ElicitationCancelled) -> None:
+        self.response = response
+
+
+class Person(ABC):
+    def __init__(self) -> None:
+        self._lock = anyio.Lock()
+
+    @abstractmethod
+    def show(self, text: str) -> None: ...
+
+    @abstractmethod
+    async def read_line(self, prompt: str) -> str | None:
+        """What was typed, or `None` at the end of input."""
+
+    @asynccontextmanager
+    async def attention(self) -> AsyncIterator[None]:
+        async with self._lock:
+            yield
+
+    async def ask(self, question: Question) -> bool | s.PermissionOption:
+        # The labels are the agent's, and may mislead, so the kind stands beside each.
+        offered = {str(n): option for n, option in enumerate(question.options, 1)}
+        lines = question_lines(question)
+        lines += [f"  {n}. {o.kind}: {one_line(o.name)}" for n, o in offered.items()]
+        choices = f"y/N/1-{len(offered)}" if offered else "y/N"
+        async with self.attention():
+            self.show("\n".join(lines))
+            while True:
+                answer = (await self.read_line(f"Allow? [{choices}] ") or "n").strip().lower()
+                if answer in offered:
+                    return offered[answer]
+                if answer in ("y", "yes", "n", "no", ""):
+                    return answer.startswith("y")
+
+    async def elicit(
+        self, request: s.FormElicitation | s.UrlElicitation, *, agent: str = "The agent"
+    ) -> s.CreateElicitationResponse:
+        """Fill in a form, or consent to a link. A link is only shown: the person opens it."""
+        async with self.attention():
+            self.show(f"{agent} asks: {request.message}")
+            try:
+                if isinstance(request, s.FormElicitation):
+                    return s.ElicitationAccepted(content=await self._fill(request.requested_schema))
+                self.show("\n".join(forms.link_lines(request.url)))
+                prompt = "Will you open it in your browser? [y/N] "
+                if await self._choose(prompt, default="no") == "y":
+                    return s.ElicitationAccepted()
+            except _Refused as refusal:
+                return refusal.response
+        return s.ElicitationDeclined()
+
+    async def _fill(self, form: s.ElicitationSchema) -> dict[str, forms.Value]:
+        try:
+            fields = forms.fields_of(form)
+        except ValueError as error:
+            self.show(f"The form was declined: {error}.")
+            raise _Refused(s.ElicitationDeclined()) from None
+        self.show("\n".join(filter(None, [form.title, form.description, _FORM_HELP])))
+        values = {field.name: field.default for field in fields}
+        while True:
+            for field in fields:
+                values[field.name] = await self._read_field(field, values[field.name])
+            review = [f"  {field.label}: {forms.spelled(values[field.name])}" for field in fields]
+            self.show("\n".join(["Your answers:", *review] if fields else ["It has no fields."]))
+            match await self._choose("Send? [y/n/edit] ", also="edit"):
+                case "y":
+                    return {name: value for name, value in values.items() if value is not None}
+                case "n":
+                    raise _Refused(s.ElicitationDeclined())
+
+    async def _read_field(self, field: forms.Field, kept: forms.Value | None) -> forms.Value | None:
+        self.show("\n".join(field.lines()))
+        offer = "" if kept is None else f" [{one_line(forms.spelled(kept), 40)}]"
+        while True:
+            typed = await self._read_answer(f"{field.label}{offer}: ")
+            if not typed and kept is not None:
+                return kept
+            try:
+                if typed not in ("", "/skip"):
+                    return field.parse(typed)
+                if not field.required:
+                    return None
+                self.show("  This field is required.")
+            except ValueError as error:
+                self.show(f"  {error}.")
+
+    async def _choose(self, prompt: str, *, also: str = "", default: str = "") -> str:
+        """The first letter of yes, no or `also`, whichever is typed."""
+        while True:
+            typed = (await self._read_answer(prompt)).lower() or default
+            if typed and any(word.startswith(typed) for word in ("yes", "no", also)):
+                return typed[0]
+
+    async def _read_answer(self, prompt: str) -> str:
+        line = await self.read_line(prompt)
+        if line is None or line.strip() == "/cancel":
+            raise _Refused(s.ElicitationCancelled())
+        if line.strip() == "/decline":
+            raise _Refused(s.ElicitationDeclined())
+        return line.strip()
+
+
+class TerminalPerson(Person):
+    """Asks on the terminal itself, so that stdin and stdout may be pipes."""
+
+    def __init__(
+        self, device: str, quiet: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
+        super().__init__()
+        self._device = device
+        self._quiet = quiet
+        self._answered = -PAUSE_SECONDS
+
+    @staticmethod
+    def device() -> str | None:
+        terminals = [file for file in (sys.stdin, sys.stderr) if file and file.isatty()]
+        if not terminals:
+            return None
+        with suppress(OSError):
+            os.close(os.open("/dev/tty", os.O_RDWR))
+            return "/dev/tty"
+        return os.ttyname(terminals[0].fileno())
+
+    @asynccontextmanager
+    async def attention(self) -> AsyncIterator[None]:
+        async with super().attention():
+            self._fd = os.open(self._device, os.O_RDWR | os.O_NOCTTY)
+            try:
+                with self._quiet():
+                    await self._drop_typing()
+                    yield
+            finally:
+                os.close(self._fd)
+
+    async def _drop_typing(self) -> None:
+        """What was typed before a question is no answer to it, nor is the rest of that word."""
+        await anyio.sleep(max(self._answered + PAUSE_SECONDS - time.monotonic(), 0))
+        settings = termios.tcgetattr(self._fd)
+        # Only in this mode does half a line count as input.
+        tty.setcbreak(self._fd, termios.TCSANOW)
+        try:
+            typed = False
+            while select.select([self._fd], [], [], 0)[0]:
+                typed = True
+                termios.tcflush(self._fd, termios.TCIFLUSH)
+                await anyio.sleep(PAUSE_SECONDS)
+        finally:
+            with suppress(termios.error):
+                termios.tcsetattr(self._fd, termios.TCSANOW, settings)
+        if typed:
+            self.show("")
+
+    def show(self, text: str) -> None:
+        with open(self._fd, "w", encoding="utf-8", closefd=False) as terminal:
+            print(inert(text), file=terminal)
+
+    async def read_line(self, prompt: str) -> str | None:
+        os.write(self._fd, inert(prompt).encode())
+        line = b""
+        try:
+            line = await self._read()
+            self._answered = time.monotonic()
+        finally:
+            if not line:
+                with suppress(OSError):
+                    os.write(self._fd, b"\n")
+        return line.decode(errors="replace").rstrip("\n") if line else None
+
+    async def _read(self) -> bytes:
+        # Ctrl-C empties the terminal's input, so a line that was ready may be gone when it is read.
+        os.set_blocking(self._fd, False)
+        try:
+            while True:
+                await anyio.wait_readable(self._fd)
+                with suppress(BlockingIOError):
+                    return os.read(self._fd, 65536)
+        finally:
+            os.set_blocking(self._fd, True)

@@ -1,0 +1,122 @@
+"""An agent's work in words: tool calls, diffs, plans, usage and decisions."""
+
+import shlex
+from collections.abc import Iterable
+
+from agenthost import Event, Permission, Question, ToolCall
+from agenthost.toolkit import events
+from contenoxcli.terminal.advice import advised
+from contenoxcli.terminal.text import one_line
+from libacp import schema as s
+
+DIFF_LINES = 200
+# Matching lines takes more than linear time, so past this a change is only counted.
+_COMPARED_LINES = 5000
+_PLAN_MARKS = {"completed": "x", "in_progress": ">"}
+
+
+class Progress:
+    """Describes updates. A tool call or a plan's step is shown again only when it has changed."""
+
+    def __init__(self) -> None:
+        self._shown: dict[ToolCall, str] = {}
+        self._diffed: dict[ToolCall, list[s.Diff]] = {}
+        self._steps: set[str] = set()
+
+    def lines(self, event: events.Updated) -> list[str]:
+        if event.tool_call:
+            return self._tool_lines(event.tool_call)
+        match update := event.update:
+            case s.Plan(entries=entries) | s.PlanUpdate(plan=s.PlanItems(entries=entries)):
+                return self._plan_lines(entries)
+            case s.PlanUpdate(plan=s.PlanMarkdown(content=content)):
+                return ["plan:", *(f"  {line}" for line in content.splitlines())]
+            case s.AgentMessageChunk(content=content):
+                where = getattr(getattr(content, "resource", content), "uri", None)
+                return [
+                    f"the reply includes {one_line(content.type)}: {one_line(where or 'inline')}"
+                ]
+            case s.Notice():
+                return [one_line(f"{update.severity}: {update.title} {update.description or ''}")]
+        return []
+
+    def _plan_lines(self, entries: Iterable[s.PlanEntry]) -> list[str]:
+        steps = [f"  [{_PLAN_MARKS.get(e.status, ' ')}] {one_line(e.content)}" for e in entries]
+        changed = [step for step in steps if step not in self._steps]
+        self._steps = set(steps)
+        return ["plan:", *changed] if changed else []
+
+    def _tool_lines(self, call: ToolCall) -> list[str]:
+        lines = []
+        line = tool_line(call)
+        if self._shown.get(call) != line:
+            self._shown[call] = line
+            lines.append(line)
+        if call.diffs and self._diffed.get(call) != call.diffs:
+            self._diffed[call] = call.diffs
+            lines += [f"  {line}" for diff in call.diffs for line in diff_lines(diff, DIFF_LINES)]
+        return lines
+
+
+def tool_line(call: ToolCall) -> str:
+    outcome = f" ({call.status})" if call.ended else ""
+    return f"[{one_line(call.kind)}] {one_line(call.title or call.id)}{outcome}"
+
+
+def diff_lines(diff: s.Diff, most: int | None = None) -> list[str]:
+    from difflib import unified_diff
+
+    old, new = (diff.old_text or "").splitlines(), diff.new_text.splitlines()
+    path = one_line(diff.path, 4096)
+    if min(len(old), len(new)) > _COMPARED_LINES:
+        return [f"{path}: {len(old)} lines become {len(new)}; too long to compare"]
+    source = "/dev/null" if diff.old_text is None else path
+    lines = list(unified_diff(old, new, source, path, lineterm=""))
+    if most is not None and len(lines) > most:
+        return [*lines[:most], f"… and {len(lines) - most} more lines"]
+    return lines
+
+
+def usage_line(usage: s.UsageUpdate) -> str:
+    cost = f", {usage.cost.amount:g} {one_line(usage.cost.currency)}" if usage.cost else ""
+    return f"usage: {usage.used:,} of {usage.size:,} tokens{cost}"
+
+
+def question_lines(question: Question) -> list[str]:
+    """All that a person must see to decide. Nothing here is cut short but the title."""
+    action = question.action
+    lines = [f"The agent asks to {one_line(action.kind)}: {one_line(question.title)}"]
+    if action.command:
+        command = action.command if isinstance(action.command, str) else shlex.join(action.command)
+        lines += [f"  $ {line}" for line in command.split("\n")]
+    if action.env:
+        lines.append(f"  with its own {', '.join(action.env)}")
+    lines += [f"  {one_line(str(path), 4096)}" for path in action.paths]
+    return lines + [f"  {line}" for diff in question.diffs for line in diff_lines(diff)]
+
+
+def _denial_line(permission: Permission, *, hint: bool) -> str:
+    line = (
+        f"denied: [{one_line(permission.kind)}] {one_line(permission.title)}: {permission.reason}"
+    )
+    if hint and permission.allowing_kind:
+        return f"{line}; --allow {permission.allowing_kind} would allow it"
+    if hint and permission.allowing_folder:
+        folder = one_line(shlex.quote(str(permission.allowing_folder)), 4096)
+        return f"{line}; --add-dir {folder} would add its folder"
+    return line
+
+
+def event_line(event: Event, *, hint: bool = True) -> str | None:
+    """What a person is told of an event other than an update, if anything."""
+    match event:
+        case events.Decided(permission) if permission.outcome == "denied":
+            return _denial_line(permission, hint=hint)
+        case events.WentUnasked(call):
+            return f"unasked: {tool_line(call)}; the policy does not allow that"
+        case events.Declined(question):
+            needs = "the agent's question needs a person at a terminal"
+            return f"declined: {needs}: {one_line(question)}"
+        case events.Notice():
+            return f"notice: {advised(event.message, event.hint)}"
+    return None

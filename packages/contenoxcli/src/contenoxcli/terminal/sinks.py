@@ -1,0 +1,170 @@
+"""One sink for each output form. Each shows the agent's work on stderr, and has its own stdout."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any
+
+import anyio
+
+from agenthost import Event, Failure
+from agenthost.toolkit import Control, Secrets, Sink, events
+from contenoxcli.errors import EXIT_CODES
+from contenoxcli.terminal import progress
+from contenoxcli.terminal.advice import advised
+from contenoxcli.terminal.person import TerminalPerson
+from contenoxcli.terminal.status import Status
+from contenoxcli.terminal.stdout import Stdout
+from contenoxcli.terminal.text import note
+from libacp import background_tasks
+from libacp import schema as s
+
+_HELD_CHARACTERS = 1024**2
+
+
+class ProgressSink(Sink):
+    """Without `may_ask`, the command has no option that could allow more, and asks no one."""
+
+    def __init__(self, *, may_ask: bool = True) -> None:
+        if device := TerminalPerson.device() if may_ask else None:
+            person = TerminalPerson(device, self._asking)
+            self.ask, self.elicit = person.ask, person.elicit
+        self._may_ask = may_ask
+        self._stdout = Stdout()
+        self._status = Status(self._stdout)
+        self._progress = progress.Progress()
+        self._secrets = Secrets()
+        self._usage: s.UsageUpdate | None = None
+        self._held: _Held | None = None
+        self.shown = False
+        """Whether the agent gave anything to show."""
+
+    @asynccontextmanager
+    async def showing(self, control: Control) -> AsyncIterator[None]:
+        """While the agent runs. If the reader of stdout leaves, `control` is stopped."""
+        async with background_tasks() as tasks:
+            tasks.start_soon(self._stdout.keep_flowing, control.stop)
+            tasks.start_soon(self._status.keep_showing)
+            yield
+
+    async def update(self, event: events.Updated) -> None:
+        update = event.update
+        if type(update) is s.AgentMessageChunk and type(update.content) is s.TextContent:
+            self.shown = self.shown or bool(update.content.text.strip())
+            self._print_reply(update.content.text)
+        elif type(update) is s.UsageUpdate:
+            self._usage = update
+        else:
+            for line in self._progress.lines(event):
+                self.shown = True
+                await self._stdout.wait_for_stderr()
+                self._note(line)
+        self._print_event(event)
+        if self._stdout.full:
+            await self._stdout.flush()
+        if self._held and self._held.size > _HELD_CHARACTERS:
+            await self._held.released.wait()
+
+    def note(self, event: Event) -> None:
+        self._print_event(event)
+        if isinstance(event, events.Starting):
+            self._secrets = event.secrets
+        elif isinstance(event, events.Waiting):
+            self._status.wait_for(event.awaited)
+        elif line := progress.event_line(event, hint=self._may_ask):
+            self._note(line)
+
+    def end_turn(self) -> None:
+        self._status.clear()
+        self._stdout.end_line()
+        if self._usage:
+            self._note(progress.usage_line(self._usage))
+        self._usage = None
+
+    def finish(
+        self, result: dict[str, Any], failure: Failure | None, deadline: float
+    ) -> Failure | None:
+        """Print what is left. Gives the command's failure, which may be that of stdout itself."""
+        # Someone who has given up on the agent does not want to wait for the reader either.
+        if hurry := failure is not None and EXIT_CODES[failure.kind] >= 124:
+            self._stdout.leave_stalled_stderr()
+        self.end_turn()
+        if failure and result.get("error"):
+            result["error"]["message"] = advised(failure.message, failure.hint)
+        self._print_result(result)
+        if not self._stdout.drain(hurry=hurry, deadline=deadline):
+            self._stdout.leave_stalled_stderr()
+            stalled = "timed out, waiting for the reader of stdout"
+            return failure or Failure("timeout", stalled, hint=("timeout",))
+        return failure or self._stdout.failure
+
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
+        with self._status.paused():
+            self._stdout.make_way()
+            yield
+
+    def _print_reply(self, text: str) -> None: ...
+    def _print_event(self, event: Event) -> None: ...
+    def _print_result(self, result: dict[str, Any]) -> None: ...
+
+    def _note(self, text: str) -> None:
+        if self._held:
+            self._held.add(self._note, text)
+            return
+        self._status.clear()
+        self._stdout.make_way()
+        note(self._secrets.mask(text))
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Nothing comes between a question and its answer: it might be taken for the question."""
+        with self.quiet():
+            held = self._held = _Held()
+            try:
+                yield
+            finally:
+                self._held = None
+                held.release()
+
+
+class TextSink(ProgressSink):
+    needs_text = False
+
+    def _print_reply(self, text: str) -> None:
+        if self._held and self._stdout.shares_terminal:
+            self._held.add(self._stdout.add_text, text)
+        else:
+            self._stdout.add_text(text)
+
+
+class JsonSink(ProgressSink):
+    def _print_result(self, result: dict[str, Any]) -> None:
+        self._stdout.add_json(result)
+
+
+class NdjsonSink(ProgressSink):
+    def _print_event(self, event: Event) -> None:
+        if event.type:
+            self._stdout.add_json(event.as_json())
+
+    def _print_result(self, result: dict[str, Any]) -> None:
+        self._stdout.add_json({"type": "result", **result})
+
+
+class _Held:
+    """Output that waits for the end of a question."""
+
+    def __init__(self) -> None:
+        self._writes: list[Callable[[], None]] = []
+        self.size = 0
+        self.released = anyio.Event()
+
+    def add(self, write: Callable[[str], None], text: str) -> None:
+        self._writes.append(partial(write, text))
+        self.size += len(text) + 1
+
+    def release(self) -> None:
+        self.released.set()
+        for write in self._writes:
+            write()

@@ -1,0 +1,46 @@
+"""The prompt of a one-turn command: its words, and what is piped in."""
+
+import os
+import select
+import sys
+from collections.abc import Sequence
+
+import anyio
+
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.text import note
+
+MAX_STDIN_BYTES = 32 * 1024 * 1024
+_PATIENCE_SECONDS = 1.0
+
+
+def from_words(words: Sequence[str] | None) -> str:
+    """A shell may pass bytes that are not UTF-8, which JSON cannot carry."""
+    return os.fsencode(" ".join(words or ())).decode(errors="replace")
+
+
+async def from_stdin() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    data, patience = bytearray(), _PATIENCE_SECONDS
+    while len(data) <= MAX_STDIN_BYTES:
+        if not select.select([0], [], [], 0)[0]:
+            with anyio.move_on_after(patience) as waiting:
+                await anyio.wait_readable(0)
+            if waiting.cancelled_caught:
+                note("Waiting for the end of stdin, to add it to the prompt. See --no-stdin.")
+                patience = float("inf")
+                continue
+        try:
+            chunk = os.read(0, 1024 * 1024)
+        except OSError as error:
+            raise CommandError(
+                "usage", f"cannot read stdin: {error.strerror}; see --no-stdin"
+            ) from error
+        if not chunk:
+            return data.decode("utf-8-sig", "replace")
+        data += chunk
+    limit = MAX_STDIN_BYTES // 1024**2
+    raise CommandError(
+        "usage", f"stdin is past the limit of {limit} MiB; name a file in the prompt"
+    )

@@ -1,0 +1,129 @@
+"""stdout while an agent runs.
+
+Chunks are written in batches. A reader that stalls slows the agent, but never blocks the event
+loop, so a timeout and Ctrl-C still work.
+"""
+
+import json
+import math
+import os
+import select
+import stat
+import time
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from agenthost import Failure
+from contenoxcli.terminal.text import discard, inert
+
+_BATCH_CHARACTERS = 64 * 1024
+_HURRIED_SECONDS = 1.0
+_STDOUT, _STDERR = 1, 2
+
+
+class Stdout:
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._size = 0
+        self._unwritten = bytearray()
+        self._added: anyio.Event | None = None
+        self._lock = anyio.Lock()
+        mode = os.fstat(_STDOUT).st_mode
+        # A pipe that is ready takes this much without blocking.
+        may_stall = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+        self._piece = select.PIPE_BUF if may_stall else _BATCH_CHARACTERS
+        self.shares_terminal = os.isatty(_STDOUT) and os.isatty(_STDERR)
+        self._shares_file = os.path.sameopenfile(_STDOUT, _STDERR)
+        self.before_write: Callable[[], None] = lambda: None
+        self.mid_line = False
+        self.full = False
+        self.failure: Failure | None = None
+
+    def add_text(self, text: str) -> None:
+        self._parts.append(text)
+        self._size += len(text) + 1
+        self.full = self._size > _BATCH_CHARACTERS
+        if self._added is not None:
+            self._added.set()
+            self._added = None
+
+    def add_json(self, value: Any) -> None:
+        self.add_text(json.dumps(value, separators=(",", ":")) + "\n")
+
+    def end_line(self) -> None:
+        self._encode()
+        if self.mid_line or self._parts:
+            self.add_text("\n")
+
+    def make_way(self) -> None:
+        """Before a line on stderr: where both streams show together, keep them in order."""
+        if self.shares_terminal or self._shares_file:
+            self.end_line()
+            self.drain(hurry=True)
+
+    async def wait_for_stderr(self) -> None:
+        """Wait until a line on stderr would not block."""
+        if self._shares_file:
+            await self.flush()
+        while not select.select([], [_STDERR], [], 0)[1]:
+            await anyio.wait_writable(_STDERR)
+
+    def leave_stalled_stderr(self) -> None:
+        if not select.select([], [_STDERR], [], _HURRIED_SECONDS)[1]:
+            discard(_STDERR)
+
+    async def keep_flowing(self, on_failure: Callable[[Failure], None]) -> None:
+        """Write whatever was added, as soon as the agent pauses."""
+        while self.failure is None:
+            self._added = added = anyio.Event()
+            await self.flush()
+            if self.failure is None:
+                await added.wait()
+        on_failure(self.failure)
+
+    async def flush(self) -> None:
+        async with self._lock:
+            self._encode()
+            while not self._write(patience=0):
+                await anyio.wait_writable(_STDOUT)
+
+    def drain(self, *, hurry: bool, deadline: float = math.inf) -> bool:
+        """Write the rest, blocking, and tell whether it was all taken.
+
+        In a hurry, or past the `deadline` on the monotonic clock, a reader that stalls is left.
+        """
+        self._encode()
+        if not hurry and deadline == math.inf:
+            return self._write(patience=None)
+        while not self._write(patience=_HURRIED_SECONDS):
+            if hurry or time.monotonic() >= deadline:
+                return False
+        return True
+
+    def _encode(self) -> None:
+        text = "".join(self._parts)
+        # The next chunk decides whether this is half of a line end.
+        self._parts = ["\r"] if text.endswith("\r") else []
+        self._size, self.full = 0, False
+        if text := text.removesuffix("\r"):
+            self._unwritten += inert(text).encode()
+            self.mid_line = not text.endswith("\n")
+
+    def _write(self, patience: float | None) -> bool:
+        """Tells whether nothing is left."""
+        try:
+            while self._unwritten and self.failure is None:
+                if not select.select([], [_STDOUT], [], patience)[1]:
+                    return False
+                self.before_write()
+                del self._unwritten[: os.write(_STDOUT, self._unwritten[: self._piece])]
+        except BlockingIOError:
+            return False
+        except BrokenPipeError:
+            self.failure = Failure("output_closed", "the reader of stdout has gone")
+        except OSError as error:
+            self.failure = Failure("usage", f"cannot write to stdout: {error.strerror}")
+        self._unwritten.clear()
+        return True
