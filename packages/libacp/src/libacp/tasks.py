@@ -1,10 +1,13 @@
 """Tasks that serve a block of code and end with it."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -27,3 +30,18 @@ async def background_tasks() -> AsyncIterator[TaskGroup]:
         failure = failure or group.exceptions[0]
     if failure is not None:
         raise failure
+
+
+async def first(*waits: Callable[[], Awaitable[T]]) -> T:
+    """What the first of these to end returns or raises. The others are cancelled."""
+    results: list[T] = []
+
+    async def race(wait: Callable[[], Awaitable[T]]) -> None:
+        results.append(await wait())
+        tasks.cancel_scope.cancel()
+
+    async with background_tasks() as tasks:
+        for wait in waits:
+            tasks.start_soon(race, wait)
+        await anyio.sleep_forever()
+    return results[0]

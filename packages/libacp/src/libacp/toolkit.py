@@ -6,4 +6,5 @@ from libacp.held import Held as Held
 from libacp.held import held_open as held_open
 from libacp.masking import mask_strings as mask_strings
 from libacp.masking import masker as masker
+from libacp.tasks import first as first
 from libacp.wire.limits import limits_from_environment as limits_from_environment

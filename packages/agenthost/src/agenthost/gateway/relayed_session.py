@@ -39,7 +39,7 @@ class RelayedSession:
         self.state = guard.state
         self.root: RelayedSession = parent.root if parent else self
         report = partial(trail.decision, guard.state)
-        self.callbacks = Callbacks(guard, report, tasks, agent.launch.inherited_env, agent.jail)
+        self.callbacks = Callbacks(guard, report, tasks, agent.launch.inherited_env)
         self._client = client
         self._agent = agent
         self._trail = trail

@@ -1,9 +1,8 @@
 """One client and one agent: which message goes where, and how the pair comes to an end."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import Any
 
 import anyio
@@ -32,7 +31,7 @@ from libacp import (
 )
 from libacp import schema as s
 from libacp.schema.methods import BY_NAME
-from libacp.toolkit import held_open, require_version
+from libacp.toolkit import first, held_open, require_version
 
 # How long the client has to come for the cause of a failure that no call has met.
 _REPORT_SECONDS = 1.0
@@ -95,10 +94,10 @@ class _Relay:
         self._initialized = False
 
     async def wait_for_an_end(self) -> None:
-        await _first(self._client.wait_input_ended, self.agent.gone.wait)
+        await first(self._client.wait_input_ended, self.agent.gone.wait)
         if self.agent.gone.is_set():
             with anyio.move_on_after(_REPORT_SECONDS):
-                await _first(self._client.wait_input_ended, self.agent.reported.wait)
+                await first(self._client.wait_input_ended, self.agent.reported.wait)
 
     async def wind_up(self) -> None:
         if not self.agent.gone.is_set():
@@ -214,13 +213,3 @@ def _lacks_id(method: str) -> bool:
     if method in _REQUESTS:
         log.info("skipped a %s that has no id", method)
     return method in _REQUESTS
-
-
-async def _first(*waits: Callable[[], Awaitable[object]]) -> None:
-    async def race(wait: Callable[[], Awaitable[object]]) -> None:
-        await wait()
-        tasks.cancel_scope.cancel()
-
-    async with anyio.create_task_group() as tasks:
-        for wait in waits:
-            tasks.start_soon(partial(race, wait))

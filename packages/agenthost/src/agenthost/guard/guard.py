@@ -5,6 +5,7 @@ It never waits. Where the policy leaves something to a person, a `judge_` method
 """
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from agenthost.launch.sandbox.jail import Jail
 
 Outcome = Literal["allowed", "denied", "cancelled"]
+Option = s.PermissionOption | None
 
 CANCELLED = "the turn was cancelled"
 
@@ -52,7 +54,7 @@ class Guard:
         """Whether a person chose a mode in which the agent rightly stops asking about edits."""
         self._policy = policy
         self._profile = profile
-        self._jail = jail
+        self.jail = jail
         self._chosen_mode_approves = chosen_mode_approves
         self._grants = Grants(policy, state)
         self._root = self
@@ -88,7 +90,7 @@ class Guard:
     def for_subagent(self, session_id: str) -> "Guard":
         """The guard of a session that the agent runs within this one. It follows these stages."""
         state = SessionState(session_id, self.state.folders)
-        guard = Guard(state, self._policy, profile=self._profile, jail=self._jail)
+        guard = Guard(state, self._policy, profile=self._profile, jail=self.jail)
         guard.stage, guard._root = self.stage, self._root
         self._root._subagents.append(guard)
         return guard
@@ -117,7 +119,7 @@ class Guard:
         action = tool_action(call, self.state.folders.cwd)
         question = Question(self.state.id, call.title, action, call.diffs, call, request.options)
         if self.grants_nothing:
-            return self._decide(question, "cancelled", CANCELLED)
+            return self._record(_answer(question, "cancelled", CANCELLED))
         verdict = self._judge(action)
         # Where two options both say yes, only a person can tell them apart.
         ambiguous = len(options.of_kind(request.options, "allow_once")) > 1
@@ -134,12 +136,12 @@ class Guard:
         covered = verdict.decision != "deny" and self._grants.covers(action)
         may_pass = covered or verdict.decision in (("allow", "ask") if can_ask else ("allow",))
         if may_pass and (barrier := self._sandbox_barrier(action.kind, place)):
-            return self._decide(question, "denied", barrier)
+            return self._record(_answer(question, "denied", barrier))
         # Reads are many, and one that the policy allows is no news.
         if verdict.decision == "allow" and action.kind == "read":
             return None
         if self.grants_nothing:
-            return self._decide(question, "cancelled", CANCELLED)
+            return self._record(_answer(question, "cancelled", CANCELLED))
         if covered:
             self._grants.served(action)
             return None
@@ -159,12 +161,12 @@ class Guard:
             return self.withdraw(question, CANCELLED)
         chosen = answer if isinstance(answer, s.PermissionOption) else None
         if answer is True or (chosen and chosen.kind.startswith("allow")):
-            return self._allow(question, "the user said yes", chosen, by_person=True)
-        return self._decide(question, "denied", "the user said no", chosen, by_person=True)
+            return self._record(self._allow(question, "the user said yes", chosen), by_person=True)
+        return self._record(_answer(question, "denied", "the user said no", chosen), by_person=True)
 
     def withdraw(self, question: Question, reason: str = "it was no longer needed") -> Decided:
         """A question that got no answer was not answered with a no."""
-        return self._decide(question, "cancelled", reason, by_person=True)
+        return self._record(_answer(question, "cancelled", reason), by_person=True)
 
     # What the user asks for
 
@@ -190,69 +192,46 @@ class Guard:
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
         """We serve file calls outside the sandbox, so we hold them to its limits ourselves."""
-        if self._jail and kind == "read" and not self._jail.may_read(path):
+        if self.jail and kind == "read" and not self.jail.may_read(path):
             return f"the sandbox hides {path}"
-        if self._jail and kind == "edit" and not self._jail.may_write(path):
+        if self.jail and kind == "edit" and not self.jail.may_write(path):
             return f"{path} is read-only in the sandbox"
         return None
 
     def _follow(self, question: Question, verdict: Verdict, can_ask: bool) -> Decided | Question:
         if verdict.decision == "allow":
-            return self._allow(question, verdict.reason)
+            return self._record(self._allow(question, verdict.reason))
         if verdict.decision == "deny":
-            return self._decide(question, "denied", verdict.reason)
+            return self._record(_answer(question, "denied", verdict.reason))
         if can_ask:
             return question
         kind = question.action.kind if question.action.kind in TOOL_KINDS else "other"
-        reason = f"{verdict.reason}, and there is no one to ask"
-        return self._decide(question, "denied", reason, allowing=None if verdict.by_rule else kind)
+        denial = _answer(question, "denied", f"{verdict.reason}, and there is no one to ask")
+        return self._record(denial if verdict.by_rule else replace(denial, allowing_kind=kind))
 
-    def _allow(
-        self,
-        question: Question,
-        reason: str,
-        option: s.PermissionOption | None = None,
-        *,
-        by_person: bool = False,
-    ) -> Decided:
+    def _allow(self, question: Question, reason: str, option: Option = None) -> Permission:
         action, call = question.action, question.tool_call
         if call is None:
             self._grants.served(action)
-            return self._decide(question, "allowed", reason, by_person=by_person)
+            return _answer(question, "allowed", reason)
         # An agent that is told "always" stops asking, so the policy must allow the whole kind.
         may_last = self._judge(Action(action.kind)).decision == "allow"
         modes = self.state.settings.modes
-        option = option or options.allowing(question.options, modes, may_last=may_last)
-        if option is None:
-            reason = "the agent offered no option that allows just this"
-            return self._decide(question, "denied", reason, by_person=by_person)
+        if not (option := option or options.allowing(question.options, modes, may_last=may_last)):
+            return _answer(question, "denied", "the agent offered no option that allows just this")
         self._grants.grant(call, action, always=option.kind == "allow_always")
-        self._root.mode_approved |= by_person and action.kind == "switch_mode"
-        return self._decide(question, "allowed", reason, option, by_person=by_person)
+        return _answer(question, "allowed", reason, option)
 
-    def _decide(
-        self,
-        question: Question,
-        outcome: Outcome,
-        reason: str,
-        option: s.PermissionOption | None = None,
-        *,
-        by_person: bool = False,
-        allowing: str | None = None,
-    ) -> Decided:
-        if outcome == "denied":
-            option = option or options.rejecting(question.options)
-        permission = Permission(
-            question.title,
-            question.action.kind,
-            outcome,
-            reason,
-            tool_call_id=question.tool_call.id if question.tool_call else None,
-            option_id=option.option_id if option else None,
-            allowing_kind=allowing,
-        )
-        return self._record(permission, by_person)
-
-    def _record(self, permission: Permission, by_person: bool = False) -> Decided:
+    def _record(self, permission: Permission, *, by_person: bool = False) -> Decided:
         self.state.turn.permissions.append(permission)
+        if by_person and (permission.kind, permission.outcome) == ("switch_mode", "allowed"):
+            self._root.mode_approved = True
         return Decided(permission, by_person)
+
+
+def _answer(question: Question, outcome: Outcome, reason: str, option: Option = None) -> Permission:
+    if outcome == "denied":
+        option = option or options.rejecting(question.options)
+    call_id = question.tool_call.id if question.tool_call else None
+    option_id = option.option_id if option else None
+    return Permission(question.title, question.action.kind, outcome, reason, call_id, option_id)

@@ -72,5 +72,6 @@ def connect_launch(
     # Only a `Harness` keeps its files and terminals inside the sandbox.
     would_escape = launch.sandbox is not None and harness is None
     local_calls = not (launch.is_remote or would_escape)
-    router = Router(client, report, screen=guarded and harness is None, local_calls=local_calls)
-    return open_connection(launch, router, launch.policy if guarded else Policy("all"), tap)
+    policy, screen = launch.policy if guarded else Policy("all"), guarded and harness is None
+    router = Router(client, policy, report, screen=screen, local_calls=local_calls)
+    return open_connection(launch, router, tap)

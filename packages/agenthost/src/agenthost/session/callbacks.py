@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio.to_thread
 from anyio.abc import TaskGroup
@@ -23,9 +22,6 @@ from agenthost.state.events import Decided
 from libacp import RpcError
 from libacp import schema as s
 
-if TYPE_CHECKING:
-    from agenthost.launch.sandbox.jail import Jail
-
 Asker = Callable[[Question], Awaitable[Answer | None]]
 """Puts a question to a person. It gives None if the question was closed with no choice."""
 
@@ -39,14 +35,13 @@ class Callbacks:
         report: Callable[[Decided], None],
         tasks: TaskGroup,
         env: Mapping[str, str],
-        jail: "Jail | None",
     ) -> None:
         self._guard = guard
         self._report = report
         self._env = env
-        self._jail = jail
+        self._jail = guard.jail
         self._waits: set[anyio.CancelScope] = set()
-        self.terminals = SandboxedTerminals(tasks) if jail else Terminals(tasks)
+        self.terminals = SandboxedTerminals(tasks) if guard.jail else Terminals(tasks)
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:

@@ -13,11 +13,11 @@ R = TypeVar("R")
 
 
 class Caller:
-    def __init__(self, remote: RemoteAgent, running: RunningAgent) -> None:
+    def __init__(self, remote: RemoteAgent, agent: RunningAgent) -> None:
         self.remote = remote
+        self.agent = agent
         self.closed = False
         """Whether we have closed the connection, so that a failed call is not the agent's fault."""
-        self._running = running
 
     async def call(self, phase: str, request: Awaitable[R]) -> R:
         try:
@@ -27,7 +27,7 @@ class Caller:
             raise self.translate(error, phase) from None
 
     def translate(self, error: AcpError, phase: str) -> HostError:
-        name, secrets = self._running.launch.agent.name, self._running.launch.secrets
+        name, secrets = self.agent.launch.agent.name, self.agent.launch.secrets
         # A limit that leaves the connection open was passed by us, and not by the agent.
         too_large = isinstance(error, LimitExceeded) and self.remote.conn.close_reason is None
         if too_large or isinstance(error, Unsupported | InvalidMessage):
@@ -35,7 +35,7 @@ class Caller:
         if not isinstance(error, RpcError):
             if self.closed:
                 return BadRequest(f"the connection to {name!r} is closed")
-            return self._running.failure(error, phase)
+            return self.agent.failure(error, phase)
         if failure := from_relayed(error, name, phase, secrets):
             return failure
         answer, data = secrets.scrub(str(error))[:4000], mask_strings(error.data, secrets.mask)

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import libacp
 from agenthost.launch.launch import Launch
 from agenthost.launch.running import start_agent
-from agenthost.policy import Policy
 from agenthost.session.caller import Caller
 from agenthost.session.connection import Connection
 from agenthost.session.router import Router, current_router
@@ -17,21 +17,21 @@ from libacp.toolkit import held_open
 
 @asynccontextmanager
 async def open_connection(
-    launch: Launch, router: Router, guarding: Policy, tap: libacp.Tap | None = None
+    launch: Launch, router: Router, tap: libacp.Tap | None = None
 ) -> AsyncIterator[Connection]:
-    """Start the agent, with sessions that are guarded under the policy `guarding`.
+    """Start the agent, and initialize it.
 
     The connection has a task of its own. So it can be closed from any task, and a caller who is
     cancelled can still cancel its turn and hear the agent's last words.
     """
-    async with held_open(_connected(launch, router, guarding, tap)) as conn:
+    async with held_open(_connected(launch, router, tap)) as conn:
         yield conn
         await conn.close()
 
 
 @asynccontextmanager
 async def _connected(
-    launch: Launch, router: Router, guarding: Policy, tap: libacp.Tap | None
+    launch: Launch, router: Router, tap: libacp.Tap | None
 ) -> AsyncIterator[Connection]:
     current_router.set(router)
     host = s.Implementation(name="contenox", version=VERSION)
@@ -47,8 +47,9 @@ async def _connected(
             info = (await caller.call("initialize", remote.initialize(offered, host))).agent_info
             launch = launch.confirmed(info.name if info else None)
             if last_try or launch.starts_like(running.launch):
+                caller.agent = replace(running, launch=launch)
                 try:
-                    yield Connection(launch, running, caller, router, guarding, tasks)
+                    yield Connection(caller, router, tasks)
                 finally:
                     caller.closed = True
                 return

@@ -15,15 +15,14 @@ from agenthost.guard.guard import Guard
 from agenthost.guard.stages import Step
 from agenthost.launch.launch import Launch
 from agenthost.launch.mcp_servers import mcp_servers
-from agenthost.launch.running import RunningAgent
 from agenthost.local.folders import Folders, PathLike
-from agenthost.policy import Policy
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.driver import SessionDriver
 from agenthost.session.router import Router
 from agenthost.session.session import Session, driver_of
 from agenthost.session.stream import overtaking
+from agenthost.state.events import Decided
 from agenthost.state.session_state import SessionState
 from libacp import schema as s
 
@@ -37,22 +36,12 @@ log = logging.getLogger("agenthost")
 class Connection:
     """An initialized agent. Get one from `connect`."""
 
-    def __init__(
-        self,
-        launch: Launch,
-        running: RunningAgent,
-        caller: Caller,
-        router: Router,
-        guarding: Policy,
-        tasks: TaskGroup,
-    ) -> None:
-        handshake = caller.remote.handshake
+    def __init__(self, caller: Caller, router: Router, tasks: TaskGroup) -> None:
+        launch, handshake = caller.agent.launch, caller.remote.handshake
         assert handshake is not None
         self._launch = launch
-        self._running = running
         self._caller = caller
         self._router = router
-        self._guarding = guarding
         self._tasks = tasks
         self._opening = anyio.Lock()
         self.name = launch.agent.name
@@ -76,7 +65,7 @@ class Connection:
     async def wait_failed(self) -> AgentFailed:
         """Wait for an agent to go while nothing is asked of it. Returns the facts."""
         reason = await self.remote.conn.wait_closed()
-        return self._running.failure(reason, "the wait for a prompt")
+        return self._caller.agent.failure(reason, "the wait for a prompt")
 
     async def close(self) -> None:
         """End the agent's input, and take what it still sends. Leaving `connect` does this too."""
@@ -84,7 +73,7 @@ class Connection:
             await session.cancel()
         self._caller.closed = True
         await self.remote.conn.aclose()
-        await self._running.stop()
+        await self._caller.agent.stop()
         for session in list(self._router.sessions.values()):
             await driver_of(session).release()
 
@@ -178,16 +167,13 @@ class Connection:
         raise CannotContinue(reason)
 
     def _make_session(self, session_id: str, folders: Folders) -> Session:
-        launch, jail = self._launch, self._running.jail
+        def report(decided: Decided) -> None:
+            self._router.report(session, decided)
+
+        launch, jail = self._launch, self._caller.agent.jail
         state = SessionState(session_id, folders)
-        guard = Guard(state, self._guarding, profile=launch.profile, jail=jail)
-        callbacks = Callbacks(
-            guard,
-            lambda decided: self._router.report(session, decided),
-            self._tasks,
-            launch.inherited_env,
-            jail,
-        )
+        guard = Guard(state, self._router.policy, profile=launch.profile, jail=jail)
+        callbacks = Callbacks(guard, report, self._tasks, launch.inherited_env)
         session = Session(SessionDriver(guard, callbacks, self._caller, self._tasks))
         return session
 

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 
 from agenthost.guard import options
 from agenthost.guard.actions import LocalCall
 from agenthost.guard.questions import Answer, Question
 from agenthost.guard.stages import Stage
+from agenthost.policy import Policy
 from agenthost.session.session import Session, driver_of
 from agenthost.state.events import Decided, WentUnasked
 from libacp import Client, RpcError, UnimplementedClient
@@ -25,23 +25,36 @@ Report = Callable[[Session, Decided | WentUnasked], None]
 
 
 class Router(Client):
-    """`report` is told what the guards decide and notice.
+    """Sessions are guarded under `policy`, and `report` is told what the guards decide and notice.
 
     A `Harness` consults the guard itself. For another client, `screen` does that here, so that the
     client gets only what the policy leaves open. Without `local_calls`, the agent cannot use the
     client's files and terminals.
     """
 
-    def __init__(self, client: Client, report: Report, *, screen: bool, local_calls: bool) -> None:
+    def __init__(
+        self, client: Client, policy: Policy, report: Report, *, screen: bool, local_calls: bool
+    ) -> None:
         self._client = client
         self._local = client if local_calls else UnimplementedClient()
         self._screen = screen
         self._warned = False
         self.local_calls = local_calls
+        self.policy = policy
         self.report = report
         self.sessions: dict[str, Session] = {}
         self.early: dict[str, Session] = {}
         self.make_early: Callable[[str], Session] | None = None
+        # The guard has no say in these, so they go straight to the client.
+        for name in (
+            "terminal_output",
+            "wait_for_terminal_exit",
+            "kill_terminal",
+            "release_terminal",
+        ):
+            setattr(self, name, getattr(self._local, name))
+        for name in ("complete_elicitation", "extension_request", "extension_notification"):
+            setattr(self, name, getattr(client, name))
 
     @property
     def capabilities(self) -> s.ClientCapabilities:
@@ -130,28 +143,3 @@ class Router(Client):
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
         return await (await self._admitted(request)).create_terminal(request)
-
-    async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
-        return await self._local.terminal_output(request)
-
-    async def wait_for_terminal_exit(
-        self, request: s.WaitForTerminalExitRequest
-    ) -> s.WaitForTerminalExitResponse:
-        return await self._local.wait_for_terminal_exit(request)
-
-    async def kill_terminal(self, request: s.KillTerminalRequest) -> s.KillTerminalResponse:
-        return await self._local.kill_terminal(request)
-
-    async def release_terminal(
-        self, request: s.ReleaseTerminalRequest
-    ) -> s.ReleaseTerminalResponse:
-        return await self._local.release_terminal(request)
-
-    async def complete_elicitation(self, notification: s.CompleteElicitationNotification) -> None:
-        await self._client.complete_elicitation(notification)
-
-    async def extension_request(self, method: str, params: Any) -> Any:
-        return await self._client.extension_request(method, params)
-
-    async def extension_notification(self, method: str, params: Any) -> None:
-        await self._client.extension_notification(method, params)

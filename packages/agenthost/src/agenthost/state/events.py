@@ -16,10 +16,7 @@ class Event:
     type: ClassVar[str] = ""
 
     def as_json(self) -> dict[str, Any]:
-        return {"type": self.type, **self._members()}
-
-    def _members(self) -> dict[str, Any]:
-        return {}
+        return {"type": self.type}
 
 
 @dataclass
@@ -27,8 +24,8 @@ class SessionOpened(Event):
     type = "session"
     session_id: str
 
-    def _members(self) -> dict[str, Any]:
-        return {"session_id": self.session_id}
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, "session_id": self.session_id}
 
 
 @dataclass(slots=True)
@@ -41,8 +38,8 @@ class Updated(Event):
     as_sent: dict[str, Any]
     tool_call: ToolCall | None
 
-    def _members(self) -> dict[str, Any]:
-        return {"session_id": self.session_id, "update": self.as_sent}
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, "session_id": self.session_id, "update": self.as_sent}
 
 
 @dataclass
@@ -51,8 +48,8 @@ class Decided(Event):
     permission: Permission
     by_person: bool = False
 
-    def _members(self) -> dict[str, Any]:
-        return self.permission.as_json()
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, **self.permission.as_json()}
 
 
 @dataclass
@@ -63,8 +60,8 @@ class WentUnasked(Event):
     call: ToolCall
     stops_turn: bool
 
-    def _members(self) -> dict[str, Any]:
-        return self.call.as_json()
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, **self.call.as_json()}
 
 
 # The rest have no `type`: they are for whoever shows the job to a person.

@@ -1,10 +1,6 @@
 """A chat without a full terminal: each line of stdin is a turn, shown as `run` shows one."""
 
-import os
-import select
 import sys
-
-import anyio
 
 from agenthost import Connection, Failure, Session
 from agenthost.toolkit import Control
@@ -13,7 +9,7 @@ from contenoxcli.errors import CommandError
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.running import fail_with, run_controlled
 from contenoxcli.terminal.sinks import TextSink
-from contenoxcli.terminal.stdin import MAX_STDIN_BYTES
+from contenoxcli.terminal.stdin import MAX_STDIN_BYTES, read_stdin
 from contenoxcli.terminal.text import note
 
 
@@ -70,22 +66,10 @@ class _Lines:
             if searched > MAX_STDIN_BYTES:
                 limit = MAX_STDIN_BYTES // 1024**2
                 raise CommandError("usage", f"a line of stdin is past the limit of {limit} MiB")
-            if not (chunk := await _read_stdin()):
+            if not (chunk := await read_stdin()):
                 end = searched
                 break
             unread += chunk
         line = unread[:end]
         del unread[:end]
         return line
-
-
-async def _read_stdin() -> bytes:
-    if sys.stdin is None:
-        return b""
-    try:
-        # A plain file is always ready, and cannot be waited for.
-        if not select.select([0], [], [], 0)[0]:
-            await anyio.wait_readable(0)
-        return os.read(0, 65536)
-    except OSError as error:
-        raise CommandError("usage", f"cannot read stdin: {error.strerror}") from error

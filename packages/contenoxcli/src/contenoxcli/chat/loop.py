@@ -1,24 +1,17 @@
 """The course of a chat: start the agent, then one message at a time until either side leaves."""
 
 import math
-from collections.abc import Awaitable, Callable
-from typing import Protocol
+from functools import partial
+from typing import NoReturn, Protocol
 
 import anyio
 
-from agenthost import (
-    AgentError,
-    AgentFailed,
-    BadRequest,
-    Connection,
-    Failure,
-    LoginRequired,
-    Session,
-)
+from agenthost import AgentError, BadRequest, Connection, Failure, LoginRequired, Session
 from agenthost.toolkit import Conversation, Job, Sink, check_timeout, failure_of, timed_out
 from contenoxcli.chat import slash
 from contenoxcli.terminal.running import fail_with
 from libacp import background_tasks
+from libacp.toolkit import first
 
 
 class Front(Protocol):
@@ -57,34 +50,33 @@ class ChatLoop:
             self._work.cancel()
 
     async def run(self, front: Front) -> None:
-        conversation = Conversation(self.job, front.sink)
-        with anyio.move_on_after(self._timeout) as starting:
-            self._work = starting
-            async with conversation.open() as (conn, session):
+        self._front, self._conversation = front, Conversation(self.job, front.sink)
+        with anyio.move_on_after(self._timeout) as self._work:
+            starting = self._work
+            async with self._conversation.open() as (conn, session):
                 starting.deadline = math.inf
                 front.opened(conn, session)
                 with anyio.CancelScope() as self._work:
-                    while (message := await _unless_gone(conn, front.next_message)) is not None:
-                        await self._handle(front, conversation, session, message)
+                    # An agent that dies while a message is being written is reported at once.
+                    while message := await first(front.next_message, partial(_death_of, conn)):
+                        await self._handle(session, message)
         if starting.cancelled_caught and not self._leaving:
-            fail_with(timed_out(self._timeout, conversation.control.awaited))
+            fail_with(timed_out(self._timeout, self._conversation.control.awaited))
 
-    async def _handle(
-        self, front: Front, conversation: Conversation, session: Session, message: str
-    ) -> None:
+    async def _handle(self, session: Session, message: str) -> None:
         command = slash.our_command(session, message)
         if command and command[0] == "exit":
             self.leave()
             return
-        conversation.wait_for("answer")
+        self._conversation.wait_for("answer")
         patience = self._patience = anyio.move_on_after(self._timeout)
         failure = None
         try:
             if command:
                 with patience:
-                    front.tell(await slash.carry_out(session, *command))
+                    self._front.tell(await slash.carry_out(session, *command))
             else:
-                failure = await self._turn(front, conversation, session, message, patience)
+                failure = await self._turn(session, message, patience)
         except (AgentError, BadRequest) as error:
             # Without a login there is no conversation to keep.
             if isinstance(error, LoginRequired) and not self._answered:
@@ -95,49 +87,30 @@ class ChatLoop:
         if patience.cancelled_caught and anyio.current_time() >= patience.deadline:
             failure = timed_out(self._timeout, f"{self.job.agent_name} to answer")
         elif patience.cancelled_caught:
-            front.tell("Cancelled.")
+            self._front.tell("Cancelled.")
+            # A turn that we were told to cancel has not failed by stopping.
+            failure = None if failure and failure.kind == "stopped" else failure
         if failure:
-            front.turn_failed(failure)
+            self._front.turn_failed(failure)
 
     async def _turn(
-        self,
-        front: Front,
-        conversation: Conversation,
-        session: Session,
-        message: str,
-        patience: anyio.CancelScope,
+        self, session: Session, text: str, patience: anyio.CancelScope
     ) -> Failure | None:
         async def cancel_when_told() -> None:
             with patience:
                 await anyio.sleep_forever()
-            conversation.wait_for("stop")
+            self._conversation.wait_for("stop")
             await session.cancel()
 
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(cancel_when_told)
-                failure = await conversation.say(message)
+                failure = await self._conversation.say(text)
         finally:
-            front.turn_ended()
+            self._front.turn_ended()
         self._answered = True
-        # A turn that we were told to cancel has not failed by stopping.
-        return (
-            None if failure and failure.kind == "stopped" and patience.cancelled_caught else failure
-        )
+        return failure
 
 
-async def _unless_gone(conn: Connection, read: Callable[[], Awaitable[str | None]]) -> str | None:
-    """Wait for a message, but raise at once if the agent dies meanwhile."""
-    failure: AgentFailed | None = None
-
-    async def watch(waiting: anyio.CancelScope) -> None:
-        nonlocal failure
-        failure = await conn.wait_failed()
-        waiting.cancel()
-
-    async with background_tasks() as tasks:
-        with anyio.CancelScope() as waiting:
-            tasks.start_soon(watch, waiting)
-            return await read()
-    assert failure is not None
-    raise failure
+async def _death_of(conn: Connection) -> NoReturn:
+    raise await conn.wait_failed()

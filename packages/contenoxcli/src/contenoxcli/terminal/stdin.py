@@ -1,4 +1,4 @@
-"""The prompt of a one-turn command: its words, and what is piped in."""
+"""What the user gives as a prompt: words on the command line, and what is piped in."""
 
 import os
 import select
@@ -19,27 +19,31 @@ def from_words(words: Sequence[str] | None) -> str:
     return os.fsencode(" ".join(words or ())).decode(errors="replace")
 
 
+async def read_stdin() -> bytes:
+    """The next piece of stdin, which is empty at its end."""
+    if sys.stdin is None:
+        return b""
+    try:
+        # A plain file is always ready, and cannot be waited for.
+        if not select.select([0], [], [], 0)[0]:
+            await anyio.wait_readable(0)
+        return os.read(0, 1024 * 1024)
+    except OSError as error:
+        raise CommandError("usage", f"cannot read stdin: {error.strerror}") from error
+
+
 async def from_stdin() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
     data, patience = bytearray(), _PATIENCE_SECONDS
     while len(data) <= MAX_STDIN_BYTES:
-        if not select.select([0], [], [], 0)[0]:
-            with anyio.move_on_after(patience) as waiting:
-                await anyio.wait_readable(0)
-            if waiting.cancelled_caught:
-                note("Waiting for the end of stdin, to add it to the prompt. See --no-stdin.")
-                patience = float("inf")
-                continue
-        try:
-            chunk = os.read(0, 1024 * 1024)
-        except OSError as error:
-            raise CommandError(
-                "usage", f"cannot read stdin: {error.strerror}; see --no-stdin"
-            ) from error
-        if not chunk:
-            return data.decode("utf-8-sig", "replace")
-        data += chunk
+        with anyio.move_on_after(patience):
+            if not (chunk := await read_stdin()):
+                return data.decode("utf-8-sig", "replace")
+            data += chunk
+            continue
+        note("Waiting for the end of stdin, to add it to the prompt. See --no-stdin.")
+        patience = float("inf")
     limit = MAX_STDIN_BYTES // 1024**2
     raise CommandError(
         "usage", f"stdin is past the limit of {limit} MiB; name a file in the prompt"
