@@ -7,9 +7,13 @@ export PYTHONDONTWRITEBYTECODE := ""
 default:
     @just --list
 
-# Run the tests that need only uv. Those with outside peers have the two tasks below.
+# Run the quick tests. They need only uv and git.
 test *args:
-    uv run pytest -n auto -m "not (client_e2e or conformance or packaging)" "$@"
+    uv run pytest -n auto -m "not (slow or client_e2e or conformance or packaging)" "$@"
+
+# Run the slow tests that need no outside peer: faults, terminals, graders and the manual.
+test-slow *args:
+    uv run pytest -n auto -m "slow and not (client_e2e or conformance or packaging)" "$@"
 
 # Check style, types and the import rules.
 lint:
@@ -39,7 +43,7 @@ acp-conformance *args: fetch-schema
 packaging *args:
     uv run pytest -m packaging e2e/tests/test_packaging.py "$@"
 
-# Test each package alone, from its wheel, on each supported Python.
+# Test each package alone, from its wheel, on the oldest and the newest Python; and the lower bounds.
 tox *args:
     uv build --all-packages --wheel --clear --quiet --out-dir .tox/wheels
     uv run tox run-parallel --parallel-no-spinner "$@"

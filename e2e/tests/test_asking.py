@@ -12,6 +12,8 @@ from contenox_e2e.terminal import CTRL_C, CTRL_D, ENTER
 from contenoxcli.chat.editor import DRAFT_PAUSE_SECONDS
 from contenoxcli.terminal.person import PAUSE_SECONDS, TerminalPerson
 
+pytestmark = pytest.mark.slow
+
 PROMPT = "Allow? [y/N/1-3]"
 DIFF = {"type": "diff", "path": "${cwd}/a", "oldText": "old\n", "newText": "new\x1b[5m\n"}
 KINDS = {"never": "reject_once", "always": "allow_always", "once": "allow_once"}

@@ -11,6 +11,8 @@ from contenoxcli.terminal import forms
 from libacp import decode
 from libacp import schema as s
 
+pytestmark = pytest.mark.slow
+
 SEND = "Send? [y/n/edit]"
 OPEN = "Will you open it in your browser? [y/N]"
 TITLED = [{"const": "r", "title": "Red"}, {"const": "g", "title": "Green"}]

@@ -9,6 +9,8 @@ from contenox_e2e import peers
 from contenox_e2e.editor import PERMISSION, choose, open_editor
 from contenox_e2e.model_server import Rule
 
+pytestmark = pytest.mark.slow
+
 THEN_REPORT = {"branches": [{"operator": "default", "goto": "report"}]}
 DELEGATE = [{"id": "work", "handler": "agent", "execute_config": {"agent": "worker"}}]
 IMPLEMENT = peers.ROOT / "examples/chains/implement.yaml"

@@ -18,6 +18,8 @@ from contenox_e2e.model_server import (
 )
 from contenox_e2e.peers import PYTHON_MCP_ECHO, ROOT
 
+pytestmark = pytest.mark.slow
+
 MODELS = ["openai-chat:fake", "openai:fake", "anthropic:fake", "google:fake"]
 EDITOR = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
 KEY = "a-secret-test-key"

@@ -12,6 +12,8 @@ import pytest
 from contenox_e2e.editor import PERMISSION, choose, open_editor
 from contenox_e2e.peers import ROOT
 
+pytestmark = pytest.mark.slow
+
 ECHO = [{"id": "echo", "handler": "noop", "print": "<{{ input }}>"}]
 # Ignores SIGTERM, leaves a child in a session of its own, and then opens the gate.
 STUBBORN = "trap '' TERM; setsid sleep 600 & echo > gate; sleep 600"

@@ -10,6 +10,8 @@ import pytest
 from contenox_e2e.scripts import update
 from contenox_e2e.terminal import CTRL_C, CTRL_D, ENTER, TAB, UP
 
+pytestmark = pytest.mark.slow
+
 ECHO = [{"say": "heard <${prompt}>"}]
 UNTIL_CANCEL = [{"say": "working"}, {"wait_for": "cancel"}]
 ESCAPE = "\x1b]0;title\x07[blink]x[/blink]"

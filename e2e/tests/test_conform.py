@@ -11,6 +11,8 @@ import pytest
 from contenox_e2e import peers
 from contenox_e2e.model_server import ModelServer, Rule, ToolCall
 
+pytestmark = pytest.mark.slow
+
 
 def having(report, *statuses):
     return {check["id"]: check for check in report["checks"] if check["status"] in statuses}

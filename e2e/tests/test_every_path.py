@@ -12,6 +12,7 @@ import pytest
 from agenthost import AgentFailed, Harness, HostError, Policy, ScriptedHarness, connect
 from agentregistry import AgentConfig, McpServer, Registry, state_folder
 from contenox_e2e.scripts import ask, call, tool, tool_ends
+from contenox_e2e.serving import on_stdio
 from libacp import schema as s
 
 PATHS = ["host", "gateway", "chain"]
@@ -193,11 +194,16 @@ async def test_a_death_keeps_its_signal(path, declare, reach):
     assert (died.value.signal, died.value.exit_code) == (9, None)
 
 
-@pytest.mark.parametrize("path", ["host", "gateway"])
-def test_another_version_of_the_protocol_exits_3(path, declare, reach, contenox):
-    declare(on={"initialize": [{"reply": {"protocolVersion": 2}}]})
-    reach(path)
-    assert "version 2" in contenox("run", "front", "go", expect=3).stderr
+@pytest.mark.parametrize(("spoken", "code"), [("${params.protocolVersion}", 0), (2, 3)])
+def test_the_gateway_relays_no_version_but_the_one_that_it_can_judge(spoken, code, declare, shell):
+    declare(on={"initialize": [{"reply": {"protocolVersion": spoken}}]})
+    with on_stdio(shell, "mock") as (client, process):
+        answer = client.call("initialize", protocolVersion=2)
+    assert process.returncode == code
+    if code:
+        assert "speaks ACP version 2" in answer["error"]["message"]
+    else:
+        assert answer["result"]["protocolVersion"] == 1
 
 
 @pytest.mark.anyio

@@ -6,6 +6,8 @@ import pytest
 
 from contenox_e2e.faults import FATAL, SURVIVABLE
 
+pytestmark = pytest.mark.slow
+
 RESULT_KEYS = {"agent", "session_id", "stop_reason", "text", "tool_calls", "permissions"} | {
     *("unasked", "usage", "error")
 }

@@ -13,11 +13,12 @@ from agenthost import (
     ScriptedHarness,
     connect,
 )
+from agenthost.session.stream import BUFFERED_UPDATES
 from agentregistry import AgentConfig, ResolvedAgent
 from contenox_e2e.faults import FATAL, LAUNCHER, SURVIVABLE, script_env
 from libacp import Limits, encode
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 both_backends = pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 
 
@@ -165,19 +166,21 @@ async def test_only_a_tools_latest_output_is_held(playing):
 
 @both_backends
 async def test_a_slow_consumer_slows_the_agent_and_loses_nothing(playing):
-    received = []
+    received, numbers, most_ahead = [], [], 0
     agent = playing({"turn": [{"say": "${i} ${1000*x}", "repeat": 3000}]})
 
-    async with connect(agent, tap=lambda _, line: received.append(len(line))) as conn:
+    async with connect(agent, tap=lambda *frame: received.append(None)) as conn:
         session = await conn.new_session()
         async with session.stream("Go") as updates:
-            await anext(updates)
-            await anyio.sleep(0.3)
-            read_ahead = sum(received)
-            numbers = [int(update.content.text.split()[0]) async for update in updates]
+            async for update in updates:
+                numbers.append(int(update.content.text.split()[0]))
+                # The reader gets every chance to run ahead.
+                if len(numbers) % 100 == 0:
+                    await anyio.wait_all_tasks_blocked()
+                most_ahead = max(most_ahead, len(received) - len(numbers))
 
-    assert read_ahead < 512 * 1024
-    assert numbers == list(range(1, 3000))
+    assert BUFFERED_UPDATES / 2 < most_ahead < 500
+    assert numbers == list(range(3000))
 
 
 async def test_an_error_answer_is_typed_and_the_agent_lives_on(playing):

@@ -9,6 +9,8 @@ import pytest
 
 from contenox_e2e import peers
 
+pytestmark = pytest.mark.slow
+
 MIB = 1024 * 1024
 LIMIT = "CONTENOX_MAX_MESSAGE_BYTES"
 CHECK = ["contenox", "agent", "check", "mock"]

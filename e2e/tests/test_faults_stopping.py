@@ -12,6 +12,8 @@ import pytest
 
 from contenox_e2e.faults import LAUNCHER
 
+pytestmark = pytest.mark.slow
+
 CHECK = ["contenox", "agent", "check", "mock"]
 SLEEP = ["sleep", "300"]
 LINE = {"say": "${200*A}\n"}
@@ -118,9 +120,10 @@ def test_ctrl_c_works_while_a_large_prompt_is_not_read(declare_mock, shell, proc
 def test_a_timeout_works_while_a_large_prompt_is_not_read(declare_mock, contenox, processes):
     declare_mock("stop-reading")
 
-    contenox(*CHECK[1:], *["x" * 100_000] * 10, "--timeout", "3", expect=124)
+    result = contenox(*CHECK[1:], *["x" * 100_000] * 10, "--timeout", TIMEOUT, expect=124)
 
     processes.assert_none_left()
+    assert "waiting for mock to answer" in result.stderr
 
 
 @pytest.mark.parametrize(

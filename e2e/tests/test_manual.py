@@ -19,6 +19,8 @@ from contenox_e2e.terminal import ENTER
 from contenoxcli.commands.table import COMMANDS, Noun
 from contenoxcli.errors import EXIT_CODES
 
+pytestmark = pytest.mark.slow
+
 MODEL = {"id": "model", "name": "Model", "type": "select", "currentValue": "opus"}
 SETTINGS = {
     "modes": {"currentModeId": "plan", "availableModes": [{"id": "plan", "name": "Plan"}]},

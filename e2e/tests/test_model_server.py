@@ -19,6 +19,8 @@ from contenox_e2e.model_server import (
     ToolCall,
 )
 
+pytestmark = pytest.mark.slow
+
 ADD_TWICE = Rule(
     "add",
     calls=[ToolCall("add", {"a": 1, "b": 2}), ToolCall("add", {"a": 3, "b": 4})],

@@ -154,6 +154,7 @@ def test_a_closed_pipe_ends_it_quietly(shell, declare, processes, stderr):
     [("flood", []), ([{"say": "${300000*x}"}], ["--json"])],
     ids=["during the turn", "after it"],
 )
+@pytest.mark.slow
 def test_a_stalled_reader_does_not_outlast_the_timeout(shell, declare, processes, script, form):
     declare(script)
     with shell.popen([*RUN, *form, "--timeout", "4"]) as process:

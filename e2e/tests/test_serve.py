@@ -140,6 +140,7 @@ def test_sigterm_cancels_the_turn_and_reaps_the_agent(shell, processes):
     processes.assert_none_left()
 
 
+@pytest.mark.slow
 def test_an_agent_that_stops_reading_is_reaped_when_the_client_leaves(shell, processes):
     on = {"_deafen": [{"reading": False}, {"result": {}}]}
     with on_stdio(shell, declare(shell, "m", {"on": on})) as (client, process):

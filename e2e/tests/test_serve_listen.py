@@ -13,6 +13,8 @@ from websockets.exceptions import ConnectionClosed
 from contenox_e2e import peers
 from contenox_e2e.serving import TOKEN, Client, declare, listening, write_certificate
 
+pytestmark = pytest.mark.slow
+
 SDKS = [
     peers.Peer("Python SDK WebSocket", (sys.executable, peers.SOURCES / "python_websocket.py")),
     peers.Peer("TypeScript SDK WebSocket", (peers.SOURCES / "node_websocket.js",), "ACP_NODE_BIN"),

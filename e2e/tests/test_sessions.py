@@ -7,6 +7,8 @@ import pytest
 
 from contenox_e2e.scripts import able, tool
 
+pytestmark = pytest.mark.slow
+
 ECHO = [{"say": "re: ${prompt}"}]
 LOAD = able(loadSession=True) | {"session/load": []}
 BOTH = able(loadSession=True, sessionCapabilities={"resume": {}})

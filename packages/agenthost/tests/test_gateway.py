@@ -130,6 +130,7 @@ async def test_a_message_is_one_text_frame_within_the_limit(served):
 
 
 @pytest.mark.parametrize("method", ["_idle", "_flood"])
+@pytest.mark.slow
 async def test_a_client_that_goes_silent_has_its_agent_reaped(served, method):
     def frame(message):
         payload = json.dumps(message).encode()
@@ -154,6 +155,7 @@ async def test_a_client_that_goes_silent_has_its_agent_reaped(served, method):
                 await anyio.sleep(0.05)
 
 
+@pytest.mark.slow
 async def test_a_client_that_drops_behind_a_deaf_agent_has_it_reaped(served):
     def visit(url):
         with knock(url) as socket:
@@ -218,6 +220,7 @@ async def test_the_token_is_in_no_log(served, caplog):
     assert TOKEN not in caplog.text
 
 
+@pytest.mark.slow
 async def test_an_idle_client_that_answers_pings_is_kept(served, tmp_path):
     async with served(ping_seconds=0.5) as url, connect(far(url)) as conn:
         await anyio.sleep(1.6)

@@ -190,6 +190,7 @@ async def test_a_leaving_agent_has_time_to_save_after_closing_its_stdout(short_s
 @pytest.mark.parametrize(
     ("trap", "killer"), [("", signal.SIGTERM), ("trap '' TERM", signal.SIGKILL)]
 )
+@pytest.mark.slow
 async def test_an_agent_that_will_not_leave_is_made_to(short_exit, trap, killer):
     async with agent(f"{trap}\nanswer 0; exec sleep 300") as (process, conn):
         await conn.request("m")

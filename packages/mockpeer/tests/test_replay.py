@@ -62,6 +62,7 @@ def test_a_client_that_loads_gets_the_recorded_session_under_its_own_id(replay):
     assert client.text.startswith("In /new,")
 
 
+@pytest.mark.slow
 def test_a_client_that_never_answers_does_not_hang_the_turn(replay):
     client = replay().open()
     client.answers["terminal/release"] = None

@@ -11,7 +11,7 @@ from agenthost.conform import grade_agent
 from agenthost.conform.grader import AUDITS, PROBES
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 AGENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("raw_agent.py"))]
 

@@ -13,7 +13,7 @@ from libacp.acpexec import spawn
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES
 from mockpeer.conform.grader import AUDITS, PROBES, grade_client
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 CLIENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("raw_client.py"))]
 
