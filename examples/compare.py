@@ -10,27 +10,15 @@ from itertools import zip_longest
 
 import anyio
 
-from agenthost import HostError, connect
-from agentregistry import Registry, RegistryError
-
-
-async def reply_of(name: str, question: str) -> str:
-    try:
-        with Registry.open() as registry:
-            agent = registry.resolve(name)
-        async with connect(agent) as conn:
-            session = await conn.new_session(cwd=".")
-            turn = await session.prompt(question)
-    except (HostError, RegistryError) as error:
-        return f"error: {error}"  # One agent's failure does not stop the others.
-    return turn.text
+import agenthost
 
 
 async def compare(question: str, names: list[str]) -> None:
     replies = dict.fromkeys(names, "")
 
     async def collect(name: str) -> None:
-        replies[name] = await reply_of(name, question)
+        result = await agenthost.run(name, question)
+        replies[name] = f"error: {result.error.message}" if result.error else result.text
 
     async with anyio.create_task_group() as tasks:
         for name in replies:

@@ -8,6 +8,7 @@ import sys
 import tomllib
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -16,9 +17,9 @@ from packaging.version import Version
 
 def untried_bounds() -> Iterator[str]:
     for project in Path(__file__).parents[1].glob("packages/*/pyproject.toml"):
-        for needed in map(
-            Requirement, tomllib.loads(project.read_text())["project"]["dependencies"]
-        ):
+        table = tomllib.loads(project.read_text("utf-8"))["project"]
+        extras = table.get("optional-dependencies", {}).values()
+        for needed in map(Requirement, chain(table["dependencies"], *extras)):
             [bound] = needed.specifier
             if Version(installed := version(needed.name)) != Version(bound.version):
                 yield f"{project.parent.name} declares {needed}, but {installed} is installed"

@@ -70,7 +70,7 @@ def test_the_readme_runs(stand_ins, sh, shell, tmp_path, monkeypatch):
     with LoopbackServer(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
         monkeypatch.setenv("CONTENOX_CATALOG_URL", f"{site.url}/catalog.json")
         assert sh(f"contenox agent remove claude\n{at_work}").count(HELLO) == 4
-    assert shell.run([sys.executable, "-c", program]).stdout == f"end_turn {HELLO}\n"
+    assert shell.run([sys.executable, "-c", program]).stdout == f"True {HELLO}\n"
 
 
 @pytest.mark.parametrize("page", ["docs/commands.md", "packages/contenoxcli/README.md"])
@@ -80,7 +80,8 @@ def test_the_commands_on_a_page_run(stand_ins, sh, page):
 
 
 def test_the_python_page_runs(stand_ins, shell):
-    program, *snippets = blocks("docs/python.md", "python")
+    job, program, *snippets = blocks("docs/python.md", "python")
+    assert shell.run([sys.executable, "-c", job]).stdout == f"True {HELLO}\n"
     after = "    print(turn.stop_reason"
     program = program.replace(after, textwrap.indent("".join(snippets), " " * 8) + after)
     assert shell.run([sys.executable, "-c", program]).stdout.splitlines() == [
