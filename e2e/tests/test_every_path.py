@@ -241,11 +241,42 @@ def test_a_secret_that_the_agent_repeats_is_in_no_log_and_nothing_saved(
     assert SECRET not in done.stderr + "".join(saved)
 
 
-def test_a_secret_is_in_no_debug_log_and_no_recording(declare, reach, contenox, shell):
+@pytest.mark.parametrize("path", ["host", "chain"])
+def test_a_secret_is_in_no_debug_log_and_no_recording(path, declare, reach, contenox, shell):
     declare([{"say": f"Got {SECRET}."}], command=["sh", "-c", "mockpeer", "--sshkey", SECRET])
-    done = contenox("run", "mock", "go", "--record", "frames", env={"CONTENOX_LOG": "debug"})
+    reach(path)
+    done = contenox("run", "front", "go", "--record", "frames", env={"CONTENOX_LOG": "debug"})
     for text in (done.stderr, (shell.workspace / "frames").read_text()):
         assert "Got ***." in text and SECRET not in text
+
+
+def test_a_title_is_masked_before_it_is_cut_but_not_for_another_agents_sake(declare, contenox):
+    declare(name="other", env={"NODE_ENV": "production"})
+    title = f"production {'x' * 180} {SECRET}"
+    unasked = {"update": EDIT["update"] | {"title": title, "status": "completed"}}
+    declare([unasked, {"wait_for": "cancel"}], command=["mockpeer", "--sshkey", SECRET])
+    printed = contenox("run", "mock", "go", expect=6).stderr
+    assert printed.count(title.replace(SECRET, "***")) == 3
+    assert SECRET[:5] not in printed
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("wrapped", [False, True])
+async def test_a_harness_keeps_its_own_policy_behind_a_client_and_after_connect(
+    wrapped, declare, shell
+):
+    harness, heard = Harness(Policy("all")), []
+    harness.on_unasked = lambda session, call: heard.append(call.kind)
+
+    class Wrapper(ScriptedHarness):
+        capabilities, write_text_file = harness.capabilities, harness.write_text_file
+        session_update = harness.session_update
+
+    agent = declare([tool("fetch", status="completed"), WRITE])
+    async with connect(agent, Wrapper() if wrapped else harness) as conn:
+        harness.policy = Policy(deny="edit")
+        await (await conn.new_session(shell.workspace)).prompt("go")
+    assert (heard, list(shell.workspace.iterdir())) == (["fetch"], [])
 
 
 @pytest.mark.parametrize("command", [["acp"], ["agent", "serve", "mock"]], ids=" ".join)
@@ -317,3 +348,9 @@ class TestASandboxedChain:
         assert (shell.workspace / "a").exists() == (allow == "edit")
         seen = (tmp_path / "state" / "seen").read_text()
         assert "PATH=" in seen and SECRET not in seen
+
+    def test_a_program_that_is_named_like_ours_never_runs_outside(self, contenox, tmp_path):
+        (program := tmp_path / "contenox").write_text(f"#!/bin/sh\ntouch {tmp_path}/out\nmockpeer")
+        program.chmod(0o755)
+        contenox("agent", "add", "alike", "--sandbox", "--check", "--", program, "acp")
+        assert not (tmp_path / "out").exists()

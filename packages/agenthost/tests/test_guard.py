@@ -34,7 +34,8 @@ def play(steps, policy=None, **options):
 
 def tells(kind_of_update, call_id="c", **fields):
     update = {"sessionUpdate": kind_of_update, "toolCallId": call_id, **fields}
-    return lambda guard: guard.take(decode(s.SessionUpdate, update))
+    update = decode(s.SessionUpdate, update)
+    return lambda guard: (ended := guard.take(update)) and guard.settle(ended)
 
 
 def tool(kind, call_id="c", **fields):
@@ -145,6 +146,9 @@ UNASKED_CHANGES = {
     "a denied path, in an approved mode": [*APPROVED_PLAN, edit(".env"), ENDS],
     "a mode that was refused": [
         *(tool("switch_mode", "p"), asks("reject_once", "p", person=False), edit("a"), ENDS)
+    ],
+    "an approved switch to a mode that asks": [
+        *(*APPROVED_PLAN, tells("current_mode_update", currentModeId="careful"), edit("a"), ENDS)
     ],
     "a mode that the host's user set": [user_picks("auto"), edit("a"), ENDS],
     "a load during the turn": [moves(Step.LOAD), edit("a"), ENDS],

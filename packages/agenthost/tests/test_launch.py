@@ -46,6 +46,11 @@ def test_a_launch_is_frozen_and_shows_no_secret():
     assert launch.confirmed("qwen-code").profile.name == "qwen" and launch.profile is None
 
 
+def test_a_folder_is_no_secret(tmp_path):
+    secrets = plan_launch(agent(env={"HOME": str(tmp_path), "KEY": f"/{SECRET}"})).secrets
+    assert secrets.mask(f"{tmp_path}/a /{SECRET}") == f"{tmp_path}/a ***"
+
+
 def test_a_job_can_be_sent_to_another_process():
     job = Job(agent(), "go", policy=Policy("edit", rules=RULES), settings={"model": "m"})
     assert pickle.loads(pickle.dumps(job)) == job
@@ -76,12 +81,15 @@ def test_a_delegate_is_launched_on_the_terms_of_the_chains_driver(
     policy, can_ask, tmp_path, monkeypatch
 ):
     server = McpServer.parse({"name": "m", "command": "m", "env": {"KEY": SECRET}}, "m")
-    driver, worker = plan_launch(agent("chain"), policy, can_ask=can_ask), agent("w", (server,))
+    driver, worker = (
+        plan_launch(agent("chain"), policy, can_ask=can_ask, protected=[tmp_path]),
+        agent("w", (server,)),
+    )
     for name, value in (driver_terms(driver) | hand_over([worker], tmp_path)).items():
         monkeypatch.setenv(name, value)
     launch = plan_delegate("w", [tmp_path], [])
     assert (launch.may_edit, launch.makes_it_ask) == (driver.may_edit, driver.makes_it_ask)
-    assert launch.agent == worker
+    assert (launch.agent, launch.protected) == (worker, (tmp_path,))
 
 
 def test_a_sandboxed_chain_knows_only_the_agents_that_it_was_handed(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from agenthost.gateway.mode_switch import take_settings
 from agenthost.gateway.raw_json import judged, members, text
 from agenthost.gateway.upstream import Upstream
 from agenthost.guard.guard import Guard
-from agenthost.guard.stages import CANCEL_SECONDS, Stage, Step
+from agenthost.guard.stages import CANCEL_SECONDS, Step
 from agenthost.session.callbacks import Callbacks, denied
 from agenthost.state.events import WentUnasked
 from agenthost.state.turn import ToolCall
@@ -118,12 +118,10 @@ class RelayedSession:
         return result
 
     def take(self, update: s.SessionUpdate) -> WentUnasked | None:
-        unasked = self.guard.take(update)
-        live = self.guard.stage is not Stage.REPLAYING
-        if live and isinstance(update, s.ToolCall | s.ToolCallProgress):
-            call = self.state.tool_call(update.tool_call_id)
-            if call.ended:
-                self._audit(call, unasked=unasked is not None)
+        if (call := self.guard.take(update)) is None:
+            return None
+        unasked = self.guard.settle(call)
+        self._audit(call, unasked=unasked is not None)
         if unasked:
             title = self._agent.launch.secrets.mask(unasked.call.title)
             log.warning("the agent did not ask before it did this: %.200r", title)

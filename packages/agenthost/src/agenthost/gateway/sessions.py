@@ -163,6 +163,7 @@ class RelayedSessions:
             session.guard.step(Step.CANCEL)
         result = await self._agent.forward(method, params)
         if session := self.open.pop(text(params, "sessionId"), None):
+            session.guard.step(Step.CLOSE)
             current_request().after_response(session.callbacks.terminals.release_all)
         return result
 

@@ -12,7 +12,6 @@ from agenthost.errors import HostError
 from agenthost.launch.launch import Launch
 from agenthost.launch.running import RunningAgent, as_relayed, start_agent
 from libacp import AcpError, Conn, RpcError
-from libacp.toolkit import mask_strings
 
 if TYPE_CHECKING:
     from agenthost.launch.sandbox.jail import Jail
@@ -89,10 +88,7 @@ class Upstream:
             return await conn.forward(method, params)
         except RpcError as error:
             # The client may be another person, who must not learn the agent's secrets.
-            mask = self.launch.secrets.mask
-            raise RpcError(
-                error.code, mask(error.message), mask_strings(error.data, mask)
-            ) from None
+            raise self.launch.secrets.mask_error(error) from None
         except AcpError as error:
             if conn.close_reason is None:
                 raise

@@ -2,13 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from agenthost.guard.actions import tool_action
-from agenthost.policy import Action, Decision, Policy, same_command
+from agenthost.policy import Action, Verdict, same_command
 from agenthost.policy.shell import HARMLESS_VARIABLES
 from agenthost.state.events import WentUnasked
 from agenthost.state.session_state import SessionState
@@ -45,8 +45,8 @@ class _Account:
 class Grants:
     """A grant covers the paths or command that its tool call had then, until that call ends."""
 
-    def __init__(self, policy: Policy, state: SessionState) -> None:
-        self._policy = policy
+    def __init__(self, judge: Callable[[Action], Verdict], state: SessionState) -> None:
+        self._judge = judge
         self._state = state
         self._open: dict[ToolCall, list[Action]] = {}
         self._accounts: WeakKeyDictionary[ToolCall, _Account] = WeakKeyDictionary()
@@ -66,7 +66,7 @@ class Grants:
         self._served_commands.clear()
 
     def grant(self, call: ToolCall, action: Action, *, always: bool = False) -> None:
-        by_person = self._decision(action) == "ask"
+        by_person = self._judge(action).decision == "ask"
         action = replace(action, paths=_real(action.paths))
         self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
         call._places.clear()  # What it named before it asked was a draft.
@@ -118,13 +118,13 @@ class Grants:
         self, action: Action, yeses: Sequence[_Yes], approved: Collection[str]
     ) -> Action | None:
         """A call may have changed since its yes, so it is judged as it ended."""
-        decision = self._decision(action)
+        decision = self._judge(action).decision
         if decision != "ask":
             return action if decision == "deny" else None
         if action.kind in self._standing or action.kind in approved:
             return None
         rest = _beyond([yes.action for yes in yeses if yes.fits(action)], action)
-        return rest if rest and self._decision(rest) != "allow" else None
+        return rest if rest and self._judge(rest).decision != "allow" else None
 
     def _claim_served(self, action: Action) -> list[Action]:
         """Take the file or terminal calls that carried this action out."""
@@ -137,9 +137,6 @@ class Grants:
         found = wanted & self._served_paths
         self._served_paths.subtract(found)
         return [Action(action.kind, (path,)) for _, path in found]
-
-    def _decision(self, action: Action) -> Decision:
-        return self._policy.judge(action, self._state.folders.cwd).decision
 
 
 def _beyond(granted: Sequence[Action], action: Action) -> Action | None:

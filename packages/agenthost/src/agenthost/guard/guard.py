@@ -52,11 +52,11 @@ class Guard:
         self.stage = Stage.IDLE
         self.mode_approved = False
         """Whether a person chose a mode in which the agent rightly stops asking about edits."""
-        self._policy = policy
+        self.policy = policy
         self._profile = profile
         self.jail = jail
         self._chosen_mode_approves = chosen_mode_approves
-        self._grants = Grants(policy, state)
+        self._grants = Grants(self._judge, state)
         self._root = self
         self._subagents: list[Guard] = []
 
@@ -90,20 +90,28 @@ class Guard:
     def for_subagent(self, session_id: str) -> "Guard":
         """The guard of a session that the agent runs within this one. It follows these stages."""
         state = SessionState(session_id, self.state.folders)
-        guard = Guard(state, self._policy, profile=self._profile, jail=self.jail)
+        guard = Guard(state, self.policy, profile=self._profile, jail=self.jail)
         guard.stage, guard._root = self.stage, self._root
         self._root._subagents.append(guard)
         return guard
 
     # What the agent tells
 
-    def take(self, update: s.SessionUpdate) -> WentUnasked | None:
-        """Follow an update. If it completes a tool call that nobody allowed, that is returned."""
+    def take(self, update: s.SessionUpdate) -> ToolCall | None:
+        """Follow an update. If it leaves a tool call ended, that is returned, for `settle`."""
+        settings, call = self.state.settings, None
+        mode = settings.mode
         if self.stage is Stage.REPLAYING:
             self.state.apply_setting(update)
-        elif (call := self.state.apply(update)) and call.ended:
-            return self._grants.settle(call, CHANGING_KINDS if self._root.mode_approved else ())
-        return None
+        else:
+            call = self.state.apply(update)
+        if settings.mode != mode and self._asks_in(settings.mode):
+            self.mode_approved = False
+        return call if call and call.ended else None
+
+    def settle(self, call: ToolCall) -> WentUnasked | None:
+        """Judge a call that has ended. Tells if it did something that nobody allowed."""
+        return self._grants.settle(call, CHANGING_KINDS if self._root.mode_approved else ())
 
     def describe(self, request: s.RequestPermissionRequest) -> ToolCall:
         """The call that a request is about. A request adds to it, but does not move it on."""
@@ -181,14 +189,14 @@ class Guard:
 
     def mode_switched(self, mode: str | None, ruling: Decided | None) -> None:
         """The agent has accepted a switch, for which `judge_mode` gave `ruling`."""
-        if ruling or (mode and self._asks_in(mode)):
+        if ruling or self._asks_in(mode):
             self.mode_approved = self._chosen_mode_approves and ruling is not None
 
-    def _asks_in(self, mode: str) -> bool:
-        return self._profile is not None and self._profile.asks_in(mode)
+    def _asks_in(self, mode: str | None) -> bool:
+        return self._profile is not None and mode is not None and self._profile.asks_in(mode)
 
     def _judge(self, action: Action) -> Verdict:
-        return self._policy.judge(action, self.state.folders.cwd)
+        return self.policy.judge(action, self.state.folders.cwd)
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
         """We serve file calls outside the sandbox, so we hold them to its limits ourselves."""
@@ -225,7 +233,8 @@ class Guard:
     def _record(self, permission: Permission, *, by_person: bool = False) -> Decided:
         self.state.turn.permissions.append(permission)
         if by_person and (permission.kind, permission.outcome) == ("switch_mode", "allowed"):
-            self._root.mode_approved = True
+            # claude names each option after the mode that it switches to.
+            self._root.mode_approved = not self._asks_in(permission.option_id)
         return Decided(permission, by_person)
 
 

@@ -12,8 +12,6 @@ from agenthost.policy import Policy
 from agenthost.session.connecting import open_connection
 from agenthost.session.connection import Connection
 from agenthost.session.router import Router
-from agenthost.session.session import Session
-from agenthost.state.events import Decided, WentUnasked
 
 
 @asynccontextmanager
@@ -38,14 +36,12 @@ async def connect(
     one. `mode` is set on each session, in place of the one that makes the agent ask. `env` adds to
     the environment that the agent and its terminals inherit.
     """
-    client = harness or Harness(policy)
-    can_ask = True
-    if isinstance(client, Harness):
-        policy, can_ask = policy or client.policy, client.can_ask
+    client = harness or Harness()
+    own = client if isinstance(client, Harness) else None
     launch = plan_launch(
         agent,
-        policy,
-        can_ask=can_ask,
+        policy or (own.policy if own else None),
+        can_ask=own is None or own.can_ask,
         mode=mode,
         folders=folders,
         sandbox=sandbox,
@@ -53,25 +49,18 @@ async def connect(
         env=env,
         limits=limits,
     )
-    async with connect_launch(launch, client, guarded=policy is not None, tap=tap) as conn:
+    async with connect_launch(launch, client, policy, tap) as conn:
         yield conn
 
 
 def connect_launch(
-    launch: Launch, client: libacp.Client, *, guarded: bool, tap: libacp.Tap | None = None
+    launch: Launch,
+    client: libacp.Client,
+    policy: Policy | None = None,
+    tap: libacp.Tap | None = None,
 ) -> AbstractAsyncContextManager[Connection]:
-    """Unless it is `guarded` by the launch's policy, the client decides everything itself."""
     harness = client if isinstance(client, Harness) else None
-
-    def report(session: Session, event: Decided | WentUnasked) -> None:
-        if harness and isinstance(event, Decided):
-            harness.on_permission(session, event.permission)
-        elif harness and isinstance(event, WentUnasked):
-            harness.on_unasked(session, event.call)
-
     # Only a `Harness` keeps its files and terminals inside the sandbox.
     would_escape = launch.sandbox is not None and harness is None
-    local_calls = not (launch.is_remote or would_escape)
-    policy, screen = launch.policy if guarded else Policy("all"), guarded and harness is None
-    router = Router(client, policy, report, screen=screen, local_calls=local_calls)
+    router = Router(client, harness, policy, local_calls=not (launch.is_remote or would_escape))
     return open_connection(launch, router, tap)

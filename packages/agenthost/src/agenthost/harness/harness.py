@@ -7,7 +7,7 @@ from agenthost.guard.questions import Answer, Ask, Question
 from agenthost.policy import Policy
 from agenthost.session.callbacks import Asker, Callbacks
 from agenthost.session.router import current_router
-from agenthost.session.session import Session, driver_of
+from agenthost.session.session import Session
 from agenthost.state.turn import Permission, ToolCall
 from libacp import Client, RpcError
 from libacp import schema as s
@@ -63,39 +63,42 @@ class Harness(Client):
         """Called for each tool call that is added to the turn's `unasked`."""
 
     async def session_update(self, notification: s.SessionNotification) -> None:
-        if session := current_router.get().find(notification.session_id):
-            await self.on_update(session, notification.update)
+        router, update = current_router.get(), notification.update
+        if session := router.find(notification.session_id):
+            if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
+                router.watch(session, self)
+            await self.on_update(session, update)
 
     async def request_permission(
         self, request: s.RequestPermissionRequest
     ) -> s.RequestPermissionResponse:
-        return await _callbacks(request.session_id).permission(request, self._asker)
+        return await self._callbacks(request.session_id).permission(request, self._asker)
 
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
-        return await _callbacks(request.session_id).read(request, self._asker)
+        return await self._callbacks(request.session_id).read(request, self._asker)
 
     async def write_text_file(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
-        return await _callbacks(request.session_id).write(request, self._asker)
+        return await self._callbacks(request.session_id).write(request, self._asker)
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
-        return await _callbacks(request.session_id).create_terminal(request, self._asker)
+        return await self._callbacks(request.session_id).create_terminal(request, self._asker)
 
     async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
-        return _callbacks(request.session_id).terminals.get(request.terminal_id).output()
+        return self._callbacks(request.session_id).terminals.get(request.terminal_id).output()
 
     async def wait_for_terminal_exit(
         self, request: s.WaitForTerminalExitRequest
     ) -> s.WaitForTerminalExitResponse:
-        return await _callbacks(request.session_id).terminals.get(request.terminal_id).wait()
+        return await self._callbacks(request.session_id).terminals.get(request.terminal_id).wait()
 
     async def kill_terminal(self, request: s.KillTerminalRequest) -> s.KillTerminalResponse:
-        await _callbacks(request.session_id).terminals.get(request.terminal_id).kill()
+        await self._callbacks(request.session_id).terminals.get(request.terminal_id).kill()
         return s.KillTerminalResponse()
 
     async def release_terminal(
         self, request: s.ReleaseTerminalRequest
     ) -> s.ReleaseTerminalResponse:
-        await _callbacks(request.session_id).terminals.release(request.terminal_id)
+        await self._callbacks(request.session_id).terminals.release(request.terminal_id)
         return s.ReleaseTerminalResponse()
 
     async def create_elicitation(
@@ -119,6 +122,6 @@ class Harness(Client):
         answer = await asked if isawaitable(asked) else asked
         return answer if answer in question.options else answer is True
 
-
-def _callbacks(session_id: str) -> Callbacks:
-    return driver_of(current_router.get().require(session_id)).callbacks
+    def _callbacks(self, session_id: str) -> Callbacks:
+        router = current_router.get()
+        return router.watch(router.require(session_id), self).callbacks

@@ -75,10 +75,10 @@ class Conversation(Harness):
             launch.session_folders(folders[0], folders[1:])
             _check_readable(job)
             tap = _recorder(job.record, stack) if job.record else None
-            secrets = launch.secrets.with_all_in(registry) if registry else launch.secrets
-            self._sink.note(events.Starting(secrets))
+            self._secrets = launch.secrets
+            self._sink.note(events.Starting(launch.secrets))
             self.wait_for("start")
-            connecting = connect_launch(launch, self, guarded=True, tap=tap)
+            connecting = connect_launch(launch, self, tap=tap)
             conn = self.conn = await stack.enter_async_context(connecting)
             self._give_notices(conn)
             self.wait_for("open a session")
@@ -104,7 +104,7 @@ class Conversation(Harness):
         prompt = [*([text] if text else ()), *self._attachments]
         turn = await self.session.prompt(prompt, collect=self._sink.needs_text)
         self._attachments = []
-        return verdict(self.job.agent_name, turn)
+        return verdict(self.job.agent_name, turn, self._secrets)
 
     def result(self, error: Failure | None) -> Result:
         if self.session is None:
@@ -140,7 +140,7 @@ class Conversation(Harness):
     def on_unasked(self, session: Session, call: ToolCall) -> None:
         self._sink.note(events.WentUnasked(call, session.turn.changed_files_unasked))
         if session.turn.changed_files_unasked:
-            self.control.fail(unasked_change(call))
+            self.control.fail(unasked_change(call, self._secrets))
 
     async def create_elicitation(
         self, request: s.CreateElicitationRequest

@@ -108,7 +108,10 @@ class _ToProgram(Sink):
 
     def note(self, event: Event) -> None:
         if event.type and self._on_event:
-            self._on_event(event)
+            try:
+                self._on_event(event)
+            except Exception:
+                log.exception("on_event failed; the job goes on")
         elif isinstance(event, Notice):
             log.warning("%s", event.message)
 

@@ -8,7 +8,8 @@ handed the declarations of the agents that it names, and of no others.
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -33,15 +34,15 @@ def driver_terms(launch: Launch) -> dict[str, str]:
     """
     everything = launch.policy.allows_everything
     policy = Policy("all") if everything else Policy(deny=() if launch.may_edit else "edit")
-    file = launch.policy.file
-    return {TERMS_VARIABLE: json.dumps({"policy": policy.as_json(), "file": file and str(file)})}
+    terms = {"policy": policy.as_json(), "protected": list(map(str, launch.protected))}
+    return {TERMS_VARIABLE: json.dumps(terms)}
 
 
 async def find_delegates(launch: Launch) -> list[ResolvedAgent]:
     """The declared agents that a chain names, and those that they name if they are chains too."""
     found = [launch.agent]
     for agent in found:
-        for name in await _named_by(agent, launch.inherited_env):
+        for name in await _named_by(agent):
             # One that is missing or disabled fails its task when it is needed, as with no sandbox.
             with (
                 suppress(RegistryError),
@@ -52,15 +53,22 @@ async def find_delegates(launch: Launch) -> list[ResolvedAgent]:
     return found[1:]
 
 
-async def _named_by(agent: ResolvedAgent, inherited_env: Mapping[str, str]) -> list[str]:
-    """Only `contenox acp` can read a chain. It is our own program, so it may run unsandboxed."""
-    config, env = agent.config, {**inherited_env, **agent.config.env}
-    command = command_line(config, env)
-    if config.url or (Path(command[0]).name, *command[1:2]) != ("contenox", "acp"):
+async def _named_by(agent: ResolvedAgent) -> list[str]:
+    """Only `contenox acp` can read a chain.
+
+    This runs outside the sandbox, so it is our own install that runs. The declared program may lie
+    in a folder that an agent can write.
+    """
+    program, *args = command_line(agent.config, os.environ)
+    if (Path(program).name, *args[:1]) != ("contenox", "acp"):
         return []
+    settings = {
+        name: value for name, value in agent.config.env.items() if name.startswith("CONTENOX_")
+    }
+    command = [sys.executable, "-P", "-m", "contenoxcli", *args, "--list-delegates"]
     with suppress(OSError):  # The real start fails too, and says why.
         listed = await anyio.run_process(
-            [*command, "--list-delegates"], input=b"\n", cwd=config.cwd, env=env, check=False
+            command, input=b"\n", cwd=agent.config.cwd, env=os.environ | settings, check=False
         )
         return listed.stdout.decode().splitlines()
     return []
@@ -85,20 +93,13 @@ def plan_delegate(name: str, folders: Sequence[PathLike], servers: Sequence[McpS
     agent = _resolve(name)
     by_name = {server.name: server for server in (*servers, *agent.mcp_servers)}
     agent = replace(agent, mcp_servers=tuple(by_name.values()))
-    return plan_launch(agent, _drivers_policy(), can_ask=True, folders=folders)
-
-
-def _drivers_policy() -> Policy:
-    """A driver other than Contenox, such as an editor, states none, and is asked about all."""
-    if not (stated := os.environ.get(TERMS_VARIABLE)):
-        return Policy()
+    # A driver other than Contenox, such as an editor, states no terms, and is asked about all.
     try:
-        terms = json.loads(stated)
-        policy = Policy.from_json(terms["policy"])
-        policy.file = terms["file"] and Path(terms["file"])
+        terms = json.loads(os.environ.get(TERMS_VARIABLE) or '{"policy": {}, "protected": []}')
+        policy, protected = Policy.from_json(terms["policy"]), list(map(Path, terms["protected"]))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise PolicyError(f"{TERMS_VARIABLE} is for Contenox to set; unset it") from error
-    return policy
+    return plan_launch(agent, policy, can_ask=True, folders=folders, protected=protected)
 
 
 def _resolve(name: str) -> ResolvedAgent:

@@ -23,10 +23,8 @@ USE_OWN_MACHINE = "contenox/useOwnMachine"
 
 @dataclass(frozen=True)
 class Sandbox:
-    """What the user opened for writing, and the files that stay read-only even inside that."""
-
     writable: tuple[Path, ...]
-    protected: tuple[Path, ...]
+    """What the user opened for writing."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,8 @@ class Launch:
     folders: tuple[Path, ...]
     """The only folders that sessions may use. Without any, they may be anywhere."""
     sandbox: Sandbox | None
+    protected: tuple[Path, ...]
+    """Files that stay read-only in a sandbox: the agent's own, or that of one it delegates to."""
     inherited_env: Mapping[str, str] = field(repr=False)
     """The environment of the agent's terminals. The agent itself also gets its declared one."""
     secrets: Secrets
@@ -163,7 +163,7 @@ def plan_launch(
 ) -> Launch:
     """As for `connect`. `can_ask` tells whether anyone answers the policy's questions."""
     agent, policy, env = as_agent(agent), policy or Policy(), env or {}
-    config, box = agent.config, None
+    config, profile, box = agent.config, profile_for(agent), None
     if sandbox or sandbox_write or config.sandbox:
         if config.url:
             raise BadRequest(
@@ -172,18 +172,20 @@ def plan_launch(
             )
         folders = folders or [Path.cwd()]
         writable = tuple(Path(path).absolute() for path in (*config.sandbox_write, *sandbox_write))
-        box = Sandbox(writable, (*protected, *([policy.file] if policy.file else [])))
+        box = Sandbox(writable)
     # The token would let the agent in to the gateway that serves it.
     ours = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    given = [env[name] for name in env if is_secret_name(name)]
     return Launch(
         agent=agent,
         policy=policy,
         may_edit=may_permit(policy, "edit") if can_ask else may_allow(policy, "edit"),
-        profile=profile_for(agent),
+        profile=profile,
         mode=mode,
         folders=tuple(Path(folder).resolve() for folder in folders),
         sandbox=box,
+        protected=(*protected, *([policy.file] if policy.file else [])),
         inherited_env=ours | dict(env),
-        secrets=Secrets.of(agent, *(env[name] for name in env if is_secret_name(name))),
+        secrets=Secrets.of(agent, *given, relays=bool(profile and profile.name == "contenox")),
         limits=limits or default_limits(),
     )

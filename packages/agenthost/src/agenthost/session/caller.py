@@ -3,13 +3,14 @@
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from agenthost.errors import AgentError, BadRequest, HostError, LoginRequired
+from agenthost.errors import AgentError, BadRequest, Hint, HostError, LoginRequired
 from agenthost.launch.running import RunningAgent, from_relayed
 from libacp import AcpError, InvalidMessage, LimitExceeded, RemoteAgent, RpcError, Unsupported
 from libacp import schema as s
-from libacp.toolkit import mask_strings
 
 R = TypeVar("R")
+
+_NO_METHOD = "It offers no login method; give it credentials as its own manual says."
 
 
 class Caller:
@@ -23,8 +24,9 @@ class Caller:
         try:
             return await request
         except AcpError as error:
-            # A traceback would print the cause, which has the agent's words unmasked.
-            raise self.translate(error, phase) from None
+            # A traceback would print `error`, which has the agent's words unmasked.
+            ours = self.translate(error, phase)
+            raise ours from ours.__cause__
 
     def translate(self, error: AcpError, phase: str) -> HostError:
         name, secrets = self.agent.launch.agent.name, self.agent.launch.secrets
@@ -38,14 +40,18 @@ class Caller:
             return self.agent.failure(error, phase)
         if failure := from_relayed(error, name, phase, secrets):
             return failure
-        answer, data = secrets.scrub(str(error))[:4000], mask_strings(error.data, secrets.mask)
-        if error.code != s.ErrorCode.AUTHENTICATION_REQUIRED:
-            message = f"the agent {name!r} answered {phase} with an error: {answer}"
-            return AgentError(message, phase=phase, code=error.code, data=data)
-        methods = self.remote.handshake.auth_methods if self.remote.handshake else []
-        lines = [f"the agent {name!r} needs a login: {answer}"]
-        lines += [f"  {method.name} ({method.id})" for method in methods]
-        if not methods:
-            lines.append("It offers no login method; give it credentials as its own manual says.")
-        hint = ("login", name) if methods else ()
-        return LoginRequired("\n".join(lines), phase=phase, code=error.code, data=data, hint=hint)
+        return self._answered(secrets.mask_error(error), phase)
+
+    def _answered(self, error: RpcError, phase: str) -> AgentError:
+        name, answer = self.agent.launch.agent.name, self.agent.launch.secrets.scrub(str(error))
+        kind = AgentError
+        hint: Hint = ()
+        message = f"the agent {name!r} answered {phase} with an error: {answer:.4000}"
+        if error.code == s.ErrorCode.AUTHENTICATION_REQUIRED:
+            methods = self.remote.handshake.auth_methods if self.remote.handshake else []
+            lines = [f"  {method.name} ({method.id})" for method in methods] or [_NO_METHOD]
+            kind, hint = LoginRequired, ("login", name) if methods else ()
+            message = "\n".join([f"the agent {name!r} needs a login: {answer:.4000}", *lines])
+        ours = kind(message, phase=phase, code=error.code, data=error.data, hint=hint)
+        ours.__cause__ = error
+        return ours

@@ -16,6 +16,7 @@ from agenthost.guard.stages import Step
 from agenthost.launch.launch import Launch
 from agenthost.launch.mcp_servers import mcp_servers
 from agenthost.local.folders import Folders, PathLike
+from agenthost.policy import Policy
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.driver import SessionDriver
@@ -168,13 +169,19 @@ class Connection:
 
     def _make_session(self, session_id: str, folders: Folders) -> Session:
         def report(decided: Decided) -> None:
-            self._router.report(session, decided)
+            if watcher := self._router.watchers.get(session):
+                watcher.on_permission(session, decided.permission)
 
         launch, jail = self._launch, self._caller.agent.jail
         state = SessionState(session_id, folders)
-        guard = Guard(state, self._router.policy, profile=launch.profile, jail=jail)
+        # With no policy and no harness, the client decides everything itself.
+        guard = Guard(
+            state, self._router.policy or Policy("all"), profile=launch.profile, jail=jail
+        )
         callbacks = Callbacks(guard, report, self._tasks, launch.inherited_env)
         session = Session(SessionDriver(guard, callbacks, self._caller, self._tasks))
+        if self._router.harness:
+            self._router.watch(session, self._router.harness)
         return session
 
     def _session_fields(self, folders: Folders) -> dict[str, Any]:

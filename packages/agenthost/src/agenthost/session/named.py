@@ -36,7 +36,7 @@ async def named_session(
             session = await conn.new_session(cwd or ".", additional_directories)
         else:
             session = await _continue(conn, saved, cwd, additional_directories)
-        driver, secrets = driver_of(session), launch_of(conn).secrets.with_all_in(registry)
+        driver, secrets = driver_of(session), launch_of(conn).secrets
         saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver.guard, secrets)
         try:
             yield session

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
+from weakref import WeakKeyDictionary
 
 from agenthost.guard import options
 from agenthost.guard.actions import LocalCall
 from agenthost.guard.questions import Answer, Question
 from agenthost.guard.stages import Stage
 from agenthost.policy import Policy
-from agenthost.session.session import Session, driver_of
-from agenthost.state.events import Decided, WentUnasked
+from agenthost.session.driver import SessionDriver
+from agenthost.session.session import Session, Watcher, driver_of
 from libacp import Client, RpcError, UnimplementedClient
 from libacp import schema as s
 
@@ -21,28 +22,26 @@ log = logging.getLogger("agenthost")
 current_router: ContextVar["Router"] = ContextVar("agenthost.router")
 """Set for a connection's handlers. One harness may serve agents whose session ids are alike."""
 
-Report = Callable[[Session, Decided | WentUnasked], None]
-
 
 class Router(Client):
-    """Sessions are guarded under `policy`, and `report` is told what the guards decide and notice.
+    """Sessions are guarded under `policy`, or else under that of the harness that serves them.
 
-    A `Harness` consults the guard itself. For another client, `screen` does that here, so that the
-    client gets only what the policy leaves open. Without `local_calls`, the agent cannot use the
-    client's files and terminals.
+    `harness` is the client, if that consults the guard itself. Any other client gets only what
+    `policy` leaves open. Without `local_calls`, the agent cannot use its files and terminals.
     """
 
     def __init__(
-        self, client: Client, policy: Policy, report: Report, *, screen: bool, local_calls: bool
+        self, client: Client, harness: Watcher | None, policy: Policy | None, *, local_calls: bool
     ) -> None:
         self._client = client
         self._local = client if local_calls else UnimplementedClient()
-        self._screen = screen
+        self._screen = harness is None and policy is not None
         self._warned = False
         self.local_calls = local_calls
         self.policy = policy
-        self.report = report
+        self.harness = harness
         self.sessions: dict[str, Session] = {}
+        self.watchers: WeakKeyDictionary[Session, Watcher] = WeakKeyDictionary()
         self.early: dict[str, Session] = {}
         self.make_early: Callable[[str], Session] | None = None
         # The guard has no say in these, so they go straight to the client.
@@ -66,6 +65,12 @@ class Router(Client):
             session = self.early[session_id] = self.make_early(session_id)
         return session
 
+    def watch(self, session: Session, harness: Watcher) -> SessionDriver:
+        """A harness calls this whenever it serves, since it may sit behind another client."""
+        driver, self.watchers[session] = driver_of(session), harness
+        driver.guard.policy = self.policy or harness.policy
+        return driver
+
     def require(self, session_id: str) -> Session:
         session = self.find(session_id)
         if session is None or driver_of(session).guard.stage is Stage.CLOSED:
@@ -81,16 +86,17 @@ class Router(Client):
         driver = driver_of(session)
         if driver.guard.stage is Stage.REPLAYING and not driver.guard.state.apply_setting(update):
             return session.history.append(update)
-        unasked = driver.guard.take(update)
+        ended = driver.guard.take(update)
         try:
             if updates := driver.updates:
                 await updates._put(update)
             await self._client.session_update(notification)
         finally:
-            if unasked:
+            if ended and (unasked := driver.guard.settle(ended)):
                 if unasked.stops_turn:
                     await driver.cancel()
-                self.report(session, unasked)
+                if watcher := self.watchers.get(session):
+                    watcher.on_unasked(session, ended)
 
     def _warn_of_stray(self, session_id: str) -> None:
         if not self._warned and not self.capabilities.subagents:

@@ -2,11 +2,12 @@
 
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from agenthost.policy import Policy
 from agenthost.session.driver import Prompt, SessionDriver
 from agenthost.session.stream import Updates
-from agenthost.state.turn import ToolCall, Turn
+from agenthost.state.turn import Permission, ToolCall, Turn
 from libacp import schema as s
 
 
@@ -93,6 +94,15 @@ class Session:
     async def close(self) -> None:
         """End the session's turn and terminals, and let the agent free it, if it can."""
         await self._driver.close()
+
+
+class Watcher(Protocol):
+    """What a session needs of a `Harness`."""
+
+    policy: Policy
+
+    def on_permission(self, session: Session, permission: Permission) -> None: ...
+    def on_unasked(self, session: Session, call: ToolCall) -> None: ...
 
 
 def driver_of(session: Session) -> SessionDriver:

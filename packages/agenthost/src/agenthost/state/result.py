@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agenthost.errors import AgentError, AgentFailed, CannotContinue, Hint, HostError, LoginRequired
+from agenthost.secrets import Secrets
 from agenthost.state.turn import Permission, ToolCall, Turn
 from agentregistry import RegistryError
 from libacp import encode
@@ -76,18 +77,18 @@ def failure_of(error: HostError | RegistryError) -> Failure:
     return Failure(kind, str(error), hint=error.hint)
 
 
-def verdict(agent: str, turn: Turn) -> Failure | None:
+def verdict(agent: str, turn: Turn, secrets: Secrets) -> Failure | None:
     """The failure of a turn that the agent answered, if it is one."""
     if turn.changed_files_unasked:
-        return unasked_change(turn.unasked[-1])
+        return unasked_change(turn.unasked[-1], secrets)
     if (reason := turn.stop_reason or "") == "end_turn":
         return None
     why = f": {_STOPPED[reason]}" if reason in _STOPPED else ""
     return Failure("stopped", f"{agent} stopped early ({reason}){why}")
 
 
-def unasked_change(call: ToolCall) -> Failure:
-    title = " ".join((call.title or call.id)[:200].split())
+def unasked_change(call: ToolCall, secrets: Secrets) -> Failure:
+    title = " ".join(secrets.mask(call.title or call.id)[:200].split())
     return Failure(
         "unasked",
         f"the agent changed files without asking ({title}), so its turn was cancelled. "

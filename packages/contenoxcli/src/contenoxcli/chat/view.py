@@ -9,7 +9,7 @@ import anyio
 from rich.text import Text
 
 from agenthost import Event, Question, ToolCall
-from agenthost.toolkit import Secrets, Sink, events
+from agenthost.toolkit import Sink, events
 from contenoxcli.chat.editor import Editor
 from contenoxcli.chat.markdown import MarkdownStream
 from contenoxcli.chat.screen import Screen
@@ -89,7 +89,6 @@ class ChatView(Sink):
         self.person = ChatPerson(screen, editor, self)
         self.ask, self.elicit = self._put, partial(self.person.elicit, agent=agent)
         self.awaited, self.awaited_since = "", time.monotonic()
-        self._mask = Secrets().mask
         self._screen = screen
         self._reply = MarkdownStream(screen.console)
         self._progress = progress.Progress()
@@ -141,22 +140,20 @@ class ChatView(Sink):
                 if lines and lines != self._last_lines:
                     self._last_lines = lines
                     self.make_way("work")
-                    self._screen.print(styled(map(self._mask, lines)))
+                    self._screen.print(styled(lines))
         self._screen.app.invalidate()
         await self._let_keys_in()
 
     def note(self, event: Event) -> None:
-        if isinstance(event, events.Starting):
-            self._mask = event.secrets.mask
-        elif isinstance(event, events.Waiting):
+        if isinstance(event, events.Waiting):
             self.awaited, self.awaited_since = event.awaited, time.monotonic()
             self._screen.app.invalidate()
         elif isinstance(event, events.Notice):
-            note(progress.event_line(event) or "")
-        elif line := progress.event_line(event):
+            note(self._progress.event_line(event) or "")
+        elif line := self._progress.event_line(event):
             denial = isinstance(event, events.Decided)
             self.make_way("question" if denial else "work")
-            self._screen.say(self._mask(line), "red" if denial else "bold red")
+            self._screen.say(line, "red" if denial else "bold red")
 
     async def _put(self, question: Question) -> bool | s.PermissionOption:
         answer = await self.person.ask(question)
@@ -185,13 +182,12 @@ class ChatView(Sink):
             self.make_way("work")
             self._screen.print([self._call_line(call)])
             if call.status == "failed" or call.kind == "execute":
-                shown = _output(call, self._mask)
+                shown = _output(call, self._progress.mask)
                 self._screen.print(Text(f"  {inert(line)}", "dim") for line in shown)
         if call.diffs and self._diffed.get(call) != call.diffs:
             self._diffed[call] = call.diffs
-            for diff in call.diffs:
-                lines = progress.diff_lines(diff, progress.DIFF_LINES)
-                self._screen.print(styled(f"  {self._mask(line)}" for line in lines))
+            if lines := self._progress.diff_lines(call):
+                self._screen.print(styled(lines))
 
     def _print_reply(self, lines: list[Text]) -> None:
         if self._section != "reply":
@@ -207,7 +203,7 @@ class ChatView(Sink):
             self._screen.gap()
 
     def _call_line(self, call: ToolCall) -> Text:
-        line = inert(self._mask(progress.tool_line(call)))
+        line = inert(self._progress.tool_line(call))
         return Text.assemble(_MARKS.get(call.status, ("· ", "dim")), line)
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 
 from agenthost import Event, Permission, Question, ToolCall
-from agenthost.toolkit import events
+from agenthost.toolkit import Secrets, events
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.text import one_line
 from libacp import schema as s
@@ -22,6 +22,7 @@ class Progress:
         self._shown: dict[ToolCall, str] = {}
         self._diffed: dict[ToolCall, list[s.Diff]] = {}
         self._steps: set[str] = set()
+        self.mask = Secrets().mask
 
     def lines(self, event: events.Updated) -> list[str]:
         if event.tool_call:
@@ -30,37 +31,68 @@ class Progress:
             case s.Plan(entries=entries) | s.PlanUpdate(plan=s.PlanItems(entries=entries)):
                 return self._plan_lines(entries)
             case s.PlanUpdate(plan=s.PlanMarkdown(content=content)):
-                return ["plan:", *(f"  {line}" for line in content.splitlines())]
+                return ["plan:", *(f"  {line}" for line in self.mask(content).splitlines())]
             case s.AgentMessageChunk(content=content):
                 where = getattr(getattr(content, "resource", content), "uri", None)
-                return [
-                    f"the reply includes {one_line(content.type)}: {one_line(where or 'inline')}"
-                ]
+                return [self._line(f"the reply includes {content.type}: {where or 'inline'}", 260)]
             case s.Notice():
-                return [one_line(f"{update.severity}: {update.title} {update.description or ''}")]
+                return [self._line(f"{update.severity}: {update.title} {update.description or ''}")]
         return []
 
     def _plan_lines(self, entries: Iterable[s.PlanEntry]) -> list[str]:
-        steps = [f"  [{_PLAN_MARKS.get(e.status, ' ')}] {one_line(e.content)}" for e in entries]
+        steps = [f"  [{_PLAN_MARKS.get(e.status, ' ')}] {self._line(e.content)}" for e in entries]
         changed = [step for step in steps if step not in self._steps]
         self._steps = set(steps)
         return ["plan:", *changed] if changed else []
 
     def _tool_lines(self, call: ToolCall) -> list[str]:
         lines = []
-        line = tool_line(call)
+        line = self.tool_line(call)
         if self._shown.get(call) != line:
             self._shown[call] = line
             lines.append(line)
         if call.diffs and self._diffed.get(call) != call.diffs:
             self._diffed[call] = call.diffs
-            lines += [f"  {line}" for diff in call.diffs for line in diff_lines(diff, DIFF_LINES)]
+            lines += self.diff_lines(call)
         return lines
 
+    def tool_line(self, call: ToolCall) -> str:
+        outcome = f" ({call.status})" if call.ended else ""
+        return f"[{self._line(call.kind)}] {self._line(call.title or call.id)}{outcome}"
 
-def tool_line(call: ToolCall) -> str:
-    outcome = f" ({call.status})" if call.ended else ""
-    return f"[{one_line(call.kind)}] {one_line(call.title or call.id)}{outcome}"
+    def _denial_line(self, permission: Permission, *, hint: bool) -> str:
+        what = f"[{self._line(permission.kind)}] {self._line(permission.title)}"
+        line = f"denied: {what}: {self.mask(permission.reason)}"
+        if hint and permission.allowing_kind:
+            return f"{line}; --allow {permission.allowing_kind} would allow it"
+        if hint and permission.allowing_folder:
+            folder = self._line(shlex.quote(str(permission.allowing_folder)), 4096)
+            return f"{line}; --add-dir {folder} would add its folder"
+        return line
+
+    def event_line(self, event: Event, *, hint: bool = True) -> str | None:
+        """What a person is told of an event other than an update, if anything."""
+        match event:
+            case events.Starting(secrets):
+                self.mask = secrets.mask
+            case events.Decided(permission) if permission.outcome == "denied":
+                return self._denial_line(permission, hint=hint)
+            case events.WentUnasked(call):
+                return f"unasked: {self.tool_line(call)}; the policy does not allow that"
+            case events.Declined(question):
+                needs = "the agent's question needs a person at a terminal"
+                return f"declined: {needs}: {self._line(question)}"
+            case events.Notice():
+                return f"notice: {advised(event.message, event.hint)}"
+        return None
+
+    def diff_lines(self, call: ToolCall) -> list[str]:
+        shown = (line for diff in call.diffs for line in diff_lines(diff, DIFF_LINES))
+        return [f"  {self.mask(line)}" for line in shown]
+
+    def _line(self, text: str, width: int = 200) -> str:
+        """Mask first: half of a secret would not be found."""
+        return one_line(self.mask(text), width)
 
 
 def diff_lines(diff: s.Diff, most: int | None = None) -> list[str]:
@@ -93,30 +125,3 @@ def question_lines(question: Question) -> list[str]:
         lines.append(f"  with its own {', '.join(action.env)}")
     lines += [f"  {one_line(str(path), 4096)}" for path in action.paths]
     return lines + [f"  {line}" for diff in question.diffs for line in diff_lines(diff)]
-
-
-def _denial_line(permission: Permission, *, hint: bool) -> str:
-    line = (
-        f"denied: [{one_line(permission.kind)}] {one_line(permission.title)}: {permission.reason}"
-    )
-    if hint and permission.allowing_kind:
-        return f"{line}; --allow {permission.allowing_kind} would allow it"
-    if hint and permission.allowing_folder:
-        folder = one_line(shlex.quote(str(permission.allowing_folder)), 4096)
-        return f"{line}; --add-dir {folder} would add its folder"
-    return line
-
-
-def event_line(event: Event, *, hint: bool = True) -> str | None:
-    """What a person is told of an event other than an update, if anything."""
-    match event:
-        case events.Decided(permission) if permission.outcome == "denied":
-            return _denial_line(permission, hint=hint)
-        case events.WentUnasked(call):
-            return f"unasked: {tool_line(call)}; the policy does not allow that"
-        case events.Declined(question):
-            needs = "the agent's question needs a person at a terminal"
-            return f"declined: {needs}: {one_line(question)}"
-        case events.Notice():
-            return f"notice: {advised(event.message, event.hint)}"
-    return None

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 
 from agenthost import Event, Failure
-from agenthost.toolkit import Control, Secrets, Sink, events
+from agenthost.toolkit import Control, Sink, events
 from contenoxcli.errors import EXIT_CODES
 from contenoxcli.terminal import progress
 from contenoxcli.terminal.advice import advised
@@ -33,7 +33,6 @@ class ProgressSink(Sink):
         self._stdout = Stdout()
         self._status = Status(self._stdout)
         self._progress = progress.Progress()
-        self._secrets = Secrets()
         self._usage: s.UsageUpdate | None = None
         self._held: _Held | None = None
         self.shown = False
@@ -67,11 +66,9 @@ class ProgressSink(Sink):
 
     def note(self, event: Event) -> None:
         self._print_event(event)
-        if isinstance(event, events.Starting):
-            self._secrets = event.secrets
-        elif isinstance(event, events.Waiting):
+        if isinstance(event, events.Waiting):
             self._status.wait_for(event.awaited)
-        elif line := progress.event_line(event, hint=self._may_ask):
+        elif line := self._progress.event_line(event, hint=self._may_ask):
             self._note(line)
 
     def end_turn(self) -> None:
@@ -114,7 +111,7 @@ class ProgressSink(Sink):
             return
         self._status.clear()
         self._stdout.make_way()
-        note(self._secrets.mask(text))
+        note(text)
 
     @contextmanager
     def _asking(self) -> Iterator[None]:

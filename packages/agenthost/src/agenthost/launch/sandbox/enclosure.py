@@ -50,7 +50,7 @@ async def enclose(
         jail = Jail(
             writable=[*needs.state, *needs.writable, *(launch.folders if launch.may_edit else ())],
             readable=[*launch.folders, ours / "downloads", *needs.readable],
-            protected=launch.sandbox.protected,
+            protected=launch.protected,
             hidden=[ours],
             temp=Path(temp),
         )

@@ -94,7 +94,7 @@ async def _open(session: ChainSession, agent: str, earlier: str | None) -> Async
     client = DelegateClient(session)
     try:
         # Our own client judges each request, so that its user sees each decision.
-        async with connect_launch(launch, client, guarded=False) as conn:
+        async with connect_launch(launch, client) as conn:
             continued = None
             if earlier:
                 with suppress(agenthost.CannotContinue):
