@@ -43,7 +43,7 @@ def test_a_launch_is_frozen_and_shows_no_secret():
         launch.mode = "auto"
     assert SECRET not in repr(launch)
     assert launch.secrets.mask(f"{SECRET} other-{SECRET}") == "*** ***"
-    assert launch.confirmed("qwen-code").profile.name == "qwen" and launch.profile is None
+    assert launch.confirmed("qwen-code", "1").profile.name == "qwen" and launch.profile is None
 
 
 def test_a_folder_is_no_secret(tmp_path):

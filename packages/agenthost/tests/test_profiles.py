@@ -42,6 +42,21 @@ def test_the_agents_own_name_beats_the_guess_but_not_the_config():
     assert profile_for(declared("gemini", profile="codex"), "OpenCode").name == "codex"
 
 
+@pytest.mark.parametrize(
+    ("name", "version", "expected"),
+    [
+        ("OpenCode", "1.19.5", "opencode"),
+        ("OpenCode", "local", "opencode"),
+        ("OpenCode", "2.2.5", "opencode-2"),
+        ("OpenCode", "v10.0", "opencode-2"),
+        ("@zed-industries/claude-code-acp", "0.16.2", "claude"),
+        ("codex-acp", "0.9.5", "codex"),
+    ],
+)
+def test_the_name_and_the_version_choose_the_profile(name, version, expected):
+    assert profile_for(declared("wrapper"), name, version).name == expected
+
+
 def test_an_unknown_profile_is_refused_with_the_known_ones():
     with pytest.raises(BadRequest, match=r"'clod'.*claude, codex"):
         profile_name(declared("x", profile="clod"))
@@ -49,5 +64,5 @@ def test_an_unknown_profile_is_refused_with_the_known_ones():
 
 @pytest.mark.parametrize("sign", ["programs", "catalog_ids", "agent_names"])
 def test_no_sign_belongs_to_two_profiles(sign):
-    signs = [each for profile in built_in().values() for each in getattr(profile, sign)]
+    signs = [(each, p.since_version) for p in built_in().values() for each in getattr(p, sign)]
     assert len(signs) == len(set(signs))

@@ -28,7 +28,9 @@ async def initialize(exam: AgentExam) -> None:
         # An agent that lacks our version is right to name its own.
         raise Broken(problem, asked.answer, doubtful=chosen.value in _OTHER_VERSIONS)
     exam.over, exam.agent = None, asked.result
-    exam.run.launch = exam.run.launch.confirmed(exam.agent["agentInfo.name"].text or None)
+    exam.run.launch = exam.run.launch.confirmed(
+        exam.agent["agentInfo.name"].text or None, exam.agent["agentInfo.version"].text
+    )
 
 
 @audit("init.capabilities", "should", "initialization", "The agent states its capabilities.")

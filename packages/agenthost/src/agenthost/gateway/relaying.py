@@ -174,8 +174,8 @@ class _Relay:
         result = await self.agent.forward("initialize", self._local.offer(params))
         if not self._profile_confirmed:
             self._profile_confirmed = True
-            name = text(members(result).get("agentInfo"), "name")
-            if await self.agent.confirm_profile(name or None):
+            info = members(result).get("agentInfo")
+            if await self.agent.confirm_profile(text(info, "name") or None, text(info, "version")):
                 result = await self.agent.forward("initialize", self._local.offer(params))
             if warning := self.agent.launch.warning:
                 log.warning("%s", warning)

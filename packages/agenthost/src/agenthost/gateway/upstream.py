@@ -49,9 +49,9 @@ class Upstream:
         with anyio.move_on_after(seconds):
             await self._pass_gate()
 
-    async def confirm_profile(self, agent_name: str | None) -> bool:
+    async def confirm_profile(self, agent_name: str | None, version: str) -> bool:
         """If the agent needs another profile than it was started with, restart it and say so."""
-        guessed, self.launch = self.launch, self.launch.confirmed(agent_name)
+        guessed, self.launch = self.launch, self.launch.confirmed(agent_name, version)
         if self.launch.starts_like(guessed):
             return False
         await self._gate.acquire()

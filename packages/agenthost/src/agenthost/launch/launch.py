@@ -72,9 +72,9 @@ class Launch:
             return None
         return f"{self.agent.name} has no profile, so it may act without asking"
 
-    def confirmed(self, agent_name: str | None) -> "Launch":
+    def confirmed(self, agent_name: str | None, version: str) -> "Launch":
         """The profile was a guess from the command. This has the one for the agent's own name."""
-        return replace(self, profile=profile_for(self.agent, agent_name))
+        return replace(self, profile=profile_for(self.agent, agent_name, version))
 
     def starts_like(self, other: "Launch") -> bool:
         """Whether a process that `other` started will do for this launch too."""

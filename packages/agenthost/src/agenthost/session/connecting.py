@@ -45,7 +45,7 @@ async def _connected(
             caller = Caller(remote, running)
             offered = launch.offered(router.capabilities, local_calls=router.local_calls)
             info = (await caller.call("initialize", remote.initialize(offered, host))).agent_info
-            launch = launch.confirmed(info.name if info else None)
+            launch = launch.confirmed(info.name if info else None, info.version if info else "")
             if last_try or launch.starts_like(running.launch):
                 caller.agent = replace(running, launch=launch)
                 try:

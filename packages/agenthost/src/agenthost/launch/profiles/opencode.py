@@ -30,7 +30,11 @@ _loads = lru_cache(maxsize=16)(json5.loads)
 
 
 def asking_env(
-    asks: Mapping[str, str], env: Mapping[str, str], folder: Path, mcp_servers: Iterable[str]
+    asks: Mapping[str, str],
+    env: Mapping[str, str],
+    folder: Path,
+    mcp_servers: Iterable[str],
+    dialect: str = "opencode",
 ) -> dict[str, str]:
     """The variables for an opencode that works in `folder`. `asks` are the profile's."""
     content = _parse(env.get(_CONTENT, ""), _CONTENT, env)

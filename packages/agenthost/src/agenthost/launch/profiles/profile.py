@@ -5,14 +5,15 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
-from agenthost.errors import BadRequest
+from agenthost.errors import BadRequest, SandboxError
 from agentregistry import ResolvedAgent
 
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
 _PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
+_INNERMOST_VARIABLE = re.compile(r"\$\{(\w+):-([^{}]*)\}")
 
 log = logging.getLogger("agenthost")
 
@@ -23,13 +24,29 @@ class AgentProfile:
     programs: Sequence[str] = ()
     catalog_ids: Sequence[str] = ()
     agent_names: Sequence[str] = ()
+    since_version: int = 0
     withhold: Sequence[str] = ()
     state_folders: Sequence[str] = ()
     read_only_env: Mapping[str, str] = field(default_factory=dict)
     ask_mode: str | None = None
     stricter_modes: Sequence[str] = ()
     looser_modes: Sequence[str] = ()
+    self_judging_modes: Sequence[str] = ()
     ask_env: Mapping[str, str] = field(default_factory=dict)
+    config_dialect: str | None = None
+    cannot_ask: Sequence[str] = ()
+    failure_sign: Mapping[str, str] = field(default_factory=dict)
+    optional_requests: Sequence[str] = ()
+
+    def state_paths(self, env: Mapping[str, str]) -> list[Path]:
+        return [expand(folder, env) for folder in self.state_folders]
+
+    def signals_failure(self, meta: object) -> bool:
+        """Whether the `_meta` of a `session_info_update` says that the agent's model has failed."""
+        return any(
+            reduce(_member, path.split("."), meta) == value
+            for path, value in self.failure_sign.items()
+        )
 
     def asks_in(self, mode: str | None) -> bool:
         return mode in (self.ask_mode, *self.stricter_modes)
@@ -37,11 +54,11 @@ class AgentProfile:
     def asking_env(
         self, env: Mapping[str, str], folder: Path, mcp_servers: Sequence[str]
     ) -> dict[str, str]:
-        if self.name != "opencode":
+        if self.config_dialect is None:
             return dict(self.ask_env)
         from agenthost.launch.profiles.opencode import asking_env
 
-        return asking_env(self.ask_env, env, folder.absolute(), mcp_servers)
+        return asking_env(self.ask_env, env, folder.absolute(), mcp_servers, self.config_dialect)
 
     def asking_mode(self, agent_name: str, current: str | None, modes: Sequence[str]) -> str | None:
         if not self.ask_mode or self.asks_in(current):
@@ -62,7 +79,9 @@ def built_in() -> dict[str, AgentProfile]:
     return {name: AgentProfile(name, **table) for name, table in tables.items()}
 
 
-def profile_for(agent: ResolvedAgent, agent_name: str | None = None) -> AgentProfile | None:
+def profile_for(
+    agent: ResolvedAgent, agent_name: str | None = None, version: str = ""
+) -> AgentProfile | None:
     """The config's choice; else the one for the name that the running agent gave; else a guess."""
     chosen = agent.config.profile
     if chosen == "none":
@@ -79,7 +98,10 @@ def profile_for(agent: ResolvedAgent, agent_name: str | None = None) -> AgentPro
     if chosen is not None:
         return AgentProfile("custom", **dict(chosen))
     if agent_name is not None:
-        return next((p for p in built_in().values() if agent_name in p.agent_names), None)
+        major = int(found[0]) if (found := re.search(r"[0-9]{1,9}", version)) else 0
+        named = [p for p in built_in().values() if agent_name in p.agent_names]
+        fitting = (profile for profile in named if profile.since_version <= major)
+        return max(fitting, key=lambda profile: profile.since_version, default=None)
     return _guess(agent)
 
 
@@ -97,3 +119,19 @@ def _guess(agent: ResolvedAgent) -> AgentProfile | None:
     by_id = [profile for profile in profiles if agent.registry_id in profile.catalog_ids]
     by_program = [profile for name in names for profile in profiles if name in profile.programs]
     return next(iter(by_id + by_program), None)
+
+
+def _member(value: object, key: str) -> object:
+    return value.get(key) if isinstance(value, dict) else None
+
+
+def expand(folder: str, env: Mapping[str, str]) -> Path:
+    """`${NAME:-DEFAULT}` and `~` are as in a shell with the agent's environment."""
+    for _ in range(folder.count("${")):
+        folder = _INNERMOST_VARIABLE.sub(lambda found: env.get(found[1]) or found[2], folder)
+    if folder.startswith("~/") and "HOME" in env:
+        return Path(env["HOME"], folder[2:])
+    try:
+        return Path(folder).expanduser().absolute()
+    except RuntimeError:
+        raise SandboxError(f"{folder}: there is no such home folder; give the full path") from None

@@ -1,7 +1,6 @@
 """What an agent, and those that it delegates to, may write and read in the sandbox."""
 
 import os
-import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -12,7 +11,7 @@ from agenthost.errors import SandboxError
 from agenthost.launch.command import start_folder
 from agenthost.launch.delegation import find_delegates, hand_over
 from agenthost.launch.launch import Launch
-from agenthost.launch.profiles.profile import profile_for, profile_name
+from agenthost.launch.profiles.profile import expand, profile_for, profile_name
 from agenthost.launch.sandbox.jail import Jail
 from agentregistry import state_folder
 from libacp.acpexec import SpawnFailed
@@ -23,7 +22,6 @@ _UV_FOLDERS = {
     "UV_CACHE_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv",
     "UV_TOOL_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv-tools",
 }
-_INNERMOST_VARIABLE = re.compile(r"\$\{(\w+):-([^{}]*)\}")
 
 
 @asynccontextmanager
@@ -76,17 +74,15 @@ class _Needs:
         cwd = start_folder(config) or Path()
         program = cwd / launch.command[0]
         self.readable += [cwd, program.parent, program.resolve().parent]
-        self.state += [
-            _expand(folder, env) for folder in (profile.state_folders if profile else ())
-        ]
+        self.state += profile.state_paths(env) if profile else ()
         if program.name == "npx":
-            self.state.append(_expand(_NPM_CACHE, env))
+            self.state.append(expand(_NPM_CACHE, env))
         # These variables send the agent's own files to a place where it may write.
         moved = dict(profile.read_only_env) if profile and not launch.may_edit else {}
         if program.name == "uvx":
             moved |= {name: config.env.get(name, folder) for name, folder in _UV_FOLDERS.items()}
         for name, folder in moved.items():
-            self.state.append(_expand(folder, env))
+            self.state.append(expand(folder, env))
             self.env[name] = str(self.state[-1])
         # The declaration must say so too, since any agent could claim the name.
         if profile and profile.name == profile_name(launch.agent) == "contenox":
@@ -107,15 +103,3 @@ def _require_startable(command: Sequence[str], cwd: Path) -> None:
     else:
         return
     raise SpawnFailed(command, f"{name} {reason}")
-
-
-def _expand(folder: str, env: Mapping[str, str]) -> Path:
-    """`${NAME:-DEFAULT}` and `~` are as in a shell with the agent's environment."""
-    for _ in range(folder.count("${")):
-        folder = _INNERMOST_VARIABLE.sub(lambda found: env.get(found[1]) or found[2], folder)
-    if folder.startswith("~/") and "HOME" in env:
-        return Path(env["HOME"], folder[2:])
-    try:
-        return Path(folder).expanduser().absolute()
-    except RuntimeError:
-        raise SandboxError(f"{folder}: there is no such home folder; give the full path") from None
