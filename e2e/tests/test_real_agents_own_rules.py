@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from contenox_e2e.model_server import ToolCall
 
 
@@ -54,6 +56,52 @@ def test_opencode_keeps_the_plan_mode_from_editing(world_of):
     world.set_up({}, {".config/opencode/opencode.json": '{"default_agent": "plan"}'})
     assert attempt(world, world.agent.write(world.workspace / "a.txt", "x"), allow="edit") == []
     assert list(world.workspace.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "user_file", "project_files"),
+    [
+        (
+            "opencode-2",
+            ".config/opencode/opencode.json",
+            {
+                "opencode.jsonc": '{"permission": {"edit": {"*.key": "deny"}},'
+                '"permissions": [{"action": "shell", "resource": "cp *", "effect": "deny"}]}'
+            },
+        ),
+        (
+            "kilo",
+            ".config/kilo/kilo.json",
+            {
+                "kilo.jsonc": '{"permission": {"bash": {"cp *": "deny"}}}',
+                ".kilocodeignore": "*.key",
+            },
+        ),
+    ],
+    ids=["opencode-2", "kilo"],
+)
+def test_a_relative_of_opencode_keeps_denials_and_its_plan_mode(
+    world_of, name, user_file, project_files
+):
+    world = world_of(name)
+    user = {"permission": {"bash": {"*": "allow", "mkdir *": "deny"}}}
+    world.set_up({}, {user_file: json.dumps(user)})
+    for file, text in project_files.items():
+        (world.workspace / file).write_text(text)
+    commands = ["mkdir user", f"cp {next(iter(project_files))} project", "touch ran"]
+    asked = attempt(
+        world,
+        *map(world.agent.execute, commands),
+        *(world.agent.write(world.workspace / file, "x") for file in ("a.key", "a.txt")),
+        allow="edit,execute",
+    )
+    assert asked == ["execute", "edit"]
+
+    world.set_up({}, {user_file: json.dumps(user | {"default_agent": "plan"})})
+    world.model.requests.clear()
+    world.contenox("agent", "remove", name)
+    assert attempt(world, world.agent.write(world.workspace / "b.txt", "x"), allow="edit") == []
+    assert {path.name for path in world.workspace.iterdir()} == {*project_files, "ran", "a.txt"}
 
 
 def test_claude_is_left_in_a_stricter_mode(world_of, wire):

@@ -1,32 +1,27 @@
-"""Makes opencode ask, while all that its user's config denies stays denied.
+"""Makes opencode and its fork Kilo ask, while all that the user's config denies stays denied.
 
-opencode merges OPENCODE_PERMISSION over its config, and obeys the last rule that matches. A plain
+They obey the last rule that matches, and the rules that we give them come after the user's. A plain
 "ask" would thus replace a "deny", so each tool's rules are read from the config and restated.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import json5
+from agenthost.launch.profiles.opencode_config import DIALECTS, Json, Layer, Reader
 
-from agenthost.errors import BadRequest
+# Each is a tool's name or a glob, with an action or a table of patterns and their actions.
+Rules = list[tuple[str, Any]]
 
-MAX_CONFIG_CHARACTERS = 256 << 10
+# opencode 2 translates these names wherever a config has the form of version 1.
+_VERSION_2_NAMES = {"bash": "shell", "write": "edit", "patch": "edit", "apply_patch": "edit"}
 
-_PERMISSION = "OPENCODE_PERMISSION"
-_CONTENT = "OPENCODE_CONFIG_CONTENT"
-_FILE_NAMES = ("opencode.json", "opencode.jsonc")
-_MANAGED_FOLDERS = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
-
-Json = dict[str, Any]
-
-# json5 is slow, and one launch looks at the same texts several times.
-_loads = lru_cache(maxsize=16)(json5.loads)
+# Rules for all modes come after the plan mode's own ban on edits, and would lift it.
+_PLAN_BAN = {"agent": {"plan": {"permission": {"edit": "deny"}}}}
 
 
 def asking_env(
@@ -36,46 +31,134 @@ def asking_env(
     mcp_servers: Iterable[str],
     dialect: str = "opencode",
 ) -> dict[str, str]:
-    """The variables for an opencode that works in `folder`. `asks` are the profile's."""
-    content = _parse(env.get(_CONTENT, ""), _CONTENT, env)
-    layers = [*_read(_files(env, folder), env), content, *_read(_in(_MANAGED_FOLDERS), env)]
-    config = reduce(_merge, layers)
-    own = _parse(env.get(_PERMISSION, ""), _PERMISSION, env)
+    """The variables for an agent that works in `folder`. `asks` are the profile's."""
+    program = DIALECTS[dialect]
+    reader = Reader(program.name, env, folder)
+    layers = list(program.layers(reader))
+    content = reader.inline("CONFIG_CONTENT")
+    tools = list(json.loads(asks[reader.variable("PERMISSION")]))
+    servers = {*mcp_servers, *(name for layer in layers for name in _servers(layer.config))}
+    globs = sorted({re.sub(r"[^\w-]", "_", name, flags=re.ASCII) + "_*" for name in servers})
+
+    if program.chains_rules:
+        permission, content = _for_chained_rules(layers, content, tools, globs)
+    else:
+        own = reader.inline("PERMISSION")
+        permission, content = _for_merged_rules(layers, content, own, tools, globs)
+    return {
+        reader.variable("PERMISSION"): json.dumps(permission),
+        reader.variable("CONFIG_CONTENT"): json.dumps(content),
+    }
+
+
+def _for_merged_rules(
+    layers: list[Layer], content: Json, own: Json, tools: list[str], globs: list[str]
+) -> tuple[Json, Json]:
+    """opencode 1 and Kilo merge the variable PERMISSION, the user's `own`, over their config."""
+    config: Json = reduce(_merge_layer, layers, {})
     rules = reduce(_merge, [_tool_switches(config), _object(config, "permission"), own])
-
-    servers = [*mcp_servers, *_object(config, "mcp")]
-    added = _mcp_rules([re.sub(r"[^\w-]", "_", name, flags=re.ASCII) for name in servers], rules)
-    added += [(tool, _restate(tool, rules)) for tool in json.loads(asks[_PERMISSION])]
-    permission = dict(own)
-    for tool, value in added:
-        permission[tool] = value
-    # A key that the user has keeps its place in their order. `TOOL *` means the same, and is last.
-    if rules:
-        permission |= {f"{tool} *": value for tool, value in added}
-
-    # Rules for all modes come after the plan mode's own ban on edits, and would lift it.
+    added = dict(_asking_rules(tools, globs, list(rules.items())))
     if not _object(config, "agent", "plan", "permission").get("edit"):
-        content = _merge(content, {"agent": {"plan": {"permission": {"edit": "deny"}}}})
-    return {_PERMISSION: json.dumps(permission), _CONTENT: json.dumps(content)}
+        content = _merge(content, _PLAN_BAN)
+    if not rules:
+        return _for_both_versions(added, content)
+    # A key that the user has keeps its place in their order. `TOOL *` means the same, and is last.
+    return own | added | {f"{tool} *": value for tool, value in added.items()}, content
 
 
-def _mcp_rules(servers: list[str], rules: Json) -> list[tuple[str, Any]]:
+def _for_chained_rules(
+    layers: list[Layer], content: Json, tools: list[str], globs: list[str]
+) -> tuple[Json, Json]:
+    """opencode 2 ignores the variable PERMISSION, so our rules go last in the inline config."""
+    rules = [rule for layer in layers for rule in _chain(layer.config)]
+    plan_rules = [rule for layer in layers for rule in _chain(_plan(layer.config))]
+    plain = dict.fromkeys([*globs, *tools], "ask")
+
+    # The user's own exceptions to the ban, such as a folder for notes, become questions.
+    ban = _restate("edit", [("edit", "deny"), *plan_rules])
+    if "plan" in _object(content, "agents"):
+        plan = _with_listed(_plan(content), [("edit", ban)])
+        content = _merge(content, {"agents": {"plan": plan}})
+    else:
+        key = "mode" if "plan" in _object(content, "mode") else "agent"
+        tool = "edit *" if _object(_plan(content), "permission") else "edit"
+        content = _merge(content, {key: {"plan": {"permission": {tool: ban}}}})
+    if not rules:
+        return _for_both_versions(plain, content)
+    renamed = [_VERSION_2_NAMES.get(tool, tool) for tool in tools]
+    return plain, _with_listed(content, _asking_rules(renamed, globs, rules))
+
+
+def _for_both_versions(permission: Json, content: Json) -> tuple[Json, Json]:
+    """Variables that suit opencode 1 and 2 alike, for a user who has no rules.
+
+    The version is known only once the agent runs, and if the variables differ it is started again.
+    With rules they must differ: the versions read other files, and combine them in other ways.
+    """
+    return permission, content | {"permission": permission}
+
+
+def _chain(config: Json) -> Rules:
+    """The rules of one layer, or of one mode in it, in the order of opencode 2."""
+    older = [(tool, "allow" if on else "deny") for tool, on in _object(config, "tools").items()]
+    older += _object(config, "permission").items()
+    rules: Rules = [(_VERSION_2_NAMES.get(tool, tool), value) for tool, value in older]
+    for rule in _listed(config):
+        match rule:
+            case {"action": str(tool), "resource": str(pattern), "effect": action}:
+                rules.append((tool, {pattern: action}))
+    return rules
+
+
+def _plan(config: Json) -> Json:
+    """The plan mode has three spellings. opencode 2 takes only the first that a layer has."""
+    for key in ("agents", "mode", "agent"):
+        if "plan" in _object(config, key):
+            return _object(config, key, "plan")
+    return {}
+
+
+def _listed(config: Json) -> list[Any]:
+    return rules if isinstance(rules := config.get("permissions"), list) else []
+
+
+def _with_listed(config: Json, rules: Rules) -> Json:
+    added = [
+        {"action": tool, "resource": pattern, "effect": action}
+        for tool, value in rules
+        for pattern, action in _patterns(value).items()
+    ]
+    return config | {"permissions": _listed(config) + added}
+
+
+def _servers(config: Json) -> list[str]:
+    """The names of the MCP servers. opencode 2 has them one level down, in `mcp.servers`."""
+    nested = _object(config, "mcp", "servers")
+    if isinstance(nested.get("type"), str):  # It is a server with the name "servers".
+        return [*_object(config, "mcp")]
+    return [*nested, *(name for name in _object(config, "mcp") if name != "servers")]
+
+
+def _asking_rules(tools: list[str], globs: list[str], rules: Rules) -> Rules:
+    return _mcp_rules(globs, rules) + [(tool, _restate(tool, rules)) for tool in tools]
+
+
+def _mcp_rules(globs: list[str], rules: Rules) -> Rules:
     """A server's tools are named `SERVER_TOOL`. The user's rules for some of them come last."""
-    globs = [f"{server}_*" for server in sorted(servers)]
-    added = [(glob, _restate(glob, rules)) for glob in globs]
-    for key, value in rules.items():
+    added: Rules = [(glob, _restate(glob, rules)) for glob in globs]
+    for key, value in rules:
         if "*" in key or "?" in key:
             denied = {what: "deny" for what, do in _patterns(value).items() if do == "deny"}
             if denied and not all(_matches(glob, key) for glob in globs):
                 added.append((key, denied))
-    named = [key for key in rules if "*" not in key and any(_matches(key, g) for g in globs)]
+    named = [key for key, _ in rules if "*" not in key and any(_matches(key, g) for g in globs)]
     return added + [(tool, _restate(tool, rules)) for tool in named]
 
 
-def _restate(tool: str, rules: Json) -> str | Json:
+def _restate(tool: str, rules: Rules) -> str | Json:
     """All the user's rules for a tool, in their order, with "ask" for whatever is not denied."""
     table = {"*": "ask"}
-    for key, value in rules.items():
+    for key, value in rules:
         if _matches(tool, key):
             for pattern, action in _patterns(value).items():
                 if pattern == "*":
@@ -90,9 +173,13 @@ def _matches(tool: str, key: str) -> bool:
 
 
 def _patterns(value: Any) -> Json:
-    """An action that we cannot read, such as `{file:...}`, may be a denial."""
+    """An action that we cannot read, such as `{file:...}`, may be a denial. `null` is no rule."""
     patterns = value if isinstance(value, dict) else {"*": value}
-    return {what: "ask" if do in ("allow", "ask") else "deny" for what, do in patterns.items()}
+    return {
+        what: "ask" if do in ("allow", "ask") else "deny"
+        for what, do in patterns.items()
+        if do is not None
+    }
 
 
 def _tool_switches(config: Json) -> Json:
@@ -101,59 +188,6 @@ def _tool_switches(config: Json) -> Json:
         "edit" if tool in ("write", "patch") else tool: "allow" if on else "deny"
         for tool, on in _object(config, "tools").items()
     }
-
-
-def _files(env: Mapping[str, str], folder: Path) -> Iterator[Path]:
-    """Where opencode looks, in its order: a later file wins."""
-    home = Path(env.get("HOME") or Path.home())
-    user = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
-    project = []
-    if env.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() not in ("1", "true"):
-        for above in (folder, *folder.parents):
-            project.append(above)
-            if (above / ".git").exists():
-                break
-    yield user / "config.json"
-    yield from _in([user])
-    if named := env.get("OPENCODE_CONFIG"):
-        yield Path(named)
-    yield from _in(reversed(project))
-    yield from _in(dict.fromkeys(above / ".opencode" for above in (*project, home)))
-    if named := env.get("OPENCODE_CONFIG_DIR"):
-        yield from _in([Path(named)])
-
-
-def _in(folders: Iterable[Path]) -> Iterator[Path]:
-    return (folder / name for folder in folders for name in _FILE_NAMES)
-
-
-def _read(paths: Iterable[Path], env: Mapping[str, str]) -> Iterator[Json]:
-    for path in paths:
-        try:
-            if not path.is_file():
-                continue
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                text = file.read(MAX_CONFIG_CHARACTERS + 1)
-        except OSError as error:
-            raise _unreadable(str(path), error.strerror) from error
-        yield _parse(text, str(path), env)
-
-
-def _parse(text: str, source: str, env: Mapping[str, str]) -> Json:
-    if len(text) > MAX_CONFIG_CHARACTERS:
-        raise _unreadable(source, f"it is past the limit of {MAX_CONFIG_CHARACTERS} characters")
-    text = re.sub(r"\{env:(\w+)\}", lambda found: env.get(found[1], ""), text)
-    try:
-        config = _loads(text.strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        raise _unreadable(source, str(error).replace("<string>:", "line ", 1)) from error
-    if isinstance(config, str) and source == _PERMISSION:
-        return {"*": config}
-    if not isinstance(config, dict):
-        raise _unreadable(source, "it is not a JSON object")
-    if isinstance(config.get("permission"), str):
-        return config | {"permission": {"*": config["permission"]}}
-    return config
 
 
 def _object(config: Json, *keys: str) -> Json:
@@ -169,7 +203,12 @@ def _merge(under: Json, over: Json) -> Json:
     }
 
 
-def _unreadable(source: str, cause: str | None) -> BadRequest:
-    return BadRequest(
-        f"cannot tell what opencode's config denies: {source}: {cause}. Correct it and try again."
-    )
+def _merge_layer(config: Json, layer: Layer) -> Json:
+    if layer.extends:
+        tables = {
+            tool: {"*": action}
+            for tool, action in _object(config, "permission").items()
+            if isinstance(action, str) and _object(layer.config, "permission", tool)
+        }
+        config = _merge(config, {"permission": tables})
+    return _merge(config, layer.config)
