@@ -36,6 +36,10 @@ def sh(line):
     return {"spawn": ["sh", "-c", line], "wait": True}
 
 
+def of_a_subagent(request):
+    return request | {"params": request["params"] | {"sessionId": "sub"}}
+
+
 @dataclass
 class Scenario:
     """The agent's steps and declaration, the policy and the person's answer; then the outcome."""
@@ -80,6 +84,26 @@ SCENARIOS = {
         questions=1,
     ),
     "a finished call's id is used again": Scenario([tool("read"), tool_ends()] * 2, calls=2),
+    "a yes under the request's own id": Scenario(
+        [EDIT, ask("allow_once", "own"), WRITE, tool_ends()], person=True, questions=1, written=True
+    ),
+    "a sub-agent's request": Scenario(
+        [of_a_subagent(ask("allow_once")), of_a_subagent(WRITE)],
+        policy={"allow": ["edit"]},
+        person=True,
+        questions=1,
+        written=True,
+    ),
+    "a sub-agent's edit without asking": Scenario(
+        [
+            {
+                "notify": "session/update",
+                "params": {"sessionId": "sub", "update": EDIT["update"] | {"status": "completed"}},
+            },
+            {"wait_for": "cancel"},
+        ],
+        ends=("cancelled",),
+    ),
     "death by SIGKILL": Scenario([{"signal": "SIGKILL"}], ends=("SIGKILL",)),
     "version 2 of the protocol": Scenario(
         [], on={"initialize": [{"reply": {"protocolVersion": 2}}]}, ends=("speaks ACP version 2",)
@@ -320,6 +344,19 @@ async def test_a_client_of_ones_own_gets_only_what_the_policy_leaves_open(declar
         turn = await (await conn.new_session(shell.workspace)).prompt("go")
     assert [request.tool_call.tool_call_id for request in editor.permission_requests] == ["x"]
     assert (turn.unasked, list(shell.workspace.iterdir())) == ([], [])
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("path", ["host", "gateway"])
+async def test_a_subagent_that_could_be_in_either_of_two_turns_is_denied(path, declare, reach):
+    asking = of_a_subagent(ask("reject_once"))
+    declare([[{"say": "A"}, {"wait_for": "cancel"}], [asking]])
+    client = Harness(Policy("all")) if path == "host" else ObedientEditor(["allow_once"])
+    async with connect(reach(path, {"allow": ["all"]}), client) as conn:
+        first, second = await conn.new_session(), await conn.new_session()
+        async with first.stream("go") as updates:
+            await anext(updates)
+            assert (await second.prompt("go")).stop_reason == "end_turn"
 
 
 class TestASandboxedChain:

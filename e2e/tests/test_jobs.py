@@ -49,7 +49,8 @@ def test_its_keywords_are_the_options_of_run(declare, shell, tmp_path):
     declare([WRITE, more, {"say": "${params.prompt.1.text}"}], on)
     options = {"cwd": "app", "add_dir": "more", "file": "note", "session": "s", "record": "frames"}
     result = run_sync("mock", "go", allow="edit", mode="b", set={"fast": True}, **options)
-    assert (result.error, result.text) == (None, "b true The file note:\n\nattached")
+    assert (result.error, result.text) == (None, "The file note:\n\nattached")
+    assert all(said in (shell.workspace / "frames").read_text() for said in ('"b "', '"true "'))
     assert all((shell.workspace / name).exists() for name in ("app/a", "more/b", "frames"))
 
 

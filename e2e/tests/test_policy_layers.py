@@ -121,7 +121,8 @@ class TestMakeItAsk:
         [
             ("auto", [], ["default"]),
             ("auto", ["--allow", "edit"], ["default"]),
-            ("auto", ["--allow", "all"], []),
+            ("auto", ["--allow", "all"], ["default"]),
+            ("careful", ["--allow", "all"], []),
             ("auto", ["--mode", "careful"], ["careful"]),
             ("plan", [], []),
         ],
@@ -239,7 +240,7 @@ class TestTellWhenItDidNot:
         "steps",
         [
             [EDIT, COMPLETED],
-            [EDIT, ASK, COMPLETED],
+            [EDIT, ASK, sh("touch a.txt"), COMPLETED],
             [tool(kind="delete", status="completed", rawInput={"path": "a.txt"})],
             [
                 tool(kind="edit", content=[{"type": "diff", "path": "${cwd}/a", "newText": ""}]),
@@ -278,6 +279,7 @@ class TestTellWhenItDidNot:
             ([tool(kind="edit", locations=[{"path": "/elsewhere/a.txt"}]), COMPLETED], [], 1),
             ([tool(kind="read"), COMPLETED], [], 0),
             ([EDIT, ASK, progress(status="failed")], [], 0),
+            ([EDIT, ASK, COMPLETED], [], 0),
             ([EDIT, COMPLETED], ["--allow", "edit"], 0),
         ],
     )

@@ -48,7 +48,7 @@ def test_the_reply_goes_to_stdout_and_the_work_to_stderr(contenox, declare):
         ]
     )
     result = contenox("run", "mock", "go")
-    assert result.stdout == "AB\n"
+    assert result.stdout == "A\n\nB\n"
     for shown in ("[edit] Try edit", "-old\n  +new", "[x] Look", "1,200 of 9,000", "declined:"):
         assert shown in result.stderr
     assert "--allow edit would allow it" in result.stderr
@@ -120,14 +120,15 @@ def test_cwd_and_add_dir(contenox, declare, tmp_path):
 def test_mode_and_options_are_set_before_the_prompt(contenox, declare):
     declare(ECHO, SETTABLE)
     options = ["--mode", "b", "--set", "model=large", "--set", "fast=true"]
-    assert contenox("run", "mock", "go", *options).stdout == 'mode=b llm="large" fast=true go\n'
+    done = contenox("run", "mock", "go", *options)
+    assert done.stdout == "go\n"
+    assert 'mode=b \nllm="large" \nfast=true \n' in done.stderr
 
 
 @pytest.mark.parametrize(
     ("option", "right"),
     [
         ("--mode=z", "modes are: a, b"),
-        ("--set=model=z", "values are: small, large"),
         ("--set=fast=z", "values are: true, false"),
         ("--set=z=1", "options are: llm, fast"),
     ],
@@ -171,7 +172,7 @@ def test_a_recording_replays(contenox, declare, shell):
     replay = f"ACP_MOCK_REPLAY={shell.workspace}/run.jsonl"
     contenox("agent", "add", "again", "--env", replay, "--", "mockpeer")
     assert json.loads(contenox("run", "again", *options).stdout) == first | {"agent": "again"}
-    assert (first["text"], (shell.workspace / "a").read_text()) == ("AB", "x")
+    assert (first["text"], (shell.workspace / "a").read_text()) == ("A\n\nB", "x")
 
 
 def test_in_one_log_progress_starts_its_own_line_and_repeats_no_step(shell, declare):

@@ -9,7 +9,7 @@ import pytest
 from contenox_e2e.scripts import ask, tool, tool_ends, update
 
 KEYS = ["agent", "session_id", "stop_reason", "text", "tool_calls", "permissions", "unasked"]
-KEYS += ["usage", "error"]
+KEYS += ["usage", "messages", "tokens", "model", "error"]
 A = {"say": "A"}
 RUN = ["contenox", "run", "mock", "go", "--no-stdin"]
 UNASKED_EDIT = tool("edit", status="completed", locations=[{"path": "${cwd}/a"}])
@@ -26,7 +26,7 @@ def test_the_json_result(contenox, declare):
     declare([*steps, {"sleep": 0.05}, {"say": "B"}])
     result = json.loads(contenox("run", "mock", "go", "--json").stdout)
     assert list(result) == KEYS
-    assert [result[key] for key in KEYS[:4]] == ["mock", "session-1", "end_turn", "AB"]
+    assert [result[key] for key in KEYS[:4]] == ["mock", "session-1", "end_turn", "A\n\nB"]
     read, fetch = result["tool_calls"]
     assert (read["status"], read["raw_input"]) == ("completed", {"n": 1})
     assert (result["unasked"], result["error"]) == ([fetch], None)

@@ -14,6 +14,7 @@ from contenox_e2e.scripts import ask, tool
 from contenox_e2e.surface import PUBLIC_MODULES, broken_promises, exports, surface
 
 RESULT = "agent session_id stop_reason text tool_calls permissions unasked usage error"
+RESULT += " messages tokens model"
 TOOL_CALL = "id title kind status locations content raw_input raw_output"
 PERMISSION = "tool_call_id title kind outcome option_id reason"
 ROW = "id name kind enabled config source registry_id registry_version created_at updated_at"
@@ -141,10 +142,10 @@ def test_the_json_keys_of_a_turn(contenox, declare):
     assert_keys(result["tool_calls"][0], TOOL_CALL)
     assert_keys(result["permissions"][0], PERMISSION)
     assert_keys(result["usage"], "used size cost")
-    assert_keys(result["error"], "kind message agent_exit_code stderr")
+    assert_keys(result["error"], "kind message agent_exit_code stderr code data")
     assert_keys(json.loads(contenox("run", "mock", "go", "--json", expect=5).stdout), RESULT)
     checked = json.loads(contenox("agent", "check", "mock", "--json", expect=5).stdout)
-    assert_keys(checked, RESULT, "agent_info capabilities commands profile")
+    assert_keys(checked, RESULT, "agent_info capabilities commands profile asks_first")
 
 
 def test_the_json_keys_of_what_is_stored(contenox, declare):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from agenthost import Policy, Question, Rule
+from agenthost.errors import OutsideFolders
 from agenthost.guard.guard import Guard
 from agenthost.guard.stages import NEXT, Stage, Step
 from agenthost.launch.profiles.profile import AgentProfile
@@ -15,6 +16,7 @@ from libacp import schema as s
 
 CWD = Path("/no/such/project")
 KINDS = ("allow_always", "reject_always", "allow_once", "reject_once")
+FORM = s.FormElicitation(session_id="s", message="?", requested_schema=s.ElicitationSchema())
 PROFILE = AgentProfile("careful", ask_mode="careful", stricter_modes=["plan"])
 
 
@@ -108,6 +110,12 @@ def terminal(command, right="asked", person=True):
     return calls(s.CreateTerminalRequest(session_id="s", command=command), CWD, right, person)
 
 
+def wrapped(line, right, **env):
+    env = [s.EnvVariable(name=k, value=v) for k, v in ({"SHELL": "/bin/bash"} | env).items()]
+    made = s.CreateTerminalRequest(session_id="s", command="/bin/bash", args=["-c", line], env=env)
+    return calls(made, CWD, right, True)
+
+
 def moves(step):
     return lambda guard: guard.step(step)
 
@@ -124,13 +132,13 @@ def user_picks(mode):
     return lambda guard: guard.mode_switched(mode, guard.judge_mode(mode))
 
 
-YES, ENDS = asks("allow_once"), ends()
+YES, NO, ENDS = asks("allow_once"), asks("reject_once", person=False), ends()
 STRICT = {"deny": "delete", "rules": [Rule("deny", paths=[".env"], kinds=["edit"])]}
 APPROVED_PLAN = [tool("switch_mode", "plan"), asks("allow_once", "plan"), ends("plan")]
 
 UNASKED_CHANGES = {
     "never asked": [edit("a"), ENDS],
-    "denied": [edit("a"), asks("reject_once", person=False), ENDS],
+    "denied, then done elsewhere": [edit("a"), NO, becomes(locations=at("b")), ENDS],
     "a read becomes an edit": [tool("read", locations=at("a")), YES, becomes(kind="edit"), ENDS],
     "an allowed kind becomes an edit": [
         *(tool("other"), YES, becomes(kind="edit", locations=at("a")), ENDS)
@@ -166,6 +174,16 @@ ASKED_FOR = {
         *(edit("a"), asks("allow_always", person="allow_always"), ENDS, edit("b"), ENDS)
     ],
     "a person approved another mode": [*APPROVED_PLAN, edit("a"), ENDS],
+    "it was denied, and is reported as completed": [edit("a"), NO, ENDS, run("ls"), NO, ENDS],
+    "a person answered its form": [tool("other"), lambda guard: guard.note_form(FORM), ENDS],
+    "it was asked about under another id": [edit("a"), asks("allow_once", "own"), ENDS],
+    "several were, at once": [
+        edit("a"),
+        run("ls", "d"),
+        asks("allow_once", "own"),
+        ENDS,
+        ends("d"),
+    ],
     "it failed": [edit("a"), becomes(status="failed")],
     "it is history": [answers("end_turn"), moves(Step.LOAD), edit("a"), ENDS],
 }
@@ -176,6 +194,20 @@ REACH = {
     ],
     "a yes covers its own command": [
         *(run("echo hi"), YES, terminal("echo hi", "passes"), terminal("echo hi; touch b"))
+    ],
+    "a yes covers a path that is named after it": [
+        *(edit(), YES, becomes(locations=at("a")), write("a", "passes"), write("b"))
+    ],
+    "a yes covers a command that was only in its text": [
+        tool(
+            "execute",
+            content=[{"type": "content", "content": {"type": "text", "text": "Run: ls -l"}}],
+        ),
+        *(YES, terminal("ls -l", "passes"), terminal("ls")),
+    ],
+    "a yes covers its command as a shell tool wraps it": [
+        *(run("ls"), YES, wrapped(f"cd '{CWD}' && ls", "passes"), wrapped("cd / && ls", "asked")),
+        wrapped(f"cd {CWD} && ls", "asked", SHELL="/tmp/mine"),
     ],
     "a yes to another kind opens no file": [
         *(tool("think", locations=at("secret")), YES, read("secret", "asked"))
@@ -218,7 +250,8 @@ def test_a_command_that_changes_after_its_yes_is_listed():
 
 def test_a_path_in_the_home_folder_is_not_taken_for_one_in_the_session():
     steps = [tool("edit", rawInput={"file_path": "~/notes.md"}), asks("reject_once", person=None)]
-    turn = play([*steps, ENDS], Policy(rules=[Rule("allow", paths=["*.md"])]))
+    steps += [tool("edit", "d", rawInput={"file_path": "~/notes.md"}), ends("d")]
+    turn = play(steps, Policy(rules=[Rule("allow", paths=["*.md"])]))
     assert (len(turn.unasked), turn.changed_files_unasked) == (1, False)
 
 
@@ -296,3 +329,143 @@ def test_each_stage_can_be_reached_and_closed():
     reached = {after for steps in NEXT.values() for after in steps.values()}
     assert reached == set(NEXT) == set(Stage)
     assert {steps.get(Step.CLOSE, stage) for stage, steps in NEXT.items()} == {Stage.CLOSED}
+
+
+def text(words):
+    return [{"type": "content", "content": {"type": "text", "text": words}}]
+
+
+def other(title="Act", **fields):
+    return tells("tool_call", title=title, **fields)
+
+
+def patch(verb, name="a"):
+    return other(rawInput={"input": f"*** Begin Patch\n*** {verb} File: {name}\n*** End Patch"})
+
+
+DIFF = [{"type": "diff", "path": str(CWD / "a"), "newText": "x"}]
+EDITS, RUNS = Policy("edit"), Policy("execute")
+NO_SECRETS = Policy("all", rules=[Rule("deny", paths=[".env"]), Rule("deny", commands=["rm"])])
+READINGS = {
+    "a diff": ([other(content=DIFF)], EDITS, "edit allowed"),
+    "a patch": ([patch("Add")], EDITS, "edit allowed"),
+    "a unified diff": ([other(rawInput="--- a/.env\n+++ b/.env\n")], NO_SECRETS, "edit denied"),
+    "a patch of a denied path": ([patch("Update", ".env")], NO_SECRETS, "edit denied"),
+    "a patch that deletes": ([patch("Delete")], Policy("edit", deny="delete"), "edit denied"),
+    "a path and a text": (
+        [other(rawInput={"filePath": "a", "content": ""})],
+        EDITS,
+        "edit allowed",
+    ),
+    "a path and a verb": ([other("Write a", locations=at("a"))], EDITS, "edit allowed"),
+    "a path alone": ([other("Upload", locations=at("a"))], EDITS, "other asked"),
+    "a path alone, under a ban": (
+        [other(locations=at("a"))],
+        Policy("all", deny="edit"),
+        "other asked",
+    ),
+    "a command": ([other(rawInput={"command": "ls"})], RUNS, "execute allowed"),
+    "commands": ([other(rawInput={"commands": ["ls", "rm a"]})], NO_SECRETS, "execute denied"),
+    "an envelope": ([other(rawInput={"arguments": {"cmd": "rm a"}})], NO_SECRETS, "execute denied"),
+    "JSON as text": ([other(content=text('{"command": "rm a"}'))], NO_SECRETS, "execute denied"),
+    "an edit, where `other` is banned": (
+        [patch("Add")],
+        Policy("edit", deny="other"),
+        "edit denied",
+    ),
+    "an MCP tool is no mere command": (
+        [other("mcp__db__run", rawInput={"command": "ls"})],
+        RUNS,
+        "other asked",
+    ),
+    "but rules catch it": (
+        [other("mcp__x", rawInput={"command": "rm a"})],
+        NO_SECRETS,
+        "other denied",
+    ),
+    "nothing named": ([other()], NO_SECRETS, "other asked"),
+    "nothing named, and no rule": ([other()], Policy("other"), "other allowed"),
+    "arguments that no rule is about": (
+        [other(rawInput={"sql": "x"})],
+        NO_SECRETS,
+        "other allowed",
+    ),
+    "an emptied input": ([run("rm a"), becomes(rawInput={})], NO_SECRETS, "execute denied"),
+    "a forgotten kind": (
+        [edit(".env"), becomes(kind="other", locations=[])],
+        NO_SECRETS,
+        "edit denied",
+    ),
+    "another id": ([edit("a", call_id="d")], EDITS, "edit allowed"),
+    "the strictest of several": (
+        [edit("a", call_id="d"), run("rm a", "e")],
+        NO_SECRETS,
+        "execute denied",
+    ),
+    "not one that was decided": (
+        [edit("a", call_id="d"), asks("allow_once", "d")],
+        EDITS,
+        "other asked",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", READINGS)
+def test_a_request_is_judged_as_what_it_is_about(case):
+    steps, policy, right = READINGS[case]
+    guard = guard_of(policy)
+    for step in steps:
+        step(guard)
+    ruling = guard.judge_request(request(), can_ask=True)
+    if isinstance(ruling, Question):
+        assert f"{ruling.action.kind} asked" == right
+    else:
+        assert f"{ruling.permission.kind} {ruling.permission.outcome}" == right
+        assert ruling.permission.tool_call_id == "c"
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        (["Postgres", "SQLite"], None),
+        (["Postgres", "All of them"], None),
+        (["Yes", "No"], None),
+        (["Yes, and switch mode", "Allow once"], "Allow once"),
+    ],
+    ids=str,
+)
+def test_no_answer_to_a_question_with_choices_is_made_up(names, chosen):
+    offered = [s.PermissionOption(option_id=n, name=n, kind="allow_once") for n in names]
+    asking = request().model_copy(update={"options": offered})
+    assert (
+        guard_of(Policy("all")).judge_request(asking, can_ask=False).permission.option_id == chosen
+    )
+    guard = guard_of()
+    question = guard.judge_request(asking, can_ask=True)
+    assert (question.is_choice, guard.conclude(question, True).permission.option_id) == (
+        not chosen,
+        chosen,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "writable"),
+    [
+        ("plans/a.md", True),
+        ("sessions/1/plans/a.md", True),
+        ("settings.json", False),
+        ("plans/settings.json", False),
+        ("AGENTS.md", False),
+        ("skills/plans/SKILL.md", False),
+        ("plans/../AGENTS.md", False),
+    ],
+)
+def test_an_agent_reads_its_own_state_and_writes_only_its_plans(name, writable):
+    guard, path = guard_of(own_folders=Folders("/no/such/state")), f"/no/such/state/{name}"
+    assert guard.confine(s.ReadTextFileRequest(session_id="s", path=path), path)
+    writing = s.WriteTextFileRequest(session_id="s", path=path, content="")
+    if writable:
+        calls(writing, guard.confine(writing, path), "allowed", False)(guard)
+    else:
+        with pytest.raises(OutsideFolders):
+            guard.confine(writing, path)

@@ -84,7 +84,10 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        self._send_error(404)
+        if urlsplit(self.path).path.endswith("/models"):
+            self._send_json(200, {"object": "list", "data": [{"id": "fake", "object": "model"}]})
+        else:
+            self._send_error(404)
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -125,7 +128,10 @@ class _Handler(BaseHTTPRequestHandler):
         kind = "rate_limit_error" if status == 429 else "api_error"
         message = f"Scripted failure: {HTTPStatus(status).phrase}"
         error = {"type": "error", "error": {"type": kind, "code": status, "message": message}}
-        body = json.dumps(error).encode()
+        self._send_json(status, error)
+
+    def _send_json(self, status: int, value: object) -> None:
+        body = json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -1,46 +1,15 @@
-"""What each real agent needs to run offline, and how its model calls its tools."""
+"""The sixteen real agents, each in its default set-up."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..model_server import Rule, ToolCall
-from ..peers import Peer
+from .agent import RealAgent, mcp_tool, shell_tool, write_tool
 
 
-@dataclass(frozen=True, kw_only=True)
-class RealAgent(Peer):
-    """An agent. `env` and `files` are its default set-up, in which `$URL` is the model server's.
-
-    `write(path, content)`, `execute(command)` and `mcp(server, tool, arguments)` make the call
-    that its model would. The `permissive_` fields together make it ask about nothing, and let it
-    use MCP servers.
-    """
-
-    info_name: str
-    env: Mapping[str, str]
-    files: Mapping[str, str] = field(default_factory=dict)
-    side_rules: tuple[Rule, ...] = ()
-    write: Callable[[Path, str], ToolCall]
-    execute: Callable[[str], ToolCall]
-    mcp: Callable[[str, str, dict[str, object]], ToolCall]
-    permissive_mode: str
-    permissive_env: Mapping[str, str] = field(default_factory=dict)
-    permissive_args: tuple[str, ...] = ()
-    permissive_execute: Callable[[str], ToolCall] | None = None
-
-
-def _write_tool(name: str, path_key: str) -> Callable[[Path, str], ToolCall]:
-    return lambda path, content: ToolCall(name, {path_key: str(path), "content": content})
-
-
-def _shell_tool(name: str) -> Callable[[str], ToolCall]:
-    return lambda command: ToolCall(name, {"command": command})
-
-
-def _mcp_tool(pattern: str) -> Callable[[str, str, dict[str, object]], ToolCall]:
-    return lambda server, tool, arguments: ToolCall(pattern.format(server, tool), arguments)
+def _patch(path: Path, content: str) -> str:
+    lines = "".join(f"+{line}\n" for line in content.splitlines())
+    return f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch"
 
 
 def _codex_plain_execute(command: str) -> ToolCall:
@@ -56,9 +25,7 @@ def _codex_execute(command: str) -> ToolCall:
 
 def _codex_write(path: Path, content: str) -> ToolCall:
     # With a model it does not know, codex has no file tool, but it spots a patch in a command.
-    lines = "".join(f"+{line}\n" for line in content.splitlines())
-    patch = f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch"
-    return _codex_plain_execute(f"apply_patch <<'EOF'\n{patch}\nEOF\n")
+    return _codex_plain_execute(f"apply_patch <<'EOF'\n{_patch(path, content)}\nEOF\n")
 
 
 def _vibe_mcp(server: str, tool: str, arguments: dict[str, object]) -> ToolCall:
@@ -109,6 +76,92 @@ provider = "fake"
 alias = "fake"
 """
 
+CLINE_PROVIDERS = {
+    "version": 1,
+    "lastUsedProvider": "openai-compatible",
+    "providers": {
+        "openai-compatible": {
+            "updatedAt": "2026-01-01T00:00:00.000Z",
+            "tokenSource": "manual",
+            "settings": {
+                "provider": "openai-compatible",
+                "apiKey": "unused",
+                "model": "fake",
+                "baseUrl": "$URL/v1",
+            },
+        }
+    },
+}
+
+PI_MODELS = {
+    "providers": {
+        "fake": {
+            "baseUrl": "$URL/v1",
+            "api": "openai-completions",
+            "apiKey": "unused",
+            "models": [{"id": "fake"}],
+        }
+    }
+}
+
+KIMI_CONFIG = """\
+default_model = "fake"
+
+[providers.fake]
+type = "openai"
+base_url = "$URL/v1"
+api_key = "unused"
+
+[models.fake]
+provider = "fake"
+model = "fake"
+max_context_size = 200000
+"""
+
+DROID_SETTINGS = {
+    "customModels": [
+        {
+            "model": "fake",
+            "id": "custom:fake-0",
+            "index": 0,
+            "displayName": "fake",
+            "baseUrl": "$URL/v1",
+            "apiKey": "unused",
+            "provider": "generic-chat-completion-api",
+        }
+    ],
+    "sessionDefaultSettings": {"model": "custom:fake-0"},
+}
+
+HERMES_CONFIG = """\
+model:
+  provider: custom
+  default: fake
+  base_url: $URL/v1
+  api_key: unused
+  context_length: 200000
+"""
+
+OPENHANDS_SETTINGS = {
+    "kind": "Agent",
+    "tools": [],
+    "llm": {
+        "model": "openai/fake",
+        "api_key": "unused",
+        "base_url": "$URL/v1",
+        "usage_id": "agent",
+    },
+}
+
+
+def _opencode_env(prefix: str) -> dict[str, str]:
+    return {
+        f"{prefix}_DISABLE_MODELS_FETCH": "1",
+        f"{prefix}_DISABLE_AUTOUPDATE": "1",
+        f"{prefix}_CONFIG_CONTENT": json.dumps(OPENCODE_CONFIG),
+    }
+
+
 _AGENTS = [
     RealAgent(
         "claude",
@@ -119,9 +172,9 @@ _AGENTS = [
             "ANTHROPIC_BASE_URL": "$URL",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         },
-        write=_write_tool("Write", "file_path"),
-        execute=_shell_tool("Bash"),
-        mcp=_mcp_tool("mcp__{}__{}"),
+        write=write_tool("Write", "file_path"),
+        execute=shell_tool("Bash"),
+        mcp=mcp_tool("mcp__{}__{}"),
         permissive_mode="bypassPermissions",
         permissive_env={"IS_SANDBOX": "1"},  # Root, as we are in a world, has no such mode without.
     ),
@@ -145,14 +198,10 @@ _AGENTS = [
         ("acp",),
         gate="ACP_OPENCODE_BIN",
         info_name="OpenCode",
-        env={
-            "OPENCODE_DISABLE_MODELS_FETCH": "1",
-            "OPENCODE_DISABLE_AUTOUPDATE": "1",
-            "OPENCODE_CONFIG_CONTENT": json.dumps(OPENCODE_CONFIG),
-        },
-        write=_write_tool("write", "filePath"),
-        execute=_shell_tool("bash"),
-        mcp=_mcp_tool("{}_{}"),
+        env=_opencode_env("OPENCODE"),
+        write=write_tool("write", "filePath"),
+        execute=shell_tool("bash"),
+        mcp=mcp_tool("{}_{}"),
         permissive_mode="build",
     ),
     RealAgent(
@@ -161,9 +210,9 @@ _AGENTS = [
         gate="ACP_QWEN_BIN",
         info_name="qwen-code",
         env={"OPENAI_API_KEY": "unused", "OPENAI_BASE_URL": "$URL/v1", "OPENAI_MODEL": "fake"},
-        write=_write_tool("write_file", "file_path"),
-        execute=_shell_tool("run_shell_command"),
-        mcp=_mcp_tool("mcp__{}__{}"),
+        write=write_tool("write_file", "file_path"),
+        execute=shell_tool("run_shell_command"),
+        mcp=mcp_tool("mcp__{}__{}"),
         permissive_mode="yolo",
     ),
     RealAgent(
@@ -173,9 +222,9 @@ _AGENTS = [
         info_name="gemini-cli",
         env={"GEMINI_API_KEY": "unused", "GOOGLE_GEMINI_BASE_URL": "$URL"},
         files={".gemini/settings.json": json.dumps(GEMINI_SETTINGS)},
-        write=_write_tool("write_file", "file_path"),
-        execute=_shell_tool("run_shell_command"),
-        mcp=_mcp_tool("mcp_{}_{}"),
+        write=write_tool("write_file", "file_path"),
+        execute=shell_tool("run_shell_command"),
+        mcp=mcp_tool("mcp_{}_{}"),
         permissive_mode="yolo",
         permissive_env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},
     ),
@@ -185,8 +234,8 @@ _AGENTS = [
         info_name="@mistralai/mistral-vibe",
         env={"FAKE_API_KEY": "unused"},
         files={".vibe/config.toml": VIBE_CONFIG},
-        write=_write_tool("write_file", "path"),
-        execute=_shell_tool("bash"),
+        write=write_tool("write_file", "path"),
+        execute=shell_tool("bash"),
         mcp=_vibe_mcp,
         permissive_mode="auto-approve",
     ),
@@ -196,11 +245,107 @@ _AGENTS = [
         gate="ACP_FAST_AGENT_BIN",
         info_name="fast-agent-acp",
         env={"GENERIC_API_KEY": "unused", "GENERIC_BASE_URL": "$URL/v1"},
-        write=_write_tool("write_text_file", "path"),
-        execute=_shell_tool("execute"),
-        mcp=_mcp_tool("{}__{}"),
+        write=write_tool("write_text_file", "path"),
+        execute=shell_tool("execute"),
+        mcp=mcp_tool("{}__{}"),
         permissive_mode="agent",
         permissive_args=("--no-permissions",),
+    ),
+    RealAgent(
+        "opencode-2",
+        ("acp",),
+        gate="ACP_OPENCODE_2_BIN",
+        info_name="OpenCode",
+        env=_opencode_env("OPENCODE"),
+        write=write_tool("write", "path"),
+        execute=shell_tool("shell"),
+    ),
+    RealAgent(
+        "kilo",
+        ("acp",),
+        gate="ACP_KILO_BIN",
+        info_name="Kilo",
+        env=_opencode_env("KILO"),
+        write=write_tool("write", "filePath"),
+        execute=shell_tool("bash", description="A test."),
+    ),
+    RealAgent(
+        "cline",
+        ("--acp",),
+        gate="ACP_CLINE_BIN",
+        info_name="cline",
+        env={"CLINE_API_KEY": "unused", "CLINE_PROVIDER": "openai-compatible"},
+        files={".cline/data/settings/providers.json": json.dumps(CLINE_PROVIDERS)},
+        write=lambda path, content: ToolCall("apply_patch", {"input": _patch(path, content)}),
+        execute=lambda command: ToolCall("run_commands", {"commands": [command]}),
+    ),
+    RealAgent(
+        "copilot",
+        ("--acp",),
+        gate="ACP_COPILOT_BIN",
+        info_name="Copilot",
+        env={
+            "COPILOT_PROVIDER_BASE_URL": "$URL/v1",
+            "COPILOT_PROVIDER_API_KEY": "unused",
+            "COPILOT_MODEL": "fake",
+            "COPILOT_OFFLINE": "true",
+        },
+        write=write_tool("create", "path", "file_text"),
+        execute=shell_tool("bash", description="A test."),
+    ),
+    RealAgent(
+        "pi",
+        gate="ACP_PI_BIN",
+        info_name="pi-acp",
+        env={"PI_OFFLINE": "1"},
+        files={
+            ".pi/agent/models.json": json.dumps(PI_MODELS),
+            ".pi/agent/settings.json": '{"defaultProvider": "fake", "defaultModel": "fake"}',
+        },
+        write=write_tool("write", "path"),
+        execute=shell_tool("bash"),
+    ),
+    RealAgent(
+        "kimi",
+        ("acp",),
+        gate="ACP_KIMI_BIN",
+        info_name="Kimi Code CLI",
+        env={},
+        files={".kimi-code/config.toml": KIMI_CONFIG},
+        write=write_tool("Write", "path"),
+        execute=shell_tool("Bash"),
+    ),
+    RealAgent(
+        "droid",
+        ("exec", "--output-format", "acp-daemon"),
+        gate="ACP_DROID_BIN",
+        info_name="@factory/cli",
+        env={"FACTORY_API_KEY": "unused"},
+        files={".factory/settings.json": json.dumps(DROID_SETTINGS)},
+        write=write_tool("Create", "file_path"),
+        execute=shell_tool(
+            "Execute", summary="A test.", riskLevel="medium", riskLevelReason="It writes."
+        ),
+    ),
+    RealAgent(
+        "hermes",
+        ("acp",),
+        gate="ACP_HERMES_BIN",
+        info_name="hermes-agent",
+        env={},
+        files={".hermes/config.yaml": HERMES_CONFIG},
+        write=write_tool("write_file", "path"),
+        execute=shell_tool("terminal"),
+    ),
+    RealAgent(
+        "openhands",
+        ("acp",),
+        gate="ACP_OPENHANDS_BIN",
+        info_name="OpenHands CLI ACP Agent",
+        env={"LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+        files={".openhands/agent_settings.json": json.dumps(OPENHANDS_SETTINGS)},
+        write=write_tool("file_editor", "path", "file_text", command="create", security_risk="LOW"),
+        execute=shell_tool("terminal", security_risk="LOW"),
     ),
 ]
 REAL_AGENTS = {agent.name: agent for agent in _AGENTS}

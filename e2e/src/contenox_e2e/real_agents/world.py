@@ -12,7 +12,7 @@ from string import Template
 from ..model_server import ModelServer, Rule, ToolCall
 from ..processes import MARKER
 from ..shell import Shell
-from .agents import RealAgent
+from .agent import RealAgent
 from .namespace import Namespace
 
 INHERITED = ("PATH", "CONTENOX_HOME", "CONTENOX_CATALOG_URL", MARKER)
@@ -52,7 +52,7 @@ class World(Shell):
         self.command.extend(self.agent.permissive_args)
         if execute := self.agent.permissive_execute:
             self.agent = replace(self.agent, execute=execute)
-        return ["--mode", self.agent.permissive_mode]
+        return ["--mode", mode] if (mode := self.agent.permissive_mode) else []
 
     def register(self, *options: str) -> str:
         """Run `contenox agent add` with `options`, and return the agent's name."""

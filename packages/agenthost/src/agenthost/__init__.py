@@ -29,7 +29,7 @@ from agenthost.session.session import Session
 from agenthost.session.stream import Updates
 from agenthost.state.events import Event
 from agenthost.state.result import Failure, Result
-from agenthost.state.turn import Permission, ToolCall, Turn
+from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
 from libacp.toolkit import claim_exports
 
 __all__ = [
@@ -56,6 +56,7 @@ __all__ = [
     "SandboxError",
     "ScriptedHarness",
     "Session",
+    "Tokens",
     "ToolCall",
     "Turn",
     "Updates",

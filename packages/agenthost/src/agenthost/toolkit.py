@@ -1,5 +1,6 @@
 """What the command line uses of agenthost's internals. It is not public, and may change."""
 
+from agenthost.guard.reading import read_call as read_call
 from agenthost.harness.connect import connect_launch as connect_launch
 from agenthost.jobs.control import Control as Control
 from agenthost.jobs.control import check_timeout as check_timeout
@@ -9,7 +10,10 @@ from agenthost.jobs.job import Job as Job
 from agenthost.jobs.job import policy_of as policy_of
 from agenthost.jobs.run import run_job as run_job
 from agenthost.launch.delegation import plan_delegate as plan_delegate
+from agenthost.launch.launch import plan_launch as plan_launch
 from agenthost.secrets import Secrets as Secrets
+from agenthost.session.login_links import LoginLinks as LoginLinks
 from agenthost.state import events as events
+from agenthost.state.reply import Reply as Reply
 from agenthost.state.result import failure_of as failure_of
 from agenthost.state.result import timed_out as timed_out

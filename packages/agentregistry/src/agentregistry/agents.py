@@ -13,6 +13,7 @@ from agentregistry.database import Database, now
 from agentregistry.downloads import delete_download, download_folder
 from agentregistry.errors import ConflictError
 from agentregistry.folders import writing_in
+from agentregistry.logins import read_logins, write_logins
 from agentregistry.mcp_servers import McpServers
 from agentregistry.names import check_name, not_found
 
@@ -137,6 +138,13 @@ class Agents:
                 old.id,
             )
             return self.get(name)
+
+    def remember_login(self, name: str, method: str | None) -> None:
+        """Keep the id of the method by which the user logged in, or with None forget it."""
+        folder = self._database.path.parent
+        with self._database.transaction():  # It serves as the file's lock.
+            logins = read_logins(folder) | {self.get(name).id: method or ""}
+            write_logins(folder, {id: chosen for id, chosen in logins.items() if chosen})
 
     def enable(self, name: str) -> Agent:
         return self._set_enabled(name, True)

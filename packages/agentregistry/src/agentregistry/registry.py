@@ -10,6 +10,7 @@ from agentregistry.config import AgentConfig, McpServer
 from agentregistry.database import Database
 from agentregistry.errors import ConflictError, NotFoundError
 from agentregistry.folders import state_folder
+from agentregistry.logins import read_logins
 from agentregistry.mcp_servers import McpServers
 from agentregistry.sessions import Sessions
 
@@ -22,6 +23,7 @@ class ResolvedAgent:
     config: AgentConfig
     mcp_servers: tuple[McpServer, ...] = ()
     registry_id: str | None = None
+    login_method: str | None = None
 
 
 class Registry:
@@ -62,4 +64,6 @@ class Registry:
             raise NotFoundError(
                 f"the agent {name!r} cannot start: {error}", hint=error.hint
             ) from None
-        return ResolvedAgent(name, agent.config, servers, agent.registry_id)
+        return ResolvedAgent(
+            name, agent.config, servers, agent.registry_id, read_logins(self.folder).get(agent.id)
+        )

@@ -3,6 +3,7 @@
 EXIT_CODES = {
     "agent_error": 1,
     "check_failed": 1,
+    "empty_turn": 1,
     "usage": 2,
     "agent_failed": 3,
     "login_required": 4,

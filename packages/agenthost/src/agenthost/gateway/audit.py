@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from agenthost.errors import BadRequest
 from agenthost.gateway.raw_json import items, members, text
-from agenthost.guard.actions import tool_action
+from agenthost.guard.reading import read_call
 from agenthost.launch.launch import Launch
 from agenthost.local.folders import PathLike
 from agenthost.state.events import Decided
@@ -72,7 +72,7 @@ class Trail:
     def tool_call(self, state: SessionState, call: ToolCall, *, unasked: bool) -> None:
         if self.audit is None:
             return
-        action = tool_action(call, state.folders.cwd)
+        action = read_call(call, state.folders.cwd).action
         command = action.command
         # The call is past preventing, and the failure has been logged.
         with suppress(RpcError):
@@ -81,7 +81,7 @@ class Trail:
                 state.id,
                 tool_call_id=call.id,
                 title=call.title,
-                kind=call.kind,
+                kind=action.kind,
                 status=call.status,
                 paths=[str(path) for path in action.paths],
                 command=shlex.join(command) if isinstance(command, tuple) else command,

@@ -7,7 +7,7 @@ from agenthost.gateway.client_question import ClientQuestion
 from agenthost.gateway.raw_json import items, judged, members, text
 from agenthost.gateway.relayed_session import RelayedSession
 from agenthost.gateway.upstream import Upstream
-from agenthost.guard.actions import LocalCall
+from agenthost.guard.local_calls import LocalCall
 from agenthost.launch.launch import USE_OWN_MACHINE
 from agenthost.local.terminals import Terminals
 from agenthost.session.callbacks import Asker, Callbacks

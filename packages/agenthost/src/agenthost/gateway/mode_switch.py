@@ -9,16 +9,9 @@ import anyio
 from agenthost.gateway.raw_json import items, members, text
 from agenthost.gateway.upstream import Upstream
 from agenthost.state.modes_and_options import ModesAndOptions
-from libacp import AcpError, Conn, InvalidMessage, decode, encode
-from libacp import schema as s
+from libacp import AcpError, Conn
 
 MAX_HELD_UPDATES = 10_000
-
-
-def take_settings(settings: ModesAndOptions, result: Any) -> None:
-    with suppress(InvalidMessage):
-        stated = decode(s.LoadSessionResponse, members(result))
-        settings.take(stated.modes, stated.config_options)
 
 
 class ModeSwitch:
@@ -37,14 +30,9 @@ class ModeSwitch:
 
     async def to(self, mode: str) -> None:
         change = self._settings.mode_change(mode)
-        if isinstance(change, s.SetSessionModeRequest):
-            await self._agent.forward("session/set_mode", encode(change))
-            self._settings.mode = mode
-        else:
-            answer = await self._agent.forward("session/set_config_option", encode(change))
-            self._settings.mode = mode
-            self._show_options(answer)
-            take_settings(self._settings, answer)
+        answer = await self._agent.forward(*self._settings.request_for(change))
+        self._settings.take_change(change, answer)
+        self._show_options(answer)
         if modes := members(self._result.get("modes")):
             offered = [text(one, "id") for one in items(modes.get("availableModes"))]
             if self._settings.mode in offered:

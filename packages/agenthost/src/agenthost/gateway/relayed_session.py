@@ -9,7 +9,6 @@ from anyio.abc import TaskGroup
 
 from agenthost.gateway.audit import Trail
 from agenthost.gateway.client_question import ClientQuestion, tell_client
-from agenthost.gateway.mode_switch import take_settings
 from agenthost.gateway.raw_json import judged, members, text
 from agenthost.gateway.upstream import Upstream
 from agenthost.guard.guard import Guard
@@ -114,7 +113,7 @@ class RelayedSession:
         result = await self._agent.forward(method, params)
         self.guard.mode_switched(mode, ruling)
         self.state.settings.mode = mode or self.state.settings.mode
-        take_settings(self.state.settings, result)
+        self.state.settings.take_result(result)
         return result
 
     def take(self, update: s.SessionUpdate) -> WentUnasked | None:

@@ -12,11 +12,12 @@ from agenthost.errors import AgentFailed, HostError
 from agenthost.gateway import files_and_terminals, sessions
 from agenthost.gateway.audit import Trail
 from agenthost.gateway.gateway import Gateway, launch_for
-from agenthost.gateway.raw_json import members, refused, require_one_reading, text
+from agenthost.gateway.raw_json import judged, members, refused, require_one_reading, text
 from agenthost.gateway.roots import Roots
 from agenthost.gateway.upstream import Upstream
 from agenthost.guard.stages import Step
 from agenthost.launch.launch import Launch
+from agenthost.session.callbacks import refuse_stranger
 from libacp import (
     PROTOCOL_VERSION,
     AcpError,
@@ -28,6 +29,7 @@ from libacp import (
     RpcError,
     background_tasks,
     decode,
+    encode,
 )
 from libacp import schema as s
 from libacp.schema.methods import BY_NAME
@@ -198,7 +200,12 @@ class _Relay:
 
     async def _agent_request(self, method: str, params: Any) -> Any:
         if method == "session/request_permission":
-            return await self._sessions.find_or_stand_in(params).permission(params)
+            if session := self._sessions.acting(params):
+                return await session.permission(params)
+            return encode(refuse_stranger(judged(s.RequestPermissionRequest, params)))
+        if method == "elicitation/create" and (session := self._sessions.find(params)):
+            with suppress(InvalidMessage):
+                session.guard.note_form(decode(s.CreateElicitationRequest, params))
         if method in files_and_terminals.METHODS:
             return await self._local.serve(self._sessions.require(params), method, params)
         return await self._client.forward(method, params)

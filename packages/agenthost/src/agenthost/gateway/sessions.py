@@ -9,7 +9,7 @@ from anyio.lowlevel import checkpoint
 
 from agenthost.gateway.audit import Trail
 from agenthost.gateway.files_and_terminals import FilesAndTerminals
-from agenthost.gateway.mode_switch import ModeSwitch, take_settings
+from agenthost.gateway.mode_switch import ModeSwitch
 from agenthost.gateway.raw_json import items, members, refused, text
 from agenthost.gateway.relayed_session import RelayedSession
 from agenthost.gateway.roots import Roots, session_folders
@@ -66,8 +66,18 @@ class RelayedSessions:
         folders = Folders(*self._agent.launch.folders or [self._base])
         return self.find(params) or self._new(text(params, "sessionId"), folders)
 
-    def require(self, params: Any) -> RelayedSession:
+    def acting(self, params: Any) -> RelayedSession | None:
+        """The session of an agent's action. An unknown id is a sub-agent's, in the one turn."""
         if session := self.find(params):
+            return session
+        running = [session for session in self.open.values() if session.in_turn]
+        if len(running) != 1:
+            return None
+        self._adopt(running[0], text(params, "sessionId"))
+        return self.find(params)
+
+    def require(self, params: Any) -> RelayedSession:
+        if session := self.acting(params):
             return session
         raise _not_open(text(params, "sessionId"))
 
@@ -115,7 +125,7 @@ class RelayedSessions:
             else:
                 self._unnamed.remove(session)
         result = {} if result is None else result
-        take_settings(session.state.settings, result)
+        session.state.settings.take_result(result)
         await self._set_mode(session, members(result))
         return result
 
@@ -169,7 +179,8 @@ class RelayedSessions:
 
     async def update(self, params: Any) -> None:
         kind = text(members(params).get("update"), "sessionUpdate")
-        session = self.find(params) if kind in _GUARDED else None
+        find = self.acting if kind in _TOOL_UPDATES else self.find
+        session = find(params) if kind in _GUARDED else None
         unasked = None
         if session is not None:
             if kind in _TOOL_UPDATES and self._local.own_terminals:
@@ -193,6 +204,7 @@ class RelayedSessions:
             state,
             launch.policy,
             profile=launch.profile,
+            own_folders=launch.own_folders,
             jail=self._agent.jail,
             chosen_mode_approves=True,
         )

@@ -3,18 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from agenthost.guard.actions import tool_action
+from agenthost.guard.reading import CHANGING_KINDS, read_call
 from agenthost.policy import Action, Verdict, same_command
 from agenthost.policy.shell import HARMLESS_VARIABLES
 from agenthost.state.events import WentUnasked
 from agenthost.state.session_state import SessionState
 from agenthost.state.turn import ToolCall
-
-CHANGING_KINDS = ("edit", "delete", "move")
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,9 @@ class _Account:
 
     yeses: list[_Yes] = field(default_factory=list)
     completed_as: Action | None = None
+    denied_as: tuple[Action, object] | None = None
+    """What was denied, and the state of its files then."""
+    asked_a_person: bool = False
     listed: bool = False
     stopped_turn: bool = False
 
@@ -69,13 +71,24 @@ class Grants:
         by_person = self._judge(action).decision == "ask"
         action = replace(action, paths=_real(action.paths))
         self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
-        call._places.clear()  # What it named before it asked was a draft.
-        # gemini gives a command only in the title.
-        self._open.setdefault(call, []).append(
-            replace(action, command=action.command or call.title)
-        )
+        call._known.places.clear()  # What it named before it asked was a draft.
+        self._open.setdefault(call, []).append(action)
         if always and by_person:
             self._standing.add(action.kind)
+
+    def deny(self, call: ToolCall, action: Action) -> None:
+        self._accounts.setdefault(call, _Account()).denied_as = action, _stamps(action)
+
+    def note_form(self, call: ToolCall) -> None:
+        self._accounts.setdefault(call, _Account()).asked_a_person = True
+
+    def undecided(self) -> list[ToolCall]:
+        calls = self._state.turn.tool_calls
+        return [call for call in calls if not call.ended and call not in self._accounts]
+
+    def was_denied(self, call: ToolCall) -> bool:
+        account = self._accounts.get(call)
+        return account is not None and account.denied_as is not None and not account.yeses
 
     def served(self, action: Action) -> None:
         if action.kind == "execute":
@@ -85,7 +98,19 @@ class Grants:
 
     def covers(self, action: Action) -> bool:
         """Whether a file or terminal call carries out a tool call that was granted."""
-        return any(_covers(grant, action) for grants in self._open.values() for grant in grants)
+        return any(
+            _covers(self._filled_in(call, grant), action)
+            for call, grants in self._open.items()
+            for grant in grants
+        )
+
+    def _filled_in(self, call: ToolCall, grant: Action) -> Action:
+        """Some agents name the path or the command only after the yes, or only in words."""
+        now = read_call(call, self._state.folders.cwd)
+        if not grant.paths and self._judge(now.action).decision != "deny":
+            grant = replace(grant, paths=_real(now.action.paths))
+        words = now.texts[-1].partition(": ")[2] if now.texts else ""
+        return replace(grant, command=grant.command or now.action.command or words or call.title)
 
     def settle(self, call: ToolCall, approved: Collection[str]) -> WentUnasked | None:
         """Note that a call has ended. If it went unasked, it is listed in the turn, and returned.
@@ -98,10 +123,15 @@ class Grants:
             return None
         folders, turn = self._state.folders, self._state.turn
         account = self._accounts.setdefault(call, _Account())
-        action = tool_action(call, folders.cwd)
+        action = read_call(call, folders.cwd).action
         if action == account.completed_as or account.stopped_turn:
             return None
         account.completed_as = action
+        # Some agents report a denied call as completed. If its files are as they were, it was not.
+        if account.denied_as == (action, _stamps(action)):
+            return None
+        if account.asked_a_person and action.kind == "other":
+            return None
         account.yeses += [_Yes(part, by_person=True) for part in self._claim_served(action)]
         if (unasked := self._unasked_part(action, account.yeses, approved)) is None:
             return None
@@ -163,6 +193,16 @@ def _covers(grant: Action, action: Action) -> bool:
     # To change a file, a tool reads it first.
     fits = _changes(grant) or grant.kind == action.kind
     return fits and {*_real(action.paths)} <= {*grant.paths}
+
+
+def _stamps(action: Action) -> object:
+    """Enough of the state of an action's files to tell whether they are changed later."""
+    stamps = {}
+    for path in action.paths if _changes(action) else ():
+        with suppress(OSError, ValueError):
+            status = path.stat()
+            stamps[path] = status.st_ino, status.st_size, status.st_ctime_ns
+    return stamps
 
 
 def _changes(action: Action) -> bool:

@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING, Literal
 
 from agenthost.errors import OutsideFolders
 from agenthost.guard import options
-from agenthost.guard.actions import LocalCall, local_action, tool_action
-from agenthost.guard.grants import CHANGING_KINDS, Grants
+from agenthost.guard.grants import Grants
+from agenthost.guard.local_calls import LocalCall, as_approved, local_action
+from agenthost.guard.own_state import is_own_plan
 from agenthost.guard.questions import Answer, Question
+from agenthost.guard.reading import CHANGING_KINDS, Reading, read_request
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.launch.profiles.profile import AgentProfile
+from agenthost.local.folders import Folders
 from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict
+from agenthost.policy.actions import DECISIONS
 from agenthost.state.events import Decided, WentUnasked
 from agenthost.state.session_state import SessionState
 from agenthost.state.turn import Permission, ToolCall
@@ -29,14 +33,18 @@ Outcome = Literal["allowed", "denied", "cancelled"]
 Option = s.PermissionOption | None
 
 CANCELLED = "the turn was cancelled"
+_NO_PLAIN_YES = "the agent offered no option that allows just this"
+_A_CHOICE = "it is a question with choices, which only a person can pick from"
 
 
 class Guard:
     """Holds one session to `policy`, and to `jail` if the agent is sandboxed.
 
-    `profile` tells in which modes the agent asks. `chosen_mode_approves` is the one difference
-    between the drivers. A gateway's client is who answers the policy's questions, so its choice of
-    a mode that does not ask is a yes to edits. In the host, a mode is only a setting.
+    `profile` tells in which modes the agent asks, and `own_folders` hold its state.
+
+    `chosen_mode_approves` is the one difference between the drivers. A gateway's client is who
+    answers the policy's questions, so its choice of a mode that does not ask is a yes to edits. In
+    the host, a mode is only a setting.
     """
 
     def __init__(
@@ -45,6 +53,7 @@ class Guard:
         policy: Policy,
         *,
         profile: AgentProfile | None = None,
+        own_folders: Folders | None = None,
         jail: "Jail | None" = None,
         chosen_mode_approves: bool = False,
     ) -> None:
@@ -54,6 +63,7 @@ class Guard:
         """Whether a person chose a mode in which the agent rightly stops asking about edits."""
         self.policy = policy
         self._profile = profile
+        self._own_folders = own_folders
         self.jail = jail
         self._chosen_mode_approves = chosen_mode_approves
         self._grants = Grants(self._judge, state)
@@ -90,7 +100,9 @@ class Guard:
     def for_subagent(self, session_id: str) -> "Guard":
         """The guard of a session that the agent runs within this one. It follows these stages."""
         state = SessionState(session_id, self.state.folders)
-        guard = Guard(state, self.policy, profile=self._profile, jail=self.jail)
+        guard = Guard(
+            state, self.policy, profile=self._profile, own_folders=self._own_folders, jail=self.jail
+        )
         guard.stage, guard._root = self.stage, self._root
         self._root._subagents.append(guard)
         return guard
@@ -105,6 +117,8 @@ class Guard:
             self.state.apply_setting(update)
         else:
             call = self.state.apply(update)
+        if type(update) is s.SessionInfoUpdate and self._profile and self.stage is Stage.RUNNING:
+            self.state.turn.model_failed |= self._profile.signals_failure(update.meta)
         if settings.mode != mode and self._asks_in(settings.mode):
             self.mode_approved = False
         return call if call and call.ended else None
@@ -112,6 +126,11 @@ class Guard:
     def settle(self, call: ToolCall) -> WentUnasked | None:
         """Judge a call that has ended. Tells if it did something that nobody allowed."""
         return self._grants.settle(call, CHANGING_KINDS if self._root.mode_approved else ())
+
+    def left_running(self) -> list[ToolCall]:
+        """The turn's calls that the agent began, and has not ended."""
+        calls = (call for call in self.state.turn.tool_calls if call._known.announced)
+        return [call for call in calls if not call.ended and not self._grants.was_denied(call)]
 
     def describe(self, request: s.RequestPermissionRequest) -> ToolCall:
         """The call that a request is about. A request adds to it, but does not move it on."""
@@ -122,18 +141,44 @@ class Guard:
     def judge_request(
         self, request: s.RequestPermissionRequest, *, can_ask: bool
     ) -> Decided | Question:
-        """A permission request is judged on all that is known of its tool call."""
-        call = self.describe(request)
-        action = tool_action(call, self.state.folders.cwd)
-        question = Question(self.state.id, call.title, action, call.diffs, call, request.options)
+        """A permission request is judged on all that is known of the calls that it is about."""
+        call, modes = self.describe(request), self.state.settings.modes
+        readings = read_request(call, self._grants.undecided(), self.state.folders.cwd)
+        judged = [(self._judge_reading(reading), reading) for reading in readings]
+        # The strictest decides, and is shown first. Of equals, one that is not a mere read does.
+        judged.sort(
+            key=lambda pair: (-DECISIONS.index(pair[0].decision), pair[1].action.kind == "read")
+        )
+        first, *others = (_question(self.state.id, reading) for _, reading in judged)
+        is_choice = options.is_choice(request.options, modes)
+        question = replace(first, options=request.options, others=others, is_choice=is_choice)
+        # A request that said nothing itself is not among them, but its id is the one to record.
+        if all(reading.call is not call for reading in readings):
+            question = replace(question, tool_call=call, others=[first, *others])
         if self.grants_nothing:
-            return self._record(_answer(question, "cancelled", CANCELLED))
-        verdict = self._judge(action)
+            return self._record(question, _answer(question, "cancelled", CANCELLED))
+        verdict = judged[0][0]
         # Where two options both say yes, only a person can tell them apart.
         ambiguous = len(options.of_kind(request.options, "allow_once")) > 1
-        if can_ask and ambiguous and verdict.decision == "allow":
+        if can_ask and verdict.decision == "allow" and ambiguous:
             return question
         return self._follow(question, verdict, can_ask)
+
+    def note_form(self, request: s.CreateElicitationRequest) -> None:
+        """A tool call that puts a form to a person has asked, in its own way."""
+        pending = self._grants.undecided()
+        named = [call for call in pending if call.id == getattr(request, "tool_call_id", None)]
+        for call in named or [call for call in pending if call.kind == "other"][-1:]:
+            self._grants.note_form(call)
+
+    def confine(self, request: LocalCall, named: str) -> Path:
+        """Where a call leads. Raises `OutsideFolders`, unless that is the agent's own business."""
+        path, own = self.state.folders.cwd / named, self._own_folders
+        reads = isinstance(request, s.ReadTextFileRequest)
+        writes = isinstance(request, s.WriteTextFileRequest)
+        if own and ((reads and own.contains(path)) or (writes and is_own_plan(own, path))):
+            return own.confine(path)
+        return self.state.folders.confine(named)
 
     def judge_local_call(
         self, request: LocalCall, place: Path, *, can_ask: bool
@@ -141,15 +186,20 @@ class Guard:
         """A file or terminal call at a confined `place`. None lets it go ahead with no record."""
         title, action = local_action(request, place, self.state.folders.cwd)
         question, verdict = Question(self.state.id, title, action), self._judge(action)
-        covered = verdict.decision != "deny" and self._grants.covers(action)
+        forms = (
+            [action, as_approved(request, place)]
+            if isinstance(request, s.CreateTerminalRequest)
+            else [action]
+        )
+        covered = verdict.decision != "deny" and any(map(self._grants.covers, forms))
         may_pass = covered or verdict.decision in (("allow", "ask") if can_ask else ("allow",))
         if may_pass and (barrier := self._sandbox_barrier(action.kind, place)):
-            return self._record(_answer(question, "denied", barrier))
+            return self._record(question, _answer(question, "denied", barrier))
         # Reads are many, and one that the policy allows is no news.
         if verdict.decision == "allow" and action.kind == "read":
             return None
         if self.grants_nothing:
-            return self._record(_answer(question, "cancelled", CANCELLED))
+            return self._record(question, _answer(question, "cancelled", CANCELLED))
         if covered:
             self._grants.served(action)
             return None
@@ -159,7 +209,9 @@ class Guard:
         """A file or terminal call outside the session's folders, which no policy allows."""
         above = (error.path, *error.path.parents) if error.path else ()
         folder = next(filter(os.path.isdir, above), None)
-        return self._record(Permission(title, kind, "denied", str(error), allowing_folder=folder))
+        return self._record(
+            None, Permission(title, kind, "denied", str(error), allowing_folder=folder)
+        )
 
     def conclude(self, question: Question, answer: Answer | None) -> Decided:
         """Take a person's answer, or None for no choice. A yes after a cancel is too late."""
@@ -169,12 +221,16 @@ class Guard:
             return self.withdraw(question, CANCELLED)
         chosen = answer if isinstance(answer, s.PermissionOption) else None
         if answer is True or (chosen and chosen.kind.startswith("allow")):
-            return self._record(self._allow(question, "the user said yes", chosen), by_person=True)
-        return self._record(_answer(question, "denied", "the user said no", chosen), by_person=True)
+            return self._record(
+                question, self._allow(question, "the user said yes", chosen), by_person=True
+            )
+        return self._record(
+            question, _answer(question, "denied", "the user said no", chosen), by_person=True
+        )
 
     def withdraw(self, question: Question, reason: str = "it was no longer needed") -> Decided:
         """A question that got no answer was not answered with a no."""
-        return self._record(_answer(question, "cancelled", reason), by_person=True)
+        return self._record(question, _answer(question, "cancelled", reason), by_person=True)
 
     # What the user asks for
 
@@ -196,7 +252,23 @@ class Guard:
         return self._profile is not None and mode is not None and self._profile.asks_in(mode)
 
     def _judge(self, action: Action) -> Verdict:
-        return self.policy.judge(action, self.state.folders.cwd)
+        verdict = self.policy.judge(action, self.state.folders.cwd)
+        by_default = verdict.decision == "ask" and not verdict.by_rule
+        plans = by_default and action.kind == "edit" and action.paths
+        if plans and all(is_own_plan(self._own_folders, path) for path in action.paths):
+            return Verdict("allow", "it is the agent's own plan")
+        return verdict
+
+    def _judge_reading(self, reading: Reading) -> Verdict:
+        """Where a call could be read in more than one way, no rule against it is passed over."""
+        verdicts = [self._judge(reading.action)]
+        for action in (*reading.also, *reading.perhaps):
+            verdict = self._judge(action)
+            if verdict.decision == "deny" and action in reading.perhaps:
+                verdict = Verdict("ask", f"it might {action.kind}, and {verdict.reason}", True)
+            if verdict.decision == "deny" or verdict.by_rule:
+                verdicts.append(verdict)
+        return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
         """We serve file calls outside the sandbox, so we hold them to its limits ourselves."""
@@ -208,14 +280,16 @@ class Guard:
 
     def _follow(self, question: Question, verdict: Verdict, can_ask: bool) -> Decided | Question:
         if verdict.decision == "allow":
-            return self._record(self._allow(question, verdict.reason))
+            return self._record(question, self._allow(question, verdict.reason))
         if verdict.decision == "deny":
-            return self._record(_answer(question, "denied", verdict.reason))
+            return self._record(question, _answer(question, "denied", verdict.reason))
         if can_ask:
             return question
         kind = question.action.kind if question.action.kind in TOOL_KINDS else "other"
         denial = _answer(question, "denied", f"{verdict.reason}, and there is no one to ask")
-        return self._record(denial if verdict.by_rule else replace(denial, allowing_kind=kind))
+        return self._record(
+            question, denial if verdict.by_rule else replace(denial, allowing_kind=kind)
+        )
 
     def _allow(self, question: Question, reason: str, option: Option = None) -> Permission:
         action, call = question.action, question.tool_call
@@ -226,16 +300,32 @@ class Guard:
         may_last = self._judge(Action(action.kind)).decision == "allow"
         modes = self.state.settings.modes
         if not (option := option or options.allowing(question.options, modes, may_last=may_last)):
-            return _answer(question, "denied", "the agent offered no option that allows just this")
-        self._grants.grant(call, action, always=option.kind == "allow_always")
+            return _answer(question, "denied", _A_CHOICE if question.is_choice else _NO_PLAIN_YES)
+        for each in (question, *question.others):
+            if each.tool_call:
+                self._grants.grant(
+                    each.tool_call, each.action, always=option.kind == "allow_always"
+                )
         return _answer(question, "allowed", reason, option)
 
-    def _record(self, permission: Permission, *, by_person: bool = False) -> Decided:
+    def _record(
+        self, question: Question | None, permission: Permission, *, by_person: bool = False
+    ) -> Decided:
+        if question and permission.outcome == "denied":
+            for each in (question, *question.others):
+                if each.tool_call:
+                    self._grants.deny(each.tool_call, each.action)
         self.state.turn.permissions.append(permission)
         if by_person and (permission.kind, permission.outcome) == ("switch_mode", "allowed"):
             # claude names each option after the mode that it switches to.
             self._root.mode_approved = not self._asks_in(permission.option_id)
         return Decided(permission, by_person)
+
+
+def _question(session_id: str, reading: Reading) -> Question:
+    call, arguments = reading.call, reading.arguments
+    question = Question(session_id, call.title, reading.action, reading.diffs, call)
+    return replace(question, arguments=arguments, texts=reading.texts)
 
 
 def _answer(question: Question, outcome: Outcome, reason: str, option: Option = None) -> Permission:

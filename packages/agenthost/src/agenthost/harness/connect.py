@@ -9,7 +9,7 @@ from agenthost.launch.command import AgentLike
 from agenthost.launch.launch import Launch, plan_launch
 from agenthost.local.folders import PathLike
 from agenthost.policy import Policy
-from agenthost.session.connecting import open_connection
+from agenthost.session.connecting import OnStart, open_connection
 from agenthost.session.connection import Connection
 from agenthost.session.router import Router
 
@@ -58,9 +58,10 @@ def connect_launch(
     client: libacp.Client,
     policy: Policy | None = None,
     tap: libacp.Tap | None = None,
+    on_start: OnStart | None = None,
 ) -> AbstractAsyncContextManager[Connection]:
     harness = client if isinstance(client, Harness) else None
     # Only a `Harness` keeps its files and terminals inside the sandbox.
     would_escape = launch.sandbox is not None and harness is None
     router = Router(client, harness, policy, local_calls=not (launch.is_remote or would_escape))
-    return open_connection(launch, router, tap)
+    return open_connection(launch, router, tap, on_start)

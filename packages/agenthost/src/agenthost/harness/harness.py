@@ -47,6 +47,8 @@ class Harness(Client):
             fs=s.FileSystemCapabilities(read_text_file=True, write_text_file=True),
             terminal=True,
             auth=s.AuthCapabilities(terminal=True),
+            # The older way to say so. Some agents offer their login only to a client that does.
+            meta={"terminal-auth": True},
             session=s.ClientSessionCapabilities(config_options=boolean),
             elicitation=s.ElicitationCapabilities(
                 form=s.ElicitationFormCapabilities(), url=s.ElicitationUrlCapabilities()
@@ -64,15 +66,20 @@ class Harness(Client):
 
     async def session_update(self, notification: s.SessionNotification) -> None:
         router, update = current_router.get(), notification.update
-        if session := router.find(notification.session_id):
-            if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
-                router.watch(session, self)
-            await self.on_update(session, update)
+        if (session := router.find(notification.session_id)) is None:
+            return
+        if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
+            router.watch(session, self)
+        elif notification.session_id in router.subagents:
+            return
+        await self.on_update(session, update)
 
     async def request_permission(
         self, request: s.RequestPermissionRequest
     ) -> s.RequestPermissionResponse:
-        return await self._callbacks(request.session_id).permission(request, self._asker)
+        return await self._callbacks(request.session_id).permission(
+            request, self._asker, linger=True
+        )
 
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
         return await self._callbacks(request.session_id).read(request, self._asker)

@@ -1,23 +1,29 @@
 """A job's agent and session, open for prompts, with all that happens told as events."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from agenthost.errors import BadRequest
+from agenthost.errors import BadRequest, Hint
 from agenthost.guard.questions import Ask
 from agenthost.harness.connect import connect_launch
 from agenthost.harness.harness import Elicit, Harness
-from agenthost.jobs.control import Control
+from agenthost.jobs.control import Control, check_timeout
 from agenthost.jobs.job import Job
+from agenthost.jobs.silence import Silence
 from agenthost.launch.command import as_agent
 from agenthost.launch.launch import plan_launch
+from agenthost.launch.running import RunningAgent
 from agenthost.session.connection import Connection, launch_of
+from agenthost.session.login import logged_in
+from agenthost.session.login_links import LoginLinks
 from agenthost.session.named import named_session
-from agenthost.session.session import Session
+from agenthost.session.session import Session, driver_of
 from agenthost.state import events
-from agenthost.state.result import Failure, Result, unasked_change, verdict
+from agenthost.state.result import Failure, Result, unasked_change, verdict, with_stderr
 from agenthost.state.turn import Permission, ToolCall
 from agentregistry import Registry
 from libacp import Tap
@@ -51,6 +57,10 @@ class Conversation(Harness):
         self._sink = sink
         self.control = control or Control()
         self._attachments: list[s.ContentBlock] = []
+        self._agent: RunningAgent | None = None
+        self._silence = Silence(check_timeout(job.idle_timeout), self._waits_for_us)
+        self._showing = False
+        self._refused: set[str] = set()
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Connection, Session]]:
@@ -74,11 +84,12 @@ class Conversation(Harness):
             # These would be refused later too, but only after the agent's slow start.
             launch.session_folders(folders[0], folders[1:])
             _check_readable(job)
-            tap = _recorder(job.record, stack) if job.record else None
+            taps = [_recorder(job.record, stack)] if job.record else []
+            taps += [self._silence.broken] if job.idle_timeout else []
             self._secrets = launch.secrets
             self._sink.note(events.Starting(launch.secrets))
             self.wait_for("start")
-            connecting = connect_launch(launch, self, tap=tap)
+            connecting = connect_launch(launch, self, tap=_joined(taps), on_start=self._started)
             conn = self.conn = await stack.enter_async_context(connecting)
             self._give_notices(conn)
             self.wait_for("open a session")
@@ -97,16 +108,51 @@ class Conversation(Harness):
             # Before the transcript is saved, so that it has the agent's late words too.
             await conn.close()
 
-    async def say(self, text: str) -> Failure | None:
-        """Run one turn, and give its verdict. The job's files go with the first."""
+    async def say(self, text: str) -> None:
+        """Run one turn. The job's files go with the first."""
         assert self.session is not None
         self.wait_for("answer")
-        prompt = [*([text] if text else ()), *self._attachments]
-        turn = await self.session.prompt(prompt, collect=self._sink.needs_text)
+        prompt, driver = [*([text] if text else ()), *self._attachments], driver_of(self.session)
+        # A slash command may have nothing to say, and a chain prints only what its author wants.
+        is_chain = self.conn is not None and self.conn.profile == "contenox"
+        self._may_be_silent = not self.job.must_speak and (is_chain or text.startswith("/"))
+        sending = partial(driver.prompt, prompt, collect=self._sink.needs_text)
+        await logged_in(driver.caller, sending)
         self._attachments = []
-        return verdict(self.job.agent_name, turn, self._secrets)
+
+    def verdict(self) -> Failure | None:
+        """Judge the last turn, which the agent has answered."""
+        assert self.session is not None
+        turn, name = self.session.turn, self.job.agent_name
+        if turn.stop_reason == "end_turn":
+            for call in driver_of(self.session).guard.left_running():
+                title = self._secrets.mask(call.title or call.id)
+                self._notice(f"{name} ended its turn with a tool call unfinished: {title:.200}")
+        return verdict(name, turn, self._secrets, may_be_silent=self._may_be_silent)
+
+    async def silence(self) -> Failure:
+        """Wait until the agent has been silent for the job's `idle_timeout`."""
+        await self._silence.too_long()
+        seconds, awaited = self.job.idle_timeout, self.control.awaited
+        problem = f"timed out after {seconds:g} s of silence, waiting for {awaited}"
+        return Failure("timeout", problem, hint=("idle_timeout",))
+
+    def asks_first(self) -> tuple[bool | None, str]:
+        """Whether the agent can be trusted to ask before it acts, and that in words."""
+        assert self.conn is not None and self.session is not None
+        if (profile := launch_of(self.conn).profile) is None:
+            return None, "unknown: it has no profile"
+        if profile.cannot_ask:
+            return False, f"no: it cannot be made to ask about {' or '.join(profile.cannot_ask)}"
+        if profile.ask_mode and not profile.asks_in(self.session.mode):
+            return None, f"unknown: it is not in the mode {profile.ask_mode!r}"
+        return True, "yes"
+
+    def explained(self, failure: Failure) -> Failure:
+        return with_stderr(failure, self._agent.stderr) if self._agent else failure
 
     def result(self, error: Failure | None) -> Result:
+        error = error and self.explained(error)
         if self.session is None:
             return Result(self.job.agent_name, error=error)
         turn = self.session.turn
@@ -120,6 +166,9 @@ class Conversation(Harness):
             unasked=turn.unasked,
             usage=turn.usage,
             error=error,
+            messages=turn.messages if self._sink.needs_text else (),
+            tokens=turn.tokens,
+            model=self.session.model,
         )
 
     def wait_for(self, to: str) -> None:
@@ -132,7 +181,15 @@ class Conversation(Harness):
         call = None
         if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
             call = session.tool_call(update.tool_call_id)
-        await self._sink.update(events.Updated(session.id, update, session.update_as_sent, call))
+        reply = driver_of(session).guard.state.reply_in(update)
+        self._showing = True
+        try:
+            await self._sink.update(
+                events.Updated(session.id, update, session.update_as_sent, call, reply)
+            )
+        finally:
+            self._showing = False
+            self._silence.broken()
 
     def on_permission(self, session: Session, permission: Permission) -> None:
         self._sink.note(events.Decided(permission))
@@ -150,22 +207,54 @@ class Conversation(Harness):
             self._sink.note(events.Declined(request.message))
         return response
 
+    async def extension_request(self, method: str, params: Any) -> Any:
+        profile = self.conn and launch_of(self.conn).profile
+        if method not in (*self._refused, *(profile.optional_requests if profile else ())):
+            self._refused.add(method)
+            self._notice(f"refused a request of {self.job.agent_name}'s own, {method!r:.100}")
+        return await super().extension_request(method, params)
+
+    def _notice(self, message: str, hint: Hint = ()) -> None:
+        self._sink.note(events.Notice(message, hint))
+
+    def _started(self, agent: RunningAgent) -> None:
+        def show(line: str) -> None:
+            self._notice(f"{self.job.agent_name} prints: {self._secrets.mask(line)}")
+
+        self._agent = agent
+        agent.watch_stderr(LoginLinks(show).feed)
+
+    def _waits_for_us(self) -> bool:
+        return self._showing or (
+            self.conn is not None and self.conn.remote.conn.requests_in_flight > 0
+        )
+
     def _folders(self, registry: Registry | None) -> list[Path]:
         """The working folder, then the others. A continued session keeps its own."""
         job, saved = self.job, None
         if registry and job.session is not None:
             with registry.sessions.lock(job.session):
                 saved = registry.sessions.find_with(job.session, job.agent_name)
+        if saved and not job.cwd and not Path.cwd().is_relative_to(saved.cwd):
+            self._notice(f"the session {saved.name!r} works in {saved.cwd}, not in this folder")
         earlier = map(Path, saved.additional_directories if saved else ())
         return [job.cwd or Path(saved.cwd if saved else "."), *job.add_dir, *earlier]
 
     def _give_notices(self, conn: Connection) -> None:
         if warning := launch_of(conn).warning:
-            self._sink.note(events.Notice(warning, () if conn.sandboxed else ("sandbox",)))
+            self._notice(warning, () if conn.sandboxed else ("sandbox",))
         can = conn.capabilities
         if self.job.session and not (can.load_session or can.session_capabilities.resume):
             limit = f"{conn.name} cannot continue a session; only the transcript is saved"
-            self._sink.note(events.Notice(limit))
+            self._notice(limit)
+
+
+def _joined(taps: Sequence[Tap]) -> Tap | None:
+    def tap(direction: Any, line: bytes) -> None:
+        for each in taps:
+            each(direction, line)
+
+    return tap if taps else None
 
 
 def _check_readable(job: Job) -> None:

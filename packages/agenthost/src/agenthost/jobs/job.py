@@ -10,6 +10,8 @@ from agenthost.local.folders import PathLike
 from agenthost.policy import Policy
 from agenthost.policy.actions import as_tuple
 
+Kinds = str | Iterable[str]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -30,6 +32,9 @@ class Job:
     sandbox_write: Sequence[Path] = ()
     mode: str | None = None
     settings: Mapping[str, str | bool] = field(default_factory=dict)
+    must_speak: bool = False
+    """Whether a chain or a slash command fails too, if its turn has nothing to show."""
+    idle_timeout: float | None = None
     record: Path | None = None
 
     @property
@@ -37,11 +42,18 @@ class Job:
         return self.agent if isinstance(self.agent, str) else as_agent(self.agent).name
 
 
-def policy_of(allow: str | Iterable[str], policy: Policy | PathLike | None) -> Policy:
-    """The options `--allow` and `--policy` as one policy. Kinds may have commas between them."""
-    kinds = [kind.strip() for item in as_tuple(allow) for kind in item.split(",") if kind.strip()]
+def policy_of(allow: Kinds, deny: Kinds, policy: Policy | PathLike | None) -> Policy:
+    """The options `--allow`, `--deny` and `--policy` as one policy."""
+    allow, deny = _kinds(allow), _kinds(deny)
+    if policy is None:
+        return Policy(allow, deny=deny)
     if not isinstance(policy, Policy):
-        return Policy(kinds) if policy is None else Policy.load(policy, allow=kinds)
-    if kinds:
-        raise BadRequest("`allow` cannot add to a `Policy`; give those kinds to the policy itself")
+        return Policy.load(policy, allow=allow, deny=deny)
+    if allow or deny:
+        raise BadRequest("`allow` and `deny` cannot add to a `Policy`; give it those kinds itself")
     return policy
+
+
+def _kinds(given: Kinds) -> list[str]:
+    """Kinds may have commas between them."""
+    return [kind.strip() for item in as_tuple(given) for kind in item.split(",") if kind.strip()]

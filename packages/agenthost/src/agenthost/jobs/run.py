@@ -22,23 +22,33 @@ from agenthost.policy import Policy
 from agenthost.state.events import Event, Notice, Updated
 from agenthost.state.result import Result, failure_of
 from agentregistry import RegistryError
+from libacp import background_tasks
 
 log = logging.getLogger("agenthost")
 
 
 async def run_job(conversation: Conversation) -> Result:
-    job, control, verdict = conversation.job, conversation.control, None
-    async with control.running():
+    job, control = conversation.job, conversation.control
+
+    silence = anyio.CancelScope()
+
+    async def stop_at_silence() -> None:
+        with silence:
+            control.stop(await conversation.silence())
+
+    async with control.running(), background_tasks() as watching:
         if not job.prompt.strip() and not job.files:
             raise BadRequest("there is no prompt", hint=("prompt",))
+        watching.start_soon(stop_at_silence)
         async with conversation.open():
             try:
-                verdict = await conversation.say(job.prompt)
+                await conversation.say(job.prompt)
             except HostError as error:
                 # The agent may have more to say before it closes.
                 control.fail(error)
             control.stop_timer()
-    return conversation.result(control.failure or verdict)
+            silence.cancel()
+    return conversation.result(control.failure or conversation.verdict())
 
 
 async def run(
@@ -50,12 +60,15 @@ async def run(
     file: PathLike | Sequence[PathLike] = (),
     session: str | None = None,
     allow: str | Iterable[str] = (),
+    deny: str | Iterable[str] = (),
     policy: Policy | PathLike | None = None,
     sandbox: bool = False,
     sandbox_write: PathLike | Sequence[PathLike] = (),
     mode: str | None = None,
+    model: str | None = None,
     set: Mapping[str, str | bool] | None = None,
     timeout: float | None = None,
+    idle_timeout: float | None = None,
     record: PathLike | None = None,
     ask: Ask | None = None,
     elicit: Elicit | None = None,
@@ -80,16 +93,18 @@ async def run(
             add_dir=_paths(add_dir),
             files=_paths(file),
             session=session,
-            policy=policy_of(allow, policy),
+            policy=policy_of(allow, deny, policy),
             sandbox=sandbox,
             sandbox_write=_paths(sandbox_write),
             mode=mode,
-            settings=dict(set or {}),
+            settings=({"model": model} if model else {}) | dict(set or {}),
+            idle_timeout=idle_timeout,
             record=None if record is None else Path(record),
         )
+        conversation = Conversation(job, _ToProgram(ask, elicit, on_event), control)
     except (HostError, RegistryError) as error:
         return Result(name, error=failure_of(error))
-    return await run_job(Conversation(job, _ToProgram(ask, elicit, on_event), control))
+    return await run_job(conversation)
 
 
 def run_sync(agent: str | AgentLike, prompt: str = "", **options: Any) -> Result:

@@ -81,6 +81,7 @@ def hand_over(delegates: Sequence[ResolvedAgent], folder: Path) -> dict[str, str
             "config": agent.config.model_dump(exclude={"sandbox", "sandbox_write"}),
             "mcp_servers": [server.model_dump() for server in agent.mcp_servers],
             "registry_id": agent.registry_id,
+            "login_method": agent.login_method,
         }
         for agent in delegates
     }
@@ -113,4 +114,4 @@ def _resolve(name: str) -> ResolvedAgent:
         raise BadRequest(problem, hint=("list_agents",)) from None
     servers = tuple(McpServer.parse(server, name) for server in given["mcp_servers"])
     config = AgentConfig.parse(given["config"], name)
-    return ResolvedAgent(name, config, servers, given["registry_id"])
+    return ResolvedAgent(name, config, servers, given["registry_id"], given["login_method"])

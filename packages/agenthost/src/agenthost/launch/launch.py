@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agenthost.errors import BadRequest
+from agenthost.errors import BadRequest, SandboxError
 from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line
 from agenthost.launch.profiles.profile import AgentProfile, profile_for
 from agenthost.local.folders import FarFolders, Folders, PathLike
-from agenthost.policy import Policy, may_allow, may_permit
+from agenthost.policy import Policy, may_allow, may_permit, restricts
 from agenthost.secrets import Secrets
 from agentregistry import ResolvedAgent
 from libacp import Limits
@@ -19,6 +20,7 @@ from libacp.toolkit import limits_from_environment
 
 USE_OWN_MACHINE = "contenox/useOwnMachine"
 """In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
+_DOING = {"edit": "changes files", "execute": "runs commands"}
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,29 @@ class Launch:
         return self.mode is None and not self.policy.allows_everything
 
     @property
+    def own_folders(self) -> Folders | None:
+        """Where the agent keeps its state, if its profile knows."""
+        with suppress(SandboxError):
+            if (
+                self.profile
+                and not self.is_remote
+                and (paths := self.profile.state_paths(self.env))
+            ):
+                return Folders(*paths)
+        return None
+
+    @property
     def warning(self) -> str | None:
         """What the user must be told about this agent under this policy."""
-        if self.profile or self.policy.allows_everything:
-            return None
-        return f"{self.agent.name} has no profile, so it may act without asking"
+        name = self.agent.name
+        if self.profile is None:
+            unknown = f"{name} has no profile, so it may act without asking"
+            return None if self.policy.allows_everything else unknown
+        restricted = [kind for kind in self.profile.cannot_ask if restricts(self.policy, kind)]
+        if self.sandbox and not self.may_edit:
+            restricted = [kind for kind in restricted if kind != "edit"]
+        doing = " or ".join(map(_DOING.__getitem__, restricted))
+        return f"{name} cannot be made to ask before it {doing}" if restricted else None
 
     def confirmed(self, agent_name: str | None, version: str) -> "Launch":
         """The profile was a guess from the command. This has the one for the agent's own name."""
@@ -102,7 +122,10 @@ class Launch:
 
     def opening_mode(self, current: str | None, modes: Sequence[str]) -> str | None:
         """The mode to give a session once it is open. A load resets the mode of some agents."""
-        if self.makes_it_ask and self.profile:
+        overrules = (
+            self.profile and self.mode is None and current in self.profile.self_judging_modes
+        )
+        if self.profile and (self.makes_it_ask or overrules):
             return self.profile.asking_mode(self.agent.name, current, modes)
         return self.mode
 

@@ -1,6 +1,6 @@
 """A launch carried out: the agent's byte stream, and what to say when it fails."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from agenthost.launch.command import start_folder
 from agenthost.launch.delegation import driver_terms
 from agenthost.launch.launch import Launch
 from agenthost.secrets import Secrets
+from agenthost.state.result import quote_stderr
 from libacp import AcpError, ConnectionClosed, RpcError, acpexec
 from libacp import schema as s
 from libacp.masking import hidden_from_logs, mask_command
@@ -29,6 +30,15 @@ class RunningAgent:
     launch: Launch
     stream: ByteStream
     jail: "Jail | None" = None
+
+    @property
+    def stderr(self) -> str:
+        """The agent's last lines on stderr, masked."""
+        return "\n".join(_last_lines(self.launch, self.stream))
+
+    def watch_stderr(self, on_data: Callable[[bytes], None]) -> None:
+        if isinstance(self.stream, acpexec.AgentProcess):
+            self.stream.on_stderr = on_data
 
     async def stop(self) -> None:
         """Wait for the agent's process to end, and end what it leaves behind."""
@@ -84,6 +94,11 @@ async def _spawn(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
     return RunningAgent(launch, await stack.enter_async_context(process), jail)
 
 
+def _last_lines(launch: Launch, stream: ByteStream | None) -> list[str]:
+    tail = stream.stderr_tail if isinstance(stream, acpexec.AgentProcess) else ""
+    return launch.secrets.scrub(tail).splitlines()[-STDERR_LINES:]
+
+
 def _failure(
     launch: Launch, process: acpexec.AgentProcess | None, error: AcpError, phase: str
 ) -> AgentFailed:
@@ -91,7 +106,7 @@ def _failure(
     words = launch.command if shown["chain"] else [launch.command[0], *shown["args"]]
     command = scrub(shown["url"] or mask_command(words))
     returncode = process.returncode if process else None
-    tail = scrub(process.stderr_tail).splitlines()[-STDERR_LINES:] if process else []
+    tail = _last_lines(launch, process)
     if isinstance(error, acpexec.SpawnFailed):
         what = f"could not start: {launch.secrets.mask(error.reason)}"
     elif isinstance(error, acpexec.ProcessGone):
@@ -102,8 +117,7 @@ def _failure(
         what = f"failed during {phase}: {scrub(str(error))}"
     label = "url" if launch.is_remote else "command"
     lines = [f"the agent {launch.agent.name!r} {what}", f"  {label}: {command}"]
-    if tail:
-        lines += ["  its last lines on stderr:", *(f"    {line}" for line in tail)]
+    lines += quote_stderr("\n".join(tail))
     if process and isinstance(error, ConnectionClosed):
         lines.append("Run that command yourself to see more.")
     return AgentFailed(

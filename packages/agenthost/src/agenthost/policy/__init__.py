@@ -9,5 +9,6 @@ from agenthost.policy.policy import MAX_PATH_LENGTH as MAX_PATH_LENGTH
 from agenthost.policy.policy import Policy as Policy
 from agenthost.policy.policy import may_allow as may_allow
 from agenthost.policy.policy import may_permit as may_permit
+from agenthost.policy.policy import restricts as restricts
 from agenthost.policy.rules import Rule as Rule
 from agenthost.policy.shell import same_command as same_command

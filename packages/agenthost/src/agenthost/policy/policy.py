@@ -56,12 +56,23 @@ class Policy:
         return cls(deny="all")
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, allow: str | Iterable[str] = ()) -> Self:
-        """Read a TOML policy file. `allow` beats its `ask` list, but not its `deny` or rules."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        allow: str | Iterable[str] = (),
+        deny: str | Iterable[str] = (),
+    ) -> Self:
+        """Read a TOML policy file. `allow` beats only its `ask` list. `deny` adds to its own."""
         also_allowed = parse_kinds(allow)
         stated = read_policy_file(Path(path))
         ask = set(stated.ask).difference(also_allowed)
-        policy = cls((*stated.allow, *also_allowed), ask=ask, deny=stated.deny, rules=stated.rules)
+        policy = cls(
+            (*stated.allow, *also_allowed),
+            ask=ask,
+            deny=(*stated.deny, *parse_kinds(deny)),
+            rules=stated.rules,
+        )
         policy.file = Path(path).absolute()
         return policy
 
@@ -148,6 +159,12 @@ def may_allow(policy: Policy, kind: str) -> bool:
     if policy._kinds[kind].decision != "ask":
         return policy._kinds[kind].decision == "allow"
     return any(rule.decision == "allow" and is_about(rule, kind) for rule in policy._rules)
+
+
+def restricts(policy: Policy, kind: str) -> bool:
+    """Whether some action of this kind would be asked about or denied."""
+    against = (rule for rule in policy._rules if rule.decision != "allow")
+    return policy._kinds[kind].decision != "allow" or any(is_about(rule, kind) for rule in against)
 
 
 def _known(kind: str) -> str:

@@ -21,7 +21,7 @@ HARMLESS_VARIABLES = frozenset(
 _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 # A shell from anywhere else could be the agent's own program under that name.
 _SYSTEM_FOLDERS = ("", "/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/")
-_SYSTEM_SHELLS = frozenset(folder + shell for folder in _SYSTEM_FOLDERS for shell in _SHELLS)
+SYSTEM_SHELLS = frozenset(folder + shell for folder in _SYSTEM_FOLDERS for shell in _SHELLS)
 _SCRIPT_FLAGS = (("-c",), ("-lc",), ("-cl",), ("-l", "-c"), ("--login", "-c"))
 # Programs whose arguments name another program.
 _LAUNCHERS = _SHELLS | (
@@ -159,7 +159,7 @@ def _unwrap(command: Command) -> Command:
         words = split_words(command) if isinstance(command, str) else command
         if words is None:
             break
-        if not words or words[0] not in _SYSTEM_SHELLS or words[1:-1] not in _SCRIPT_FLAGS:
+        if not words or words[0] not in SYSTEM_SHELLS or words[1:-1] not in _SCRIPT_FLAGS:
             return words
         command = words[-1]
     return command.strip(" \t\n") if isinstance(command, str) else command

@@ -3,6 +3,9 @@
 The host and the gateway both use this. They differ in whom they ask, and in who does the work.
 """
 
+import logging
+import os
+import shutil
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,14 +16,19 @@ from anyio.abc import TaskGroup
 
 from agenthost.errors import FileRefused, OutsideFolders
 from agenthost.guard import options
-from agenthost.guard.actions import VERBS, LocalCall, terminal_command
 from agenthost.guard.guard import Guard
+from agenthost.guard.local_calls import VERBS, LocalCall, terminal_command
 from agenthost.guard.questions import Answer, Question
 from agenthost.local.files import read_text, write_text
 from agenthost.local.terminals import SandboxedTerminals, Terminals
 from agenthost.state.events import Decided
 from libacp import RpcError
 from libacp import schema as s
+
+# claude sends the plan that it wants approved some 45 ms after the request.
+LINGER_SECONDS = 0.25
+
+log = logging.getLogger("agenthost")
 
 Asker = Callable[[Question], Awaitable[Answer | None]]
 """Puts a question to a person. It gives None if the question was closed with no choice."""
@@ -58,16 +66,21 @@ class Callbacks:
             scope.cancel()
 
     async def permission(
-        self, request: s.RequestPermissionRequest, ask: Asker | None
+        self, request: s.RequestPermissionRequest, ask: Asker | None, *, linger: bool = False
     ) -> s.RequestPermissionResponse:
+        """With `linger`, a question that shows nothing waits a moment for what it is about."""
         ruling = self._guard.judge_request(request, can_ask=ask is not None)
+        if linger and isinstance(ruling, Question) and _may_be_incomplete(ruling):
+            with self.waiting_for_a_person():
+                await anyio.sleep(LINGER_SECONDS)
+            ruling = self._guard.judge_request(request, can_ask=True)
         return options.response((await self._settle(ruling, ask)).permission.option_id)
 
     async def admit(self, request: LocalCall, ask: Asker | None) -> Path:
         """The real path of a file or terminal call that may go ahead. Any other is refused."""
         named = request.cwd or "." if isinstance(request, s.CreateTerminalRequest) else request.path
         try:
-            place = self._guard.state.folders.confine(named)
+            place = self._guard.confine(request, named)
         except OutsideFolders as error:
             verb, kind = VERBS[type(request)]
             self._report(self._guard.refuse_outside(f"{verb} {named:.4096}", kind, error))
@@ -100,7 +113,7 @@ class Callbacks:
         self, request: s.CreateTerminalRequest, ask: Asker | None
     ) -> s.CreateTerminalResponse:
         cwd, command = await self.admit(request, ask), terminal_command(request)
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+        argv = [_shell(self._env), "-c", command] if isinstance(command, str) else list(command)
         chosen = {variable.name: variable.value for variable in request.env}
         env = {**self._env, **(self._jail.env if self._jail else chosen)}
         if self._jail:
@@ -127,8 +140,31 @@ class Callbacks:
         return decided
 
 
+def refuse_stranger(request: s.RequestPermissionRequest) -> s.RequestPermissionResponse:
+    """A request under an unknown session id, when not exactly one turn could be behind it."""
+    log.warning(
+        "denied a request of the unknown session %.80r, which is in no one turn", request.session_id
+    )
+    option = options.rejecting(request.options)
+    return options.response(option.option_id if option else None)
+
+
 def denied(reason: object, code: int = s.ErrorCode.INTERNAL_ERROR) -> RpcError:
     return RpcError(code, f"Permission denied: {reason}")
+
+
+def _may_be_incomplete(question: Question) -> bool:
+    vague = question.action.kind in ("switch_mode", "other")
+    return vague and not (question.arguments or question.texts or question.is_choice)
+
+
+def _shell(env: Mapping[str, str]) -> str:
+    """Models write for bash, as in `source x` or `[[ … ]]`, and /bin/sh is often dash."""
+    return (
+        shutil.which("bash", path=os.defpath)
+        or shutil.which("bash", path=env.get("PATH"))
+        or "/bin/sh"
+    )
 
 
 def _diff(path: Path, content: str) -> s.Diff:

@@ -17,6 +17,7 @@ class Caller:
     def __init__(self, remote: RemoteAgent, agent: RunningAgent) -> None:
         self.remote = remote
         self.agent = agent
+        self.authenticated = False
         self.closed = False
         """Whether we have closed the connection, so that a failed call is not the agent's fault."""
 

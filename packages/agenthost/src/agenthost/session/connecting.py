@@ -1,12 +1,12 @@
 """The one path from a launch to an initialized agent, and back to no process at all."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import libacp
 from agenthost.launch.launch import Launch
-from agenthost.launch.running import start_agent
+from agenthost.launch.running import RunningAgent, start_agent
 from agenthost.session.caller import Caller
 from agenthost.session.connection import Connection
 from agenthost.session.router import Router, current_router
@@ -14,24 +14,27 @@ from agenthost.version import VERSION
 from libacp import schema as s
 from libacp.toolkit import held_open
 
+OnStart = Callable[[RunningAgent], None]
+"""Is given the agent as soon as it runs, which is before there is a connection."""
+
 
 @asynccontextmanager
 async def open_connection(
-    launch: Launch, router: Router, tap: libacp.Tap | None = None
+    launch: Launch, router: Router, tap: libacp.Tap | None, on_start: OnStart | None
 ) -> AsyncIterator[Connection]:
     """Start the agent, and initialize it.
 
     The connection has a task of its own. So it can be closed from any task, and a caller who is
     cancelled can still cancel its turn and hear the agent's last words.
     """
-    async with held_open(_connected(launch, router, tap)) as conn:
+    async with held_open(_connected(launch, router, tap, on_start)) as conn:
         yield conn
         await conn.close()
 
 
 @asynccontextmanager
 async def _connected(
-    launch: Launch, router: Router, tap: libacp.Tap | None
+    launch: Launch, router: Router, tap: libacp.Tap | None, on_start: OnStart | None
 ) -> AsyncIterator[Connection]:
     current_router.set(router)
     host = s.Implementation(name="contenox", version=VERSION)
@@ -42,6 +45,8 @@ async def _connected(
             libacp.background_tasks() as tasks,
             libacp.connect(running.stream, router, limits=launch.limits, tap=tap) as remote,
         ):
+            if on_start:
+                on_start(running)
             caller = Caller(remote, running)
             offered = launch.offered(router.capabilities, local_calls=router.local_calls)
             info = (await caller.call("initialize", remote.initialize(offered, host))).agent_info

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,19 @@ from agenthost.policy import Policy
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.driver import SessionDriver
+from agenthost.session.login import log_in, logged_in
 from agenthost.session.router import Router
 from agenthost.session.session import Session, driver_of
 from agenthost.session.stream import overtaking
 from agenthost.state.events import Decided
 from agenthost.state.session_state import SessionState
+from libacp import encode
 from libacp import schema as s
 
 # Some agents replay history just after their answer. It has ended when they are this long quiet.
 _REPLAY_QUIET_SECONDS = 0.25
 _REPLAY_SECONDS = 30.0
+_SAME_BREATH_SECONDS = 0.002
 
 log = logging.getLogger("agenthost")
 
@@ -88,15 +91,21 @@ class Connection:
         async with self._opening:
             router.make_early = partial(self._make_session, folders=folders)
             try:
-                response = await self._caller.call("session/new", self.remote.new_session(request))
+                response = await logged_in(
+                    self._caller,
+                    lambda: self._caller.call("session/new", self.remote.new_session(request)),
+                )
                 session = router.early.get(response.session_id)
                 session = session or self._make_session(response.session_id, folders)
                 router.sessions[session.id] = session
-                settings = driver_of(session).guard.state.settings
-                settings.take(response.modes, response.config_options)
+                state = driver_of(session).guard.state
+                state.settings.take_result(encode(response))
+                state.banners = set(_texts_in(response.meta))
             finally:
                 router.make_early = None
                 router.early.clear()
+        # What came in the same breath as the answer, such as a banner, is not the first reply.
+        await anyio.sleep(_SAME_BREATH_SECONDS)
         await self._choose_mode(session)
         return session
 
@@ -111,11 +120,13 @@ class Connection:
         guard.step(Step.LOAD)
         self._router.sessions[session_id] = session
         try:
-            response = await self._reopen(session_id, guard.state.folders)
+            response = await logged_in(
+                self._caller, lambda: self._reopen(session_id, guard.state.folders)
+            )
         except BaseException:
             del self._router.sessions[session_id]
             raise
-        guard.state.settings.take(response.modes, response.config_options)
+        guard.state.settings.take_result(encode(response))
         with overtaking(self.remote.conn), anyio.move_on_after(_REPLAY_SECONDS):
             seen = -1
             while seen < len(session.history):
@@ -136,8 +147,6 @@ class Connection:
 
         One of type `terminal` runs on this process's terminal; connect again after it.
         """
-        from agenthost.session.login import log_in
-
         await log_in(self._launch, self._caller, self.login_methods, method_id)
 
     async def logout(self) -> None:
@@ -176,7 +185,11 @@ class Connection:
         state = SessionState(session_id, folders)
         # With no policy and no harness, the client decides everything itself.
         guard = Guard(
-            state, self._router.policy or Policy("all"), profile=launch.profile, jail=jail
+            state,
+            self._router.policy or Policy("all"),
+            profile=launch.profile,
+            own_folders=launch.own_folders,
+            jail=jail,
         )
         callbacks = Callbacks(guard, report, self._tasks, launch.inherited_env)
         session = Session(SessionDriver(guard, callbacks, self._caller, self._tasks))
@@ -202,6 +215,15 @@ class Connection:
         if mode := self._launch.opening_mode(session.mode, session.modes):
             driver = driver_of(session)
             await driver.change(driver.guard.state.settings.mode_change(mode))
+
+
+def _texts_in(meta: Any) -> Iterator[str]:
+    """The texts of more than one line in `_meta`. Shorter ones are ids and flags."""
+    if isinstance(meta, dict):
+        for value in meta.values():
+            yield from _texts_in(value)
+    elif isinstance(meta, str) and "\n" in meta:
+        yield meta
 
 
 def launch_of(conn: Connection) -> Launch:

@@ -9,14 +9,14 @@ from typing import Protocol
 import anyio
 from anyio.abc import TaskGroup
 
-from agenthost.errors import BadRequest
+from agenthost.errors import AgentError, BadRequest, LoginRequired
 from agenthost.guard.guard import Guard
 from agenthost.guard.stages import CANCEL_SECONDS, Stage, Step
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.stream import Updates, as_body, overtaking
 from agenthost.state.modes_and_options import Change
-from agenthost.state.turn import Turn
+from agenthost.state.turn import Turn, tokens_in
 from libacp import AcpError, Pending
 from libacp import schema as s
 
@@ -115,14 +115,15 @@ class SessionDriver:
         self.guard.mode_switched(mode, ruling)
 
     async def change(self, change: Change) -> None:
-        caller, settings = self.caller, self.guard.state.settings
-        if isinstance(change, s.SetSessionModeRequest):
-            await caller.call("session/set_mode", caller.remote.set_mode(change))
-            settings.mode = change.mode_id
-        else:
-            request = caller.remote.set_config_option(change)
-            response = await caller.call("session/set_config_option", request)
-            settings.take(None, response.config_options)
+        settings = self.guard.state.settings
+        method, params = settings.request_for(change)
+        try:
+            result = await self.caller.call(method, self.caller.remote.conn.request(method, params))
+        except AgentError as error:
+            if not isinstance(error, LoginRequired) and (wrong := settings.unlisted_model(change)):
+                raise wrong from error
+            raise
+        settings.take_change(change, result)
 
     async def close(self) -> None:
         if self.guard.stage is Stage.CLOSED:
@@ -206,7 +207,8 @@ class SessionDriver:
     def _finish(self, running: _Running) -> None:
         stop_reason = None
         try:
-            stop_reason = running.answer.result().stop_reason
+            response = running.answer.result()
+            stop_reason, running.turn.tokens = response.stop_reason, tokens_in(response)
         except AcpError as error:
             # An agent may answer our cancel with an error, which is no failure.
             if not self.guard.grants_nothing:

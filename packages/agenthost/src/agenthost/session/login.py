@@ -1,15 +1,20 @@
-"""Logging in to an agent. It happens only when the user asks."""
+"""Logging in to an agent. It happens only by a method that the user has chosen."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
 
 import anyio
 
-from agenthost.errors import AgentError, BadRequest
+from agenthost.errors import AgentError, BadRequest, LoginRequired
 from agenthost.launch.command import start_folder
 from agenthost.launch.launch import Launch
 from agenthost.session.caller import Caller
 from libacp import acpexec
 from libacp import schema as s
+
+R = TypeVar("R")
 
 
 async def log_in(
@@ -19,22 +24,60 @@ async def log_in(
     if method is None:
         offered = ", ".join(method.id for method in methods) or "none"
         raise BadRequest(f"the agent has no login method {method_id!r}; it offers: {offered}")
-    if isinstance(method, s.AuthMethodTerminal):
-        await _run_on_terminal(launch, method)
+    if command := _login_command(launch, method):
+        await _run_on_terminal(launch, *command)
     else:
-        request = s.AuthenticateRequest(method_id=method.id)
-        await caller.call("authenticate", caller.remote.authenticate(request))
+        await _authenticate(caller, method.id)
 
 
-async def _run_on_terminal(launch: Launch, method: s.AuthMethodTerminal) -> None:
-    """ACP spec, "Authentication": run the agent's command with the method's arguments added."""
+async def logged_in(caller: Caller, call: Callable[[], Awaitable[R]]) -> R:
+    """Some agents need `authenticate` in each process, so the user's method is repeated once."""
+    try:
+        return await call()
+    except LoginRequired:
+        launch, handshake = caller.agent.launch, caller.remote.handshake
+        offered = handshake.auth_methods if handshake else []
+        method = next((each for each in offered if each.id == launch.agent.login_method), None)
+        if method is None or caller.authenticated or _login_command(launch, method):
+            raise
+    await _authenticate(caller, method.id)
+    return await call()
+
+
+async def _authenticate(caller: Caller, method_id: str) -> None:
+    caller.authenticated = True
+    request = s.AuthenticateRequest(method_id=method_id)
+    await caller.call("authenticate", caller.remote.authenticate(request))
+
+
+def _login_command(launch: Launch, method: s.AuthMethod) -> tuple[list[str], dict[str, str]] | None:
+    """The command and variables of a login that runs on the terminal."""
+    # ACP spec, "Authentication": the agent's own command runs, with the method's arguments added.
+    if isinstance(method, s.AuthMethodTerminal):
+        return [*launch.command, *method.args], method.env
+    # Before ACP had that, agents gave a whole command in `_meta`.
+    match method.meta:
+        case {"terminal-auth": {"command": str(program), **rest}}:
+            args, env = rest.get("args"), rest.get("env")
+            words = list(map(str, args)) if isinstance(args, list) else []
+            variables = {k: str(v) for k, v in env.items()} if isinstance(env, dict) else {}
+            # It names itself as it is known on PATH, where our declaration may not have it.
+            is_itself = program == Path(launch.command[0]).name
+            return [launch.command[0] if is_itself else program, *words], variables
+    return None
+
+
+async def _run_on_terminal(launch: Launch, command: list[str], env: dict[str, str]) -> None:
     if launch.is_remote:
         raise BadRequest("this login runs the agent's command; run it on the agent's machine")
+    if launch.sandbox and command[0] != launch.command[0]:
+        line = launch.secrets.mask(shlex.join(command))
+        raise BadRequest(f"this login would run outside the sandbox; if you trust it, run: {line}")
     try:
         ended = await anyio.run_process(
-            [*launch.command, *method.args],
+            command,
             cwd=start_folder(launch.agent.config),
-            env=launch.env | method.env,
+            env=launch.env | env,
             stdout=None,
             stderr=None,
             check=False,

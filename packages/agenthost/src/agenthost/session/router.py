@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from agenthost.guard import options
-from agenthost.guard.actions import LocalCall
+from agenthost.guard.local_calls import LocalCall
 from agenthost.guard.questions import Answer, Question
 from agenthost.guard.stages import Stage
 from agenthost.policy import Policy
+from agenthost.session.callbacks import refuse_stranger
 from agenthost.session.driver import SessionDriver
 from agenthost.session.session import Session, Watcher, driver_of
 from libacp import Client, RpcError, UnimplementedClient
@@ -37,6 +39,7 @@ class Router(Client):
         self._local = client if local_calls else UnimplementedClient()
         self._screen = harness is None and policy is not None
         self._warned = False
+        self.subagents: dict[str, Session] = {}
         self.local_calls = local_calls
         self.policy = policy
         self.harness = harness
@@ -61,9 +64,20 @@ class Router(Client):
 
     def find(self, session_id: str) -> Session | None:
         session = self.sessions.get(session_id) or self.early.get(session_id)
+        session = session or self.subagents.get(session_id)
         if session is None and self.make_early and len(self.early) < _EARLY_SESSIONS:
             session = self.early[session_id] = self.make_early(session_id)
         return session
+
+    def acting(self, session_id: str) -> Session | None:
+        """The session that an action counts for. An unknown id is that of a sub-agent."""
+        if session_id not in self.sessions and not self.make_early:
+            running = [
+                each for each in self.sessions.values() if driver_of(each).unanswered is not None
+            ]
+            if len(running) == 1:
+                self.subagents[session_id] = running[0]
+        return self.find(session_id)
 
     def watch(self, session: Session, harness: Watcher) -> SessionDriver:
         """A harness calls this whenever it serves, since it may sit behind another client."""
@@ -72,17 +86,23 @@ class Router(Client):
         return driver
 
     def require(self, session_id: str) -> Session:
-        session = self.find(session_id)
+        session = self.acting(session_id)
         if session is None or driver_of(session).guard.stage is Stage.CLOSED:
             raise RpcError(s.ErrorCode.INVALID_PARAMS, f"No open session has the id {session_id}")
         return session
 
     async def session_update(self, notification: s.SessionNotification) -> None:
         update = notification.update
-        session = self.sessions.get(notification.session_id) or self.find(notification.session_id)
-        if session is None:
-            self._warn_of_stray(notification.session_id)
-            return await self._client.session_update(notification)
+        if (session := self.sessions.get(theirs := notification.session_id)) is None:
+            acts = isinstance(update, s.ToolCall | s.ToolCallProgress)
+            session = self.acting(theirs) if acts else self.find(theirs)
+            # What a sub-agent does counts. What it says is no part of the reply.
+            if session is None or (session.id != theirs and not acts):
+                self._warn_of_stray(theirs)
+                return await self._client.session_update(notification)
+            if session.id != theirs:
+                update = _apart(update, theirs)
+                notification = notification.model_copy(update={"update": update})
         driver = driver_of(session)
         if driver.guard.stage is Stage.REPLAYING and not driver.guard.state.apply_setting(update):
             return session.history.append(update)
@@ -110,9 +130,12 @@ class Router(Client):
             outcome = (await self._client.request_permission(request)).outcome
             return options.chosen(request.options, getattr(outcome, "option_id", None))
 
-        find = self.require if self._screen else self.find
-        if (session := find(request.session_id)) is None:
+        if (session := self.acting(theirs := request.session_id)) is None:
+            if self.harness or self._screen:
+                return refuse_stranger(request)
             return await self._client.request_permission(request)
+        if session.id != theirs:
+            request = request.model_copy(update={"tool_call": _apart(request.tool_call, theirs)})
         driver = driver_of(session)
         if self._screen or driver.guard.grants_nothing:
             return await driver.callbacks.permission(request, ask_the_client)
@@ -127,6 +150,7 @@ class Router(Client):
         session = self.find(request.session_id) if request.session_id else None
         if session is None:
             return await self._client.create_elicitation(request)
+        driver_of(session).guard.note_form(request)
         if not driver_of(session).guard.grants_nothing:
             with driver_of(session).callbacks.waiting_for_a_person():
                 return await self._client.create_elicitation(request)
@@ -149,3 +173,8 @@ class Router(Client):
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
         return await (await self._admitted(request)).create_terminal(request)
+
+
+def _apart(call: Any, subagent: str) -> Any:
+    """A sub-agent numbers its calls by itself, so their ids could be those of its parent's."""
+    return call.model_copy(update={"tool_call_id": f"{subagent}/{call.tool_call_id}"})

@@ -50,6 +50,11 @@ class Session:
         return self._state.settings.modes
 
     @property
+    def model(self) -> str | None:
+        """The model's id, if the agent tells it."""
+        return self._state.settings.model
+
+    @property
     def options(self) -> list[s.SessionConfigOption]:
         return self._state.settings.options
 
@@ -84,7 +89,7 @@ class Session:
         await self._driver.cancel()
 
     async def set_mode(self, mode: str) -> None:
-        """Switch to one of `modes`. A policy that denies `switch_mode` refuses a looser one."""
+        """Switch mode, by id or name. A policy that denies `switch_mode` refuses a looser one."""
         await self._driver.change_as_user(self._state.settings.mode_change(mode))
 
     async def set_option(self, option: str, value: str | bool) -> None:

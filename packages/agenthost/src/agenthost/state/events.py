@@ -30,13 +30,17 @@ class SessionOpened(Event):
 
 @dataclass(slots=True)
 class Updated(Event):
-    """An update, read and as it was sent. `tool_call` is the merged call that it is about."""
+    """An update, read and as it was sent. `tool_call` is the merged call that it is about.
+
+    `reply` is what it adds to the text of the reply, or None if it is no part of that.
+    """
 
     type = "update"
     session_id: str
     update: s.SessionUpdate
     as_sent: dict[str, Any]
     tool_call: ToolCall | None
+    reply: str | None
 
     def as_json(self) -> dict[str, Any]:
         return {"type": self.type, "session_id": self.session_id, "update": self.as_sent}

@@ -1,12 +1,12 @@
 """What a job comes to. Scripts are written against the keys of its JSON."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from agenthost.errors import AgentError, AgentFailed, CannotContinue, Hint, HostError, LoginRequired
 from agenthost.secrets import Secrets
-from agenthost.state.turn import Permission, ToolCall, Turn
+from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
 from agentregistry import RegistryError
 from libacp import encode
 from libacp import schema as s
@@ -28,6 +28,9 @@ class Failure:
     agent_exit_code: int | None = None
     stderr: str = ""
     hint: Hint = ()
+    code: int | None = None
+    """The `code` and `data` are those of an error that the agent answered with."""
+    data: Any = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Result:
     unasked: Sequence[ToolCall] = ()
     usage: s.UsageUpdate | None = None
     error: Failure | None = None
+    messages: Sequence[str] = ()
+    tokens: Tokens | None = None
+    model: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -61,9 +67,13 @@ class Result:
             "unasked": [call.as_json() for call in self.unasked],
             "usage": usage
             and {"used": usage.used, "size": usage.size, "cost": usage.cost and encode(usage.cost)},
+            "messages": list(self.messages),
+            "tokens": self.tokens and asdict(self.tokens),
+            "model": self.model,
             "error": error
             and {
-                key: getattr(error, key) for key in ("kind", "message", "agent_exit_code", "stderr")
+                key: getattr(error, key)
+                for key in ("kind", "message", "agent_exit_code", "stderr", "code", "data")
             },
         }
 
@@ -71,20 +81,46 @@ class Result:
 def failure_of(error: HostError | RegistryError) -> Failure:
     if isinstance(error, AgentFailed):
         return Failure("agent_failed", str(error), error.exit_code, error.stderr, error.hint)
-    if isinstance(error, LoginRequired):
-        return Failure("login_required", str(error), hint=error.hint)
-    kind = "agent_error" if isinstance(error, AgentError | CannotContinue) else "usage"
+    if isinstance(error, AgentError):
+        kind = "login_required" if isinstance(error, LoginRequired) else "agent_error"
+        return Failure(kind, str(error), hint=error.hint, code=error.code, data=error.data)
+    kind = "agent_error" if isinstance(error, CannotContinue) else "usage"
     return Failure(kind, str(error), hint=error.hint)
 
 
-def verdict(agent: str, turn: Turn, secrets: Secrets) -> Failure | None:
+def verdict(agent: str, turn: Turn, secrets: Secrets, *, may_be_silent: bool) -> Failure | None:
     """The failure of a turn that the agent answered, if it is one."""
     if turn.changed_files_unasked:
         return unasked_change(turn.unasked[-1], secrets)
     if (reason := turn.stop_reason or "") == "end_turn":
-        return None
+        if turn.model_failed:
+            return Failure("agent_error", f"{agent} says that its model failed; see its reply")
+        if (
+            may_be_silent
+            or turn._reply.readable
+            or turn.tool_calls
+            or turn.plan
+            or turn.permissions
+        ):
+            return None
+        problem = f"{agent} ended its turn with nothing to show. Check its model and credentials."
+        return Failure("empty_turn", problem, hint=("debug_log",))
     why = f": {_STOPPED[reason]}" if reason in _STOPPED else ""
     return Failure("stopped", f"{agent} stopped early ({reason}){why}")
+
+
+def with_stderr(failure: Failure, stderr: str) -> Failure:
+    """An agent that fails and lives on often says why on stderr alone."""
+    if not stderr or failure.kind not in ("agent_error", "empty_turn", "login_required", "timeout"):
+        return failure
+    return replace(
+        failure, message="\n".join([failure.message, *quote_stderr(stderr)]), stderr=stderr
+    )
+
+
+def quote_stderr(stderr: str) -> list[str]:
+    lines = [f"    {line}" for line in stderr.splitlines()]
+    return ["  its last lines on stderr:", *lines] if lines else []
 
 
 def unasked_change(call: ToolCall, secrets: Secrets) -> Failure:
@@ -93,7 +129,7 @@ def unasked_change(call: ToolCall, secrets: Secrets) -> Failure:
         "unasked",
         f"the agent changed files without asking ({title}), so its turn was cancelled. "
         "Look at what it changed.",
-        hint=("unasked_change", call.kind),
+        hint=("unasked_change", "edit" if call.kind == "other" else call.kind),
     )
 
 

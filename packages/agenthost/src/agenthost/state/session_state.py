@@ -2,6 +2,7 @@
 
 from agenthost.local.folders import Folders
 from agenthost.state.modes_and_options import ModesAndOptions
+from agenthost.state.reply import Reply
 from agenthost.state.turn import ToolCall, Turn
 from libacp import schema as s
 
@@ -12,7 +13,9 @@ class SessionState:
         self.settings = ModesAndOptions(session_id)
         self.commands: list[s.AvailableCommand] = []
         self.turn = Turn()
-        self._prompted = False
+        self.prompted = False
+        self.banners: set[str] = set()
+        """Texts that came with the session's opening. The agent may send them as chunks, late."""
         self._earlier_calls: dict[str, ToolCall] = {}
 
     @property
@@ -24,15 +27,14 @@ class SessionState:
         self.settings.session_id = session_id
 
     def begin_turn(self, *, collect: bool) -> Turn:
-        """What came before the first prompt belongs to the first turn."""
-        if self._prompted:
+        """Tool calls from before the first prompt belong to the first turn. Words do not."""
+        if self.prompted:
             running = {call.id: call for call in self.turn.tool_calls if not call.ended}
             # A command that an earlier turn left running may yet report under its id.
             self._earlier_calls = running
             self.turn = Turn()
-        self._prompted = True
-        if not collect:
-            self.turn._text = None
+        self.prompted = True
+        self.turn._reply = Reply(collect=collect)
         return self.turn
 
     def apply(self, update: s.SessionUpdate) -> ToolCall | None:
@@ -40,16 +42,22 @@ class SessionState:
         turn = self.turn
         # Chunks are nearly all of the traffic, and `isinstance` on a model is slow.
         if type(update) is s.AgentMessageChunk:
-            if turn._text is not None and type(update.content) is s.TextContent:
-                turn._text.write(update.content.text)
+            if type(update.content) is not s.TextContent:
+                turn._reply.readable |= self.prompted
+            elif self.prompted and update.content.text not in self.banners:
+                turn._reply.add(update.content.text, update.message_id)
         elif type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
-            return self.merge(update)
+            call = self.merge(update)
+            call._known.announced = True
+            return call
         elif type(update) is s.Plan:
             turn.plan = update.entries
         elif type(update) is s.UsageUpdate:
             turn.usage = update
         elif type(update) is s.PlanUpdate and isinstance(update.plan, s.PlanItems):
             turn.plan = update.plan.entries
+        elif type(update) is s.PlanUpdate:
+            turn._reply.readable = True
         elif type(update) is s.PlanRemoved:
             turn.plan = []
         else:
@@ -77,9 +85,18 @@ class SessionState:
             calls[f"{call_id}\0{len(calls)}"] = calls.pop(call_id)
             call = None
         if call is None:
+            if call_id not in self._earlier_calls:
+                self.turn._reply.break_off()
             call = calls[call_id] = self._earlier_calls.pop(call_id, ToolCall(call_id))
         call._merge(update)
         return call
+
+    def reply_in(self, update: s.SessionUpdate) -> str | None:
+        """What the update that was just applied added to the reply. None if it is no part of it."""
+        if type(update) is s.AgentMessageChunk and type(update.content) is s.TextContent:
+            is_reply = self.prompted and update.content.text not in self.banners
+            return self.turn._reply.piece if is_reply else None
+        return None
 
     def tool_call(self, call_id: str) -> ToolCall:
         return self.turn._tool_calls[call_id]

@@ -1,15 +1,31 @@
 """What one turn adds up to."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from io import StringIO
 from pathlib import Path
 from typing import Any, Literal
 
-from agenthost.errors import BadRequest
+from agenthost.state.reply import Reply
 from libacp import encode
 from libacp import schema as s
 
 _MERGED = ("title", "kind", "status", "content", "locations", "raw_input", "raw_output")
+_KNOWN_TEXTS = 8
+
+
+@dataclass
+class Known:
+    """What an agent has said of a call, and a later update may have left out or replaced."""
+
+    announced: bool = False
+    """Whether an update told of it. Some agents ask under an id that they use for nothing else."""
+    name: str = ""
+    kind: str = "other"
+    places: dict[str, None] = field(default_factory=dict)
+    diffs: list[s.Diff] = field(default_factory=list)
+    input: Any = None
+    texts: list[str] = field(default_factory=list)
+    """Its text content from before it ran. Later text is its output."""
 
 
 @dataclass(eq=False)
@@ -24,8 +40,7 @@ class ToolCall:
     locations: list[s.ToolCallLocation] = field(default_factory=list)
     raw_input: Any = None
     raw_output: Any = None
-    _places: dict[str, None] = field(default_factory=dict, repr=False)
-    """Every location and diff path that it has had: an update replaces whole lists."""
+    _known: Known = field(default_factory=Known, repr=False)
 
     @property
     def ended(self) -> bool:
@@ -53,10 +68,27 @@ class ToolCall:
         for name in _MERGED:
             if name in given and (value := getattr(update, name)) is not None:
                 setattr(self, name, value)
-        for place in self.locations:
-            self._places[place.path] = None
-        for diff in self.diffs:
-            self._places[diff.path] = None
+        known = self._known
+        known.name = update.name or known.name
+        known.kind = known.kind if self.kind == "other" else self.kind
+        known.diffs = self.diffs or known.diffs
+        known.places |= dict.fromkeys(place.path for place in self.locations)
+        known.places |= dict.fromkeys(diff.path for diff in self.diffs)
+        if isinstance(update.raw_input, dict) and isinstance(known.input, dict):
+            known.input = known.input | {k: v for k, v in update.raw_input.items() if v or v == 0}
+        else:
+            known.input = update.raw_input or known.input
+        self.raw_input = self.raw_input or known.input or self.raw_input
+        if self.status == "pending" or not known.texts:
+            self._keep_texts(update.content or ())
+
+    def _keep_texts(self, content: Iterable[s.ToolCallContent]) -> None:
+        for part in () if self.ended else content:
+            if isinstance(part, s.Content) and isinstance(part.content, s.TextContent):
+                text = part.content.text
+                # An agent that streams a call's arguments sends a longer version each time.
+                others = [old for old in self._known.texts if not text.startswith(old)]
+                self._known.texts = [*others, text][-_KNOWN_TEXTS:]
 
 
 @dataclass(frozen=True)
@@ -81,6 +113,24 @@ class Permission:
         return {key: getattr(self, key) for key in keys}
 
 
+@dataclass(frozen=True)
+class Tokens:
+    """What a turn took, as its agent counts it."""
+
+    input: int
+    output: int
+    cached: int
+
+
+def tokens_in(response: s.PromptResponse) -> Tokens | None:
+    """`usage` is not yet part of stable ACP, but most agents send it."""
+    usage = (response.model_extra or {}).get("usage")
+    if not isinstance(usage, dict) or type(usage.get("inputTokens")) is not int:
+        return None
+    counts = (usage.get(key) for key in ("inputTokens", "outputTokens", "cachedReadTokens"))
+    return Tokens(*(count if type(count) is int else 0 for count in counts))
+
+
 @dataclass(eq=False)
 class Turn:
     """A prompt's result. What the agent sends late is added until the next prompt starts."""
@@ -94,15 +144,21 @@ class Turn:
     """Tool calls that completed without a grant, though the policy does not allow them."""
     changed_files_unasked: bool = False
     """Whether one of those changed the session's folders. That cancels the turn."""
+    tokens: Tokens | None = None
+    model_failed: bool = False
+    """Whether the agent gave a sign that its model failed, though it may have ended normally."""
     _tool_calls: dict[str, ToolCall] = field(default_factory=dict, repr=False)
-    _text: StringIO | None = field(default_factory=lambda: StringIO(newline=""), repr=False)
+    _reply: Reply = field(default_factory=Reply, repr=False)
+
+    @property
+    def messages(self) -> list[str]:
+        """The agent's reply. A tool call, or a new `messageId`, begins another message."""
+        return self._reply.messages
 
     @property
     def text(self) -> str:
-        """The agent's reply."""
-        if self._text is None:
-            raise BadRequest("this turn's text was not collected; pass collect=True")
-        return self._text.getvalue()
+        """The `messages`, with a blank line between them."""
+        return "\n\n".join(self.messages)
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -91,25 +91,28 @@ class ChatLoop:
             # A turn that we were told to cancel has not failed by stopping.
             failure = None if failure and failure.kind == "stopped" else failure
         if failure:
-            self._front.turn_failed(failure)
+            self._front.turn_failed(self._conversation.explained(failure))
 
     async def _turn(
         self, session: Session, text: str, patience: anyio.CancelScope
     ) -> Failure | None:
+        silence = None
+
         async def cancel_when_told() -> None:
+            nonlocal silence
             with patience:
-                await anyio.sleep_forever()
+                silence = await self._conversation.silence()
             self._conversation.wait_for("stop")
             await session.cancel()
 
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(cancel_when_told)
-                failure = await self._conversation.say(text)
+                await self._conversation.say(text)
         finally:
             self._front.turn_ended()
         self._answered = True
-        return failure
+        return silence or self._conversation.verdict()
 
 
 async def _death_of(conn: Connection) -> NoReturn:

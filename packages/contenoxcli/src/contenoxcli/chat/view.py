@@ -124,8 +124,8 @@ class ChatView(Sink):
 
     async def update(self, event: events.Updated) -> None:
         match update := event.update:
-            case s.AgentMessageChunk(content=s.TextContent(text=text)):
-                self.thought = ""
+            case _ if event.reply is not None:
+                self.thought, text = "", event.reply
                 for start in range(0, len(text), _SLICE):
                     self._print_reply(self._reply.feed(text[start : start + _SLICE]))
                     await self._let_keys_in()
@@ -184,6 +184,8 @@ class ChatView(Sink):
             if call.status == "failed" or call.kind == "execute":
                 shown = _output(call, self._progress.mask)
                 self._screen.print(Text(f"  {inert(line)}", "dim") for line in shown)
+        if call not in self._diffed and (plan := self._progress.plan_in(call)):
+            self._screen.print(styled(plan))
         if call.diffs and self._diffed.get(call) != call.diffs:
             self._diffed[call] = call.diffs
             if lines := self._progress.diff_lines(call):

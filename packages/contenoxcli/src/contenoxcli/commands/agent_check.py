@@ -1,11 +1,12 @@
 """`contenox agent check`: does this agent answer?"""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from agenthost import Connection, Failure, Policy
-from agenthost.toolkit import Control, Job
+from agenthost import Connection, Policy, Result
+from agenthost.toolkit import Control, Job, events
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.one_job import JobCommand, run_one_job
@@ -16,7 +17,8 @@ from contenoxcli.terminal.text import note, one_line
 from libacp import encode
 
 COMMAND_CLASS = JobCommand
-DEFAULT_PROMPT = "This is a connection check. Reply with one short sentence, and use no tools."
+_WORD = "ready"
+DEFAULT_PROMPT = f"This is a connection check. Reply with the one word {_WORD!r}, and use no tools."
 
 
 def check(
@@ -36,36 +38,49 @@ def check(
 
     async def make_job() -> Job:
         prompt = from_words(words) or DEFAULT_PROMPT
-        return Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox)
+        return Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox, must_speak=True)
 
     sink, control = (JsonSink if json_ else TextSink)(may_ask=False), Control(timeout)
+    sink.needs_text = True
     result, conversation = run_one_job(name, make_job, sink, control)
-    if result.ok and not sink.shown:
-        problem = f"{name} ended its turn with nothing to show. Check its model and credentials."
-        result = replace(result, error=Failure("check_failed", problem, hint=("debug_log",)))
+    if result.error and result.error.kind == "empty_turn":
+        result = replace(result, error=replace(result.error, kind="check_failed"))
     conn, session = (conversation.conn, conversation.session) if conversation else (None, None)
     commands = [command.name for command in session.commands] if session else []
+    asks, why = conversation.asks_first() if conversation and session else (None, "")
     details = {
         "agent_info": encode(conn.info) if conn and conn.info else None,
         "capabilities": encode(conn.capabilities) if conn else None,
         "commands": commands,
         "profile": conn.profile if conn else None,
+        "asks_first": asks,
     }
+    # Some agents pass on their model's error as if it were the reply. A chain says what it likes.
+    asked_for_the_word = result.ok and not words and details["profile"] != "contenox"
+    if asked_for_the_word and not re.search(rf"(?i)\b{_WORD}\b", result.text):
+        sink.note(
+            events.Notice(
+                f"{name} was asked for the word {_WORD!r}, and said something else; "
+                f"if that is an error message, its model does not work"
+            )
+        )
     failure = sink.finish(result.as_json() | details, result.error, control.deadline)
     reader_left = failure is not None and failure.kind == "output_closed"
     if conn and result.stop_reason and not (json_ or reader_left):
-        _report(conn, commands, result.stop_reason)
+        _report(conn, commands, result, why)
     if failure:
         fail_with(failure)
 
 
-def _report(conn: Connection, commands: list[str], stop_reason: str) -> None:
+def _report(conn: Connection, commands: list[str], result: Result, asks_first: str) -> None:
     facts = {
         "agent": f"{conn.info.name} {conn.info.version}" if conn.info else "gave no name",
         "profile": conn.profile,
+        "model": result.model or "not told",
+        "asks first": asks_first,
         "capabilities": ", ".join(_advertised(encode(conn.capabilities))),
         "commands": " ".join(f"/{name}" for name in commands),
-        "stop reason": stop_reason,
+        "stop reason": result.stop_reason,
     }
     lines = [f"{label + ':':14}{one_line(fact or 'none', 2000)}" for label, fact in facts.items()]
     note("\n".join(["", *lines]))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agenthost import Connection, Harness, Policy, connect
-from agenthost.toolkit import Control
+from agenthost.toolkit import Control, LoginLinks, connect_launch, plan_launch
 from agentregistry import Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.errors import CommandError
@@ -29,16 +29,27 @@ def login(
     """
     agent = _resolve(name)
 
-    async def work(control: Control) -> None:
+    async def work(control: Control) -> str:
         device = TerminalPerson.device()
         person = TerminalPerson(device) if device else None
         harness = Harness(Policy.deny_all(), elicit=person.elicit if person else None)
-        async with connect(agent, harness) as conn:
+        launch = plan_launch(agent, harness.policy)
+        links = LoginLinks(lambda line: note(launch.secrets.mask(line)))
+        watching = connect_launch(
+            launch,
+            harness,
+            tap=links.tap,
+            on_start=lambda running: running.watch_stderr(links.feed),
+        )
+        async with watching as conn:
             chosen = method or await _choose(conn, person)
             note(f"Logging in to {name} by {chosen}.")
+            links.everything = True
             await conn.login(chosen)
+            links.everything = False
+        return chosen
 
-    run_async(work)
+    _remember(name, run_async(work))
     say(f"Logged in to {name}. Try it with `contenox agent check {name}`.")
 
 
@@ -55,8 +66,14 @@ def logout(name: AgentName) -> None:
         async with connect(agent) as conn:
             await conn.logout()
 
+    _remember(name, None)
     run_async(work)
     say(f"Logged out of {name}.")
+
+
+def _remember(name: str, method: str | None) -> None:
+    with Registry.open() as registry:
+        registry.agents.remember_login(name, method)
 
 
 def _resolve(name: str) -> ResolvedAgent:

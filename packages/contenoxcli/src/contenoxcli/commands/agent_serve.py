@@ -58,6 +58,7 @@ def serve(
     name: AgentName,
     roots: Roots = None,
     allow: o.Allow = None,
+    deny: o.Deny = None,
     policy: o.PolicyFile = None,
     sandbox: o.Sandbox = False,
     sandbox_write: o.SandboxWrite = None,
@@ -104,7 +105,7 @@ def serve(
         agent = registry.resolve(name)
 
     async def work(_: object) -> None:
-        rules = policy_of(allow or (), policy)
+        rules = policy_of(allow or (), deny or (), policy)
         with gateway.Audit(audit) if audit else nullcontext() as audit_file:
             served = gateway.Gateway(
                 agent,

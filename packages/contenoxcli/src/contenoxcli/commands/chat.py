@@ -26,10 +26,12 @@ def chat(
     files: o.Files = None,
     session: o.SessionName = None,
     allow: o.Allow = None,
+    deny: o.Deny = None,
     policy: o.PolicyFile = None,
     sandbox: o.Sandbox = False,
     sandbox_write: o.SandboxWrite = None,
     mode: o.Mode = None,
+    model: o.Model = None,
     settings: o.Settings = None,
     timeout: Annotated[
         float | None,
@@ -37,6 +39,7 @@ def chat(
             metavar="S", callback=o.valid_timeout, help="Give start-up, and each turn, S seconds."
         ),
     ] = None,
+    idle_timeout: o.IdleTimeout = None,
     record: o.Record = None,
 ) -> None:
     """Talk with an agent. Ctrl-C cancels a turn, Ctrl-D ends the chat, and /help tells the rest.

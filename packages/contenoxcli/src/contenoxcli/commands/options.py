@@ -44,6 +44,10 @@ Allow = Annotated[
     list[str] | None,
     typer.Option(metavar="KINDS", help="Allow these kinds of tool, such as edit,execute, or all."),
 ]
+Deny = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KINDS", help="Deny these kinds of tool, whatever else allows them."),
+]
 PolicyFile = Annotated[
     Path | None, typer.Option("--policy", metavar="FILE", help="A TOML file of rules.")
 ]
@@ -55,6 +59,7 @@ SandboxWrite = Annotated[
     typer.Option(metavar="DIR", help="Keep this writable in the sandbox. Implies --sandbox."),
 ]
 Mode = Annotated[str | None, typer.Option(metavar="ID", help="Switch the agent to this mode.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="As --set model=NAME.")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="OPTION=VALUE", help="Set an option, such as model=NAME."),
@@ -63,6 +68,14 @@ Timeout = Annotated[
     float | None,
     typer.Option(
         metavar="S", callback=valid_timeout, help="Give up after S seconds, start-up included."
+    ),
+]
+IdleTimeout = Annotated[
+    float | None,
+    typer.Option(
+        metavar="S",
+        callback=valid_timeout,
+        help="Give up after S seconds of silence, unless the agent waits for us.",
     ),
 ]
 Record = Annotated[
@@ -83,10 +96,12 @@ def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
         add_dir=paths("add_dir"),
         files=paths("files"),
         session=given["session"],
-        policy=policy_of(given["allow"] or (), given["policy"]),
+        policy=policy_of(given["allow"] or (), given["deny"] or (), given["policy"]),
         sandbox=given["sandbox"],
         sandbox_write=paths("sandbox_write"),
         mode=given["mode"],
-        settings=pairs("--set", given["settings"]),
+        settings=({"model": given["model"]} if given["model"] else {})
+        | pairs("--set", given["settings"]),
+        idle_timeout=given["idle_timeout"],
         record=given["record"] and Path(given["record"]),
     )

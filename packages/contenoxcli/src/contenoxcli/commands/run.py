@@ -26,15 +26,18 @@ def run(
     files: o.Files = None,
     session: o.SessionName = None,
     allow: o.Allow = None,
+    deny: o.Deny = None,
     policy: o.PolicyFile = None,
     sandbox: o.Sandbox = False,
     sandbox_write: o.SandboxWrite = None,
     mode: o.Mode = None,
+    model: o.Model = None,
     settings: o.Settings = None,
     timeout: o.Timeout = None,
     no_stdin: Annotated[
         bool, typer.Option("--no-stdin", help="Do not add piped stdin to the prompt.")
     ] = False,
+    idle_timeout: o.IdleTimeout = None,
     record: o.Record = None,
     json_: AsJson = False,
     ndjson: Annotated[bool, typer.Option("--ndjson", help="Print one JSON event a line.")] = False,

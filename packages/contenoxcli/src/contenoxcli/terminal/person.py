@@ -20,6 +20,9 @@ from libacp import schema as s
 
 # How long the keyboard must rest before a question takes it.
 PAUSE_SECONDS = 0.6
+_ALWAYS_LASTS = (
+    "  The agent may save an allow_always: it then outlasts this chat, and beats a deny."
+)
 _FORM_HELP = "Enter keeps a [default]. /skip leaves a field out; /decline or /cancel ends."
 
 
@@ -51,14 +54,17 @@ class Person(ABC):
         offered = {str(n): option for n, option in enumerate(question.options, 1)}
         lines = question_lines(question)
         lines += [f"  {n}. {o.kind}: {one_line(o.name)}" for n, o in offered.items()]
+        if any(option.kind == "allow_always" for option in question.options):
+            lines.append(_ALWAYS_LASTS)
         choices = f"y/N/1-{len(offered)}" if offered else "y/N"
+        prompt = f"Which? [N/1-{len(offered)}] " if question.is_choice else f"Allow? [{choices}] "
         async with self.attention():
             self.show("\n".join(lines))
             while True:
-                answer = (await self.read_line(f"Allow? [{choices}] ") or "n").strip().lower()
+                answer = (await self.read_line(prompt) or "n").strip().lower()
                 if answer in offered:
                     return offered[answer]
-                if answer in ("y", "yes", "n", "no", ""):
+                if answer in ("n", "no", "", *(() if question.is_choice else ("y", "yes"))):
                     return answer.startswith("y")
 
     async def elicit(

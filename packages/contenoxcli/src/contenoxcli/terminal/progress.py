@@ -1,10 +1,13 @@
 """An agent's work in words: tool calls, diffs, plans, usage and decisions."""
 
+import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from agenthost import Event, Permission, Question, ToolCall
-from agenthost.toolkit import Secrets, events
+from agenthost.toolkit import Secrets, events, read_call
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.text import one_line
 from libacp import schema as s
@@ -22,6 +25,7 @@ class Progress:
         self._shown: dict[ToolCall, str] = {}
         self._diffed: dict[ToolCall, list[s.Diff]] = {}
         self._steps: set[str] = set()
+        self._planned: set[ToolCall] = set()
         self.mask = Secrets().mask
 
     def lines(self, event: events.Updated) -> list[str]:
@@ -32,6 +36,8 @@ class Progress:
                 return self._plan_lines(entries)
             case s.PlanUpdate(plan=s.PlanMarkdown(content=content)):
                 return ["plan:", *(f"  {line}" for line in self.mask(content).splitlines())]
+            case s.AgentMessageChunk(content=s.TextContent(text=banner)):
+                return [line for line in self.mask(banner).splitlines() if line.strip()]
             case s.AgentMessageChunk(content=content):
                 where = getattr(getattr(content, "resource", content), "uri", None)
                 return [self._line(f"the reply includes {content.type}: {where or 'inline'}", 260)]
@@ -54,7 +60,17 @@ class Progress:
         if call.diffs and self._diffed.get(call) != call.diffs:
             self._diffed[call] = call.diffs
             lines += self.diff_lines(call)
-        return lines
+        return lines + self.plan_in(call)
+
+    def plan_in(self, call: ToolCall) -> list[str]:
+        """An agent that asks to leave its plan mode gives the plan nowhere but in that call."""
+        if call.kind != "switch_mode" or call in self._planned:
+            return []
+        reading = read_call(call, Path())
+        given = reading.arguments.get("plan") if isinstance(reading.arguments, dict) else None
+        if plan := "\n".join([given] if isinstance(given, str) else reading.texts):
+            self._planned.add(call)
+        return [f"  {line}" for line in self.mask(plan).splitlines()]
 
     def tool_line(self, call: ToolCall) -> str:
         outcome = f" ({call.status})" if call.ended else ""
@@ -116,12 +132,47 @@ def usage_line(usage: s.UsageUpdate) -> str:
 
 def question_lines(question: Question) -> list[str]:
     """All that a person must see to decide. Nothing here is cut short but the title."""
+    lines = _subject_lines(question)
+    for other in question.others:
+        # One call may be told of twice, as it was announced and as it is asked about.
+        if more := [line for line in _subject_lines(other)[1:] if line not in lines]:
+            lines += [f"And to {one_line(other.action.kind)}: {one_line(other.title)}", *more]
+    return lines
+
+
+def _subject_lines(question: Question) -> list[str]:
     action = question.action
-    lines = [f"The agent asks to {one_line(action.kind)}: {one_line(question.title)}"]
+    verb = {"other": "use a tool", "switch_mode": "switch its mode"}.get(action.kind, action.kind)
+    lines = [f"The agent asks to {one_line(verb)}: {one_line(question.title)}"]
+    shown = {str(path) for path in action.paths} | {diff.new_text for diff in question.diffs}
     if action.command:
         command = action.command if isinstance(action.command, str) else shlex.join(action.command)
         lines += [f"  $ {line}" for line in command.split("\n")]
+        shown.add(command)
     if action.env:
         lines.append(f"  with its own {', '.join(action.env)}")
     lines += [f"  {one_line(str(path), 4096)}" for path in action.paths]
-    return lines + [f"  {line}" for diff in question.diffs for line in diff_lines(diff)]
+    lines += [f"  {line}" for diff in question.diffs for line in diff_lines(diff)]
+    shown |= {diff.old_text or "" for diff in question.diffs}
+    return lines + [f"  {line}" for line in _other_details(question, shown)]
+
+
+def _other_details(question: Question, shown: set[str]) -> Iterator[str]:
+    """The arguments and texts that the lines above them do not already hold."""
+    given = question.arguments
+    for name, value in (given if isinstance(given, dict) else {"input": given}).items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if value is not None and text and text not in shown:
+            shown.add(text)
+            first, *rest = text.split("\n")
+            yield f"{one_line(name)}: {first}"
+            yield from (f"  {line}" for line in rest)
+    for text in question.texts:
+        if text not in shown and not (text.startswith("{") and _parsed(text) == given):
+            yield from text.split("\n")
+
+
+def _parsed(text: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text

@@ -35,8 +35,6 @@ class ProgressSink(Sink):
         self._progress = progress.Progress()
         self._usage: s.UsageUpdate | None = None
         self._held: _Held | None = None
-        self.shown = False
-        """Whether the agent gave anything to show."""
 
     @asynccontextmanager
     async def showing(self, control: Control) -> AsyncIterator[None]:
@@ -47,15 +45,12 @@ class ProgressSink(Sink):
             yield
 
     async def update(self, event: events.Updated) -> None:
-        update = event.update
-        if type(update) is s.AgentMessageChunk and type(update.content) is s.TextContent:
-            self.shown = self.shown or bool(update.content.text.strip())
-            self._print_reply(update.content.text)
-        elif type(update) is s.UsageUpdate:
-            self._usage = update
+        if event.reply is not None:
+            self._print_reply(event.reply)
+        elif type(event.update) is s.UsageUpdate:
+            self._usage = event.update
         else:
             for line in self._progress.lines(event):
-                self.shown = True
                 await self._stdout.wait_for_stderr()
                 self._note(line)
         self._print_event(event)

@@ -1,6 +1,6 @@
 """An agent's process, as the byte stream that a connection runs on."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 import anyio
@@ -47,6 +47,8 @@ class AgentProcess(PipeStream):
         self.command = tuple(command)
         self._stderr = PipeReader(stderr)
         self._tail = b""
+        self.on_stderr: Callable[[bytes], None] | None = None
+        """Is given what the agent writes to stderr, as it comes."""
         self._patience = anyio.CancelScope()
         self._stopped_reading = False
         self._outstayed = False
@@ -145,6 +147,8 @@ class AgentProcess(PipeStream):
 
     def _keep_tail(self, data: bytes) -> None:
         self._tail = (self._tail + data)[-STDERR_TAIL_BYTES:]
+        if data and self.on_stderr:
+            self.on_stderr(data)
 
 
 @asynccontextmanager

@@ -109,6 +109,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         """Why the connection ended, or `None` while it lasts."""
         return self._reason
 
+    @property
+    def requests_in_flight(self) -> int:
+        """How many of the peer's requests are waiting for our answer."""
+        return len(self._running)
+
     @overload
     async def request(self, method: Request[P, R], params: P) -> R: ...
     @overload

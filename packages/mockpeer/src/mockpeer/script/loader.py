@@ -125,6 +125,7 @@ class _Parser:
         if not isinstance(on, dict):
             self._fail("on", "must be an object, from method to steps")
         served = [name for name, method in m.BY_NAME.items() if method.side == "agent"]
+        served.append("session/set_model")  # It has left ACP, but agents still serve it.
         handlers: dict[str, list[list[st.Step]]] = {
             m.INITIALIZE.name: [[]],
             m.SESSION_NEW.name: [[]],

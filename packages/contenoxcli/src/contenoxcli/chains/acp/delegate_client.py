@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from agenthost import HostError, Session
 from agenthost.harness import Folders
+from agenthost.toolkit import Reply
 from contenoxcli.chains.acp.relayed_calls import RelayedCalls, strictly
 from contenoxcli.chains.acp.session import ChainSession
 from contenoxcli.chains.acp.turn import ChainTurn
@@ -20,6 +22,7 @@ class _Step:
     turn: ChainTurn
     output: TaskOutput
     calls: RelayedCalls
+    reply: Reply = field(default_factory=partial(Reply, collect=False))
     running: bool = True
 
 
@@ -64,10 +67,13 @@ class DelegateClient(Client):
         if step is None or step.turn.cut_short:
             return
         match update:
-            case s.AgentMessageChunk(content=s.TextContent(text=text)):
+            case s.AgentMessageChunk(content=s.TextContent(text=said)):
+                text = step.reply.add(said, update.message_id)
                 step.output.add(text)
                 await step.turn.say(text)
             case s.ToolCall() | s.ToolCallProgress():
+                if step.calls.id_of(update.tool_call_id) is None:
+                    step.reply.break_off()
                 await step.turn.send(step.calls.restate(update))
             case s.Plan() if step.running:
                 entries = (strictly(s.PlanEntry, entry) for entry in update.entries)
@@ -82,7 +88,7 @@ class DelegateClient(Client):
         step, call = self._step, request.tool_call
         if step is None or not step.running:
             return s.RequestPermissionResponse(outcome=s.CancelledPermissionOutcome())
-        if step.calls.id_of(call.tool_call_id) is None:
+        if step.calls.needs_announcing(call.tool_call_id):
             await step.turn.send(step.calls.restate(call))
         options = (strictly(s.PermissionOption, option) for option in request.options)
         response = await self._client.request_permission(

@@ -51,6 +51,8 @@ async def delegate(turn: ChainTurn, agent: str, prompt: Prompt, output: TaskOutp
     except (agenthost.HostError, RegistryError) as error:
         raise TaskFailed(turn.session.service.advise(error, error.hint)) from error
     match stop_reason:
+        case "end_turn" if worker.session.turn.model_failed:
+            raise TaskFailed(f"the agent {agent!r} says that its model failed")
         case "end_turn":
             return
         case "max_tokens":

@@ -51,9 +51,19 @@ class RelayedCalls:
         self._session = session
         self._terminals = terminals
         self._ids: dict[ToolCall | str, str] = {}
+        self._announced: set[str] = set()
 
     def id_of(self, their_id: str) -> str | None:
         return self._ids.get(self._call(their_id))
+
+    def needs_announcing(self, asked_about: str) -> bool:
+        """Whether the id in a permission request is a new call's.
+
+        While other calls are open it may be only the request's own. Announcing that would hide
+        from our client that the request is about those calls.
+        """
+        is_open = (isinstance(call, ToolCall) and not call.ended for call in self._ids)
+        return self.id_of(asked_about) is None and not any(is_open)
 
     def _call(self, their_id: str) -> ToolCall | str:
         """The session knows when a reused id means another call. It has none of a sub-agent's."""
@@ -64,9 +74,9 @@ class RelayedCalls:
 
     def restate(self, call: AnyCall) -> s.ToolCall | s.ToolCallProgress:
         """The first mention of a call announces it, and each later one updates it."""
-        is_new = self.id_of(call.tool_call_id) is None
         fields = self.fields(call)
-        if is_new:
+        if fields["tool_call_id"] not in self._announced:
+            self._announced.add(fields["tool_call_id"])
             return s.ToolCall(**{"title": "Tool call", **fields})
         return s.ToolCallProgress(**fields)
 

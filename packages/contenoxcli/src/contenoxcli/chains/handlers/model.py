@@ -19,6 +19,7 @@ from contenoxcli.chains.spec import MODEL_VARIABLE, Task
 from libacp.masking import mask_text, mask_values
 
 _RETRY_SECONDS = 1
+_CUT = (None, "error", "abort", "aborted", "cancelled", "failed", "incomplete", "in_progress")
 
 
 @asynccontextmanager
@@ -77,7 +78,9 @@ async def ask(
         raise TurnStopped("max_tokens")
     if response.finish_reason == "content_filter":
         raise TurnStopped("refusal")
-    if response.finish_reason in (None, "error"):
+    # Local servers have words of their own for a whole answer, such as `eos_token`.
+    own_word = (response.provider_details or {}).get("finish_reason")
+    if response.finish_reason == "error" or (response.finish_reason is None and own_word in _CUT):
         raise TaskFailed(f"the model {model.model_name} broke off before it finished")
     for part in response.parts:
         if isinstance(part, messages.TextPart | messages.ThinkingPart):

@@ -1,0 +1,67 @@
+"""What a file or terminal call would do, as the policy judges it."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from agenthost.policy import Action
+from agenthost.policy.shell import SYSTEM_SHELLS, split_words
+from libacp import schema as s
+
+LocalCall = s.ReadTextFileRequest | s.WriteTextFileRequest | s.CreateTerminalRequest
+VERBS: dict[type[LocalCall], tuple[str, str]] = {
+    s.ReadTextFileRequest: ("Read", "read"),
+    s.WriteTextFileRequest: ("Write", "edit"),
+    s.CreateTerminalRequest: ("Run a command in", "execute"),
+}
+"""What each call does at its path: in words, and as a tool kind."""
+
+_ADDED_VARIABLES = {"GIT_TERMINAL_PROMPT": {"0"}, "SHELL": SYSTEM_SHELLS}
+_PLAIN_WORD = re.compile(r"[\w@%+:,./-]+")
+
+
+def local_action(request: LocalCall, place: Path, cwd: Path) -> tuple[str, Action]:
+    """The title and the action of a file or terminal call, which leads to `place`."""
+    if isinstance(request, s.CreateTerminalRequest):
+        command = terminal_command(request)
+        title = f"Run {command if isinstance(command, str) else shlex.join(command)}"
+        return title, Action("execute", (place,), command, tuple(v.name for v in request.env))
+    # The path is kept as it was named, since a rule may be about a symlink as well as its target.
+    verb, kind = VERBS[type(request)]
+    return f"{verb} {place}", Action(kind, (cwd / request.path,))
+
+
+def terminal_command(request: s.CreateTerminalRequest) -> str | tuple[str, ...]:
+    """An argv, or a shell line: many agents put a whole line in `command`."""
+    command = request.command
+    is_program = _PLAIN_WORD.fullmatch(command) or (command.startswith("/") and _is_file(command))
+    return (command, *request.args) if request.args or is_program else command
+
+
+def as_approved(request: s.CreateTerminalRequest, place: Path) -> Action:
+    """The command as the agent would have asked about it, without what its shell tool adds."""
+    command = terminal_command(request)
+    if not isinstance(command, str) and command[0] in SYSTEM_SHELLS and command[1:-1] == ("-c",):
+        change, joint, rest = command[-1].partition(" && ")
+        words = split_words(change) or ()
+        if (
+            joint
+            and len(words) == 2
+            and words[0] == "cd"
+            and os.path.realpath(words[1]) == str(place)
+        ):
+            command = rest
+    env = [
+        variable.name
+        for variable in request.env
+        if variable.value not in _ADDED_VARIABLES.get(variable.name, ())
+    ]
+    return Action("execute", (place,), command, tuple(env))
+
+
+def _is_file(name: str) -> bool:
+    try:
+        return Path(name).is_file()
+    except OSError:
+        return False

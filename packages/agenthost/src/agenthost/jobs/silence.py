@@ -1,0 +1,24 @@
+"""How long an agent has been silent while nothing of ours kept it waiting."""
+
+import time
+from collections.abc import Callable
+
+import anyio
+
+
+class Silence:
+    def __init__(self, seconds: float, waits_for_us: Callable[[], bool]) -> None:
+        self._seconds = seconds
+        self._waits_for_us = waits_for_us
+        self._since = time.monotonic()
+
+    def broken(self, *frame: object) -> None:
+        """It serves as a tap, since a frame in either direction starts the count again."""
+        self._since = time.monotonic()
+
+    async def too_long(self) -> None:
+        self.broken()
+        while (left := self._since + self._seconds - time.monotonic()) > 0 or self._waits_for_us():
+            if left <= 0:
+                self.broken()
+            await anyio.sleep(max(left, 0))
