@@ -117,8 +117,14 @@ def world_of(use_peer, tmp_path):
 
 
 @pytest.fixture(params=REAL_AGENTS)
-def world(request, world_of):
+def any_world(request, world_of):
     """Runs the test once for each real agent."""
+    return world_of(request.param)
+
+
+@pytest.fixture(params=[name for name, agent in REAL_AGENTS.items() if agent.permissive_mode])
+def world(request, world_of):
+    """For longer tests: once for each of the seven agents whose modes and MCP tools are set up."""
     return world_of(request.param)
 
 
