@@ -117,6 +117,9 @@ def test_each_early_ending_and_what_the_model_remembers_of_it(shell, model, monk
         assert (editor.prompt("odd"), editor.reply) == ("end_turn", "Half an emoji \ufffd")
         assert model.requests[-1].texts("user") == ["long", "odd"]
         assert model.requests[-1].texts("reply") == ["The start"]
+        with monkeypatch.context() as patch:
+            patch.setattr(openai_chat, "_finish_reason", lambda _: "eos_token")
+            assert editor.prompt("long") == "end_turn"
         model.requests.clear()
         assert editor.prompt("loop") == "max_turn_requests"
         assert len(model.requests) == 50

@@ -40,6 +40,7 @@ def test_a_turn_with_nothing_to_show_fails_with_the_agents_stderr(declare, run):
     )
     assert "401 Unauthorized" in result["printed"]
     assert run(prompt="/compact")["error"] is None
+    assert run(prompt="/srv/app.py crashes", expect=1)["error"]["kind"] == "empty_turn"
 
 
 @pytest.mark.parametrize("chained", [False, True])

@@ -64,17 +64,17 @@ def run(command, call_id="c"):
     return tool("execute", call_id, rawInput={"command": command})
 
 
-def request(call_id="c", kinds=KINDS):
+def request(call_id="c", kinds=KINDS, **fields):
     options = [{"optionId": kind, "name": "Go", "kind": kind} for kind in kinds]
-    params = {"sessionId": "s", "toolCall": {"toolCallId": call_id}, "options": options}
+    params = {"sessionId": "s", "toolCall": {"toolCallId": call_id} | fields, "options": options}
     return decode(s.RequestPermissionRequest, params)
 
 
-def asks(chosen, call_id="c", *, person=True, kinds=KINDS):
+def asks(chosen, call_id="c", *, person=True, kinds=KINDS, **fields):
     """`person` is the answer to a question: yes, no, the kind of an option, or None for no one."""
 
     def step(guard):
-        ruling = guard.judge_request(request(call_id, kinds), can_ask=person is not None)
+        ruling = guard.judge_request(request(call_id, kinds, **fields), can_ask=person is not None)
         if isinstance(ruling, Question):
             options = {option.kind: option for option in ruling.options}
             ruling = guard.conclude(ruling, options.get(person, person))
@@ -177,6 +177,26 @@ ASKED_FOR = {
     "it was denied, and is reported as completed": [edit("a"), NO, ENDS, run("ls"), NO, ENDS],
     "a person answered its form": [tool("other"), lambda guard: guard.note_form(FORM), ENDS],
     "it was asked about under another id": [edit("a"), asks("allow_once", "own"), ENDS],
+    "under another id, before its path was known": [
+        edit(),
+        asks("allow_once", "own", kind="edit", locations=at("a")),
+        becomes(locations=at("a")),
+        ENDS,
+    ],
+    "under another id, before it was announced": [
+        asks("allow_once", "own", kind="edit", locations=at("a")),
+        edit("a"),
+        ENDS,
+    ],
+    "under another id, in words": [
+        edit("a"),
+        asks("allow_once", "own", rawInput={"why": "?"}),
+        ENDS,
+    ],
+    "under another id, with two files": [
+        *(edit("a"), edit("b", call_id="d")),
+        *(asks("allow_once", "own", kind="edit", locations=at("a", "b")), ENDS, ends("d")),
+    ],
     "several were, at once": [
         edit("a"),
         run("ls", "d"),
@@ -396,6 +416,65 @@ READINGS = {
         NO_SECRETS,
         "edit denied",
     ),
+    "a read that is taken back": (
+        [tool("read"), ENDS, becomes(kind="other", rawInput={"command": "ls"})],
+        Policy(),
+        "execute asked",
+    ),
+    "an edit that is taken back": (
+        [edit("a"), becomes(kind="other", rawInput={"command": "ls"})],
+        EDITS,
+        "execute asked",
+    ),
+    "a patch beyond its locations": (
+        [edit("a"), becomes(rawInput={"patchText": "*** Begin Patch\n*** Update File: .env"})],
+        NO_SECRETS,
+        "edit denied",
+    ),
+    "an edit that deletes": (
+        [edit("a"), becomes(rawInput={"patchText": "*** Begin Patch\n*** Delete File: a"})],
+        Policy("edit", deny="delete"),
+        "edit denied",
+    ),
+    "a deletion that is to be asked about": (
+        [patch("Delete")],
+        Policy("all", ask="delete"),
+        "edit asked",
+    ),
+    "a renaming": (
+        [other(rawInput="diff --git a/a b/.env\nrename to .env")],
+        NO_SECRETS,
+        "edit denied",
+    ),
+    "a patch as a file's content": (
+        [other(rawInput={"path": "a", "content": "--- a/.env\n+++ b/.env\n"})],
+        NO_SECRETS,
+        "edit allowed",
+    ),
+    "a path in a list of edits": (
+        [other(rawInput={"path": "a", "edits": [{"path": ".env"}]})],
+        NO_SECRETS,
+        "edit denied",
+    ),
+    "a denied path under any key": ([other(rawInput={"x": [".env"]})], NO_SECRETS, "other asked"),
+    "a denied command under any key": ([other(rawInput={"x": "rm a"})], NO_SECRETS, "other asked"),
+    "arguments that say nothing": ([other(rawInput={"timeout": 5})], NO_SECRETS, "other asked"),
+    "a path that may be remote": (
+        [other(rawInput={"repo": "r", "path": "a", "content": "x"})],
+        EDITS,
+        "other asked",
+    ),
+    "a program beside a path and a text": (
+        [other(rawInput={"command": "./go", "path": "a", "content": "x"})],
+        EDITS,
+        "execute asked",
+    ),
+    "half a character in JSON": (
+        [other(content=text('{"path": "\\ud800"}'))],
+        NO_SECRETS,
+        "other asked",
+    ),
+    "not a pending read": ([tool("read", "d")], Policy(), "other asked"),
     "another id": ([edit("a", call_id="d")], EDITS, "edit allowed"),
     "the strictest of several": (
         [edit("a", call_id="d"), run("rm a", "e")],
@@ -430,6 +509,8 @@ def test_a_request_is_judged_as_what_it_is_about(case):
         (["Postgres", "SQLite"], None),
         (["Postgres", "All of them"], None),
         (["Yes", "No"], None),
+        (["Yes", "Keep the old model"], None),
+        (["Yes", "No, end the session"], None),
         (["Yes, and switch mode", "Allow once"], "Allow once"),
     ],
     ids=str,

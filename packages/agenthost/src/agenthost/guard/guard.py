@@ -19,7 +19,7 @@ from agenthost.guard.reading import CHANGING_KINDS, Reading, read_request
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.launch.profiles.profile import AgentProfile
 from agenthost.local.folders import Folders
-from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict
+from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict, lists_to_ask
 from agenthost.policy.actions import DECISIONS
 from agenthost.state.events import Decided, WentUnasked
 from agenthost.state.session_state import SessionState
@@ -143,7 +143,12 @@ class Guard:
     ) -> Decided | Question:
         """A permission request is judged on all that is known of the calls that it is about."""
         call, modes = self.describe(request), self.state.settings.modes
-        readings = read_request(call, self._grants.undecided(), self.state.folders.cwd)
+        readings = read_request(
+            call,
+            self._grants.undecided(),
+            self.state.folders.cwd,
+            asks_about_reads=self._profile is not None and self._profile.asks_about_reads,
+        )
         judged = [(self._judge_reading(reading), reading) for reading in readings]
         # The strictest decides, and is shown first. Of equals, one that is not a mere read does.
         judged.sort(
@@ -154,7 +159,8 @@ class Guard:
         question = replace(first, options=request.options, others=others, is_choice=is_choice)
         # A request that said nothing itself is not among them, but its id is the one to record.
         if all(reading.call is not call for reading in readings):
-            question = replace(question, tool_call=call, others=[first, *others])
+            texts = [*question.texts, call.title] if call.title else question.texts
+            question = replace(question, tool_call=call, texts=texts, others=[first, *others])
         if self.grants_nothing:
             return self._record(question, _answer(question, "cancelled", CANCELLED))
         verdict = judged[0][0]
@@ -266,8 +272,13 @@ class Guard:
             verdict = self._judge(action)
             if verdict.decision == "deny" and action in reading.perhaps:
                 verdict = Verdict("ask", f"it might {action.kind}, and {verdict.reason}", True)
-            if verdict.decision == "deny" or verdict.by_rule:
+            is_news = action.kind not in ("other", reading.action.kind)
+            listed = is_news and lists_to_ask(self.policy, action.kind)
+            if verdict.decision == "deny" or verdict.by_rule or listed:
                 verdicts.append(verdict)
+        for verdict in map(self._judge, reading.mentions):
+            if verdict.by_rule and verdict.decision != "allow":
+                verdicts.append(Verdict("ask", f"by an argument, {verdict.reason}", True))
         return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
@@ -301,6 +312,8 @@ class Guard:
         modes = self.state.settings.modes
         if not (option := option or options.allowing(question.options, modes, may_last=may_last)):
             return _answer(question, "denied", _A_CHOICE if question.is_choice else _NO_PLAIN_YES)
+        if not (call._known.announced or question.others):
+            self._grants.served(action)  # The call may be announced later, under another id.
         for each in (question, *question.others):
             if each.tool_call:
                 self._grants.grant(

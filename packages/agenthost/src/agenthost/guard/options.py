@@ -8,7 +8,7 @@ from libacp import schema as s
 # ACP has no mark for an option that also changes the mode. Among options of one kind, these
 # words can only count against one.
 _WIDENS = re.compile(
-    r"(?i)mode|switch|always|auto|bypass|yolo|session|accept.?edits|don.?t.ask|(?<![a-z])all(?![a-z])"
+    r"(?i)mode(?!l)|switch|always|auto|bypass|yolo|session|accept.?edits|don.?t.ask|(?<![a-z])all(?![a-z])"
 )
 # The whole label must be consent: "Yes, drop the table" beside "Keep it" is an answer.
 _CONSENT = {"yes", "allow", "accept", "approve", "proceed", "ok", "go", "confirm", "ahead"}
@@ -56,4 +56,5 @@ def _consents(option: s.PermissionOption) -> bool:
 
 def _widens(option: s.PermissionOption, modes: Sequence[str]) -> bool:
     described = f"{option.option_id} {option.name} {option.meta or ''}"
-    return option.option_id in modes or _WIDENS.search(described) is not None
+    refuses = re.match(r"(?i)no\b", option.name)
+    return not refuses and (option.option_id in modes or _WIDENS.search(described) is not None)

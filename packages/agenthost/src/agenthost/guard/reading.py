@@ -8,15 +8,16 @@ looks at shapes, and never at which agent is speaking.
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from agenthost.policy import TOOL_KINDS, Action, same_command
 from agenthost.policy.actions import Command
-from agenthost.state.turn import ToolCall
+from agenthost.state.turn import PASSIVE_KINDS, ToolCall
 from libacp import schema as s
 
 CHANGING_KINDS = ("edit", "delete", "move")
@@ -24,13 +25,21 @@ CHANGING_KINDS = ("edit", "delete", "move")
 # Keys of a tool's input, in lower case and without underscores.
 _PATH_KEYS = {"path", "filepath", "filename", "absolutepath", "notebookpath", "targetfile"}
 _MOVE_KEYS = {"destination", "oldpath", "newpath"}
-_TEXT_KEYS = {"content", "contents", "filetext", "newstring", "newstr", "newtext", "edits", "diff"}
+_CONTENT_KEYS = {"content", "contents", "filetext", "newstring", "newstr", "newtext"}
+_TEXT_KEYS = _CONTENT_KEYS | {"edits", "diff"}
 _ENVELOPE_KEYS = ("arguments", "args", "input", "params")
+# All that a file tool takes. With another key, such as `repo` or `url`, a path may not be local.
+_FILE_TOOL_KEYS = {"oldstring", "oldstr", "oldtext", "replaceall", "insertline", "overwrite"}
+_FILE_TOOL_KEYS |= {"command", "source", "tool", "description", "summary", "instruction"}
+_FILE_TOOL_KEYS |= _PATH_KEYS | _MOVE_KEYS | _TEXT_KEYS | set(_ENVELOPE_KEYS)
+_EDITOR_COMMANDS = ("create", "insert", "str_replace", "undo_edit", "write", "edit")
+_MOST_MENTIONS = 100
 
 _PATCH_START = re.compile(r"\s*(?:\*\*\* Begin Patch|diff -(?:-git|u) |--- \S.*\n\+\+\+ )")
 _PATCHED_FILE = re.compile(
     r"(?m)^(?:\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): (?P<named>.+)"
-    r"|--- (?:a/)?(?P<old>[^\t\n]+).*\n\+\+\+ (?:b/)?(?P<new>[^\t\n]+))"
+    r"|rename (?:from|to) (?P<renamed>.+)"
+    r"|--- (?:a/)?(?P<old>[^\t\n]++).*\n\+\+\+ (?:b/)?(?P<new>[^\t\n]+))"
 )
 _MCP_TOOL = re.compile(r"(?i)(?<![a-z])mcp(?![a-z])")
 _KIND_BY_VERB = dict.fromkeys(["write", "edit", "create", "update", "modify", "replace"], "edit")
@@ -47,6 +56,8 @@ class Reading:
     """What it is as well. These cannot allow it, but a rule against one of them holds."""
     perhaps: Sequence[Action] = ()
     """What it might be, as it names nothing. A rule against one of them makes it a question."""
+    mentions: Sequence[Action] = ()
+    """Its unexplained arguments, as paths and commands. Only a rule that matches one counts."""
     diffs: Sequence[s.Diff] = ()
     arguments: Any = None
     texts: Sequence[str] = ()
@@ -61,50 +72,75 @@ def read_call(call: ToolCall, cwd: Path) -> Reading:
     known = call._known
     arguments = known.input or next(_objects_in(known.texts), None)
     given = _by_key(arguments)
-    patched = list(_patched_files([arguments, *given.values()]))
     names = [place.path for place in call.locations] + [diff.path for diff in known.diffs]
     names += known.places if call.ended or not names else ()
-    # Alone, `source` is more often a text.
-    keys = _PATH_KEYS | _MOVE_KEYS | ({"source"} if "destination" in given else set())
-    names += [value for key, value in given.items() if key in keys and isinstance(value, str)]
+    located = bool(names)
+    names += _paths_in(given)
+    # The new content of a named file may well be a patch, which is then only text.
+    values = [value for key, value in given.items() if not (names and key in _CONTENT_KEYS)]
+    patched = list(_patched_files([arguments, *values]))
     unstated = known.kind == "other" or known.kind not in TOOL_KINDS
     names += [path for path, _ in patched] if unstated or not names else ()
-    paths = tuple(dict.fromkeys(cwd / _expand_home(name) for name in names if name))
+    paths = _absolute(names, cwd)
     stated = Action(known.kind, paths, _command(given), _variables(given.get("env")))
-    reading = Reading(call, stated, (), (), known.diffs, arguments, known.texts)
-    if not unstated:
+    by_patch = [Action(kind, _absolute([path], cwd)) for path, kind in patched]
+    reading = Reading(call, stated, by_patch, (), (), known.diffs, arguments, known.texts)
+    kinds = _evident_kinds(reading, given, patched) if unstated or call.kind == "other" else []
+    evident = [replace(stated, kind=kind) for kind in kinds]
+    if not (unstated or evident):
         return reading
-    evident = [replace(stated, kind=kind) for kind in _evident_kinds(reading, given, patched)]
     # An MCP tool can do anything with its arguments, so they never make it a mere edit.
-    if _MCP_TOOL.search(known.name or call.title[:60].partition(":")[0]) or "server" in given:
-        return replace(reading, also=evident)
-    if evident:
-        return replace(reading, action=evident[0], also=[stated, *evident[1:]])
-    could_be = (*CHANGING_KINDS, "read") if paths else () if arguments else ("edit", "execute")
+    is_mcp = _MCP_TOOL.search(known.name or call.title[:60].partition(":")[0]) or "server" in given
+    may_be_remote = paths and not (located or patched or given.keys() <= _FILE_TOOL_KEYS)
+    if evident and not (is_mcp or may_be_remote):
+        return replace(reading, action=evident[0], also=[stated, *evident[1:], *by_patch])
+    reading = replace(reading, also=[*evident, *by_patch], mentions=_mentions(arguments, cwd))
+    if is_mcp or evident:
+        return reading
+    names_nothing = not any(_texts_in(arguments))
+    could_be = (*CHANGING_KINDS, "read") if paths else ("edit", "execute") * names_nothing
     return replace(reading, perhaps=[replace(stated, kind=kind) for kind in could_be])
 
 
-def read_request(call: ToolCall, pending: Sequence[ToolCall], cwd: Path) -> list[Reading]:
+def read_request(
+    call: ToolCall, pending: Sequence[ToolCall], cwd: Path, *, asks_about_reads: bool = False
+) -> list[Reading]:
     """The calls that a permission request is about. `pending` are those not yet decided on.
 
     Some agents announce a call, and then ask under an id of the request's own. If such a request
-    names something, it is also about the call that names the same. If it names nothing, it can
-    only be about all that are pending, and says nothing itself.
+    names something, it is also about the calls that name the same. If it names nothing, it can
+    only be about those that are pending.
     """
     own = read_call(call, cwd)
     if call._known.announced:
         return [own]
+    kind = own.action.kind
     others = [read_call(other, cwd) for other in pending if other._known.announced]
-    others = [other for other in others if own.action.kind in ("other", other.action.kind)]
     if own.names_nothing:
-        return others or [own]
-    return [own, *[other for other in others if _agree(own.action, other.action)][:1]]
+        others = [other for other in others if kind in ("other", other.action.kind)]
+        # Few agents ask about a read, so with only reads pending it is about something else.
+        acts = asks_about_reads or any(o.action.kind not in PASSIVE_KINDS for o in others)
+        return others if others and acts and kind == "other" else [own, *others]
+    others = [o for o in others if "other" in (kind, o.action.kind) or kind == o.action.kind]
+    # Each path or command answers for one call, however many ask for the same.
+    same = {(o.action.paths, o.action.command): o for o in others[::-1] if _agree(own, o)}
+    if not same and len(others) == 1 and _could_agree(own.action, others[0].action):
+        return [own, *others]
+    return [own, *same.values()]
 
 
-def _agree(asked: Action, announced: Action) -> bool:
+def _agree(request: Reading, other: Reading) -> bool:
+    asked, announced = request.action, other.action
     if asked.command and announced.command and asked.kind == "execute":
         return same_command(asked.command, announced.command)
-    return bool(asked.paths) and set(asked.paths) == set(announced.paths)
+    return bool(announced.paths) and set(announced.paths) <= set(asked.paths)
+
+
+def _could_agree(asked: Action, announced: Action) -> bool:
+    """Whether one of the two has not said enough to differ from the other."""
+    if asked.paths or asked.command:
+        return asked.kind == announced.kind and not (announced.paths or announced.command)
+    return asked.kind in ("other", announced.kind)
 
 
 def _evident_kinds(
@@ -113,9 +149,7 @@ def _evident_kinds(
     """The kinds that a call shows itself to be, although it states none. The first is its own."""
     action, call = reading.action, reading.call
     if reading.diffs or patched or (action.paths and given.keys() & _TEXT_KEYS):
-        kinds = ["edit", *{kind for _, kind in patched} - {"edit"}]
-        # An editor tool has commands such as `create`. One of several words is for a shell.
-        return ["execute", *kinds] if " " in str(action.command or "") else kinds
+        return ["edit"] if action.command in (None, *_EDITOR_COMMANDS) else ["execute", "edit"]
     if action.command:
         return ["execute"]
     verb = re.match(r"[A-Za-z][a-z]*", call._known.name or call.title)
@@ -123,11 +157,43 @@ def _evident_kinds(
     return [kind] if kind else []
 
 
+def _paths_in(given: dict[str, Any]) -> Iterator[str]:
+    """The paths in an input, and in the objects of its lists, such as `edits`."""
+    lists = (value for value in given.values() if isinstance(value, list))
+    for part in (given, *(_by_key(item) for items in lists for item in items)):
+        # Alone, `source` is more often a text.
+        keys = _PATH_KEYS | _MOVE_KEYS | ({"source"} if "destination" in part else set())
+        yield from (value for key, value in part.items() if key in keys and isinstance(value, str))
+
+
+def _absolute(names: Iterable[str], cwd: Path) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(cwd / _expand_home(name) for name in names if name))
+
+
+def _texts_in(arguments: Any) -> Iterator[str]:
+    waiting = [arguments]
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            yield value
+        elif isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+
+
+def _mentions(arguments: Any, cwd: Path) -> list[Action]:
+    lines = (text for text in _texts_in(arguments) if 0 < len(text) < 1000 and text.isprintable())
+    return [
+        action
+        for line in islice(lines, _MOST_MENTIONS)
+        for action in (Action("edit", _absolute([line], cwd)), Action("execute", (), line))
+    ]
+
+
 def _objects_in(texts: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Some agents give a call's input only as JSON in its text."""
     for text in reversed(texts):
         with suppress(ValueError, RecursionError):
             if text.startswith("{") and isinstance(value := json.loads(text), dict):
+                json.dumps(value, ensure_ascii=False).encode()  # No half of a surrogate pair.
                 yield value
 
 
@@ -144,8 +210,9 @@ def _patched_files(values: Sequence[Any]) -> Iterator[tuple[str, str]]:
         if isinstance(value, str) and _PATCH_START.match(value):
             for found in _PATCHED_FILE.finditer(value):
                 gone = found["verb"] == "Delete File" or found["new"] == "/dev/null"
-                kind = "delete" if gone else "move" if found["verb"] == "Move to" else "edit"
-                paths = filter(None, found.group("named", "old", "new"))
+                moved = found["verb"] == "Move to" or found["renamed"]
+                kind = "delete" if gone else "move" if moved else "edit"
+                paths = filter(None, found.group("named", "renamed", "old", "new"))
                 yield from ((path.strip(), kind) for path in paths if path != "/dev/null")
 
 

@@ -1,6 +1,7 @@
 """A job's agent and session, open for prompts, with all that happens told as events."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -115,7 +116,8 @@ class Conversation(Harness):
         prompt, driver = [*([text] if text else ()), *self._attachments], driver_of(self.session)
         # A slash command may have nothing to say, and a chain prints only what its author wants.
         is_chain = self.conn is not None and self.conn.profile == "contenox"
-        self._may_be_silent = not self.job.must_speak and (is_chain or text.startswith("/"))
+        is_command = re.match(r"/[\w:.-]+(\s|$)", text) is not None
+        self._may_be_silent = not self.job.must_speak and (is_chain or is_command)
         sending = partial(driver.prompt, prompt, collect=self._sink.needs_text)
         await logged_in(driver.caller, sending)
         self._attachments = []
@@ -211,7 +213,8 @@ class Conversation(Harness):
         profile = self.conn and launch_of(self.conn).profile
         if method not in (*self._refused, *(profile.optional_requests if profile else ())):
             self._refused.add(method)
-            self._notice(f"refused a request of {self.job.agent_name}'s own, {method!r:.100}")
+            shown = self._secrets.mask(method)
+            self._notice(f"refused a request of {self.job.agent_name}'s own, {shown!r:.100}")
         return await super().extension_request(method, params)
 
     def _notice(self, message: str, hint: Hint = ()) -> None:

@@ -7,6 +7,7 @@ from agenthost.policy.actions import Decision as Decision
 from agenthost.policy.actions import Verdict as Verdict
 from agenthost.policy.policy import MAX_PATH_LENGTH as MAX_PATH_LENGTH
 from agenthost.policy.policy import Policy as Policy
+from agenthost.policy.policy import lists_to_ask as lists_to_ask
 from agenthost.policy.policy import may_allow as may_allow
 from agenthost.policy.policy import may_permit as may_permit
 from agenthost.policy.policy import restricts as restricts

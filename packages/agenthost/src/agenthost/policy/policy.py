@@ -45,7 +45,8 @@ class Policy:
         }
         for kind in parse_kinds(allow):
             self._kinds[kind] = Verdict("allow", f"the policy allows {kind}")
-        for kind in parse_kinds(ask):
+        self._listed_to_ask = parse_kinds(ask)
+        for kind in self._listed_to_ask:
             self._kinds[kind] = Verdict("ask", f"the policy asks about {kind}")
         for kind in parse_kinds(deny):
             self._kinds[kind] = Verdict("deny", f"the policy denies {kind}")
@@ -146,6 +147,11 @@ class Policy:
                 reason = f"there is no telling whether rule {number} ({rule}) applies"
                 doubts.append(Verdict("ask", reason, by_rule=True))
         return _strictest([*(matches or [self._kinds[action.kind]]), *doubts])
+
+
+def lists_to_ask(policy: Policy, kind: str) -> bool:
+    """Whether the policy's author named this kind in `ask`, and did not just leave it open."""
+    return kind in policy._listed_to_ask
 
 
 def may_permit(policy: Policy, kind: str) -> bool:

@@ -4,6 +4,8 @@ from io import StringIO
 
 from agenthost.errors import BadRequest
 
+_WIDEST_INDENT = 200
+
 
 class Reply:
     """Without `collect`, the text is not kept, for a caller who takes it as it comes."""
@@ -18,6 +20,7 @@ class Reply:
         self._has_words = False
         self._broken_off = False
         self._line_ends = 0
+        self._indent = ""
 
     @property
     def messages(self) -> list[str]:
@@ -38,8 +41,9 @@ class Reply:
         gap = ""
         if self._broken_off:
             # Some agents put the blank line in themselves.
-            if not (text := text.lstrip("\r\n")).strip():
-                self.piece = ""
+            text, self._indent = (self._indent + text).lstrip("\r\n"), ""
+            if not text.strip():
+                self.piece, self._indent = "", text.rpartition("\n")[2][-_WIDEST_INDENT:]
                 return ""
             gap, self._broken_off = "\n" * (2 - self._line_ends), False
             if self._messages is not None:

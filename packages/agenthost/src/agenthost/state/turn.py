@@ -10,6 +10,7 @@ from libacp import encode
 from libacp import schema as s
 
 _MERGED = ("title", "kind", "status", "content", "locations", "raw_input", "raw_output")
+PASSIVE_KINDS = ("read", "search", "think")
 _KNOWN_TEXTS = 8
 
 
@@ -70,7 +71,9 @@ class ToolCall:
                 setattr(self, name, value)
         known = self._known
         known.name = update.name or known.name
-        known.kind = known.kind if self.kind == "other" else self.kind
+        # A kind that is taken back is remembered, unless that would let more through.
+        if self.kind != "other" or known.kind in PASSIVE_KINDS:
+            known.kind = self.kind
         known.diffs = self.diffs or known.diffs
         known.places |= dict.fromkeys(place.path for place in self.locations)
         known.places |= dict.fromkeys(diff.path for diff in self.diffs)

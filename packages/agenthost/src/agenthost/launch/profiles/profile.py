@@ -34,6 +34,7 @@ class AgentProfile:
     self_judging_modes: Sequence[str] = ()
     ask_env: Mapping[str, str] = field(default_factory=dict)
     config_dialect: str | None = None
+    asks_about_reads: bool = False
     cannot_ask: Sequence[str] = ()
     failure_sign: Mapping[str, str] = field(default_factory=dict)
     optional_requests: Sequence[str] = ()
