@@ -142,9 +142,11 @@ def test_the_report_names_the_agent_and_what_it_offers(declare_mock, check):
     result, report = check("--", "say", "--this"), json.loads(check("--json").stdout)
 
     assert result.stdout == "say --this\n"
-    assert result.stderr.splitlines()[-5:] == [
+    assert result.stderr.splitlines()[-7:] == [
         "agent:        Mocky 1.2\\x1b[2J",
         "profile:      none",
+        "model:        not told",
+        "asks first:   unknown: it has no profile",
         "capabilities: loadSession, prompt.image",
         "commands:     /review",
         "stop reason:  end_turn",

@@ -59,7 +59,8 @@ async def test_the_turn_survives(script, playing, caplog):
 
     turn = await one_turn(playing(script), harness)
 
-    assert (turn.stop_reason, turn.text, said(harness)) == ("end_turn", right.text, right.text)
+    assert (turn.stop_reason, turn.text) == ("end_turn", right.text)
+    assert said(harness) == (right.chunks or right.text)
     assert len(caplog.messages) == len(right.warnings)
     assert all(warning in caplog.text for warning in right.warnings)
 
@@ -245,7 +246,7 @@ async def test_a_harness_that_raises_fails_only_its_own_request(playing):
     ask = {"request": "session/request_permission", "params": question}
     turn = [{"say": "A"}, ask | {"expect_error": {"code": -32603}}, {"say": "B"}]
 
-    assert (await one_turn(playing({"turn": turn}), Broken())).text == "AB"
+    assert (await one_turn(playing({"turn": turn}), Broken())).messages == ["A", "B"]
 
 
 @both_backends

@@ -26,7 +26,7 @@ def cap(mib):
     ("script", "mib", "printed"),
     [
         ("huge-message", 400, 40 * MIB + 1),
-        ("repeated-tool-output", 128, 3),
+        ("repeated-tool-output", 128, 5),
         ({"turn": [{"say": "${9999*x}\n", "repeat": 12_000}]}, 128, 120_000_000),
         ({"turn": [{"say": "A"}, {"stderr": "${65536*e}", "repeat": 3000}]}, 128, 2),
     ],

@@ -69,7 +69,8 @@ def test_the_readme_runs(stand_ins, sh, shell, tmp_path, monkeypatch):
     (tmp_path / "catalog.json").write_text(json.dumps({"version": "1", "agents": [entry]}))
     with LoopbackServer(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
         monkeypatch.setenv("CONTENOX_CATALOG_URL", f"{site.url}/catalog.json")
-        assert sh(f"contenox agent remove claude\n{at_work}").count(HELLO) == 4
+        # Three replies, and one more as both `text` and `messages`.
+        assert sh(f"contenox agent remove claude\n{at_work}").count(HELLO) == 5
     assert shell.run([sys.executable, "-c", program]).stdout == f"True {HELLO}\n"
 
 

@@ -176,7 +176,7 @@ def test_a_made_token_is_masked_in_the_audit(shell, tmp_path):
 
 def test_the_token_stays_out_of_sight(shell, contenox):
     show = {"spawn": ["sh", "-c", "env > ${cwd}/env"], "wait": True}
-    with listening(shell, declare(shell, "m", {"turn": [show]})) as server:
+    with listening(shell, declare(shell, "m", {"turn": [show, {"say": "A"}]})) as server:
         contenox("run", far(shell, server), "go")
         wrong = far(shell, server, "wrong", CONTENOX_TOKEN="not-the-right-one")
         refusal = contenox("run", wrong, "go", expect=3).stderr

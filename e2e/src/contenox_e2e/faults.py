@@ -17,6 +17,8 @@ class Survivable:
 
     text: str = "AB"
     warnings: tuple[str, ...] = ()
+    chunks: str | None = None
+    """All that the agent said, joined, where the reply is not just that."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,11 @@ SURVIVABLE = {
     "deep-nesting": Survivable(warnings=("limit of 200",)),
     "half-emoji": Survivable("A\ufffdB"),
     "not-utf8": Survivable("A\ufffdB"),
-    "unknown-values": Survivable(),
+    "unknown-values": Survivable("A\n\nB", chunks="AB"),
     "stray-answers": Survivable(warnings=("answered no request of ours",)),
     "odd-ids": Survivable(),
     "unknown-methods": Survivable(),
-    "early-updates": Survivable(),
+    "early-updates": Survivable("B", chunks="AB"),
     "burst-then-exit": Survivable("".join(f"{n} " for n in range(5000))),
     "late-update": Survivable(),
     "stderr-flood": Survivable(),

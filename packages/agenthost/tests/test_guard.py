@@ -406,7 +406,7 @@ READINGS = {
     "nothing named": ([other()], NO_SECRETS, "other asked"),
     "nothing named, and no rule": ([other()], Policy("other"), "other allowed"),
     "arguments that no rule is about": (
-        [other(rawInput={"sql": "x"})],
+        [other(rawInput={"sql": "x", "note": "don't"})],
         NO_SECRETS,
         "other allowed",
     ),

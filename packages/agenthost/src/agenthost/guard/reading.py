@@ -17,6 +17,7 @@ from typing import Any
 
 from agenthost.policy import TOOL_KINDS, Action, same_command
 from agenthost.policy.actions import Command
+from agenthost.policy.shell import survey
 from agenthost.state.turn import PASSIVE_KINDS, ToolCall
 from libacp import schema as s
 
@@ -180,12 +181,11 @@ def _texts_in(arguments: Any) -> Iterator[str]:
 
 
 def _mentions(arguments: Any, cwd: Path) -> list[Action]:
-    lines = (text for text in _texts_in(arguments) if 0 < len(text) < 1000 and text.isprintable())
-    return [
-        action
-        for line in islice(lines, _MOST_MENTIONS)
-        for action in (Action("edit", _absolute([line], cwd)), Action("execute", (), line))
-    ]
+    texts = (text for text in _texts_in(arguments) if 0 < len(text) <= 1000 and text.isprintable())
+    lines = list(islice(texts, _MOST_MENTIONS))
+    # What cannot be read as a shell line, such as "don't", is prose.
+    commands = [Action("execute", (), line) for line in lines if survey(line).complete]
+    return [*commands, *(Action("edit", _absolute([line], cwd)) for line in lines)]
 
 
 def _objects_in(texts: Sequence[str]) -> Iterator[dict[str, Any]]:

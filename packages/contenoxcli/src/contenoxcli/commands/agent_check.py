@@ -41,7 +41,6 @@ def check(
         return Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox, must_speak=True)
 
     sink, control = (JsonSink if json_ else TextSink)(may_ask=False), Control(timeout)
-    sink.needs_text = True
     result, conversation = run_one_job(name, make_job, sink, control)
     if result.error and result.error.kind == "empty_turn":
         result = replace(result, error=replace(result.error, kind="check_failed"))
@@ -57,7 +56,8 @@ def check(
     }
     # Some agents pass on their model's error as if it were the reply. A chain says what it likes.
     asked_for_the_word = result.ok and not words and details["profile"] != "contenox"
-    if asked_for_the_word and not re.search(rf"(?i)\b{_WORD}\b", result.text):
+    said = sink.opening if isinstance(sink, TextSink) else result.text
+    if asked_for_the_word and not re.search(rf"(?i)\b{_WORD}\b", said):
         sink.note(
             events.Notice(
                 f"{name} was asked for the word {_WORD!r}, and said something else; "

@@ -20,6 +20,7 @@ from libacp import background_tasks
 from libacp import schema as s
 
 _HELD_CHARACTERS = 1024**2
+_OPENING_LENGTH = 4096
 
 
 class ProgressSink(Sink):
@@ -122,8 +123,11 @@ class ProgressSink(Sink):
 
 class TextSink(ProgressSink):
     needs_text = False
+    opening = ""
+    """The start of the reply. The rest is printed and not kept."""
 
     def _print_reply(self, text: str) -> None:
+        self.opening += text[: _OPENING_LENGTH - len(self.opening)]
         if self._held and self._stdout.shares_terminal:
             self._held.add(self._stdout.add_text, text)
         else:
