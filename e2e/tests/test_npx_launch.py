@@ -47,7 +47,7 @@ def test_the_session_keeps_its_folder_and_its_denials(
 ):
     (shell.workspace / "opencode.json").write_text('{"permission": {"bash": {"rm *": "deny"}}}')
     log = '{ pwd -P; echo "$OPENCODE_PERMISSION"; } > "${cwd}/launch"'
-    steps = [{"spawn": ["sh", "-c", log], "wait": True}]
+    steps = [{"spawn": ["sh", "-c", log], "wait": True}, {"say": "A"}]
     declare(steps, command=[npx, "-y", "opencode-ai@1.19.5", "acp"], profile="opencode")
     contenox("run", "mock", "go", "--allow", "edit", *options, env={"HOME": str(tmp_path)})
     folder, permission = (shell.workspace / "launch").read_text().splitlines()

@@ -137,6 +137,7 @@ class Grants:
             return None
         if _changes(unasked) and any(map(folders.contains, unasked.paths)):
             account.stopped_turn = turn.changed_files_unasked = True
+            call._known.change = unasked.kind
         if not account.listed:
             account.listed = True
             turn.unasked.append(call)

@@ -129,7 +129,7 @@ def unasked_change(call: ToolCall, secrets: Secrets) -> Failure:
         "unasked",
         f"the agent changed files without asking ({title}), so its turn was cancelled. "
         "Look at what it changed.",
-        hint=("unasked_change", "edit" if call.kind == "other" else call.kind),
+        hint=("unasked_change", call._known.change),
     )
 
 

@@ -27,6 +27,8 @@ class Known:
     input: Any = None
     texts: list[str] = field(default_factory=list)
     """Its text content from before it ran. Later text is its output."""
+    change: str = "edit"
+    """If it changed files unasked: the kind that it was read as."""
 
 
 @dataclass(eq=False)
