@@ -1,9 +1,11 @@
 """Where state is kept, and what a path that a user gave means."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from agentregistry.errors import InvalidError, StorageError
 
@@ -38,3 +40,11 @@ def writing_in(folder: Path) -> Iterator[None]:
             f"cannot write to {error.filename or folder}: {error.strerror or error}. "
             "Make it writable, or set CONTENOX_HOME to another folder."
         ) from error
+
+
+def write_json(path: Path, value: object) -> None:
+    """A reader finds the old file or the new one, and never half of one."""
+    with writing_in(path.parent), TemporaryDirectory(prefix=".partial-", dir=path.parent) as aside:
+        draft = Path(aside, path.name)
+        draft.write_text(json.dumps(value))
+        draft.replace(path)

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from agentregistry.folders import writing_in
+from agentregistry.folders import write_json
 
 FILE_NAME = "logins-v1.json"
 
@@ -19,7 +19,4 @@ def read_logins(folder: Path) -> dict[str, str]:
 
 
 def write_logins(folder: Path, logins: dict[str, str]) -> None:
-    with writing_in(folder):
-        draft = folder / f"{FILE_NAME}.partial"
-        draft.write_text(json.dumps(logins))
-        draft.replace(folder / FILE_NAME)
+    write_json(folder / FILE_NAME, logins)

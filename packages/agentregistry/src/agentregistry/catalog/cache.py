@@ -7,11 +7,10 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from agentregistry.catalog.http import CatalogError, fetch
 from agentregistry.catalog.index import Catalog, read_index
-from agentregistry.folders import state_folder, writing_in
+from agentregistry.folders import state_folder, write_json
 from agentregistry.masking import mask_urls
 
 PUBLIC_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
@@ -46,11 +45,7 @@ def load_catalog(
         raise CatalogError(
             f"{error}, and there is no cached catalog.", hint=("add_by_command",)
         ) from None
-    record = {"format": _FORMAT, "fetched_at": moment.isoformat(), "index": index}
-    with writing_in(path.parent), TemporaryDirectory(prefix=".partial-", dir=path.parent) as aside:
-        draft = Path(aside, path.name)
-        draft.write_text(json.dumps(record))
-        draft.replace(path)
+    write_json(path, {"format": _FORMAT, "fetched_at": moment.isoformat(), "index": index})
     return catalog
 
 
