@@ -21,6 +21,10 @@ class Caller:
         self.closed = False
         """Whether we have closed the connection, so that a failed call is not the agent's fault."""
 
+    @property
+    def login_methods(self) -> list[s.AuthMethod]:
+        return self.remote.handshake.auth_methods if self.remote.handshake else []
+
     async def call(self, phase: str, request: Awaitable[R]) -> R:
         try:
             return await request
@@ -49,7 +53,7 @@ class Caller:
         hint: Hint = ()
         message = f"the agent {name!r} answered {phase} with an error: {answer:.4000}"
         if error.code == s.ErrorCode.AUTHENTICATION_REQUIRED:
-            methods = self.remote.handshake.auth_methods if self.remote.handshake else []
+            methods = self.login_methods
             lines = [f"  {method.name} ({method.id})" for method in methods] or [_NO_METHOD]
             kind, hint = LoginRequired, ("login", name) if methods else ()
             message = "\n".join([f"the agent {name!r} needs a login: {answer:.4000}", *lines])

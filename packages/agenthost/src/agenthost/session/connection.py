@@ -147,7 +147,7 @@ class Connection:
 
         One of type `terminal` runs on this process's terminal; connect again after it.
         """
-        await log_in(self._launch, self._caller, self.login_methods, method_id)
+        await log_in(self._launch, self._caller, method_id)
 
     async def logout(self) -> None:
         await self._caller.call("logout", self.remote.logout(s.LogoutRequest()))

@@ -1,7 +1,7 @@
 """Logging in to an agent. It happens only by a method that the user has chosen."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,12 +17,9 @@ from libacp import schema as s
 R = TypeVar("R")
 
 
-async def log_in(
-    launch: Launch, caller: Caller, methods: Sequence[s.AuthMethod], method_id: str
-) -> None:
-    method = next((method for method in methods if method.id == method_id), None)
-    if method is None:
-        offered = ", ".join(method.id for method in methods) or "none"
+async def log_in(launch: Launch, caller: Caller, method_id: str) -> None:
+    if (method := _offered(caller, method_id)) is None:
+        offered = ", ".join(method.id for method in caller.login_methods) or "none"
         raise BadRequest(f"the agent has no login method {method_id!r}; it offers: {offered}")
     if command := _login_command(launch, method):
         await _run_on_terminal(launch, *command)
@@ -35,13 +32,16 @@ async def logged_in(caller: Caller, call: Callable[[], Awaitable[R]]) -> R:
     try:
         return await call()
     except LoginRequired:
-        launch, handshake = caller.agent.launch, caller.remote.handshake
-        offered = handshake.auth_methods if handshake else []
-        method = next((each for each in offered if each.id == launch.agent.login_method), None)
+        launch = caller.agent.launch
+        method = _offered(caller, launch.agent.login_method)
         if method is None or caller.authenticated or _login_command(launch, method):
             raise
     await _authenticate(caller, method.id)
     return await call()
+
+
+def _offered(caller: Caller, method_id: str | None) -> s.AuthMethod | None:
+    return next((method for method in caller.login_methods if method.id == method_id), None)
 
 
 async def _authenticate(caller: Caller, method_id: str) -> None:
