@@ -15,7 +15,7 @@ from agenthost.guard.grants import Grants
 from agenthost.guard.local_calls import LocalCall, as_approved, local_action
 from agenthost.guard.own_state import is_own_plan
 from agenthost.guard.questions import Answer, Question
-from agenthost.guard.reading import CHANGING_KINDS, Reading, read_request
+from agenthost.guard.reading import CHANGING_KINDS, Reading, mentions, read_request
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.launch.profiles.profile import AgentProfile
 from agenthost.local.folders import Folders
@@ -276,7 +276,7 @@ class Guard:
             listed = is_news and lists_to_ask(self.policy, action.kind)
             if verdict.decision == "deny" or verdict.by_rule or listed:
                 verdicts.append(verdict)
-        for verdict in map(self._judge, reading.mentions):
+        for verdict in map(self._judge, mentions(reading.unexplained, self.state.folders.cwd)):
             if verdict.by_rule and verdict.decision != "allow":
                 verdicts.append(Verdict("ask", f"by an argument, {verdict.reason}", True))
         return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))

@@ -57,8 +57,8 @@ class Reading:
     """What it is as well. These cannot allow it, but a rule against one of them holds."""
     perhaps: Sequence[Action] = ()
     """What it might be, as it names nothing. A rule against one of them makes it a question."""
-    mentions: Sequence[Action] = ()
-    """Its unexplained arguments, as paths and commands. Only a rule that matches one counts."""
+    unexplained: Any = None
+    """Its arguments, if they do not show what it does. A request is held to their `mentions`."""
     diffs: Sequence[s.Diff] = ()
     arguments: Any = None
     texts: Sequence[str] = ()
@@ -85,7 +85,7 @@ def read_call(call: ToolCall, cwd: Path) -> Reading:
     paths = _absolute(names, cwd)
     stated = Action(known.kind, paths, _command(given), _variables(given.get("env")))
     by_patch = [Action(kind, _absolute([path], cwd)) for path, kind in patched]
-    reading = Reading(call, stated, by_patch, (), (), known.diffs, arguments, known.texts)
+    reading = Reading(call, stated, by_patch, (), None, known.diffs, arguments, known.texts)
     kinds = _evident_kinds(reading, given, patched) if unstated or call.kind == "other" else []
     evident = [replace(stated, kind=kind) for kind in kinds]
     if not (unstated or evident):
@@ -95,7 +95,7 @@ def read_call(call: ToolCall, cwd: Path) -> Reading:
     may_be_remote = paths and not (located or patched or given.keys() <= _FILE_TOOL_KEYS)
     if evident and not (is_mcp or may_be_remote):
         return replace(reading, action=evident[0], also=[stated, *evident[1:], *by_patch])
-    reading = replace(reading, also=[*evident, *by_patch], mentions=_mentions(arguments, cwd))
+    reading = replace(reading, also=[*evident, *by_patch], unexplained=arguments)
     if is_mcp or evident:
         return reading
     names_nothing = not any(_texts_in(arguments))
@@ -180,7 +180,8 @@ def _texts_in(arguments: Any) -> Iterator[str]:
             waiting += value.values() if isinstance(value, dict) else value
 
 
-def _mentions(arguments: Any, cwd: Path) -> list[Action]:
+def mentions(arguments: Any, cwd: Path) -> list[Action]:
+    """Arguments, tried as commands and as paths. Only a rule that matches one counts."""
     texts = (text for text in _texts_in(arguments) if 0 < len(text) <= 1000 and text.isprintable())
     lines = list(islice(texts, _MOST_MENTIONS))
     # What cannot be read as a shell line, such as "don't", is prose.
