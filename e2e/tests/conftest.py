@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import sysconfig
@@ -12,6 +13,7 @@ from contenox_e2e.faults import script_env
 from contenox_e2e.in_process import InProcess
 from contenox_e2e.processes import Processes
 from contenox_e2e.real_agents import REAL_AGENTS, open_world
+from contenox_e2e.repositories import make_repository
 from contenox_e2e.shell import Shell
 from contenox_e2e.summary import PEER_PROPERTY, peer_summary
 from contenox_e2e.terminal import PseudoTerminal
@@ -67,6 +69,23 @@ def shell(tmp_path):
     workspace = tmp_path / "workspace"
     workspace.mkdir()
     return Shell(workspace, os.environ)
+
+
+@pytest.fixture
+def repo(shell):
+    """Makes the workspace a repository, with a file `a` that says `old`."""
+    files = {"a": "old\n", "app/b": "b\n", ".gitignore": "built\n"}
+    return make_repository(shell.workspace, files)
+
+
+@pytest.fixture
+def run_json(contenox):
+    """The result of `contenox run mock go`, with more options."""
+
+    def run(*options, **how):
+        return json.loads(contenox("run", "mock", "go", "--json", *options, **how).stdout)
+
+    return run
 
 
 @pytest.fixture

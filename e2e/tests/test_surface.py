@@ -14,12 +14,12 @@ from contenox_e2e.scripts import ask, tool
 from contenox_e2e.surface import PUBLIC_MODULES, broken_promises, exports, surface
 
 RESULT = "agent session_id stop_reason text tool_calls permissions unasked usage error"
-RESULT += " messages tokens model"
+RESULT += " messages tokens model job_id cwd seconds value changes verify"
 TOOL_CALL = "id title kind status locations content raw_input raw_output"
 PERMISSION = "tool_call_id title kind outcome option_id reason"
 ROW = "id name kind enabled config source registry_id registry_version created_at updated_at"
 CONFIG = "transport command args env cwd url mcp_servers chain sandbox sandbox_write profile"
-SAVED_SESSION = "name agent session_id cwd additional_directories created_at updated_at"
+SAVED_SESSION = "name agent session_id cwd additional_directories created_at updated_at copy"
 SOURCES = {
     ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__"): path
     for source in ROOT.glob("packages/*/src")
@@ -93,6 +93,7 @@ def test_a_package_imports_only_public_names_from_another():
         "libacp.report.toolkit",
         "libacp.toolkit",
         "agenthost.toolkit",
+        "agentregistry.toolkit",
     )
     private = [
         f"{module} imports {name}"
@@ -163,7 +164,7 @@ def test_the_json_keys_of_what_is_stored(contenox, declare):
     assert_keys(printed("session", "list")[0], SAVED_SESSION)
     shown = printed("session", "show", "talk")
     assert_keys(shown, SAVED_SESSION, "turns")
-    assert_keys(shown["turns"][0], "prompt reply stop_reason tool_calls created_at")
+    assert_keys(shown["turns"][0], "prompt reply stop_reason tool_calls tool_outcomes created_at")
 
 
 def test_the_json_keys_of_a_grading(contenox):

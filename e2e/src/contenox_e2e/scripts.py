@@ -17,15 +17,17 @@ def declare(
     *,
     name: str = "mock",
     command: Sequence[str] = ("mockpeer",),
+    start: bool = True,
     **config: Any,
 ) -> ResolvedAgent:
     """Register an agent that plays these steps, or the shipped script that `turn` names.
 
-    Each start of it adds a line to `folder / "starts"`.
+    With `start`, each start of it adds a line to `folder / "starts"`.
     """
     script = folder / f"{name}.json"
-    start = [{"spawn": ["sh", "-c", 'echo >> "$0"', str(folder / "starts")], "wait": True}]
-    steps = {"version": 1, "start": start, "on": on or {}} | ({"turn": turn} if turn else {})
+    count = [{"spawn": ["sh", "-c", 'echo >> "$0"', str(folder / "starts")], "wait": True}]
+    steps = {"version": 1, "start": count * start, "on": on or {}}
+    steps |= {"turn": turn} if turn else {}
     script.write_text(json.dumps(steps))
     env = {"ACP_MOCK_SCRIPT": turn if isinstance(turn, str) else str(script)}
     fields = {"command": command[0], "args": list(command[1:]), "env": env, **config}
@@ -48,6 +50,11 @@ def tool(kind: str, call_id: str = "c", **fields: Any) -> Step:
 
 def tool_ends(call_id: str = "c") -> Step:
     return update("tool_call_update", toolCallId=call_id, status="completed")
+
+
+def does(line: str) -> Step:
+    """Run a shell line in the session's folder, and tell the client nothing of it."""
+    return {"spawn": ["sh", "-ec", f'cd "$0"; {line}', "${cwd}"], "wait": True}
 
 
 def call(method: str, params: dict[str, Any], **options: Any) -> Step:

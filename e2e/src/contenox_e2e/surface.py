@@ -49,6 +49,7 @@ _HANDED_OUT = {
     *("AgentProcess", "ProcessTree", "Pending", "IncomingRequest", "RemoteAgent", "RemoteClient"),
     *("Registry", "Agents", "McpServers", "Sessions", "Catalog", "Grade", "Report", "Result"),
     *("Connection", "Session", "Updates", "Turn", "ToolCall", "Terminal", "Verdict"),
+    *("SavedJob", "Changes", "FileChange", "Verification"),
 }
 _OURS = ("libacp", "agentregistry", "agenthost")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentregistry import AgentConfig, Registry, StorageError
+from agentregistry.toolkit import job_index
 
 SAMPLE = Path(__file__).parent / "samples/database-v1.sql"
 
@@ -46,6 +47,40 @@ def test_the_first_format_opens(database):
     assert (agent.config.args, agent.registry_id) == (["-y", "coder@1.2.3"], "coder-acp")
     assert agent.mcp_servers[0].command == "clock"
     assert (turn.prompt, turn.reply, turn.tool_calls) == ("Ça va?", "Oui.", ("Read a.py",))
+
+
+def test_the_first_format_is_migrated_with_all_its_rows(database):
+    def rows():
+        with closing(sqlite3.connect(database)) as connection:
+            return [line for line in connection.iterdump() if line.startswith("INSERT")]
+
+    before = rows()
+    with Registry.open() as registry:
+        assert rows() == before
+        job_index(registry).add("0a", Path("/project"))
+        registry.sessions.append_turn(
+            "fix", prompt="", reply="", stop_reason=None, tool_calls=["x"], tool_outcomes=["denied"]
+        )
+        outcomes = [turn.tool_outcomes for turn in registry.sessions.transcript("fix")]
+        assert (outcomes, registry.sessions.get("fix").copy) == ([(), ("denied",)], None)
+
+
+def test_the_first_format_opens_where_it_cannot_be_written(database, monkeypatch):
+    before = database.read_bytes()
+    monkeypatch.setattr("os.access", lambda path, mode: False)  # Root can write anything.
+    with Registry.open() as registry:
+        assert registry.resolve("coder").config.command == "npx"
+        with pytest.raises(StorageError, match="cannot write"):
+            job_index(registry)
+    assert database.read_bytes() == before
+
+
+def test_the_second_format_opens(state):
+    run_sql(state / "contenox.db", SAMPLE.with_name("database-v2.sql").read_text(encoding="utf-8"))
+    with Registry.open() as registry:
+        assert job_index(registry).latest_in(Path("/project")) == "0123456789ab"
+        assert registry.sessions.get("fix").copy == "0123456789ab"
+        assert registry.sessions.transcript("fix")[0].tool_outcomes == ("denied",)
 
 
 def test_state_is_private_and_a_removed_secret_is_gone(registry, state):
@@ -91,6 +126,7 @@ def test_a_kill_during_a_write_keeps_the_old_row(registry, spawn, statement):
 def test_a_later_migration_is_applied_whole_or_not_at_all(database, monkeypatch):
     from agentregistry import database as module
 
+    Registry.open().close()
     first, add = module.MIGRATIONS, "ALTER TABLE agents ADD COLUMN note TEXT"
     before = database.read_bytes()
     monkeypatch.setattr(module, "MIGRATIONS", (*first, (add, "NOT SQL")))
@@ -120,6 +156,7 @@ def test_a_later_migration_is_applied_whole_or_not_at_all(database, monkeypatch)
     ids=["newer", "foreign", "table", "column", "row", "text", "garbage", "cut", "page"],
 )
 def test_an_unusable_database_is_refused_by_name_and_untouched(database, spoil, complaint):
+    Registry.open().close()
     spoil(database)
     before = database.read_bytes()
     with pytest.raises(StorageError, match=complaint) as caught, Registry.open() as registry:

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from libacp.masking import mask_command, mask_secrets, mask_text
+from libacp.masking import StreamMasker, mask_command, mask_secrets, mask_text
 
 
 @pytest.mark.parametrize(
@@ -54,3 +56,12 @@ def test_a_message_keeps_its_shape():
     original = message("hunter2")
     assert mask_secrets(original) == message("***")
     assert original == message("hunter2")
+
+
+@pytest.mark.parametrize("size", range(1, 12))
+def test_a_secret_is_masked_wherever_a_stream_splits_it(size):
+    text, stream = "so sk-abcdefgh, sk-abcd and sk-abcdefgh; s", StreamMasker(["sk-abcdefgh"])
+    pieces = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
+    masked = "".join(pieces)
+    assert stream.end() == ""
+    assert re.fullmatch(r"so [sk*-]{3}, sk-abcd and [sk*-]{3}; s", masked)

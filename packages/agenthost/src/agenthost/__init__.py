@@ -12,6 +12,8 @@ from agenthost.errors import (
     CannotContinue,
     HostError,
     LoginRequired,
+    PatchDenied,
+    PatchError,
     PolicyError,
     SandboxError,
 )
@@ -19,6 +21,7 @@ from agenthost.guard.questions import Ask, Question
 from agenthost.harness.connect import connect
 from agenthost.harness.harness import Elicit, Harness
 from agenthost.harness.scripted import ScriptedHarness
+from agenthost.history.saved_job import SavedJob, find_job, list_jobs
 from agenthost.jobs.run import run, run_sync
 from agenthost.launch.profiles.profile import profile_name
 from agenthost.policy import Action, Policy, Rule, Verdict
@@ -27,6 +30,7 @@ from agenthost.session.driver import Prompt
 from agenthost.session.named import named_session
 from agenthost.session.session import Session
 from agenthost.session.stream import Updates
+from agenthost.state.changes import Changes, FileChange, Verification
 from agenthost.state.events import Event
 from agenthost.state.result import Failure, Result
 from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
@@ -39,13 +43,17 @@ __all__ = [
     "Ask",
     "BadRequest",
     "CannotContinue",
+    "Changes",
     "Connection",
     "Elicit",
     "Event",
     "Failure",
+    "FileChange",
     "Harness",
     "HostError",
     "LoginRequired",
+    "PatchDenied",
+    "PatchError",
     "Permission",
     "Policy",
     "PolicyError",
@@ -54,6 +62,7 @@ __all__ = [
     "Result",
     "Rule",
     "SandboxError",
+    "SavedJob",
     "ScriptedHarness",
     "Session",
     "Tokens",
@@ -61,7 +70,10 @@ __all__ = [
     "Turn",
     "Updates",
     "Verdict",
+    "Verification",
     "connect",
+    "find_job",
+    "list_jobs",
     "named_session",
     "profile_name",
     "run",

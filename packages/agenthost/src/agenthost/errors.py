@@ -38,6 +38,14 @@ class SandboxError(HostError):
     """The sandbox cannot be set up, so nothing was run."""
 
 
+class PatchError(HostError):
+    """git cannot copy or compare a folder, or a patch does not fit it. The folder is untouched."""
+
+
+class PatchDenied(PatchError):
+    """A patch touches a path that its job's policy denies."""
+
+
 class BadRequest(HostError):
     """The caller asked for what this agent does not offer, such as an unknown mode."""
 

@@ -2,12 +2,16 @@
 
 from agenthost.guard.reading import read_call as read_call
 from agenthost.harness.connect import connect_launch as connect_launch
+from agenthost.history.saved_job import look_up as look_up
+from agenthost.history.saved_job import record_of as record_of
 from agenthost.jobs.control import Control as Control
 from agenthost.jobs.control import check_timeout as check_timeout
 from agenthost.jobs.conversation import Conversation as Conversation
 from agenthost.jobs.conversation import Sink as Sink
+from agenthost.jobs.course import Course as Course
 from agenthost.jobs.job import Job as Job
 from agenthost.jobs.job import policy_of as policy_of
+from agenthost.jobs.job import schema_of as schema_of
 from agenthost.jobs.run import run_job as run_job
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch

@@ -30,6 +30,7 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self._verified = False
+        self.is_outdated = False
         # SQLite would create the file readable by all.
         with writing_in(folder), suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
@@ -88,7 +89,11 @@ class Database:
             self._verified = True
 
     def _migrate(self) -> None:
-        if self._version() == len(MIGRATIONS):
+        if (version := self._version()) == len(MIGRATIONS):
+            return
+        # A read-only state folder, as in a container's image, still serves its declarations.
+        if version and not all(os.access(p, os.W_OK) for p in (self.path, self.path.parent)):
+            self.is_outdated = True
             return
         with self.transaction():
             # Another process may have migrated while this one waited for the lock.

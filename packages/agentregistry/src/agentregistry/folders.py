@@ -2,8 +2,9 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,4 +48,17 @@ def write_json(path: Path, value: object) -> None:
     with writing_in(path.parent), TemporaryDirectory(prefix=".partial-", dir=path.parent) as aside:
         draft = Path(aside, path.name)
         draft.write_text(json.dumps(value))
+        draft.chmod(0o600)
         draft.replace(path)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder if it is there, even with read-only ones in it, such as Go leaves."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.is_dir() and not folder.is_symlink():
+        for parent, names, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in (".", *names)):
+                with suppress(OSError):
+                    if not inner.is_symlink():
+                        inner.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)

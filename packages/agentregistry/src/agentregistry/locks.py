@@ -3,21 +3,40 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from agentregistry.errors import ConflictError
 from agentregistry.folders import writing_in
 
 
-@contextmanager
-def exclusive(path: Path, busy: str | None = None) -> Iterator[None]:
+def exclusive(path: Path, busy: str | None = None) -> AbstractContextManager[None]:
     """Hold the lock at `path`. If it is taken, fail with the message `busy`, or else wait."""
+    return _locked(path, fcntl.LOCK_EX, busy)
+
+
+def shared(path: Path) -> AbstractContextManager[None]:
+    """Hold the lock at `path` along with other sharers, after any exclusive holder."""
+    return _locked(path, fcntl.LOCK_SH, None)
+
+
+def is_held(path: Path) -> bool:
+    """Whether a living process holds the lock at `path` exclusively."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+@contextmanager
+def _locked(path: Path, kind: int, busy: str | None) -> Iterator[None]:
     with writing_in(path.parent):
         descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
+            fcntl.flock(descriptor, kind | (fcntl.LOCK_NB if busy else 0))
         except BlockingIOError:
             raise ConflictError(busy) from None
         yield

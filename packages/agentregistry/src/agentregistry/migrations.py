@@ -37,4 +37,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX turns_by_session ON turns (session)",
     ),
+    # From here on, a session's details may name its copy, and a turn's the outcomes of its calls.
+    (
+        """CREATE TABLE jobs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            folder BLOB NOT NULL,
+            bytes INTEGER
+        )""",
+        "CREATE INDEX jobs_by_folder ON jobs (folder)",
+    ),
 )

@@ -10,6 +10,7 @@ from agentregistry.config import AgentConfig, McpServer
 from agentregistry.database import Database
 from agentregistry.errors import ConflictError, NotFoundError
 from agentregistry.folders import state_folder
+from agentregistry.jobs import JobIndex
 from agentregistry.logins import read_logins
 from agentregistry.mcp_servers import McpServers
 from agentregistry.sessions import Sessions
@@ -67,3 +68,7 @@ class Registry:
         return ResolvedAgent(
             name, agent.config, servers, agent.registry_id, read_logins(self.folder).get(agent.id)
         )
+
+
+def job_index(registry: Registry) -> JobIndex:
+    return JobIndex(registry._database)

@@ -11,8 +11,11 @@ from pathlib import Path
 
 from agentregistry.database import Database, now
 from agentregistry.errors import ConflictError
+from agentregistry.folders import remove_tree
 from agentregistry.locks import exclusive
 from agentregistry.names import check_name, not_found
+
+COPIES = "copies"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class SavedSession:
     additional_directories: tuple[str, ...]
     created_at: datetime
     updated_at: datetime
+    copy: str | None = None
+    """The name of the private copy of `cwd` that it works in, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class SavedTurn:
     tool_calls: tuple[str, ...]
     """The title of each tool call."""
     created_at: datetime
+    tool_outcomes: tuple[str, ...] = ()
+    """For each tool call, `denied` or its last status. Empty if the turn was saved without."""
 
 
 def _read_session(row: sqlite3.Row) -> SavedSession:
@@ -57,6 +64,7 @@ def _read_turn(row: sqlite3.Row) -> SavedTurn:
     details = json.loads(row["details_json"])
     return SavedTurn(
         tool_calls=tuple(details.pop("tool_calls", ())),
+        tool_outcomes=tuple(details.pop("tool_outcomes", ())),
         created_at=datetime.fromisoformat(row["created_at"]),
         **details,
     )
@@ -79,6 +87,7 @@ class Sessions:
         session_id: str,
         cwd: str | os.PathLike[str],
         additional_directories: Sequence[str | os.PathLike[str]] = (),
+        copy: str | None = None,
     ) -> SavedSession:
         check_name(name)
         details = {
@@ -86,6 +95,7 @@ class Sessions:
             "session_id": session_id,
             "cwd": str(Path(cwd).absolute()),
             "additional_directories": [str(Path(d).absolute()) for d in additional_directories],
+            "copy": copy and Path(check_name(copy)).name,
         }
         with self._database.transaction():
             if self.find(name):
@@ -130,12 +140,14 @@ class Sessions:
         reply: str,
         stop_reason: str | None,
         tool_calls: Sequence[str] = (),
+        tool_outcomes: Sequence[str] = (),
     ) -> None:
         details = {
             "prompt": prompt,
             "reply": reply,
             "stop_reason": stop_reason,
             "tool_calls": list(tool_calls),
+            "tool_outcomes": list(tool_outcomes),
         }
         with self._database.transaction():
             moment = now()
@@ -170,9 +182,12 @@ class Sessions:
         return self._database.select(_read_session, query)
 
     def remove(self, name: str) -> None:
-        """Forget a session and its transcript, unless it is locked."""
-        with self.lock(self.get(name).name), self._database.transaction():
-            self._database.execute("DELETE FROM sessions WHERE name = ?", name)
+        """Forget a session, its transcript and its copy, unless it is locked."""
+        with self.lock(self.get(name).name):
+            if copy := self.get(name).copy:
+                remove_tree(self._database.path.parent / COPIES / copy)
+            with self._database.transaction():
+                self._database.execute("DELETE FROM sessions WHERE name = ?", name)
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Be the only user of this name, saved or not. Fails at once if another holds it."""

@@ -76,6 +76,35 @@ def masker(values: Iterable[str] | None = None) -> Callable[[str], str]:
     return partial(_replace, secrets=secrets)
 
 
+class StreamMasker:
+    """Masks a text that comes in pieces, where a secret may be split between two of them.
+
+    An ending that could be the start of a secret is held back. The shortest such endings are too
+    common for that and give nothing away, so they are passed on, and only remembered.
+    """
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self._secrets = _spellings(values)
+        self._starts = {secret[:end] for secret in self._secrets for end in range(1, len(secret))}
+        self._lengths = sorted({len(start) for start in self._starts}, reverse=True)
+        self._ending = ""
+        self._passed_on = 0
+        """How many characters of `_ending` were not held back."""
+
+    def feed(self, piece: str) -> str:
+        text = _replace(self._ending + piece, self._secrets)
+        self._ending = next((text[-n:] for n in self._lengths if text[-n:] in self._starts), "")
+        ready = text if len(self._ending) < _SHORTEST_SECRET // 2 else text[: -len(self._ending)]
+        ready = ready if len(ready) > self._passed_on else text[: self._passed_on]
+        new, self._passed_on = ready[self._passed_on :], len(ready) - len(text) + len(self._ending)
+        return new
+
+    def end(self) -> str:
+        """What is still held back, now that no more is coming."""
+        rest, self._ending, self._passed_on = self._ending[self._passed_on :], "", 0
+        return rest
+
+
 def log_masker(width: int) -> Callable[[str], str]:
     """Gives the start of a peer's text. It is cut last, as half of a secret would not be found."""
     mask = masker()

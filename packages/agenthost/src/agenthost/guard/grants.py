@@ -58,6 +58,7 @@ class Grants:
         self._served_commands: list[Action] = []
         # Kinds for which a person chose "always", after which the agent rightly stops asking.
         self._standing: set[str] = set()
+        self._changeable: set[Path] = set()
 
     def lapse(self) -> None:
         """The stage has changed. A call that is still open keeps its yes, but covers no more."""
@@ -73,6 +74,7 @@ class Grants:
         self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
         call._known.places.clear()  # What it named before it asked was a draft.
         self._open.setdefault(call, []).append(action)
+        self._note_changeable(action)
         if always and by_person:
             self._standing.add(action.kind)
 
@@ -90,7 +92,16 @@ class Grants:
         account = self._accounts.get(call)
         return account is not None and account.denied_as is not None and not account.yeses
 
+    def approved_change(self, path: Path) -> bool:
+        """Whether a change of this real path had a yes at any time in the session."""
+        named = not self._changeable.isdisjoint((path, *path.parents))
+        return named or not self._standing.isdisjoint(CHANGING_KINDS)
+
+    def _note_changeable(self, action: Action) -> None:
+        self._changeable.update(_real(action.paths) if _changes(action) else ())
+
     def served(self, action: Action) -> None:
+        self._note_changeable(action)
         if action.kind == "execute":
             self._served_commands.append(action)
         else:
@@ -134,6 +145,7 @@ class Grants:
             return None
         account.yeses += [_Yes(part, by_person=True) for part in self._claim_served(action)]
         if (unasked := self._unasked_part(action, account.yeses, approved)) is None:
+            self._note_changeable(action)
             return None
         if _changes(unasked) and any(map(folders.contains, unasked.paths)):
             account.stopped_turn = turn.changed_files_unasked = True

@@ -132,6 +132,14 @@ class Guard:
         calls = (call for call in self.state.turn.tool_calls if call._known.announced)
         return [call for call in calls if not call.ended and not self._grants.was_denied(call)]
 
+    def outcome_of(self, call: ToolCall) -> str:
+        """A call's last status, unless it was denied: some agents report that as completed."""
+        denied = self._grants.was_denied(call) and call not in self.state.turn.unasked
+        return "denied" if denied else call.status
+
+    def approved_change(self, path: Path) -> bool:
+        return self.mode_approved or self._grants.approved_change(path)
+
     def describe(self, request: s.RequestPermissionRequest) -> ToolCall:
         """The call that a request is about. A request adds to it, but does not move it on."""
         return self.state.merge(request.tool_call.model_copy(update={"status": None}))

@@ -1,9 +1,9 @@
 """A job's agent and session, open for prompts, with all that happens told as events."""
 
-import os
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,21 @@ from agenthost.errors import BadRequest, Hint
 from agenthost.guard.questions import Ask
 from agenthost.harness.connect import connect_launch
 from agenthost.harness.harness import Elicit, Harness
+from agenthost.jobs.budget import Budget
 from agenthost.jobs.control import Control, check_timeout
 from agenthost.jobs.job import Job
+from agenthost.jobs.plan import Plan
 from agenthost.jobs.silence import Silence
-from agenthost.launch.command import as_agent
-from agenthost.launch.launch import plan_launch
 from agenthost.launch.running import RunningAgent
+from agenthost.secrets import Secrets
 from agenthost.session.connection import Connection, launch_of
 from agenthost.session.login import logged_in
 from agenthost.session.login_links import LoginLinks
-from agenthost.session.named import named_session
+from agenthost.session.named import open_named
 from agenthost.session.session import Session, driver_of
 from agenthost.state import events
-from agenthost.state.result import Failure, Result, unasked_change, verdict, with_stderr
-from agenthost.state.turn import Permission, ToolCall
-from agentregistry import Registry
+from agenthost.state.result import Failure, Result, result_of, unasked_change, verdict, with_stderr
+from agenthost.state.turn import Permission, ToolCall, Turn
 from libacp import Tap
 from libacp import schema as s
 
@@ -52,62 +52,52 @@ class Conversation(Harness):
     conn: Connection | None = None
     session: Session | None = None
 
-    def __init__(self, job: Job, sink: Sink, control: Control | None = None) -> None:
+    def __init__(self, job: Job, sink: Sink, control: Control) -> None:
         super().__init__(job.policy, ask=sink.ask, elicit=sink.elicit)
         self.job = job
         self._sink = sink
-        self.control = control or Control()
+        self.control = control
         self._attachments: list[s.ContentBlock] = []
         self._agent: RunningAgent | None = None
         self._silence = Silence(check_timeout(job.idle_timeout), self._waits_for_us)
-        self._showing = False
+        self._showing = self._checking = False
+        self._budget = Budget(job.max_steps, job.max_cost)
+        self._earlier_turns: list[Turn] = []
+        self._secrets = Secrets()
         self._refused: set[str] = set()
 
     @asynccontextmanager
-    async def open(self) -> AsyncIterator[tuple[Connection, Session]]:
+    async def open(self, plan: Plan) -> AsyncIterator[tuple[Connection, Session]]:
         """Start the agent. When the block ends, its last words are taken, and it is reaped."""
-        job, settings = self.job, dict(self.job.settings)
+        job, launch, folders = self.job, plan.launch, plan.folders
+        self.policy, self._secrets = launch.policy, launch.secrets
         async with AsyncExitStack() as stack:
-            needs_registry = isinstance(job.agent, str) or job.session is not None
-            registry = stack.enter_context(Registry.open()) if needs_registry else None
-            named = registry and isinstance(job.agent, str) and registry.resolve(job.agent)
-            agent, folders = named or as_agent(job.agent), self._folders(registry)
-            mode = job.mode or settings.pop("mode", None)
-            launch = plan_launch(
-                agent,
-                job.policy,
-                can_ask=self.can_ask,
-                mode=None if mode is None else str(mode),
-                folders=folders,
-                sandbox=job.sandbox,
-                sandbox_write=job.sandbox_write,
-            )
-            # These would be refused later too, but only after the agent's slow start.
-            launch.session_folders(folders[0], folders[1:])
-            _check_readable(job)
             taps = [_recorder(job.record, stack)] if job.record else []
             taps += [self._silence.broken] if job.idle_timeout else []
-            self._secrets = launch.secrets
             self._sink.note(events.Starting(launch.secrets))
             self.wait_for("start")
             connecting = connect_launch(launch, self, tap=_joined(taps), on_start=self._started)
             conn = self.conn = await stack.enter_async_context(connecting)
             self._give_notices(conn)
             self.wait_for("open a session")
-            if registry and job.session is not None:
-                opening = named_session(conn, registry, job.session, folders[0], job.add_dir)
+            if plan.registry and job.session is not None:
+                copy_of = (plan.cwd, plan.copy) if plan.copy else None
+                opening = open_named(conn, plan.registry, job.session, folders, copy_of)
                 session = await stack.enter_async_context(opening)
             else:
-                session = await conn.new_session(folders[0], job.add_dir)
+                session = await conn.new_session(folders[0], folders[1:])
             self.session = session
-            for option, value in settings.items():
-                await session.set_option(option, value)
+            for option, value in job.settings.items():
+                if option != "mode" or job.mode:  # Otherwise the launch has set it.
+                    await session.set_option(option, value)
             self._sink.note(events.SessionOpened(session.id))
-            self._attachments = list(map(conn.attach, job.files))
+            self._attachments = list(map(conn.attach, plan.files))
             yield conn, session
             self.wait_for("exit")
             # Before the transcript is saved, so that it has the agent's late words too.
             await conn.close()
+            if self._budget.cost_is_unknown:
+                self._notice(f"{job.agent_name} reported no cost, so the limit on it had no effect")
 
     async def say(self, text: str) -> None:
         """Run one turn. The job's files go with the first."""
@@ -118,7 +108,11 @@ class Conversation(Harness):
         is_chain = self.conn is not None and self.conn.profile == "contenox"
         is_command = re.match(r"/[\w:.-]+(\s|$)", text) is not None
         self._may_be_silent = not self.job.must_speak and (is_chain or is_command)
-        sending = partial(driver.prompt, prompt, collect=self._sink.needs_text)
+        if driver.guard.state.prompted:
+            self._earlier_turns.append(self.session.turn)
+        self._sink.note(events.Prompted(text))
+        collect = self._sink.needs_text or self.job.schema is not None
+        sending = partial(driver.prompt, prompt, collect=collect)
         await logged_in(driver.caller, sending)
         self._attachments = []
 
@@ -157,21 +151,44 @@ class Conversation(Harness):
         error = error and self.explained(error)
         if self.session is None:
             return Result(self.job.agent_name, error=error)
-        turn = self.session.turn
-        return Result(
-            self.job.agent_name,
-            session_id=self.session.id,
-            stop_reason=turn.stop_reason,
-            text=turn.text if self._sink.needs_text else "",
-            tool_calls=turn.tool_calls,
-            permissions=turn.permissions,
-            unasked=turn.unasked,
-            usage=turn.usage,
-            error=error,
-            messages=turn.messages if self._sink.needs_text else (),
-            tokens=turn.tokens,
-            model=self.session.model,
-        )
+        result = result_of(self.job.agent_name, self._turns, with_text=self._sink.needs_text)
+        return replace(result, session_id=self.session.id, model=self.session.model, error=error)
+
+    def breach(self) -> Failure | None:
+        """The first denial or unasked action, for which a strict job fails."""
+        mask, turns = self._secrets.mask, self._turns
+        for call in (call for turn in turns for call in turn.unasked):
+            return Failure("unasked", f"the agent did not ask first: {mask(call.title):.200}")
+        for each in (p for turn in turns for p in turn.permissions if p.outcome == "denied"):
+            return Failure("denied", mask(f"the agent was denied: {each.title}")[:250])
+        return None
+
+    def had_a_yes(self, path: Path) -> bool:
+        return self.session is not None and driver_of(self.session).guard.approved_change(path)
+
+    @property
+    def started(self) -> bool:
+        return self._agent is not None
+
+    @property
+    def last_message(self) -> str:
+        assert self.session is not None
+        return "".join(self.session.turn.messages[-1:])
+
+    @contextmanager
+    def kept_waiting(self) -> Iterator[None]:
+        """During work of our own, the agent's silence does not count."""
+        self._checking = True
+        try:
+            yield
+        finally:
+            self._checking = False
+            self._silence.broken()
+
+    @property
+    def _turns(self) -> list[Turn]:
+        latest = [self.session.turn] if self.session else []
+        return list(dict.fromkeys([*self._earlier_turns, *latest]))
 
     def wait_for(self, to: str) -> None:
         self.control.awaited = f"{self.job.agent_name} to {to}"
@@ -183,6 +200,9 @@ class Conversation(Harness):
         call = None
         if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
             call = session.tool_call(update.tool_call_id)
+            await self._stop_if(self._budget.spend_step(call))
+        elif type(update) is s.UsageUpdate:
+            await self._stop_if(self._budget.spend_money(update.cost))
         reply = driver_of(session).guard.state.reply_in(update)
         self._showing = True
         try:
@@ -192,6 +212,17 @@ class Conversation(Harness):
         finally:
             self._showing = False
             self._silence.broken()
+
+    async def request_permission(
+        self, request: s.RequestPermissionRequest
+    ) -> s.RequestPermissionResponse:
+        await self._stop_if(self._budget.spend_request())
+        return await super().request_permission(request)
+
+    async def _stop_if(self, overspent: Failure | None) -> None:
+        if overspent and self.session:
+            self.control.fail(overspent)
+            await self.session.cancel()
 
     def on_permission(self, session: Session, permission: Permission) -> None:
         self._sink.note(events.Decided(permission))
@@ -228,20 +259,8 @@ class Conversation(Harness):
         agent.watch_stderr(LoginLinks(show).feed)
 
     def _waits_for_us(self) -> bool:
-        return self._showing or (
-            self.conn is not None and self.conn.remote.conn.requests_in_flight > 0
-        )
-
-    def _folders(self, registry: Registry | None) -> list[Path]:
-        """The working folder, then the others. A continued session keeps its own."""
-        job, saved = self.job, None
-        if registry and job.session is not None:
-            with registry.sessions.lock(job.session):
-                saved = registry.sessions.find_with(job.session, job.agent_name)
-        if saved and not job.cwd and not Path.cwd().is_relative_to(saved.cwd):
-            self._notice(f"the session {saved.name!r} works in {saved.cwd}, not in this folder")
-        earlier = map(Path, saved.additional_directories if saved else ())
-        return [job.cwd or Path(saved.cwd if saved else "."), *job.add_dir, *earlier]
+        serving = self.conn is not None and self.conn.remote.conn.requests_in_flight > 0
+        return self._showing or self._checking or serving
 
     def _give_notices(self, conn: Connection) -> None:
         if warning := launch_of(conn).warning:
@@ -258,12 +277,6 @@ def _joined(taps: Sequence[Tap]) -> Tap | None:
             each(direction, line)
 
     return tap if taps else None
-
-
-def _check_readable(job: Job) -> None:
-    for path in job.files:
-        if not os.access(path, os.R_OK) or path.is_dir():
-            raise BadRequest(f"cannot attach {path}: it is not a file that can be read")
 
 
 def _recorder(path: Path, stack: AsyncExitStack) -> Tap:

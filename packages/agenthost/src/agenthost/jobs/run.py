@@ -10,45 +10,29 @@ from typing import Any
 
 import anyio
 
-from agenthost.errors import BadRequest, HostError
+from agenthost.errors import HostError
 from agenthost.guard.questions import Ask
 from agenthost.harness.harness import Elicit
+from agenthost.jobs.attempts import Attempts
 from agenthost.jobs.control import Control
-from agenthost.jobs.conversation import Conversation, Sink
-from agenthost.jobs.job import Job, policy_of
+from agenthost.jobs.conversation import Sink
+from agenthost.jobs.course import Course
+from agenthost.jobs.job import Job, policy_of, schema_of
 from agenthost.launch.command import AgentLike, as_agent
 from agenthost.local.folders import PathLike
 from agenthost.policy import Policy
 from agenthost.state.events import Event, Notice, Updated
-from agenthost.state.result import Result, failure_of
+from agenthost.state.result import Failure, Result, failure_of
 from agentregistry import RegistryError
-from libacp import background_tasks
 
 log = logging.getLogger("agenthost")
 
 
-async def run_job(conversation: Conversation) -> Result:
-    job, control = conversation.job, conversation.control
-
-    silence = anyio.CancelScope()
-
-    async def stop_at_silence() -> None:
-        with silence:
-            control.stop(await conversation.silence())
-
-    async with control.running(), background_tasks() as watching:
-        if not job.prompt.strip() and not job.files:
-            raise BadRequest("there is no prompt", hint=("prompt",))
-        watching.start_soon(stop_at_silence)
-        async with conversation.open():
-            try:
-                await conversation.say(job.prompt)
-            except HostError as error:
-                # The agent may have more to say before it closes.
-                control.fail(error)
-            control.stop_timer()
-            silence.cancel()
-    return conversation.result(control.failure or conversation.verdict())
+async def run_job(course: Course) -> Result:
+    if not course.job.prompt.strip() and not course.job.files:
+        failure = Failure("usage", "there is no prompt", hint=("prompt",))
+        return Result(course.job.agent_name, error=failure)
+    return await course.run(Attempts(course).make)
 
 
 async def run(
@@ -70,6 +54,15 @@ async def run(
     timeout: float | None = None,
     idle_timeout: float | None = None,
     record: PathLike | None = None,
+    copy: bool = False,
+    apply: bool = False,
+    strict: bool = False,
+    verify: str | None = None,
+    schema: Mapping[str, Any] | PathLike | None = None,
+    retries: int = 0,
+    max_steps: int | None = None,
+    max_cost: float | None = None,
+    no_history: bool = False,
     ask: Ask | None = None,
     elicit: Elicit | None = None,
     on_event: Callable[[Event], object] | None = None,
@@ -100,11 +93,20 @@ async def run(
             settings=({"model": model} if model else {}) | dict(set or {}),
             idle_timeout=idle_timeout,
             record=None if record is None else Path(record),
+            copy=copy,
+            apply=apply,
+            strict=strict,
+            verify=verify,
+            schema=schema_of(schema),
+            retries=retries,
+            max_steps=max_steps,
+            max_cost=max_cost,
+            no_history=no_history,
         )
-        conversation = Conversation(job, _ToProgram(ask, elicit, on_event), control)
+        course = Course(job, _ToProgram(ask, elicit, on_event), control)
     except (HostError, RegistryError) as error:
         return Result(name, error=failure_of(error))
-    return await run_job(conversation)
+    return await run_job(course)
 
 
 def run_sync(agent: str | AgentLike, prompt: str = "", **options: Any) -> Result:

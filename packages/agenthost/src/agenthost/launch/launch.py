@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agenthost.errors import BadRequest, SandboxError
-from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line
+from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line, start_folder
 from agenthost.launch.profiles.profile import AgentProfile, profile_for
+from agenthost.launch.relocation import Relocation
 from agenthost.local.folders import FarFolders, Folders, PathLike
 from agenthost.policy import Policy, may_allow, may_permit, restricts
 from agenthost.secrets import Secrets
@@ -49,6 +50,7 @@ class Launch:
     """The environment of the agent's terminals. The agent itself also gets its declared one."""
     secrets: Secrets
     limits: Limits
+    relocation: Relocation | None = None
 
     @property
     def is_remote(self) -> bool:
@@ -61,7 +63,31 @@ class Launch:
 
     @property
     def command(self) -> list[str]:
-        return command_line(self.agent.config, self.env)
+        return command_line(self.agent.config, self.programs_env)
+
+    @property
+    def programs_env(self) -> dict[str, str]:
+        """Where declared programs are looked up. They may be installed in a copy's original."""
+        users = {"PATH": os.environ.get("PATH", os.defpath)} if self.relocation else {}
+        return {**self.inherited_env, **users, **self.agent.config.env}
+
+    @property
+    def start_folder(self) -> Path | None:
+        """Where the process starts, if not in the current folder."""
+        if (chosen := start_folder(self.agent.config)) or not self.relocation:
+            return chosen
+        here = self.relocation.of(Path())
+        return here if here.is_dir() else self.relocation.copy
+
+    def relocated(self, relocation: Relocation) -> "Launch":
+        """The same launch, in a copy of its folder."""
+        return replace(
+            self,
+            relocation=relocation,
+            folders=tuple(map(relocation.of, self.folders)),
+            policy=relocation.policy(self.policy),
+            inherited_env=relocation.environment(self.inherited_env),
+        )
 
     @property
     def makes_it_ask(self) -> bool:

@@ -35,7 +35,7 @@ def mcp_servers(launch: Launch, can: s.McpCapabilities) -> Iterator[s.McpServer]
 
 def _stdio(server: McpServer, launch: Launch) -> s.McpServerStdio:
     # ACP spec, "Session Setup": the command is an absolute path.
-    command = find_program(server.command or "", launch.env | server.env)
+    command = find_program(server.command or "", launch.programs_env | server.env)
     if command is None:
         raise BadRequest(
             f"the command of the MCP server {server.name!r}, {server.command}, was not found; "

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from anyio.abc import ByteStream
 
 from agenthost.errors import AgentFailed
-from agenthost.launch.command import start_folder
 from agenthost.launch.delegation import driver_terms
 from agenthost.launch.launch import Launch
 from agenthost.secrets import Secrets
@@ -90,7 +89,7 @@ async def _spawn(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
         from agenthost.launch.sandbox.enclosure import enclose
 
         jail, command, env = await stack.enter_async_context(enclose(launch, env))
-    process = acpexec.spawn(command, cwd=start_folder(launch.agent.config), env=env)
+    process = acpexec.spawn(command, cwd=launch.start_folder, env=env)
     return RunningAgent(launch, await stack.enter_async_context(process), jail)
 
 

@@ -55,3 +55,13 @@ class FarFolders(Folders):
         if not any(map(named.is_relative_to, self.roots)):
             raise OutsideFolders(f"{path} is outside the session's folders")
         return named
+
+
+def outside_of(folder: Path, search_path: str) -> list[str]:
+    """The entries of a list such as PATH, but for the absolute ones that lead into `folder`."""
+    inside = f"{str(folder).rstrip('/')}/"
+    return [
+        entry
+        for entry in search_path.split(os.pathsep)
+        if not (entry.startswith("/") and f"{os.path.realpath(entry)}/".startswith(inside))
+    ]

@@ -153,14 +153,3 @@ class Terminals:
         """Release every open terminal."""
         while self._open:
             await self._open.popitem()[1]._release()
-
-
-class SandboxedTerminals(Terminals):
-    """Terminals whose commands run behind `GREETER`, inside the sandbox.
-
-    bubblewrap ties itself to our life only once it is up. The greeting shows that it is, and if we
-    have died meanwhile, writing it fails and the command never runs.
-    """
-
-    GREETER = ("/bin/sh", "-c", 'printf "\\0" && exec "$@"', "sh")
-    _greets = True

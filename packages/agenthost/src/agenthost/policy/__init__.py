@@ -11,5 +11,6 @@ from agenthost.policy.policy import lists_to_ask as lists_to_ask
 from agenthost.policy.policy import may_allow as may_allow
 from agenthost.policy.policy import may_permit as may_permit
 from agenthost.policy.policy import restricts as restricts
+from agenthost.policy.policy import with_rules as with_rules
 from agenthost.policy.rules import Rule as Rule
 from agenthost.policy.shell import same_command as same_command

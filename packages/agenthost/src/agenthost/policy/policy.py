@@ -1,7 +1,8 @@
 """Judging an action: the kind's setting, then the rules."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -147,6 +148,13 @@ class Policy:
                 reason = f"there is no telling whether rule {number} ({rule}) applies"
                 doubts.append(Verdict("ask", reason, by_rule=True))
         return _strictest([*(matches or [self._kinds[action.kind]]), *doubts])
+
+
+def with_rules(policy: Policy, change: Callable[[Rule], Rule]) -> Policy:
+    """The same policy, but with each rule put through `change`."""
+    changed = copy(policy)
+    changed._rules = tuple(map(change, policy._rules))
+    return changed
 
 
 def lists_to_ask(policy: Policy, kind: str) -> bool:

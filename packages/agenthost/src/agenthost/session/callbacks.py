@@ -4,8 +4,6 @@ The host and the gateway both use this. They differ in whom they ask, and in who
 """
 
 import logging
-import os
-import shutil
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,8 +17,8 @@ from agenthost.guard import options
 from agenthost.guard.guard import Guard
 from agenthost.guard.local_calls import VERBS, LocalCall, terminal_command
 from agenthost.guard.questions import Answer, Question
+from agenthost.launch.terminals import AgentTerminals
 from agenthost.local.files import read_text, write_text
-from agenthost.local.terminals import SandboxedTerminals, Terminals
 from agenthost.state.events import Decided
 from libacp import RpcError
 from libacp import schema as s
@@ -46,10 +44,8 @@ class Callbacks:
     ) -> None:
         self._guard = guard
         self._report = report
-        self._env = env
-        self._jail = guard.jail
         self._waits: set[anyio.CancelScope] = set()
-        self.terminals = SandboxedTerminals(tasks) if guard.jail else Terminals(tasks)
+        self.terminals = AgentTerminals(tasks, env, guard.jail)
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
@@ -113,12 +109,8 @@ class Callbacks:
         self, request: s.CreateTerminalRequest, ask: Asker | None
     ) -> s.CreateTerminalResponse:
         cwd, command = await self.admit(request, ask), terminal_command(request)
-        argv = [_shell(self._env), "-c", command] if isinstance(command, str) else list(command)
         chosen = {variable.name: variable.value for variable in request.env}
-        env = {**self._env, **(self._jail.env if self._jail else chosen)}
-        if self._jail:
-            argv = self._jail.wrap([*SandboxedTerminals.GREETER, *argv], cwd, chosen)
-        terminal_id = await self.terminals.create(argv, cwd, env, request.output_byte_limit)
+        terminal_id = await self.terminals.start(command, cwd, chosen, request.output_byte_limit)
         return s.CreateTerminalResponse(terminal_id=terminal_id)
 
     async def _settle(self, ruling: Decided | Question, ask: Asker | None) -> Decided:
@@ -156,15 +148,6 @@ def denied(reason: object, code: int = s.ErrorCode.INTERNAL_ERROR) -> RpcError:
 def _may_be_incomplete(question: Question) -> bool:
     vague = question.action.kind in ("switch_mode", "other")
     return vague and not (question.arguments or question.texts or question.is_choice)
-
-
-def _shell(env: Mapping[str, str]) -> str:
-    """Models write for bash, as in `source x` or `[[ … ]]`, and /bin/sh is often dash."""
-    return (
-        shutil.which("bash", path=os.defpath)
-        or shutil.which("bash", path=env.get("PATH"))
-        or "/bin/sh"
-    )
 
 
 def _diff(path: Path, content: str) -> s.Diff:

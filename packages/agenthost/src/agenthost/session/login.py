@@ -8,7 +8,6 @@ from typing import TypeVar
 import anyio
 
 from agenthost.errors import AgentError, BadRequest, LoginRequired
-from agenthost.launch.command import start_folder
 from agenthost.launch.launch import Launch
 from agenthost.session.caller import Caller
 from libacp import acpexec
@@ -76,7 +75,7 @@ async def _run_on_terminal(launch: Launch, command: list[str], env: dict[str, st
     try:
         ended = await anyio.run_process(
             command,
-            cwd=start_folder(launch.agent.config),
+            cwd=launch.start_folder,
             env=launch.env | env,
             stdout=None,
             stderr=None,

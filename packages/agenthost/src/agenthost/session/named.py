@@ -31,29 +31,47 @@ async def named_session(
     since an agent need not keep one that had none.
     """
     with registry.sessions.lock(name):
-        saved = registry.sessions.find_with(name, conn.name)
-        if saved is None:
-            session = await conn.new_session(cwd or ".", additional_directories)
-        else:
-            session = await _continue(conn, saved, cwd, additional_directories)
-        driver, secrets = driver_of(session), launch_of(conn).secrets
-        saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver.guard, secrets)
-        try:
+        if (saved := registry.sessions.find_with(name, conn.name)) and saved.copy:
+            raise BadRequest(f"the session {name!r} works in a copy; continue it with `run`")
+        if saved and cwd is not None:
+            require_folder(saved, launch_of(conn).session_folders(cwd, ()).cwd)
+        earlier = saved.additional_directories if saved else ()
+        folders = [saved.cwd if saved else cwd or ".", *earlier, *additional_directories]
+        async with open_named(conn, registry, name, folders) as session:
             yield session
-        finally:
-            driver.recorder = None
-            saver.save_turn(driver.unanswered)
 
 
-async def _continue(
-    conn: Connection, saved: SavedSession, cwd: PathLike | None, more: Sequence[PathLike]
-) -> Session:
-    if cwd is not None and launch_of(conn).session_folders(cwd, ()).cwd != Path(saved.cwd):
+@asynccontextmanager
+async def open_named(
+    conn: Connection,
+    registry: Registry,
+    name: str,
+    folders: Sequence[PathLike],
+    copy_of: tuple[Path, str] | None = None,
+) -> AsyncIterator[Session]:
+    """The caller holds the name's lock. `copy_of` is the user's folder and the copy's name."""
+    if saved := registry.sessions.find(name):
+        session = await _continue(conn, saved, folders)
+    else:
+        session = await conn.new_session(folders[0], folders[1:])
+    driver, secrets = driver_of(session), launch_of(conn).secrets
+    saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver.guard, secrets, copy_of)
+    try:
+        yield session
+    finally:
+        driver.recorder = None
+        saver.save_turn(driver.unanswered)
+
+
+def require_folder(saved: SavedSession, cwd: Path) -> None:
+    if cwd != Path(saved.cwd):
         problem = f"the session {saved.name!r} works in {saved.cwd}; use another name"
         raise BadRequest(problem, hint=("remove_session", saved.name))
+
+
+async def _continue(conn: Connection, saved: SavedSession, folders: Sequence[PathLike]) -> Session:
     try:
-        folders = [*saved.additional_directories, *more]
-        return await conn.continue_session(saved.session_id, saved.cwd, folders)
+        return await conn.continue_session(saved.session_id, folders[0], folders[1:])
     except CannotContinue as error:
         raise CannotContinue(
             f"cannot continue the session {saved.name!r}: {error}\n"
@@ -66,25 +84,34 @@ class _TurnSaver:
     """Saves a turn when it ends. An agent may add to it late, so it is saved again if it grew."""
 
     def __init__(
-        self, registry: Registry, name: str, agent: str, guard: Guard, secrets: Secrets
+        self,
+        registry: Registry,
+        name: str,
+        agent: str,
+        guard: Guard,
+        secrets: Secrets,
+        copy_of: tuple[Path, str] | None,
     ) -> None:
         self._sessions = registry.sessions
         self._name = name
         self._agent = agent
         self._guard = guard
         self._mask = secrets.mask
+        self._copy_of = copy_of
         self._last: tuple[Turn, str] | None = None
 
     def before_prompt(self) -> None:
         state = self._guard.state
         if self._sessions.find(self._name) is None:
             cwd, *more = state.folders.roots
+            cwd, copy = self._copy_of or (cwd, None)
             self._sessions.create(
                 self._name,
                 agent=self._agent,
                 session_id=state.id,
                 cwd=cwd,
                 additional_directories=more,
+                copy=copy,
             )
 
     def save_turn(self, prompt: Prompt | None) -> None:
@@ -99,6 +126,7 @@ class _TurnSaver:
                 reply=self._mask(turn.text),
                 stop_reason="cancelled" if self._guard.grants_nothing else turn.stop_reason,
                 tool_calls=[self._mask(call.title) for call in turn.tool_calls],
+                tool_outcomes=list(map(self._guard.outcome_of, turn.tool_calls)),
             )
             self._last = turn, turn.text
 

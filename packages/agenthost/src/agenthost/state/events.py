@@ -1,10 +1,11 @@
 """What happens during a job. Each output form, and the audit file, is made from these."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from agenthost.errors import Hint
 from agenthost.secrets import Secrets
+from agenthost.state.changes import Verification
 from agenthost.state.turn import Permission, ToolCall
 from libacp import schema as s
 
@@ -68,6 +69,15 @@ class WentUnasked(Event):
         return {"type": self.type, **self.call.as_json()}
 
 
+@dataclass
+class Verified(Event):
+    type = "verify"
+    verification: Verification
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, **asdict(self.verification)}
+
+
 # The rest have no `type`: they are for whoever shows the job to a person.
 
 
@@ -76,6 +86,13 @@ class Starting(Event):
     """The agent is about to start. What is shown of its work must be masked with `secrets`."""
 
     secrets: Secrets
+
+
+@dataclass
+class Prompted(Event):
+    """A turn begins."""
+
+    text: str
 
 
 @dataclass

@@ -1,11 +1,13 @@
 """What a job comes to. Scripts are written against the keys of its JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from agenthost.errors import AgentError, AgentFailed, CannotContinue, Hint, HostError, LoginRequired
 from agenthost.secrets import Secrets
+from agenthost.state.changes import Changes, Verification
 from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
 from agentregistry import RegistryError
 from libacp import encode
@@ -49,6 +51,12 @@ class Result:
     messages: Sequence[str] = ()
     tokens: Tokens | None = None
     model: str | None = None
+    job_id: str | None = None
+    cwd: Path | None = None
+    seconds: float | None = None
+    value: Any = None
+    changes: Changes | None = None
+    verify: Verification | None = None
 
     @property
     def ok(self) -> bool:
@@ -70,12 +78,37 @@ class Result:
             "messages": list(self.messages),
             "tokens": self.tokens and asdict(self.tokens),
             "model": self.model,
+            "job_id": self.job_id,
+            "cwd": self.cwd and str(self.cwd),
+            "seconds": self.seconds,
+            "value": self.value,
+            "changes": self.changes and self.changes.as_json(),
+            "verify": self.verify and asdict(self.verify),
             "error": error
             and {
                 key: getattr(error, key)
                 for key in ("kind", "message", "agent_exit_code", "stderr", "code", "data")
             },
         }
+
+
+def result_of(agent: str, turns: Sequence[Turn], *, with_text: bool = True) -> Result:
+    """What a job's turns add up to. It has more than one if a check made the agent try again."""
+    messages = [text for turn in turns for text in turn.messages] if with_text else []
+    messages[:-1] = [text.rstrip("\r\n") for text in messages[:-1]]
+    counts = [astuple(turn.tokens) for turn in turns if turn.tokens]
+    return Result(
+        agent,
+        stop_reason=turns[-1].stop_reason,
+        text="\n\n".join(messages),
+        # A call that one turn leaves running is in the next turn too.
+        tool_calls=list(dict.fromkeys(call for turn in turns for call in turn.tool_calls)),
+        permissions=[permission for turn in turns for permission in turn.permissions],
+        unasked=[call for turn in turns for call in turn.unasked],
+        usage=next((turn.usage for turn in reversed(turns) if turn.usage), None),
+        messages=messages,
+        tokens=Tokens(*map(sum, zip(*counts, strict=True))) if counts else None,
+    )
 
 
 def failure_of(error: HostError | RegistryError) -> Failure:

@@ -6,8 +6,8 @@ from typing import NoReturn, Protocol
 
 import anyio
 
-from agenthost import AgentError, BadRequest, Connection, Failure, LoginRequired, Session
-from agenthost.toolkit import Conversation, Job, Sink, check_timeout, failure_of, timed_out
+from agenthost import AgentError, BadRequest, Connection, Failure, LoginRequired, Result, Session
+from agenthost.toolkit import Course, Job, Sink, check_timeout, failure_of, timed_out
 from contenoxcli.chat import slash
 from contenoxcli.terminal.running import fail_with
 from libacp import background_tasks
@@ -32,6 +32,7 @@ class ChatLoop:
     def __init__(self, job: Job, timeout: float | None) -> None:
         self.job = job
         self._timeout = check_timeout(timeout)
+        self._course: Course | None = None
         self._answered = False
         self._leaving = False
         self._work: anyio.CancelScope | None = None
@@ -49,19 +50,30 @@ class ChatLoop:
         if self._work:
             self._work.cancel()
 
+    @property
+    def result(self) -> Result | None:
+        """The whole chat is one job."""
+        return self._course.result if self._course else None
+
     async def run(self, front: Front) -> None:
-        self._front, self._conversation = front, Conversation(self.job, front.sink)
-        with anyio.move_on_after(self._timeout) as self._work:
+        course = self._course = Course(self.job, front.sink)
+        self._front, self._conversation = front, course.conversation
+        if failure := (await course.run(partial(self._talk, course))).error:
+            fail_with(failure)
+
+    async def _talk(self, course: Course) -> None:
+        with anyio.move_on_after(0 if self._leaving else self._timeout) as self._work:
             starting = self._work
-            async with self._conversation.open() as (conn, session):
+            async with self._conversation.open(course.plan) as (conn, session):
                 starting.deadline = math.inf
-                front.opened(conn, session)
+                self._front.opened(conn, session)
                 with anyio.CancelScope() as self._work:
+                    next_message = self._front.next_message
                     # An agent that dies while a message is being written is reported at once.
-                    while message := await first(front.next_message, partial(_death_of, conn)):
+                    while message := await first(next_message, partial(_death_of, conn)):
                         await self._handle(session, message)
         if starting.cancelled_caught and not self._leaving:
-            fail_with(timed_out(self._timeout, self._conversation.control.awaited))
+            course.control.fail(timed_out(self._timeout, course.control.awaited))
 
     async def _handle(self, session: Session, message: str) -> None:
         command = slash.our_command(session, message)
@@ -112,7 +124,10 @@ class ChatLoop:
         finally:
             self._front.turn_ended()
         self._answered = True
-        return silence or self._conversation.verdict()
+        # What would fail a single job only fails this turn, and the chat goes on.
+        control = self._conversation.control
+        stopped_for, control.failure = control.failure, None
+        return silence or stopped_for or self._conversation.verdict()
 
 
 async def _death_of(conn: Connection) -> NoReturn:

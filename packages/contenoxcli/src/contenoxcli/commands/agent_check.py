@@ -38,7 +38,8 @@ def check(
 
     async def make_job() -> Job:
         prompt = from_words(words) or DEFAULT_PROMPT
-        return Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox, must_speak=True)
+        job = Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox, must_speak=True)
+        return replace(job, no_history=True, watched=False)
 
     sink, control = (JsonSink if json_ else TextSink)(may_ask=False), Control(timeout)
     result, conversation = run_one_job(name, make_job, sink, control)

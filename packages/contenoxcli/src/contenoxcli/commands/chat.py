@@ -13,6 +13,7 @@ from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.terminal.running import fail_with
 from contenoxcli.terminal.stdin import from_words
+from contenoxcli.terminal.summary import show_summary
 
 
 def chat(
@@ -40,6 +41,12 @@ def chat(
         ),
     ] = None,
     idle_timeout: o.IdleTimeout = None,
+    copy: o.Copy = False,
+    apply: o.Apply = False,
+    strict: o.Strict = False,
+    max_steps: o.MaxSteps = None,
+    max_cost: o.MaxCost = None,
+    no_history: o.NoHistory = False,
     record: o.Record = None,
 ) -> None:
     """Talk with an agent. Ctrl-C cancels a turn, Ctrl-D ends the chat, and /help tells the rest.
@@ -57,11 +64,15 @@ def chat(
     except HostError as error:
         fail_with(failure_of(error))
     at_terminal = all(file and file.isatty() for file in (sys.stdin, sys.stdout))
-    if at_terminal and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from contenoxcli.chat.interactive import chat_at_terminal
+    try:
+        if at_terminal and os.environ.get("TERM") not in ("dumb", "unknown"):
+            from contenoxcli.chat.interactive import chat_at_terminal
 
-        chat_at_terminal(loop)
-    else:
-        from contenoxcli.chat.by_lines import chat_by_lines
+            chat_at_terminal(loop)
+        else:
+            from contenoxcli.chat.by_lines import chat_by_lines
 
-        chat_by_lines(loop)
+            chat_by_lines(loop)
+    finally:
+        if loop.result and loop.result.changes and loop.result.changes.files:
+            show_summary(loop.result)

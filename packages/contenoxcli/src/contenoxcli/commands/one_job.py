@@ -9,7 +9,7 @@ from typer import TyperException
 from typer.core import TyperCommand
 
 from agenthost import Failure, Result
-from agenthost.toolkit import Control, Conversation, Job, run_job
+from agenthost.toolkit import Control, Conversation, Course, Job, run_job
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_controlled
 from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
@@ -45,8 +45,8 @@ def run_one_job(
                 control.fail(Failure(error.kind, str(error)))
         if control.failure:
             return Result(name, error=control.failure), None
-        conversation = Conversation(job, sink, control)
+        course = Course(job, sink, control)
         async with sink.showing(control):
-            return await run_job(conversation), conversation
+            return await run_job(course), course.conversation
 
     return run_controlled(work, control)

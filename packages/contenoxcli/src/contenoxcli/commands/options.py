@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from agenthost import BadRequest
-from agenthost.toolkit import Job, check_timeout, policy_of
+from agenthost.toolkit import Job, check_timeout, policy_of, schema_of
 from contenoxcli.commands.arguments import complete_session, pairs
 
 
@@ -81,10 +81,35 @@ IdleTimeout = Annotated[
 Record = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save every frame, for mockpeer to replay.")
 ]
+Copy = Annotated[
+    bool, typer.Option("--copy", help="Work in a private copy, and keep the changes as a patch.")
+]
+Apply = Annotated[
+    bool, typer.Option("--apply", help="Apply a copy's patch here, if the job succeeds.")
+]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail on a denial, or on a change that was not allowed.")
+]
+Verify = Annotated[
+    str | None, typer.Option(metavar="LINE", help="A shell line that must pass on the work.")
+]
+Schema = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A JSON Schema for the reply. Only the JSON is printed."),
+]
+Retries = Annotated[
+    int, typer.Option(metavar="N", help="After a failed check, let the agent go on, N times.")
+]
+MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cancel past N tool calls.")]
+MaxCost = Annotated[
+    float | None,
+    typer.Option(metavar="AMOUNT", help="Cancel past this cost, as the agent tells it."),
+]
+NoHistory = Annotated[bool, typer.Option("--no-history", help="Keep no record of this job.")]
 
 
 def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
-    """The job for the options that `run` and `chat` share. `given` has them by parameter name."""
+    """The job for the options of `run` or `chat`. `given` has them by parameter name."""
 
     def paths(option: str) -> list[Path]:
         return [Path(path) for path in given[option] or ()]
@@ -104,4 +129,13 @@ def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
         | pairs("--set", given["settings"]),
         idle_timeout=given["idle_timeout"],
         record=given["record"] and Path(given["record"]),
+        copy=given["copy"],
+        apply=given["apply"],
+        strict=given["strict"],
+        verify=given.get("verify"),
+        schema=schema_of(given.get("schema")),
+        retries=given.get("retries", 0),
+        max_steps=given["max_steps"],
+        max_cost=given["max_cost"],
+        no_history=given["no_history"],
     )

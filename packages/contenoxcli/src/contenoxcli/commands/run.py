@@ -1,4 +1,4 @@
-"""`contenox run`: one turn of real work."""
+"""`contenox run`: one job."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -11,8 +11,9 @@ from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.one_job import JobCommand, run_one_job
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import fail_with
-from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, TextSink
+from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, TextSink, ValueSink
 from contenoxcli.terminal.stdin import from_stdin, from_words
+from contenoxcli.terminal.summary import show_summary
 
 COMMAND_CLASS = JobCommand
 
@@ -38,6 +39,15 @@ def run(
         bool, typer.Option("--no-stdin", help="Do not add piped stdin to the prompt.")
     ] = False,
     idle_timeout: o.IdleTimeout = None,
+    verify: o.Verify = None,
+    schema: o.Schema = None,
+    retries: o.Retries = 0,
+    copy: o.Copy = False,
+    apply: o.Apply = False,
+    strict: o.Strict = False,
+    max_steps: o.MaxSteps = None,
+    max_cost: o.MaxCost = None,
+    no_history: o.NoHistory = False,
     record: o.Record = None,
     json_: AsJson = False,
     ndjson: Annotated[bool, typer.Option("--ndjson", help="Print one JSON event a line.")] = False,
@@ -49,7 +59,7 @@ def run(
     \b
     Examples:
       git diff | contenox run claude "review this"
-      contenox run claude --allow edit,execute "make the tests pass"
+      contenox run claude --copy --allow edit --verify 'pytest -q' --retries 2 "fix the test"
       contenox run claude --session fix --json "what is left to do?"
     """
 
@@ -60,10 +70,11 @@ def run(
         parts = [from_words(words), "" if no_stdin else await from_stdin()]
         return replace(job, prompt="\n\n".join(part for part in parts if part.strip()))
 
-    sink, control = (
-        JsonSink() if json_ else NdjsonSink() if ndjson else TextSink(),
-        Control(timeout),
-    )
+    form = JsonSink if json_ else NdjsonSink if ndjson else ValueSink if schema else TextSink
+    sink, control = form(), Control(timeout)
     result, _ = run_one_job(name, make_job, sink, control)
-    if failure := sink.finish(result.as_json(), result.error, control.deadline):
+    failure = sink.finish(result.as_json(), result.error, control.deadline)
+    if not (failure and failure.kind == "output_closed"):
+        show_summary(result)
+    if failure:
         fail_with(failure)

@@ -1,5 +1,6 @@
 """`contenox session list`, `show` and `remove`."""
 
+from itertools import zip_longest
 from typing import Annotated
 
 import typer
@@ -47,13 +48,13 @@ def show(name: SessionName, json_: AsJson = False) -> None:
     if json_:
         say_json(as_json(session) | {"turns": [as_json(turn) for turn in turns]})
         return
-    say(f"{session.name}: {session.agent} in {session.cwd}")
+    say(f"{session.name}: {session.agent} in {'a copy of ' * bool(session.copy)}{session.cwd}")
     for turn in turns:
         say("\n".join(_lines(turn)))
 
 
 def remove(name: SessionName) -> None:
-    """Forget a session and its transcript. The agent's own copy is not touched.
+    """Forget a session, its transcript and its copy of the folder. The agent keeps its own record.
 
     \b
     Examples:
@@ -67,7 +68,8 @@ def remove(name: SessionName) -> None:
 def _lines(turn: SavedTurn) -> list[str]:
     lines = ["", f"[{local_time(turn.created_at)}]"]
     lines += [f"> {line}" for line in turn.prompt.splitlines()]
-    lines += [f"[tool] {one_line(title)}" for title in turn.tool_calls]
+    for title, outcome in zip_longest(turn.tool_calls, turn.tool_outcomes):
+        lines.append(f"[tool] {one_line(title)}" + (f" ({one_line(outcome)})" if outcome else ""))
     if turn.reply:
         lines.append(turn.reply.rstrip("\n"))
     if turn.stop_reason != "end_turn":

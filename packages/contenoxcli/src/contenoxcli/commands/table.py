@@ -20,6 +20,17 @@ class Noun:
 COMMANDS: Mapping[str, str | Noun] = {
     "run": "run:run",
     "chat": "chat:chat",
+    "job": Noun(
+        "See what jobs did, and apply or undo their patches.",
+        {
+            "list": "job:list_",
+            "show": "job:show",
+            "diff": "job:diff",
+            "apply": "job:apply",
+            "undo": "job:undo",
+            "remove": "job:remove",
+        },
+    ),
     "agent": Noun(
         "Declare, check, grade and serve agents.",
         {

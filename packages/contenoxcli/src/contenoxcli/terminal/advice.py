@@ -29,6 +29,18 @@ ADVICE = {
     "sandbox": "--sandbox limits what it can write.",
     "unasked_change": "--sandbox prevents this, and --allow {} permits it.",
     "sandbox_there": "Give --sandbox to `contenox agent serve` there.",
+    "checks": "Give --verify or --schema.",
+    "copy": "Add --copy.",
+    "apply": "Add --apply, or leave out --no-history.",
+    "allow_edit": "--allow edit permits it.",
+    "max_steps": "Allow more with --max-steps.",
+    "max_cost": "Allow more with --max-cost.",
+    "list_jobs": "See `contenox job list`.",
+    "remove_job": "`contenox job remove {}` forgets it.",
+    "see_patch": "See `contenox job diff {}`.",
+    "undo_job": "`contenox job diff {0}` shows it, and `contenox job undo {0}` takes it back.",
+    "half_patched": "`contenox job undo {0}` takes the patch out, and `contenox job apply {0}` "
+    "puts all of it in.",
     "tls_certificate": "See --tls-cert.",
     "tls": "Give --tls-cert and --tls-key, or --insecure.",
 }

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.text import note
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO}
@@ -17,7 +18,7 @@ class _Notes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = self.format(record) if self._tracebacks else record.getMessage()
-        note(f"{record.levelname.lower()}: {message}")
+        note(f"{record.levelname.lower()}: {advised(message, getattr(record, 'hint', ()))}")
 
 
 @contextmanager

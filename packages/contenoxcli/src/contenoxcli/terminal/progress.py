@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from agenthost import Event, Permission, Question, ToolCall
+from agenthost import Event, Permission, Question, ToolCall, Verification
 from agenthost.toolkit import Secrets, events, read_call
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.text import one_line
@@ -15,6 +15,7 @@ from libacp import schema as s
 DIFF_LINES = 200
 # Matching lines takes more than linear time, so past this a change is only counted.
 _COMPARED_LINES = 5000
+_VERIFY_LINES = 20
 _PLAN_MARKS = {"completed": "x", "in_progress": ">"}
 
 
@@ -95,6 +96,8 @@ class Progress:
                 return self._denial_line(permission, hint=hint)
             case events.WentUnasked(call):
                 return f"unasked: {self.tool_line(call)}; the policy does not allow that"
+            case events.Verified(verification):
+                return verification_lines(verification)
             case events.Declined(question):
                 needs = "the agent's question needs a person at a terminal"
                 return f"declined: {needs}: {self._line(question)}"
@@ -123,6 +126,13 @@ def diff_lines(diff: s.Diff, most: int | None = None) -> list[str]:
     if most is not None and len(lines) > most:
         return [*lines[:most], f"… and {len(lines) - most} more lines"]
     return lines
+
+
+def verification_lines(verification: Verification) -> str:
+    code, command = verification.exit_code, one_line(verification.command)
+    output = verification.output.rstrip().splitlines()[-_VERIFY_LINES:] if code else []
+    verdict = f"exited with status {code}" if code else "passed"
+    return "\n".join([f"verify: {command}: {verdict}", *(f"  {line}" for line in output)])
 
 
 def usage_line(usage: s.UsageUpdate) -> str:

@@ -123,15 +123,40 @@ class ProgressSink(Sink):
 
 class TextSink(ProgressSink):
     needs_text = False
+    _has_text = _after_a_turn = False
     opening = ""
     """The start of the reply. The rest is printed and not kept."""
 
+    def end_turn(self) -> None:
+        super().end_turn()
+        self._has_text = False
+
+    def _print_event(self, event: Event) -> None:
+        if type(event) is events.Prompted:
+            self._after_a_turn = self._has_text
+
     def _print_reply(self, text: str) -> None:
+        if self._after_a_turn and text:
+            # A retry's reply is another message.
+            self._after_a_turn = False
+            self._stdout.end_line()
+            text = f"\n{text}"
+        self._has_text = True
         self.opening += text[: _OPENING_LENGTH - len(self.opening)]
         if self._held and self._stdout.shares_terminal:
             self._held.add(self._stdout.add_text, text)
         else:
             self._stdout.add_text(text)
+
+
+class ValueSink(ProgressSink):
+    """For a reply that must fit a schema: stdout has its JSON, or nothing."""
+
+    needs_text = False
+
+    def _print_result(self, result: dict[str, Any]) -> None:
+        if not result["error"]:
+            self._stdout.add_json(result["value"])
 
 
 class JsonSink(ProgressSink):

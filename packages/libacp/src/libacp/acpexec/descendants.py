@@ -26,10 +26,10 @@ def mark(env: Mapping[str, str]) -> tuple[dict[str, str], str]:
 class Descendants:
     """A session leader, its descendants, and each process that inherited its token."""
 
-    def __init__(self, root: int, token: str) -> None:
+    def __init__(self, root: int | None, token: str) -> None:
         self._root = root
         self._token = token.encode()
-        status = _status(root)
+        status = _status(root) if root else None
         self._born = status.started if status else 0
         # With its start time, a pid names one process for good.
         self._known: dict[int, int] = {}

@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import anyio
 from anyio.abc import ByteReceiveStream
 
 from libacp.acpexec.descendants import Descendants, mark
+from libacp.acpexec.lifeline import lifeline
 from libacp.errors import AcpError
 from libacp.masking import mask_command
 from libacp.pipes import PipeReader
@@ -160,29 +161,32 @@ async def start_tree(
 ) -> AsyncIterator[ProcessTree]:
     """Start a command on the given descriptors, which are closed in this process."""
     marked, token = mark(os.environ if env is None else env)
-    try:
-        # Not in a worker thread: a sandbox dies with the thread that started it.
-        process = subprocess.Popen(  # noqa: ASYNC220
-            command,
-            cwd=cwd,
-            env=marked,
-            stdin=stdio[0],
-            stdout=stdio[1],
-            stderr=stdio[2],
-            start_new_session=True,
-        )
-    except (OSError, ValueError, IndexError) as error:
-        raise SpawnFailed(command, _explain(error, command, cwd, marked)) from error
-    finally:
-        for fd in set(stdio) - {subprocess.DEVNULL}:
-            os.close(fd)
-    tree = ProcessTree(process, token)
-    async with background_tasks() as tasks:
-        tasks.start_soon(tree._watch)
+    with ExitStack() as stack:
         try:
-            yield tree
+            tell_lifeline = stack.enter_context(lifeline("tree", token))
+            # Not in a worker thread: a sandbox dies with the thread that started it.
+            process = subprocess.Popen(  # noqa: ASYNC220
+                command,
+                cwd=cwd,
+                env=marked,
+                stdin=stdio[0],
+                stdout=stdio[1],
+                stderr=stdio[2],
+                start_new_session=True,
+            )
+        except (OSError, ValueError, IndexError) as error:
+            raise SpawnFailed(command, _explain(error, command, cwd, marked)) from error
         finally:
-            await tree.stop()
+            for fd in set(stdio) - {subprocess.DEVNULL}:
+                os.close(fd)
+        tell_lifeline(process.pid)
+        tree = ProcessTree(process, token)
+        async with background_tasks() as tasks:
+            tasks.start_soon(tree._watch)
+            try:
+                yield tree
+            finally:
+                await tree.stop()
 
 
 class _CommandOutput(ByteReceiveStream):

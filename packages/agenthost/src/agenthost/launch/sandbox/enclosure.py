@@ -1,20 +1,19 @@
 """What an agent, and those that it delegates to, may write and read in the sandbox."""
 
 import os
-import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agenthost.errors import SandboxError
-from agenthost.launch.command import start_folder
 from agenthost.launch.delegation import find_delegates, hand_over
 from agenthost.launch.launch import Launch
 from agenthost.launch.profiles.profile import expand, profile_for, profile_name
 from agenthost.launch.sandbox.jail import Jail
 from agentregistry import state_folder
 from libacp.acpexec import SpawnFailed
+from libacp.toolkit import temporary_folder
 
 _NPM_CACHE = "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}"
 # uv hard-links its cache into every environment, so one that an agent may write must be apart.
@@ -30,7 +29,7 @@ async def enclose(
 ) -> AsyncIterator[tuple[Jail, list[str], dict[str, str]]]:
     """Gives the jail, and the command line and environment that start the agent in it."""
     assert launch.sandbox is not None
-    ours, cwd = state_folder(), start_folder(launch.agent.config) or Path()
+    ours, cwd = state_folder(), launch.start_folder or Path()
     _require_startable(launch.command, cwd)
     needs = _Needs(writable=list(launch.sandbox.writable))
     needs.add(launch)
@@ -44,17 +43,17 @@ async def enclose(
     for folder in needs.state:
         with suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="contenox-", ignore_cleanup_errors=True) as temp:
+    with temporary_folder() as temp:
         jail = Jail(
             writable=[*needs.state, *needs.writable, *(launch.folders if launch.may_edit else ())],
             readable=[*launch.folders, ours / "downloads", *needs.readable],
             protected=launch.protected,
             hidden=[ours],
-            temp=Path(temp),
+            temp=temp,
         )
         inside = {**env, **jail.env, **needs.env}
         if delegates or needs.runs_a_chain:
-            inside |= hand_over(delegates, Path(temp))
+            inside |= hand_over(delegates, temp)
         yield jail, jail.wrap(launch.command, cwd), inside
 
 
@@ -71,9 +70,11 @@ class _Needs:
 
     def add(self, launch: Launch) -> None:
         config, profile, env = launch.agent.config, launch.profile, launch.env
-        cwd = start_folder(config) or Path()
+        cwd = launch.start_folder or Path()
         program = cwd / launch.command[0]
         self.readable += [cwd, program.parent, program.resolve().parent]
+        if launch.relocation:
+            self.readable += [launch.relocation.copy, launch.relocation.original]
         self.state += profile.state_paths(env) if profile else ()
         if program.name == "npx":
             self.state.append(expand(_NPM_CACHE, env))

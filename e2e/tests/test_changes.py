@@ -1,0 +1,230 @@
+"""What a job changed on disk: in place, in a copy, and what the policy makes of it."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from agenthost import PatchDenied, find_job, run_sync
+from contenox_e2e.repositories import contents, git
+from contenox_e2e.scripts import able, ask, call, does, tool, tool_ends
+
+FIXED = {"say": "Fixed."}
+FIX = does("echo new > a")
+CONTINUES = able(loadSession=True) | {"session/load": []}
+
+
+def files_of(result):
+    return {file["path"]: file["status"] for file in result["changes"]["files"]}
+
+
+def test_an_agent_that_only_says_so_has_changed_nothing(repo, declare, contenox, run_json):
+    declare([tool("edit"), ask("reject_once"), FIXED])
+    assert "done, no file changed" in contenox("run", "mock", "go").stderr
+    assert run_json("--strict", expect=6)["error"]["kind"] == "denied"
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [(FIXED, 0), ({"exit": 9}, 3), ({"stop": "refusal"}, 5)], ids=str
+)
+def test_changes_are_reported_however_the_job_ends(ending, code, repo, declare, contenox, run_json):
+    (repo / "a").write_text("uncommitted\n")
+    git(repo, "stash", "store", git(repo, "stash", "create").strip())
+    before = contents(repo)
+    declare([does("echo half > ../a; echo c > c; echo x > built"), ending])
+    result = run_json("--cwd", "app", expect=code)
+    assert files_of(result) == {"a": "modified", "app/c": "added"}
+    assert (result["cwd"], result["changes"]["applied"]) == (str(repo / "app"), True)
+    patch = contenox("job", "diff", "last").stdout
+    assert "-uncommitted\n+half\n" in patch
+    assert patch == Path(result["changes"]["patch"]).read_text()
+    assert "whatever you edited while the job ran" in contenox("job", "undo", "last").stderr
+    assert contents(repo) == before | {"app/built": b"x\n"}
+
+
+def test_a_timeout_leaves_a_patch_too(repo, declare, run_json):
+    declare([FIX, {"say": "Half."}, {"hang": True}])
+    assert files_of(run_json("--idle-timeout", "3", expect=124)) == {"a": "modified"}
+
+
+def test_nothing_is_watched_outside_a_repository_or_in_an_ignored_folder(shell, declare, run_json):
+    declare([FIX, FIXED])
+    assert run_json()["changes"] is None
+    git(shell.workspace, "init")
+    (shell.workspace / ".gitignore").write_text("built\n")
+    (shell.workspace / "built").mkdir()
+    assert run_json("--cwd", "built")["changes"] is None
+    declare([does("echo newer > a"), FIXED])
+    assert files_of(run_json("--cwd", "built", "--copy")) == {"a": "modified"}
+
+
+def test_our_own_outputs_are_no_changes(repo, declare, shell):
+    line = (
+        "export CONTENOX_HOME=$PWD/state; contenox agent add m -- mockpeer;"
+        "contenox run m go --strict --record frames --ndjson > events 2>> a"
+    )
+    shell.run(["sh", "-ec", line])
+    assert json.loads((repo / "events").read_text().splitlines()[-1])["changes"]["files"] == []
+
+
+def test_a_copy_has_the_uncommitted_work_and_leaves_the_folder_alone(repo, declare, contenox):
+    (repo / "a").write_text("uncommitted\n")
+    (repo / "built").touch()
+    before = contents(repo)
+    in_its_own_folder = {"spawn": ["sh", "-c", "echo c > c"], "wait": True}
+    declare([does("test ! -e ../built; cat ../a > b"), in_its_own_folder, FIXED])
+    done = contenox("run", "mock", "go", "--copy", "--allow", "edit", cwd=repo / "app")
+    job_id = find_job("last", repo).id
+    assert f"job {job_id}: done, 2 files changed (+2 -1), not applied" in done.stderr
+    assert f"contenox job apply {job_id}" in done.stderr
+    assert contents(repo) == before
+    assert list(Path(os.environ["CONTENOX_HOME"], "copies").iterdir()) == []
+    contenox("job", "apply", job_id[:5], cwd=repo / "app")
+    assert contents(repo) == before | {"app/b": b"uncommitted\n", "app/c": b"c\n"}
+
+
+def test_nothing_leads_from_a_copy_back_to_the_folder(repo, declare, run_json, tmp_path):
+    (bin_ := repo / "built/bin").mkdir(parents=True)
+    (bin_ / "local-agent").write_text("#!/bin/sh\nexec mockpeer\n")
+    (bin_ / "local-agent").chmod(0o755)
+    seen = does(f'env > {tmp_path}/env; echo "$1" >> {tmp_path}/env')
+    seen["spawn"].append("${params.prompt|json}")
+    declare(
+        [seen, FIXED], able(promptCapabilities={"embeddedContext": True}), command=["local-agent"]
+    )
+    env = {"PATH": f"{bin_}:{os.environ['PATH']}", "VIRTUAL_ENV": str(bin_.parent)}
+    env |= {"PYTHONPATH": f"{repo}:src", "GIT_DIR": f"{repo}/.git", "PWD": str(repo)}
+    run_json("--copy", "--file", "a", env=env)
+    seen = (tmp_path / "env").read_text()
+    assert "PYTHONPATH=src\n" in seen and "file://" in seen
+    assert str(repo) not in seen
+
+
+def test_a_patch_that_does_not_fit_is_kept(repo, declare, run_json, contenox):
+    declare([FIX, does(f"echo c > c; echo mine > {repo}/a"), FIXED])
+    result = run_json("--copy", "--apply", "--allow", "edit", expect=1)
+    assert (result["error"]["kind"], result["changes"]["applied"]) == ("apply_failed", False)
+    assert "'a'" in contenox("job", "apply", "last", expect=1).stderr
+    assert ((repo / "a").read_text(), (repo / "c").exists()) == ("mine\n", False)
+    git(repo, "checkout", "a")
+    contenox("job", "apply", "last")
+    assert (repo / "a").read_text() == "new\n"
+
+
+def test_a_job_that_failed_is_not_applied(repo, declare, run_json):
+    declare([FIX, {"stop": "max_tokens"}])
+    assert not run_json("--copy", "--apply", "--allow", "edit", expect=5)["changes"]["applied"]
+    assert (repo / "a").read_text() == "old\n"
+
+
+DENY_A = 'allow = ["edit"]\n[[rules]]\ndecision = "deny"\npaths = ["{}"]'
+
+
+@pytest.mark.parametrize(
+    ("policy", "work", "options", "kind"),
+    [
+        ('allow = ["edit"]', "echo new > a", "--copy --apply", None),
+        ("", "echo new > a", "--copy", None),
+        ("", "echo new > a", "--copy --apply", "unasked"),
+        ("", "echo new > a", "--copy --strict", "unasked"),
+        (DENY_A.format("a"), "echo new > a", "--copy", "denied"),
+        (DENY_A.format("REPO/a"), "echo new > a", "--copy --apply", "denied"),
+        (DENY_A.format("a"), "mv a z", "--copy", "denied"),
+        (DENY_A.format("a"), "echo new > z", "--copy --apply", None),
+        ('allow = ["edit"]\ndeny = ["delete"]', "rm a", "--copy", "denied"),
+        (DENY_A.format("a"), "echo new > a", "", None),
+        (DENY_A.format("a"), "echo new > a", "--strict", "denied"),
+        ("", "echo new > a", "--strict", "unasked"),
+        ('allow = ["edit"]', "echo new > a", "--strict", None),
+        ("", "true", "--strict --verify date>report", None),
+    ],
+)
+def test_the_policy_judges_what_changed(policy, work, options, kind, repo, declare, run_json):
+    (file := repo.parent / "policy.toml").write_text(policy.replace("REPO", str(repo)))
+    declare([does(work), FIXED])
+    result = run_json("--policy", file, *options.split(), expect=6 if kind else 0)
+    assert (result["error"] or {}).get("kind") == kind
+    applied = "--copy" not in options or ("--apply" in options and not kind)
+    assert result["changes"]["applied"] == applied == bool(git(repo, "status", "--short"))
+    if "--copy" in options and kind == "denied":
+        with pytest.raises(PatchDenied):
+            find_job(result["job_id"]).apply()
+    elif not applied:
+        assert find_job(result["job_id"]).apply()
+
+
+def test_a_rule_with_a_full_path_allows_the_same_edit_in_a_copy(repo, declare, run_json):
+    rule = f'[[rules]]\ndecision = "allow"\npaths = ["{repo}/app/**"]'
+    (file := repo.parent / "policy.toml").write_text(rule)
+    declare([call("fs/write_text_file", {"path": "${cwd}/app/b", "content": "new"}), FIXED])
+    assert run_json("--copy", "--apply", "--policy", file)["changes"]["applied"]
+
+
+@pytest.mark.parametrize(("also", "kind"), [("true", None), ("echo more > c", "unasked")])
+def test_a_yes_covers_its_own_file_only(also, kind, repo, declare):
+    edit = tool("edit", locations=[{"path": "${cwd}/a"}])
+    declare([edit, ask("allow_once"), FIX, tool_ends(), does(also), FIXED])
+    result = run_sync("mock", "go", cwd=repo, copy=True, apply=True, ask=lambda question: True)
+    assert (result.error and result.error.kind, result.changes.applied) == (kind, not kind)
+
+
+def test_a_named_session_goes_on_in_its_copy(repo, declare, run_json, contenox):
+    def turn(work, *options):
+        declare([does(work), FIXED], CONTINUES)
+        return run_json("--session", "s", *options)
+
+    turn("echo new > a; echo x > built", "--copy", "--allow", "edit")
+    assert files_of(turn("test -e built; cp a c", "--allow", "edit")) == {
+        "a": "modified",
+        "c": "added",
+    }
+    assert not (repo / "c").exists()
+    # What an earlier job was allowed to change needs no second yes.
+    assert turn("true", "--apply")["changes"]["applied"]
+    assert (repo / "c").read_text() == "new\n"
+    assert files_of(turn("echo d > d")) == {"d": "added"}
+    assert json.loads(contenox("session", "list", "--json").stdout)[0]["cwd"] == str(repo)
+    contenox("session", "remove", "s")
+    assert list(Path(os.environ["CONTENOX_HOME"], "copies").iterdir()) == []
+    contenox("job", "apply", "last")
+    assert (repo / "d").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--apply", "--copy"),
+        ("--copy --add-dir ..", "one folder"),
+        ("--copy --no-history", "would be lost"),
+        ("--copy --session in-place", "the folder itself"),
+        ("--retries 1", "--verify"),
+        ("--verify true --retries -1", "0 or more"),
+        ("--max-cost nan", "0 or more"),
+        ("--verify=", "empty"),
+    ],
+)
+def test_options_that_conflict_are_refused_before_the_start(
+    options, cause, declare, run_json, tmp_path
+):
+    declare([FIXED], CONTINUES)
+    if "in-place" in options:
+        run_json("--session", "in-place")
+        (tmp_path / "starts").unlink()
+    result = run_json(*options.split(), expect=2)
+    assert cause in result["error"]["message"]
+    assert (result["job_id"], (tmp_path / "starts").exists()) == (None, False)
+
+
+@pytest.mark.parametrize("option", ["--copy", "--verify=true"])
+def test_a_far_agents_files_are_out_of_reach(option, repo, contenox, run_json):
+    contenox("agent", "add", "mock", "--url", "ws://127.0.0.1:9")
+    assert "another machine" in run_json(option, expect=2)["error"]["message"]
+
+
+def test_a_chat_in_a_copy_is_one_job(repo, declare, contenox):
+    declare([[FIX, FIXED], [does("cp a c"), FIXED]])
+    done = contenox("chat", "mock", "--copy", "--apply", "--allow", "edit", input="one\ntwo\n")
+    assert (done.stdout, (repo / "c").read_text()) == ("Fixed.\nFixed.\n", "new\n")
+    assert "2 files changed" in done.stderr
+    assert "> two" in contenox("job", "show", "last").stdout

@@ -1,0 +1,165 @@
+"""All the records: adding one, tidying up after jobs that died, and keeping within a size."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from agenthost.errors import BadRequest, HostError
+from agenthost.history.record import Facts, Record
+from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.differences import changed_files
+from agenthost.patches.judging import denial_of, objections
+from agenthost.patches.repository import home_of
+from agenthost.patches.transfer import interrupted
+from agenthost.patches.watch import Watch
+from agenthost.policy import Policy
+from agenthost.state.events import Notice
+from agentregistry import NotFoundError, Registry, RegistryError
+from agentregistry.toolkit import COPIES, exclusive, is_held, job_index, remove_tree, writing_in
+
+SIZE_VARIABLE = "CONTENOX_HISTORY_BYTES"
+DEFAULT_BYTES = 512 * 1024**2
+UNAPPLIED_SECONDS = 30 * 24 * 3600
+
+
+def new_job_id() -> str:
+    return os.urandom(6).hex()
+
+
+def size_limit() -> int:
+    given = os.environ.get(SIZE_VARIABLE) or str(DEFAULT_BYTES)
+    if not (given.isascii() and given.isdigit() and len(given) < 20):
+        raise BadRequest(f"{SIZE_VARIABLE} must be a number of bytes, such as {DEFAULT_BYTES}")
+    return int(given)
+
+
+@contextmanager
+def open_history(state: Path | None = None) -> Iterator["History"]:
+    with Registry.open(state) as registry:
+        yield History(registry)
+
+
+class History:
+    def __init__(self, registry: Registry) -> None:
+        self._state = registry.folder
+        self._sessions = registry.sessions
+        self._index = job_index(registry)
+
+    def add(self, job_id: str, facts: Facts, home: Path, stack: ExitStack) -> Record:
+        """The job counts as running until `stack` is closed. `home` is where it is `last`."""
+        record = Record(self._state, job_id)
+        with writing_in(record.folder.parent):
+            stack.enter_context(record.running())
+            self._index.add(job_id, home)
+            record.save_facts(facts)
+        return record
+
+    def records(self) -> list[Record]:
+        found = (Record(self._state, job_id) for job_id in self._index.newest_first())
+        return [record for record in found if record.exists]
+
+    def find(self, given: str, cwd: Path) -> Record:
+        """By its id, by a start of that, or as `last`."""
+        job_id = self._index.latest_in(home_of(cwd)) if given == "last" else None
+        if given == "last" and job_id is None:
+            raise NotFoundError(f"no job has run in {home_of(cwd)}.", hint=("list_jobs",))
+        return Record(self._state, job_id or self._index.complete(given))
+
+    def close(self, record: Record, *, keep_copy: bool = False) -> None:
+        """The job is over: remove what only a running one needs."""
+        if not keep_copy:
+            self._release_watch(record)
+        self._index.set_size(record.id, record.size())
+
+    def remove(self, record: Record) -> None:
+        self._release_watch(record)
+        root = None
+        with suppress(RegistryError):
+            root = Path(record.facts.root)
+        (record.folder / "job.json").unlink(missing_ok=True)
+        remove_tree(record.folder)
+        self._index.remove(record.id)
+        if root and self._index.latest_in(home_of(root)) is None:
+            SnapshotCache(self._state, key_of(root)).drop()
+
+    def prune(self, limit: int) -> None:
+        """Remove the oldest records until the rest fit, and the caches that have expired."""
+        excess = self._index.total_size() - limit
+        half_applied = {plan.job_id for plan in interrupted(self._state)} if excess > 0 else ()
+        # The newest has just ended, and its result names its patch.
+        for job_id, size in self._index.sizes_oldest_first()[:-1] if excess > 0 else ():
+            record = Record(self._state, job_id)
+            if excess > 0 and job_id not in half_applied and not _awaits_applying(record):
+                self.remove(record)
+                excess -= size
+        for cache in SnapshotCache.expired(self._state):
+            cache.drop()
+
+    def tidy(self, cwd: Path, busy_with: str | None = None) -> list[Notice]:
+        """Finish the records of jobs that died. Gives what the user must hear of.
+
+        The caller is about to apply or undo the job `busy_with`, and needs no advice on that.
+        """
+        unclosed = [Record(self._state, job_id) for job_id in self._index.without_size()]
+        died = [record for record in unclosed if not is_held(record.folder / "running")]
+        for record in died:
+            self._finish_for(record)
+        notices = {}
+        for job_id in filter(None, [*(r.id for r in died), self._index.latest_in(home_of(cwd))]):
+            with suppress(RegistryError):
+                notices[job_id] = _loss_notice(Record(self._state, job_id))
+        for plan in interrupted(self._state):
+            doing = "undoing" if plan.reverse else "applying"
+            problem = f"{doing} the job {plan.job_id} was cut short, so {plan.root} is half patched"
+            notices[plan.job_id] = Notice(problem, ("half_patched", plan.job_id))
+        return [notice for job_id, notice in notices.items() if notice and job_id != busy_with]
+
+    def _finish_for(self, record: Record) -> None:
+        with exclusive(self._state / "locks" / "lost-jobs"):
+            if record.id not in self._index.without_size():
+                return
+            if not record.exists:
+                self.remove(record)
+                return
+            # One that died before its folder was watched had not started its agent.
+            with suppress(HostError, RegistryError, OSError):
+                if record.changes is None:
+                    _save_changes_of(record)
+            self.close(record)
+
+    def _release_watch(self, record: Record) -> None:
+        """A named session keeps its copy."""
+        remove_tree(record.folder / "watch")
+        copy = self._state / COPIES / record.id
+        if copy.exists() and all(saved.copy != record.id for saved in self._sessions.list()):
+            remove_tree(copy)
+
+
+def _save_changes_of(lost: Record) -> None:
+    watch = Watch.open(lost.watch_folder)
+    files = changed_files(watch.git, watch.base, end := watch.look())
+    policy = Policy.from_json(lost.facts.options["policy"])
+    denial = denial_of(objections(policy, files, watch.root, Path(lost.facts.cwd)))
+    lost.save_changes(watch, end, files, denial)
+
+
+def _loss_notice(record: Record) -> Notice | None:
+    changes = record.changes if record.state == "lost" else None
+    if not (changes and changes.files) or changes.applied == bool(record.facts.copy):
+        return None
+    if record.facts.copy:
+        return Notice(f"the job {record.id} died, and its patch is kept", ("see_patch", record.id))
+    problem = f"the job {record.id} died, and may have left half a change in {record.facts.root}"
+    return Notice(problem, ("undo_job", record.id))
+
+
+def _awaits_applying(record: Record) -> bool:
+    """A recent patch that is not applied may be the only copy of some work."""
+    with suppress(RegistryError, ValueError):
+        if (changes := record.changes) and changes.files and not changes.applied:
+            began = datetime.fromisoformat(record.facts.created_at).timestamp()
+            return time.time() - began < UNAPPLIED_SECONDS
+    return False

@@ -1,0 +1,181 @@
+"""One job's folder in the history, and the files in it."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from agenthost.errors import BadRequest, PatchDenied, PatchError
+from agenthost.patches.differences import write_patch
+from agenthost.patches.snapshots import Snapshot
+from agenthost.patches.transfer import Patch, Transfer
+from agenthost.patches.watch import Watch, note_applied
+from agenthost.state.changes import Changes, FileChange, some_of
+from agentregistry import StorageError
+from agentregistry.toolkit import COPIES, exclusive, is_held, write_json
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a job when it starts: `job.json`."""
+
+    agent: str
+    prompt: str
+    options: Mapping[str, Any]
+    created_at: str
+    cwd: str
+    root: str
+    """What the paths of its changes start from."""
+    copy: str | None
+    """The name of the copy that it works in. That is the id of the job which made it."""
+
+
+@dataclass(frozen=True)
+class SavedChanges:
+    """What goes with the patch: `changes.json`."""
+
+    files: Sequence[FileChange]
+    applied: bool
+    denial: str | None
+    """Why the policy forbids a copy's patch, if it does."""
+    object_format: str
+    end: Snapshot
+
+
+class Record:
+    def __init__(self, state: Path, job_id: str) -> None:
+        self.id, self.state_folder = job_id, state
+        self.folder = state / "jobs" / job_id
+        self.events_file = self.folder / "events.jsonl"
+        self.patch_file = self.folder / "patch"
+
+    def running(self) -> AbstractContextManager[None]:
+        """The job's process holds this lock. The kernel frees it, however that process ends."""
+        return exclusive(self.folder / "running")
+
+    @property
+    def state(self) -> str:
+        # In this order, a job that ends between the two looks is not taken for lost.
+        held = is_held(self.folder / "running")
+        return "done" if (self.folder / "result.json").exists() else "running" if held else "lost"
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "job.json").exists()
+
+    @cached_property
+    def facts(self) -> Facts:
+        saved = self._read("job.json") or {}
+        if saved.pop("version", VERSION) != VERSION:
+            raise StorageError(f"the job {self.id} is from a newer Contenox. Upgrade to read it.")
+        try:
+            return Facts(**saved)
+        except TypeError as error:
+            raise self._damaged("job.json") from error
+
+    def save_facts(self, facts: Facts) -> None:
+        write_json(self.folder / "job.json", {"version": VERSION, **asdict(facts)})
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        return self._read("result.json")
+
+    def save_result(self, result: Mapping[str, Any]) -> None:
+        write_json(self.folder / "result.json", result)
+
+    @property
+    def watch_folder(self) -> Path:
+        copy = self.facts.copy
+        return self.state_folder / COPIES / copy if copy else self.folder / "watch"
+
+    @property
+    def changes(self) -> Changes | None:
+        saved = self._saved_changes()
+        return Changes(saved.files, self.patch_file, saved.applied) if saved else None
+
+    def require_patch(self) -> SavedChanges:
+        if (saved := self._saved_changes()) is None:
+            raise BadRequest(f"the job {self.id} has no patch, as its folder was not watched")
+        return saved
+
+    def save_changes(
+        self, watch: Watch, end: Snapshot, files: Sequence[FileChange], denial: str | None
+    ) -> None:
+        write_patch(watch.git, watch.base, end, self.patch_file)
+        denial = denial if watch.is_copy else None
+        end = replace(end, ignored=[])
+        self._save(SavedChanges(files, not watch.is_copy, denial, watch.object_format, end))
+
+    def transfer(self, *, reverse: bool) -> bool:
+        """Apply the patch or, in `reverse`, take it back. Tells whether a file changed."""
+        root = Path(self.facts.root)
+        if not root.is_dir():
+            raise PatchError(f"the job's folder, {root}, is gone")
+        transfer = Transfer(self.state_folder, root)
+        with transfer.lock():
+            if plan := transfer.plan:
+                half_done = Record(self.state_folder, plan.job_id)
+                if edited := transfer.put_back(partial(half_done._set_applied, plan.reverse)):
+                    raise PatchError(
+                        f"what the job {plan.job_id} had half done is put back, but for "
+                        f"{some_of(edited)}, which you have edited since"
+                    )
+                if plan.job_id == self.id and plan.reverse != reverse:
+                    return True
+            return self._transfer(transfer, reverse)
+
+    def _transfer(self, transfer: Transfer, reverse: bool) -> bool:
+        saved = self.require_patch()
+        if saved.denial and not reverse:
+            raise PatchDenied(f"the patch is not applied: {saved.denial}")
+        done = partial(self._set_applied, not reverse)
+        if not any(file.kept for file in saved.files):
+            done()
+            return False
+        objects = self.watch_folder / "git/objects"
+        patch = Patch(
+            self.id, self.patch_file, saved.files, saved.applied, saved.object_format, objects
+        )
+        return transfer.carry_out(patch, reverse=reverse, on_done=done)
+
+    def size(self) -> int:
+        """On disk, where even a small file takes a block."""
+        with suppress(OSError), os.scandir(self.folder) as entries:
+            return 4096 + sum(512 * entry.stat().st_blocks for entry in entries)
+        return 0
+
+    def _set_applied(self, applied: bool) -> None:
+        if saved := self._saved_changes():
+            if self.facts.copy:
+                name = f"{self.facts.created_at}-{self.id}"
+                note_applied(self.watch_folder, name, saved.end if applied else None)
+            self._save(replace(saved, applied=applied))
+
+    def _save(self, changes: SavedChanges) -> None:
+        write_json(self.folder / "changes.json", asdict(changes))
+
+    def _saved_changes(self) -> SavedChanges | None:
+        if (saved := self._read("changes.json")) is None:
+            return None
+        try:
+            files = [FileChange(**file) for file in saved.pop("files")]
+            return SavedChanges(files, end=Snapshot(**saved.pop("end")), **saved)
+        except (TypeError, KeyError) as error:
+            raise self._damaged("changes.json") from error
+
+    def _read(self, name: str) -> dict[str, Any] | None:
+        try:
+            return dict(json.loads((self.folder / name).read_bytes()))
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, TypeError) as error:
+            raise self._damaged(name) from error
+
+    def _damaged(self, name: str) -> StorageError:
+        return StorageError(f"{self.folder / name} is damaged.", hint=("remove_job", self.id))

@@ -1,0 +1,108 @@
+"""Giving a job's prompt to its agent, checking the work, and letting the agent try again."""
+
+from dataclasses import replace
+
+import anyio
+
+from agenthost.errors import HostError
+from agenthost.jobs.course import Course
+from agenthost.jobs.verify import report_of, verify
+from agenthost.jobs.workplace import Review
+from agenthost.state import events
+from agenthost.state.result import Failure
+from libacp import background_tasks
+
+Shortfall = tuple[Failure, str]
+"""A check that failed, and what the agent is told of it."""
+
+
+class Attempts:
+    def __init__(self, course: Course) -> None:
+        self._course, self._job, self._control = course, course.job, course.control
+        self._conversation = course.conversation
+
+    async def make(self) -> None:
+        conversation, silence, failure = self._conversation, anyio.CancelScope(), None
+
+        async def stop_at_silence() -> None:
+            with silence:
+                self._control.stop(await conversation.silence())
+
+        async with background_tasks() as watching:
+            watching.start_soon(stop_at_silence)
+            async with conversation.open(self._course.plan):
+                try:
+                    failure = await self._work()
+                except HostError as error:
+                    # The agent may have more to say before it closes.
+                    self._control.fail(error)
+                self._control.stop_timer()
+                silence.cancel()
+        # Some agents speak only after they have answered, so their words are judged last.
+        if not self._job.has_checks and not self._control.failure:
+            failure = conversation.verdict()
+        elif failure and failure.kind == "invalid_reply" and not self._check_reply():
+            failure = None
+        if failure:
+            self._control.fail(failure)
+
+    async def _work(self) -> Failure | None:
+        job, attempt = self._job, 1
+        text = job.prompt
+        # A continued session may report, as it opens, that it is past its budget already.
+        while not self._control.failure:
+            await self._conversation.say(self._asking_for_shape(text))
+            if self._control.failure or not job.has_checks:
+                return None
+            with self._conversation.kept_waiting():
+                review = await self._course.review() if job.verify else None
+                # Code that the policy denies is not run, and no retry would mend that.
+                if failure := self._conversation.verdict() or self._course.objection(review):
+                    return failure
+                shortfalls = [*await self._verify(review, attempt), *self._check_reply()]
+            if not shortfalls or attempt > job.retries:
+                return shortfalls[0][0] if shortfalls else None
+            problem = shortfalls[0][0].message.partition("\n")[0].rstrip(":")
+            self._course.sink.note(events.Notice(f"{problem}; retry {attempt} of {job.retries}"))
+            text, attempt = "\n\n".join(told for _, told in shortfalls), attempt + 1
+            self._course.verified = None
+        return None
+
+    def _asking_for_shape(self, text: str) -> str:
+        if self._job.schema is None:
+            return text
+        from agenthost.jobs.schema import request_for
+
+        return f"{text}\n\n{request_for(self._job.schema)}".lstrip("\n")
+
+    async def _verify(self, review: Review | None, attempt: int) -> list[Shortfall]:
+        course, command = self._course, self._job.verify
+        if command is None:
+            return []
+        course.wait_for("the verification")
+        if course.workplace and review:
+            async with course.workplace.for_verifying(review.snapshot) as plan:
+                outcome = await verify(command, plan.launch, plan.folders[0], attempt)
+        else:
+            outcome = await verify(command, course.plan.launch, course.plan.cwd, attempt)
+        course.findings = replace(course.findings, verify=outcome)
+        course.sink.note(events.Verified(outcome))
+        if outcome.exit_code == 0:
+            course.verified = review if course.plan.copy else None
+            return []
+        problem = f"the verification exited with status {outcome.exit_code}"
+        return [(Failure("verify_failed", problem), report_of(outcome))]
+
+    def _check_reply(self) -> list[Shortfall]:
+        if self._job.schema is None:
+            return []
+        from agenthost.jobs.schema import read_reply
+
+        value, problems = read_reply(self._job.schema, self._conversation.last_message)
+        self._course.findings = replace(self._course.findings, value=value)
+        listed = "".join(f"\n  {problem}" for problem in problems)
+        shown = self._course.plan.launch.secrets.mask(listed)
+        failure = Failure("invalid_reply", f"the last message does not fit the schema:{shown}")
+        return (
+            [(failure, f"Your last message does not fit the schema:{listed}")] if problems else []
+        )

@@ -1,0 +1,41 @@
+"""How many tool calls a job may make, and how much it may cost."""
+
+from agenthost.state.result import Failure
+from agenthost.state.turn import ToolCall
+from libacp import schema as s
+
+
+class Budget:
+    """Each `spend` gives the failure, if the budget is passed with it."""
+
+    def __init__(self, max_steps: int | None, max_cost: float | None) -> None:
+        self._max_steps, self._max_cost = max_steps, max_cost
+        self._steps: set[ToolCall] = set()
+        self.cost_is_unknown = max_cost is not None
+
+    def spend_step(self, call: ToolCall) -> Failure | None:
+        if self._max_steps is None:
+            return None
+        self._steps.add(call)
+        return self._too_many() if len(self._steps) > self._max_steps else None
+
+    def spend_request(self) -> Failure | None:
+        """Some agents ask about a call before they announce it. By then it would have run."""
+        if self._max_steps is None or len(self._steps) < self._max_steps:
+            return None
+        return self._too_many() if all(call.ended for call in self._steps) else None
+
+    def spend_money(self, cost: s.Cost | None) -> Failure | None:
+        """ACP spec, `usage_update`: the cost is that of the whole session so far."""
+        if self._max_cost is None or cost is None:
+            return None
+        self.cost_is_unknown = False
+        if cost.amount <= self._max_cost:
+            return None
+        spent = f"{cost.amount:g} {cost.currency:.10}"
+        problem = f"the agent reports a cost of {spent}, past the limit of {self._max_cost:g}"
+        return Failure("budget", problem, hint=("max_cost",))
+
+    def _too_many(self) -> Failure:
+        problem = f"the agent went past the limit of {self._max_steps} tool calls"
+        return Failure("budget", problem, hint=("max_steps",))

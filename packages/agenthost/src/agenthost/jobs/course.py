@@ -1,0 +1,171 @@
+"""A job from its plan to its result: the record and the workplace around a conversation."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from agenthost.errors import HostError, PatchError
+from agenthost.history.history import new_job_id
+from agenthost.jobs.control import Control
+from agenthost.jobs.conversation import Conversation, Sink
+from agenthost.jobs.job import Job
+from agenthost.jobs.plan import Plan, plan_job
+from agenthost.jobs.recording import Recording
+from agenthost.jobs.workplace import Review, Workplace, origin_of
+from agenthost.patches.git import in_thread
+from agenthost.patches.repository import Repository
+from agenthost.state.changes import Changes, some_of
+from agenthost.state.events import Notice, Waiting
+from agenthost.state.result import Failure, Result
+from agentregistry import RegistryError
+from libacp import background_tasks
+
+
+class Course:
+    """`run` and `chat` differ only in what they say to the agent, which is `run`'s argument."""
+
+    plan: Plan
+    workplace: Workplace | None = None
+    result: Result | None = None
+    """It is set even if the caller was cancelled."""
+    verified: Review | None = None
+    """The state of a copy that passed its verification. That, and no later one, is the patch."""
+
+    def __init__(self, job: Job, sink: Sink, control: Control | None = None) -> None:
+        self.job, self.control = job, control or Control()
+        self.sink = Recording(new_job_id(), job, sink)
+        self.conversation = Conversation(job, self.sink, self.control)
+        self.findings = Result(job.agent_name)
+        """Holds the result's `cwd`, `value` and `verify`, as they become known."""
+        self._began = time.monotonic()
+
+    async def run(self, talk: Callable[[], Awaitable[None]]) -> Result:
+        with ExitStack() as stack:
+            try:
+                async with self.control.running(), background_tasks() as tasks:
+                    await self._begin(stack)
+                    tasks.start_soon(self.sink.keep_writing)
+                    await talk()
+            except BaseException:
+                self.control.fail(Failure("interrupted", "the job was cancelled"))
+                raise
+            finally:
+                # Whatever ended the job, what it did to the folder must not be lost.
+                with anyio.CancelScope(shield=True):
+                    result = self.result = await self._end()
+        return result
+
+    def wait_for(self, awaited: str) -> None:
+        self.control.awaited = awaited
+        self.sink.note(Waiting(awaited))
+
+    async def review(self) -> Review | None:
+        """None if the folder is not watched."""
+        if self.workplace is None:
+            return None
+        self.wait_for("git to compare the folder")
+        try:
+            return await in_thread(partial(self.workplace.review, self.conversation.had_a_yes))
+        except (PatchError, RegistryError) as error:
+            self._cannot_watch(error)
+            return None
+
+    def objection(self, review: Review | None) -> Failure | None:
+        """In place the user may be editing too, so only a strict job fails for what changed."""
+        if review and review.denial and (self.plan.copy or self.job.strict):
+            return Failure("denied", review.denial)
+        if not self.job.strict:
+            return None
+        return self.conversation.breach() or (_unapproved(review) if review else None)
+
+    async def _begin(self, stack: ExitStack) -> None:
+        job, sink = self.job, self.sink
+        plan = plan_job(job, sink.job_id, stack, sink.note, can_ask=self.conversation.can_ask)
+        self.plan, self.findings = plan, replace(self.findings, cwd=plan.cwd)
+        self.wait_for("git to read the folder")
+        origin: Repository | Path = plan.cwd
+        try:
+            if job.watched and not plan.launch.is_remote:
+                origin = await in_thread(partial(origin_of, plan.cwd))
+        except PatchError as error:
+            self._cannot_watch(error)
+        await sink.begin(plan, origin if isinstance(origin, Path) else origin.root, stack)
+        if plan.copy or isinstance(origin, Repository):
+            try:
+                prepare = partial(Workplace.prepare, job, plan, origin, sink.record, stack)
+                self.workplace = await in_thread(prepare)
+                self.plan = self.workplace.plan
+            except (PatchError, RegistryError) as error:
+                self._cannot_watch(error)
+        elif job.strict:
+            sink.note(Notice("changes on disk are not judged, as this is no local git repository"))
+
+    def _cannot_watch(self, error: PatchError | RegistryError) -> None:
+        if self.plan.copy:
+            raise error
+        self.workplace = None
+        if self.job.strict:
+            self.control.stop(Failure("usage", f"changes on disk cannot be judged: {error}"))
+        else:
+            self.sink.note(Notice(f"changes on disk are not watched: {error}"))
+
+    async def _end(self) -> Result:
+        changes, keep_copy = None, False
+        if self.workplace is None and (failure := self.objection(None)):
+            self.control.fail(failure)
+        try:
+            if self.workplace and self.conversation.started:
+                changes = await self._end_work(self.workplace)
+        except (HostError, RegistryError) as error:
+            assert self.workplace is not None
+            keep_copy, place = self.plan.copy is not None, self.workplace.watch.git.work_tree
+            self.sink.note(Notice(f"no patch was made, and the work is in {place}: {error}"))
+            if keep_copy:
+                self.control.fail(Failure("apply_failed", f"no patch could be made: {error}"))
+        result = replace(
+            self.conversation.result(self.control.failure),
+            cwd=self.findings.cwd,
+            value=self.findings.value,
+            verify=self.findings.verify,
+            changes=changes,
+        )
+        if self.job.apply and changes and result.ok:
+            result = await self._apply(result, changes)
+        result = replace(result, seconds=round(time.monotonic() - self._began, 3))
+        return await self.sink.end(result, started=self.conversation.started, keep_copy=keep_copy)
+
+    async def _end_work(self, workplace: Workplace) -> Changes | None:
+        if (review := self.verified or await self.review()) is None:
+            return None
+        if failure := self.objection(review) or (_unapproved(review) if self.job.apply else None):
+            self.control.fail(failure)
+        elif not self.plan.copy and (review.denial or review.unapproved):
+            what = review.denial or f"{some_of(review.unapproved)} changed with no permission"
+            self.sink.note(Notice(f"{what}. If that was not you, it was the agent."))
+        if (record := self.sink.record) is None:
+            return Changes(review.files, None, applied=True)
+        saving = (workplace.watch, review.snapshot, review.files, review.denial)
+        await in_thread(partial(record.save_changes, *saving))
+        return Changes(review.files, record.patch_file, applied=not self.plan.copy)
+
+    async def _apply(self, result: Result, changes: Changes) -> Result:
+        record = self.sink.record
+        assert record is not None
+        self.wait_for("the patch to be applied")
+        try:
+            if unkept := [file.path for file in changes.files if not file.kept]:
+                raise PatchError(f"the patch is not applied, as it lacks {some_of(unkept)}")
+            await in_thread(partial(record.transfer, reverse=False))
+        except (HostError, RegistryError) as error:
+            return replace(result, error=Failure("apply_failed", str(error)))
+        return replace(result, changes=replace(changes, applied=True))
+
+
+def _unapproved(review: Review) -> Failure | None:
+    problem = f"{some_of(review.unapproved)} changed, which needed a yes that nobody gave"
+    return Failure("unasked", problem, hint=("allow_edit",)) if review.unapproved else None

@@ -1,0 +1,87 @@
+"""A job's options, checked against each other and against what is saved, before anything starts."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agenthost.errors import BadRequest
+from agenthost.jobs.job import Job
+from agenthost.launch.command import as_agent
+from agenthost.launch.launch import Launch, plan_launch
+from agenthost.launch.relocation import Relocation
+from agenthost.session.named import require_folder
+from agenthost.state.events import Notice
+from agentregistry import Registry, SavedSession
+
+
+@dataclass(frozen=True)
+class Plan:
+    launch: Launch
+    cwd: Path
+    """The user's own working folder."""
+    folders: Sequence[Path]
+    """The session's folders, the working one first."""
+    files: Sequence[Path]
+    registry: Registry | None
+    copy: str | None
+    """The name of the copy to work in."""
+
+    def relocated(self, relocation: Relocation) -> "Plan":
+        """An attachment tells the agent its path, so that too must be the copy's."""
+        files = [moved if (moved := relocation.of(file)).exists() else file for file in self.files]
+        folders = [relocation.of(self.cwd)]
+        return replace(self, launch=self.launch.relocated(relocation), folders=folders, files=files)
+
+
+def plan_job(
+    job: Job, job_id: str, stack: ExitStack, tell: Callable[[Notice], None], *, can_ask: bool
+) -> Plan:
+    """A named session is kept from other processes until `stack` is closed."""
+    needs_registry = isinstance(job.agent, str) or job.session is not None
+    registry = stack.enter_context(Registry.open()) if needs_registry else None
+    named = registry and isinstance(job.agent, str) and registry.resolve(job.agent)
+    saved = None
+    if registry and job.session is not None:
+        stack.enter_context(registry.sessions.lock(job.session))
+        saved = registry.sessions.find_with(job.session, job.agent_name)
+    if saved and not job.cwd and not Path.cwd().is_relative_to(saved.cwd):
+        tell(Notice(f"the session {saved.name!r} works in {saved.cwd}, not in this folder"))
+    earlier = map(Path, saved.additional_directories if saved else ())
+    folders = [job.cwd or Path(saved.cwd if saved else "."), *earlier, *job.add_dir]
+    mode = job.mode or job.settings.get("mode")
+    launch = plan_launch(
+        named or as_agent(job.agent),
+        job.policy,
+        can_ask=can_ask,
+        mode=None if mode is None else str(mode),
+        folders=folders,
+        sandbox=job.sandbox,
+        sandbox_write=job.sandbox_write,
+    )
+    # These would be refused later too, but only after the agent's slow start.
+    cwd = launch.session_folders(folders[0], folders[1:]).cwd
+    if saved:
+        require_folder(saved, cwd)
+    for path in job.files:
+        if not os.access(path, os.R_OK) or path.is_dir():
+            raise BadRequest(f"cannot attach {path}: it is not a file that can be read")
+    copy = saved.copy if saved else job_id if job.copy else None
+    _refuse_conflicts(job, launch, saved, in_copy=copy is not None)
+    return Plan(launch, cwd, folders, job.files, registry, copy)
+
+
+def _refuse_conflicts(job: Job, launch: Launch, saved: SavedSession | None, in_copy: bool) -> None:
+    if launch.is_remote and (job.copy or job.verify):
+        problem = "works on another machine, where its files cannot be copied or verified"
+        raise BadRequest(f"{job.agent_name!r} {problem}")
+    if saved and job.copy and not in_copy:
+        problem = f"the session {saved.name!r} works in the folder itself; use another name"
+        raise BadRequest(f"{problem} for one in a copy", hint=("remove_session", saved.name))
+    if job.apply and not in_copy:
+        raise BadRequest("only a copy's patch can be applied", hint=("copy",))
+    if in_copy and job.add_dir:
+        raise BadRequest("a copy is of one folder, so no other can be added to it")
+    if in_copy and job.no_history and not job.apply:
+        raise BadRequest("with no history, the copy's patch would be lost", hint=("apply",))

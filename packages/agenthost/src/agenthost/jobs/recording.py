@@ -1,0 +1,121 @@
+"""A running job's side of its record. A record that cannot be written is only a warning."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from agenthost.errors import PatchError
+from agenthost.history.event_log import EventLog
+from agenthost.history.history import open_history, size_limit
+from agenthost.history.record import Facts, Record
+from agenthost.jobs.conversation import Sink
+from agenthost.jobs.job import Job
+from agenthost.jobs.plan import Plan
+from agenthost.patches.git import in_thread
+from agenthost.patches.repository import home_of
+from agenthost.state.events import Event, Notice, Updated
+from agenthost.state.result import Result
+from agentregistry import RegistryError
+from libacp.toolkit import mask_strings
+
+
+class Recording(Sink):
+    """Writes each event to the record, and then passes it on to `shown`."""
+
+    record: Record | None = None
+    _log: EventLog | None = None
+
+    def __init__(self, job_id: str, job: Job, shown: Sink) -> None:
+        self.ask, self.elicit, self.needs_text = shown.ask, shown.elicit, shown.needs_text
+        self.job_id, self._job, self._shown = job_id, job, shown
+
+    async def update(self, event: Updated) -> None:
+        if self._log:
+            self._log.add_update(event)
+        await self._shown.update(event)
+
+    def note(self, event: Event) -> None:
+        if self._log:
+            self._log.add(event)
+        self._shown.note(event)
+
+    async def begin(self, plan: Plan, root: Path, stack: ExitStack) -> None:
+        """With no history, a copy still gets a bare record: its patch must outlive a crash."""
+        if self._job.no_history and not plan.copy:
+            return
+        self._limit, secrets = size_limit(), plan.launch.secrets
+        self._mask = secrets.mask
+        try:
+            for notice in await in_thread(partial(self._add, plan, root, stack)):
+                self.note(notice)
+            if self.record and not self._job.no_history:
+                self._log = EventLog(self.record.events_file, secrets, self._warn)
+        except (RegistryError, PatchError, OSError) as error:
+            if plan.copy:
+                raise PatchError(f"there is no place for a copy: {error}") from error
+            self._warn(f"this job is not recorded: {error}")
+
+    async def keep_writing(self) -> None:
+        if self._log:
+            await self._log.keep_writing()
+
+    async def end(self, result: Result, *, started: bool, keep_copy: bool) -> Result:
+        """Gives the result with its id, if the record stays."""
+        if self._log:
+            self._log.close()
+        if (record := self.record) is None:
+            return result
+        changes = result.changes
+        holds_work = keep_copy or bool(changes and changes.files and not changes.applied)
+        # A mistake in the options would otherwise become `last`, and hide the job before it.
+        refused = not started and result.error is not None and result.error.kind == "usage"
+        if refused or (self._job.no_history and not holds_work):
+            result = replace(result, changes=changes and replace(changes, patch=None))
+            closing: Callable[[], None] = partial(self._discard, record)
+        else:
+            result = replace(result, job_id=self.job_id)
+            closing = partial(self._close, record, result, keep_copy)
+        try:
+            await in_thread(closing)
+        except (RegistryError, PatchError) as error:
+            self._warn(f"this job's record is not complete: {error}")
+        return result
+
+    def _add(self, plan: Plan, root: Path, stack: ExitStack) -> list[Notice]:
+        job, here = self._job, Path.cwd() if plan.launch.is_remote else plan.cwd
+        options = {"policy": job.policy.as_json()} if job.no_history else job.options()
+        facts = Facts(
+            agent=job.agent_name,
+            prompt="" if job.no_history else self._mask(job.prompt),
+            options=mask_strings(options, self._mask),
+            created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            cwd=str(plan.cwd),
+            root=str(root),
+            copy=plan.copy,
+        )
+        with open_history() as history:
+            notices = history.tidy(here)
+            self.record = history.add(self.job_id, facts, home_of(here), stack)
+        return notices
+
+    def _close(self, record: Record, result: Result, keep_copy: bool) -> None:
+        if self._job.no_history:
+            result = Result(result.agent, error=result.error, seconds=result.seconds)
+        # The reply is in the events, and the changes have a file of their own.
+        saved = replace(result, text="", messages=(), changes=None).as_json()
+        del saved["text"], saved["messages"], saved["changes"]
+        hint = {"hint": list(result.error.hint)} if result.error else {}
+        record.save_result(mask_strings(saved | hint, self._mask))
+        with open_history(record.state_folder) as history:
+            history.close(record, keep_copy=keep_copy)
+            history.prune(self._limit)
+
+    def _discard(self, record: Record) -> None:
+        with open_history(record.state_folder) as history:
+            history.remove(record)
+
+    def _warn(self, message: str) -> None:
+        self._shown.note(Notice(message))

@@ -1,0 +1,144 @@
+"""A reply that must be JSON of a given shape: asking for it, finding it, and checking it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pydantic_core
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from jsonschema_specifications import REGISTRY as METASCHEMAS  # type: ignore[import-untyped]
+from referencing import Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from agenthost.errors import BadRequest
+from agenthost.local.folders import PathLike
+
+MAX_SCHEMA_BYTES = 1024**2
+MAX_CANDIDATES = 200
+_SHOWN_ERRORS = 10
+_FENCE = re.compile(r"(?m)^[ \t]*+(?:```++|~~~++)[^`\n]*+$")
+_OPENING = re.compile(r"[\[{]")
+
+Schema = Mapping[str, Any] | bool
+
+
+def load_schema(given: Schema | PathLike) -> Any:
+    """A schema, or the one in a file. Whatever could fail later fails here."""
+    name = f"the schema {given}" if isinstance(given, str | os.PathLike) else "the schema"
+    try:
+        if isinstance(given, str | os.PathLike):
+            with Path(given).open("rb") as file:
+                text: str | bytes = file.read(MAX_SCHEMA_BYTES + 1)
+        else:
+            text = json.dumps(given, default=dict)
+        if len(text) > MAX_SCHEMA_BYTES:
+            raise BadRequest(f"{name} is past the limit of {MAX_SCHEMA_BYTES // 1024**2} MiB")
+        schema: Any = json.loads(text)
+        if type(schema) not in (dict, bool) or not isinstance(_dialect(schema), str):
+            raise BadRequest(f'{name} must be an object, such as {{"type": "array"}}')
+        (validator := _validator(schema)).check_schema(schema)
+        resource = Resource.from_contents(schema, DRAFT202012)
+        _follow_references(resource, METASCHEMAS.resolver_with_root(resource))
+        validator.is_valid(None)
+    except OSError as error:
+        raise BadRequest(f"cannot read {name}: {error.strerror}") from error
+    except SchemaError as error:
+        raise BadRequest(
+            f"{name} is not valid at {error.json_path}: {error.message:.300}"
+        ) from None
+    except Unresolvable as error:
+        problem = f"{name} refers to {error.ref!r:.200}, which is not in it, and nothing is fetched"
+        raise BadRequest(f"{problem}; copy that part under `$defs`") from None
+    except (ValueError, TypeError) as error:
+        raise BadRequest(f"{name} is not valid JSON: {error}") from error
+    except RecursionError:
+        raise BadRequest(f"{name} is nested too deeply, or is defined as itself") from None
+    return schema
+
+
+def request_for(schema: Schema) -> str:
+    return (
+        "Your last message must be JSON, with nothing around it, that fits this JSON Schema:\n\n"
+        + json.dumps(schema, ensure_ascii=False)
+    )
+
+
+def read_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
+    """The value in a message, or else None and what is wrong with it."""
+    validator, first_problems = _validator(schema), None
+    for value in _candidates(message):
+        try:
+            errors = islice(validator.iter_errors(value), _SHOWN_ERRORS)
+            problems = [f"{e.json_path:.200}: {_shortened(e.message)}" for e in errors]
+        except (RecursionError, Unresolvable, re.error) as error:
+            problems = [f"the schema cannot be applied to it: {error}"]
+        if not problems:
+            return value, []
+        first_problems = first_problems or problems
+    return None, first_problems or ["it holds no valid JSON"]
+
+
+def _candidates(message: str) -> list[Any]:
+    """The whole message; or else its fenced blocks, the last first; or else its longest JSON.
+
+    Only the longest counts, since prose has small ones that are no answer, such as `[1]`.
+    """
+    blocks = _FENCE.split(message)[1::2][::-1][:MAX_CANDIDATES]
+    return (
+        list(_parsed([message]))
+        or list(_parsed(blocks))
+        or list(_parsed(sorted(_spans(message), key=len)[-1:]))
+    )
+
+
+def _parsed(texts: list[str]) -> Iterator[Any]:
+    for text in texts:
+        with suppress(ValueError, TypeError):
+            # Unlike `json`, this limits nesting, so that the value can be stored and printed.
+            value = pydantic_core.from_json(text)
+            json.dumps(value, allow_nan=False)
+            yield value
+
+
+def _spans(message: str) -> Iterator[str]:
+    """Each object or array in some prose. A part of a broken one does not count."""
+    position = 0
+    for _ in range(MAX_CANDIDATES):
+        if not (opening := _OPENING.search(message, position)):
+            return
+        try:
+            _, position = json.JSONDecoder().raw_decode(message, opening.start())
+            yield message[opening.start() : position]
+        except (ValueError, RecursionError) as error:
+            position = max(getattr(error, "pos", len(message)), opening.end())
+
+
+def _dialect(schema: Schema) -> object:
+    return "" if isinstance(schema, bool) else schema.get("$schema", "")
+
+
+def _validator(schema: Any) -> Validator:
+    # Without a registry of our own, jsonschema would fetch a `$ref` that it does not know.
+    return validator_for(schema, Draft202012Validator)(schema, registry=METASCHEMAS)
+
+
+def _follow_references(resource: Resource[Any], resolver: Any) -> None:
+    resolver = resolver.in_subresource(resource)
+    for keyword in ("$ref", "$dynamicRef"):
+        if isinstance(resource.contents, dict) and keyword in resource.contents:
+            resolver.lookup(resource.contents[keyword])
+    for part in resource.subresources():
+        _follow_references(part, resolver)
+
+
+def _shortened(message: str) -> str:
+    """jsonschema first quotes the whole value, and then says what is wrong with it."""
+    return message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"

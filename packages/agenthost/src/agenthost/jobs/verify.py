@@ -1,0 +1,47 @@
+"""Running the command that must pass on the agent's work."""
+
+import signal
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from agenthost.errors import BadRequest
+from agenthost.launch.launch import Launch
+from agenthost.launch.terminals import AgentTerminals
+from agenthost.state.changes import Verification
+from libacp import RpcError, background_tasks
+
+OUTPUT_CHARACTERS = 8000
+# More is kept than is told, since a secret that was cut in half would not be masked.
+_KEPT_BYTES = 64 * 1024
+
+
+async def verify(command: str, launch: Launch, cwd: Path, attempt: int) -> Verification:
+    """It runs what the agent wrote, so it gets a sandbox like the agent's, if that has one."""
+    async with AsyncExitStack() as stack:
+        jail = None
+        if launch.sandbox:
+            from agenthost.launch.sandbox.enclosure import enclose
+
+            jail, _, _ = await stack.enter_async_context(enclose(launch, launch.env))
+        tasks = await stack.enter_async_context(background_tasks())
+        terminals = AgentTerminals(tasks, launch.inherited_env, jail)
+        try:
+            terminal = terminals.get(await terminals.start(command, cwd, {}, _KEPT_BYTES))
+        except RpcError as error:
+            raise BadRequest(launch.secrets.mask(f"cannot verify: {error.message}")) from None
+        ended = await terminal.wait()
+        await terminals.release_all()
+    # As a shell would say it.
+    code = ended.exit_code if not ended.signal else 128 + getattr(signal, ended.signal, 0)
+    output = launch.secrets.mask(terminal.output().output)[-OUTPUT_CHARACTERS:]
+    return Verification(launch.secrets.mask(command), code or 0, output, attempt)
+
+
+def report_of(verification: Verification) -> str:
+    """What the agent is told of a failure."""
+    return (
+        "Your work does not pass its check yet. This command exited with status "
+        f"{verification.exit_code}:\n\n{verification.command}\n\n"
+        f"The end of its output:\n\n{verification.output.rstrip() or '(none)'}\n\n"
+        "Find the cause, and fix it."
+    )

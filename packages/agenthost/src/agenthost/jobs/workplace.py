@@ -1,0 +1,124 @@
+"""Where a job works, what it changed there, and whether it was allowed to."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from agenthost.errors import PatchError
+from agenthost.history.record import Record
+from agenthost.jobs.job import Job
+from agenthost.jobs.plan import Plan
+from agenthost.launch.relocation import Relocation
+from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.differences import changed_files
+from agenthost.patches.git import in_thread
+from agenthost.patches.judging import denial_of, objections
+from agenthost.patches.repository import Repository
+from agenthost.patches.snapshots import Snapshot
+from agenthost.patches.watch import Watch
+from agenthost.state.changes import FileChange
+from agentregistry import state_folder
+from agentregistry.toolkit import write_json, writing_in
+from libacp.toolkit import temporary_folder
+
+
+@dataclass(frozen=True)
+class Review:
+    """The changes at one moment, and what the policy says of them."""
+
+    snapshot: Snapshot
+    files: Sequence[FileChange]
+    denial: str | None
+    unapproved: Sequence[str]
+    """The files whose change needed a yes that nobody gave."""
+
+
+def origin_of(cwd: Path) -> Repository | Path:
+    """What is watched or copied. A folder that its repository ignores is a plain one."""
+    repository = Repository.around(cwd)
+    return repository if repository and not repository.ignores(cwd) else cwd
+
+
+class Workplace:
+    def __init__(self, job: Job, plan: Plan, watch: Watch) -> None:
+        self.watch = watch
+        self._policy, self._outputs, self._in_place = job.policy, _outputs(job), plan
+        self.plan = self._plan_in(watch.git.work_tree)
+        self._approvals = watch.folder / "approved.json"
+        self._approved: dict[str, str] = {}
+        """For each path, the content that needs no further yes. A copy's next job reads it too."""
+        with suppress(OSError, ValueError):
+            self._approved = json.loads(self._approvals.read_bytes())
+
+    @classmethod
+    def prepare(
+        cls,
+        job: Job,
+        plan: Plan,
+        origin: Repository | Path,
+        record: Record | None,
+        stack: ExitStack,
+    ) -> "Workplace":
+        """This blocks, and so do the other plain methods."""
+        if record and plan.copy not in (None, record.id):
+            try:
+                return cls(job, plan, Watch.open(record.watch_folder))
+            except PatchError as error:
+                problem = f"the copy of the session {job.session!r} cannot be used: {error}"
+                raise PatchError(problem, hint=("remove_session", job.session or "")) from error
+        folder = record.watch_folder if record else stack.enter_context(temporary_folder())
+        cache = None
+        # A named session's copy outlasts any cache, and so has a store of its own.
+        if record and not job.no_history and not (plan.copy and job.session):
+            cache = SnapshotCache(record.state_folder, key_of(Path(record.facts.root)))
+            stack.enter_context(cache.in_use())
+        with writing_in(folder.parent):
+            watch = Watch.begin(folder, origin, cache, _outputs(job), copy=plan.copy is not None)
+        return cls(job, plan, watch)
+
+    def review(self, had_a_yes: Callable[[Path], bool]) -> Review:
+        git, snapshot = self.watch.git, self.watch.look(self._outputs)
+        files = changed_files(git, self.watch.base, snapshot)
+        verdicts = objections(self._policy, files, self.watch.root, self._in_place.cwd)
+        unapproved = set()
+        for file in list(verdicts):
+            known = self._approved.get(file.path) == file._content_id
+            if known and not self.watch.is_copy:
+                del verdicts[file]
+            elif not (known or all(had_a_yes(git.work_tree / path) for path in file.paths)):
+                unapproved.add(file.path)
+        if self.watch.is_copy:
+            self._approved = {f.path: f._content_id for f in files if f.path not in unapproved}
+            write_json(self._approvals, self._approved)
+        return Review(snapshot, files, denial_of(verdicts), sorted(unapproved))
+
+    @asynccontextmanager
+    async def for_verifying(self, snapshot: Snapshot) -> AsyncIterator[Plan]:
+        """A copy is verified afresh, so that nothing outside its patch can make it pass."""
+        if self.watch.is_copy:
+            plan = self._plan_in(await in_thread(partial(self.watch.fresh_copy, snapshot)))
+            yield replace(plan, launch=replace(plan.launch, may_edit=True))
+            await in_thread(self.watch.remove_fresh_copy)
+        else:
+            yield self.plan
+            await in_thread(partial(self._excuse_since, snapshot))
+
+    def _excuse_since(self, snapshot: Snapshot) -> None:
+        """What the user's own command wrote, such as a report, is not the agent's doing."""
+        for file in changed_files(self.watch.git, snapshot, self.watch.look(self._outputs)):
+            self._approved[file.path] = file._content_id
+
+    def _plan_in(self, work_tree: Path) -> Plan:
+        if not self.watch.is_copy:
+            return self._in_place
+        plan = self._in_place.relocated(Relocation(self.watch.root, work_tree.resolve()))
+        with suppress(FileExistsError):
+            plan.folders[0].mkdir(parents=True)  # git has no empty folders.
+        return plan
+
+
+def _outputs(job: Job) -> list[Path]:
+    return [path.resolve() for path in (state_folder(), job.record) if path]

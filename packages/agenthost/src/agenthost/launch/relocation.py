@@ -1,0 +1,46 @@
+"""Keeping an agent in a copy of the user's folder from being led back to the original."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agenthost.local.folders import outside_of
+from agenthost.policy import Policy, Rule, with_rules
+
+# With the original's virtual environment, tests would import the original's source.
+_SEARCH_PATHS = (
+    *("PATH", "PYTHONPATH", "NODE_PATH"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"),
+)
+# These are set when we run from a git hook.
+_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+@dataclass(frozen=True)
+class Relocation:
+    original: Path
+    copy: Path
+
+    def of(self, path: Path) -> Path:
+        """The path's place in the copy. One outside the original stays as it is."""
+        real = Path(os.path.realpath(path))
+        inside = real.is_relative_to(self.original)
+        return self.copy / real.relative_to(self.original) if inside else path
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        kept = {name: env[name] for name in env if name not in (*_GIT_PLACES, "PWD", "OLDPWD")}
+        for name in kept.keys() & _SEARCH_PATHS:
+            if entries := outside_of(self.original, kept.pop(name)):
+                kept[name] = os.pathsep.join(entries)
+        return kept
+
+    def policy(self, policy: Policy) -> Policy:
+        """A rule that names a place in the original by its full path holds for the copy too."""
+
+        def extended(rule: Rule) -> Rule:
+            full = [Path(os.path.expanduser(text)) for text in rule.paths if text[0] in "/~"]  # noqa: PTH111
+            more = [str(self.of(path)) for path in full if self.of(path) != path]
+            return replace(rule, paths=(*rule.paths, *more))
+
+        return with_rules(policy, extended)

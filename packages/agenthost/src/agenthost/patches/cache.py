@@ -1,0 +1,77 @@
+"""The snapshots' store for one folder, shared by its jobs so that each need not read every file.
+
+It borrows the repository's objects, and so holds only what is not committed. It is a cache: a
+finished job's patch does not depend on it.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from agenthost.patches.git import PrivateGit, borrow_objects
+from agenthost.patches.repository import Repository
+from agentregistry import ConflictError
+from agentregistry.toolkit import exclusive, remove_tree, shared
+
+MAX_AGE_SECONDS = 7 * 24 * 3600
+
+
+def key_of(root: Path) -> str:
+    return sha256(os.fsencode(root)).hexdigest()[:24]
+
+
+class SnapshotCache:
+    def __init__(self, state: Path, key: str) -> None:
+        self._folder = state / "snapshots" / key
+        self._lock = state / "locks" / f"snapshots-{key}"
+        self.objects = self._folder / "objects"
+
+    @classmethod
+    def expired(cls, state: Path) -> Iterator["SnapshotCache"]:
+        """A store only grows, so it is started anew from time to time."""
+        for born in state.glob("snapshots/*/born"):
+            with suppress(OSError):
+                if time.time() - born.stat().st_mtime > MAX_AGE_SECONDS:
+                    yield cls(state, born.parent.name)
+
+    def in_use(self) -> AbstractContextManager[None]:
+        return shared(self._lock)
+
+    def drop(self) -> None:
+        """Remove it, unless a job is using it."""
+        with suppress(ConflictError), exclusive(self._lock, "in use"):
+            # An index must not outlast the objects that it names, even if we are killed here.
+            remove_tree(self._folder / "indexes")
+            remove_tree(self._folder)
+
+    def lend_index(self, git: PrivateGit, repository: Repository | None) -> Path:
+        """Start `git` with the last job's index. Gives the place for `keep_index`."""
+        index = self._folder / "indexes" / _generation(repository)
+        try:
+            os.link(index, git.folder / "index")  # git replaces an index, and never writes to one.
+        except OSError:
+            remove_tree(index.parent)
+            index.parent.mkdir(parents=True, exist_ok=True)
+            borrow_objects(self.objects, [repository.objects] if repository else [])
+            with suppress(FileExistsError):
+                (self._folder / "born").touch(exist_ok=False)
+        return index
+
+    def keep_index(self, git: PrivateGit, index: Path) -> None:
+        with suppress(OSError):
+            os.link(git.folder / "index", draft := git.folder / "index.draft")
+            draft.replace(index)
+
+
+def _generation(repository: Repository | None) -> str:
+    """An index names borrowed objects, which `git gc` or a new `git init` may have taken away.
+
+    Both leave a new time on the folder `objects/info`.
+    """
+    with suppress(OSError):
+        if repository:
+            return str((repository.objects / "info").stat().st_mtime_ns)
+    return "plain"

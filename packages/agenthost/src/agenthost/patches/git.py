@@ -1,0 +1,182 @@
+"""Running git so that nothing which an agent could have written is run with it.
+
+A repository's config and attributes can name programs: hooks, filters, a file monitor. They can
+also rewrite line ends. So all that reads or writes a file's content goes through a `PrivateGit`,
+which has neither, and sees each file as the bytes that it is.
+"""
+
+import os
+import selectors
+import shutil
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Self, TypeVar
+
+import anyio
+
+from agenthost.errors import PatchError
+from agenthost.local.folders import outside_of
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.05
+_NO_CONVERSIONS = "* -text -crlf -eol -filter -ident -working-tree-encoding !diff !merge\n"
+_cancellable: ContextVar[bool] = ContextVar("agenthost.git", default=False)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Run work that calls git. If the caller is cancelled, that git is killed."""
+
+    def marked() -> T:
+        _cancellable.set(True)
+        try:
+            return work()
+        except OSError as error:
+            raise unusable(error) from error
+
+    return await anyio.to_thread.run_sync(marked)
+
+
+def unusable(error: OSError) -> PatchError:
+    return PatchError(f"cannot use {error.filename or 'the disk'}: {error.strerror or error}")
+
+
+def run_git(
+    root: Path, args: Sequence[str | Path], settings: Mapping[str, str], given: bytes = b""
+) -> bytes:
+    """The stdout of git, for the user's folder `root`. Its only GIT_ variables are `settings`."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    program, env["PATH"] = _find_git(root, env.get("PATH", ""))
+    # With files for the other two streams, reading stdout alone cannot deadlock.
+    with TemporaryFile() as stdin, TemporaryFile() as stderr:
+        os.pwrite(stdin.fileno(), given, 0)
+        with subprocess.Popen(
+            [program, *args],
+            cwd=settings.get("GIT_WORK_TREE", root),
+            env={**env, **settings, "LC_ALL": "C"},
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,  # What Ctrl-C stops is for us to decide.
+        ) as process:
+            try:
+                output = _read_all(process)
+            except BaseException:
+                process.terminate()  # Unlike SIGKILL, this lets git remove its lock files.
+                raise
+        if process.returncode:
+            stderr.seek(0)
+            raise GitFailed(stderr.read().decode(errors="replace").strip())
+    return output
+
+
+@lru_cache(16)
+def _find_git(folder: Path, search_path: str) -> tuple[str, str]:
+    """An agent could put a program called git in a folder such as `.venv/bin`."""
+    safe = os.pathsep.join([*filter(os.path.isabs, outside_of(folder, search_path)), os.defpath])
+    if not (program := shutil.which("git", path=safe)):
+        raise PatchError("there is no git on PATH; install version 2.32 or later")
+    return program, safe
+
+
+class GitFailed(PatchError):
+    def __init__(self, stderr: str) -> None:
+        super().__init__(f"git says: {stderr[-1000:]}")
+        self.stderr = stderr
+
+
+def _read_all(process: "subprocess.Popen[bytes]") -> bytes:
+    assert process.stdout is not None
+    output = bytearray()
+    with selectors.PollSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ)
+        while True:
+            if _cancellable.get():
+                anyio.from_thread.check_cancelled()
+            if selector.select(_POLL_SECONDS):
+                if not (piece := os.read(process.stdout.fileno(), 1024**2)):
+                    return bytes(output)
+                output += piece
+
+
+@dataclass(frozen=True)
+class PrivateGit:
+    """A git folder of ours, for the files in the user's folder `root`, or in a `copy` of that."""
+
+    folder: Path
+    root: Path
+    copy: Path | None = None
+
+    @property
+    def work_tree(self) -> Path:
+        return self.copy or self.root
+
+    def create(self, object_format: str, ignore_rules: bytes, objects: Path | None = None) -> Self:
+        """`objects` is a store to share, in place of one of its own."""
+        for name in ("refs", "info", *([] if objects else ["objects/info"])):
+            (self.folder / name).mkdir(parents=True)
+        if objects:
+            (self.folder / "objects").symlink_to(objects)
+        (self.folder / "HEAD").write_text("ref: refs/heads/none\n")
+        (self.folder / "info/attributes").write_text(_NO_CONVERSIONS)
+        (self.folder / "info/exclude").write_bytes(ignore_rules)
+        settings = {
+            "core.excludesFile": os.devnull,
+            "core.protectNTFS": "false",  # Or a name such as `git~1` would be left out.
+            "core.looseCompression": "1",
+            "apply.whitespace": "nowarn",
+        }
+        write_config(self.folder, object_format, settings.items())
+        return self
+
+    def __call__(self, *args: str | Path, given: bytes = b"") -> bytes:
+        settings = {
+            "GIT_DIR": str(self.folder),
+            "GIT_WORK_TREE": str(self.work_tree),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        return run_git(self.root, args, settings, given)
+
+    def for_paths(self, *args: str, paths: Iterable[str]) -> bytes:
+        """Run a command that reads paths from its stdin, if there are any."""
+        given = os.fsencode("".join(f"{path}\0" for path in paths))
+        return self(*args, "-z", "--stdin", given=given) if given else b""
+
+    def write_tree(self) -> str:
+        return self("write-tree").decode().strip()
+
+
+def fields(output: bytes) -> list[str]:
+    """The output of a command with `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def write_config(git_folder: Path, object_format: str, settings: Iterable[tuple[str, str]]) -> None:
+    needed = [("core.repositoryFormatVersion", "0" if object_format == "sha1" else "1")]
+    needed += [("extensions.objectFormat", object_format)] if object_format != "sha1" else []
+    lines = []
+    for key, value in (*needed, *settings):
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        heading = f"{section} {_quoted(subsection)}" if subsection else section
+        lines.append(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
+    (git_folder / "config").write_bytes(os.fsencode("".join(lines)))
+
+
+def borrow_objects(objects: Path, lenders: Iterable[Path]) -> None:
+    """Let a store read the objects of others, so that it need not hold them itself."""
+    (objects / "info").mkdir(parents=True, exist_ok=True)
+    lines = "".join(f"{_quoted(str(lender))}\n" for lender in lenders)
+    draft = objects / "info" / os.urandom(8).hex()
+    draft.write_bytes(os.fsencode(lines))
+    draft.replace(objects / "info/alternates")
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

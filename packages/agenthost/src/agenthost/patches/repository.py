@@ -1,0 +1,127 @@
+"""The user's own repository, which is only ever read."""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from agenthost.patches.git import GitFailed, borrow_objects, fields, run_git, write_config
+
+# What makes git in a copy see the files as it does here. Remotes stay out: a push would be real.
+_COPIED_SETTINGS = re.compile(
+    r"(user|filter|lfs)\..*|submodule\..*active"
+    r"|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|sparsecheckout.*)"
+)
+_COPIED_FILES = ("shallow", "info/exclude", "info/attributes")
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    git_folder: Path
+    common_folder: Path
+    """Where the objects, the config and the hooks are. A linked worktree shares them."""
+
+    @classmethod
+    def at(cls, root: Path) -> "Repository | None":
+        with suppress(OSError, ValueError):
+            git = root / ".git"
+            if git.is_file():
+                git = root / _first_line(git).removeprefix("gitdir: ")
+            common = git / _first_line(git / "commondir") if (git / "commondir").exists() else git
+            if (git / "HEAD").exists():
+                return cls(root, git.resolve(), common.resolve())
+        return None
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository | None":
+        return next(filter(None, map(cls.at, (folder, *folder.parents))), None)
+
+    @property
+    def objects(self) -> Path:
+        return self.common_folder / "objects"
+
+    @property
+    def object_format(self) -> str:
+        return self.setting("extensions.objectformat") or "sha1"
+
+    def setting(self, key: str) -> str | None:
+        return dict(self._settings).get(key)
+
+    def tracked(self) -> set[str]:
+        return set(fields(self._ask("ls-files", "-z", "--recurse-submodules")))
+
+    def ignores(self, folder: Path) -> bool:
+        with suppress(GitFailed):  # It exits 1 for no.
+            return folder != self.root and bool(self._ask("check-ignore", "--", str(folder)))
+        return False
+
+    def ignore_rules(self) -> bytes:
+        """The rules that do not stand in a `.gitignore`: the user's, and then the repository's."""
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
+        users = os.path.expanduser(self.setting("core.excludesfile") or default)  # noqa: PTH111
+        rules = b""
+        for file in (self.root / users, self.common_folder / "info/exclude"):
+            with suppress(OSError):
+                rules += file.read_bytes() + b"\n"
+        return rules
+
+    def clone_beside(self, files: Path) -> None:
+        """Give a copy of the files a `.git` of its own, with this one's history, refs and index.
+
+        It borrows the objects. `git clone --shared` would too, but not from a shallow repository,
+        and it would leave this one as a remote to push to.
+        """
+        git = files / ".git"
+        for name in ("refs/heads", "refs/tags", "info"):
+            (git / name).mkdir(parents=True)
+        borrow_objects(git / "objects", [self.objects])
+        settings = [pair for pair in self._settings if _COPIED_SETTINGS.fullmatch(pair[0])]
+        write_config(git, self.object_format, settings)
+        kinds = ("refs/heads", "refs/tags", "refs/remotes")
+        refs = self._ask("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+        (git / "packed-refs").write_bytes(refs)
+        try:
+            (git / "HEAD").write_bytes(b"ref: " + self._ask("symbolic-ref", "HEAD"))
+        except GitFailed:
+            (git / "HEAD").write_bytes(self._ask("rev-parse", "HEAD"))
+        shared_indexes = [file.name for file in self.git_folder.glob("sharedindex.*")]
+        own = ("index", "info/sparse-checkout", *shared_indexes)
+        for folder, names in ((self.common_folder, _COPIED_FILES), (self.git_folder, own)):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(folder / name, git / name)
+        self._clone_submodules(files)
+
+    def _clone_submodules(self, files: Path) -> None:
+        entries = self._ask("ls-files", "-z", "--stage")
+        for path in set(re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", b"\0" + entries)):
+            name = os.fsdecode(path)
+            if (files / name).resolve() == files / name and (self.root / name).is_dir():
+                (files / name).mkdir(parents=True, exist_ok=True)
+                if submodule := Repository.at(self.root / name):
+                    submodule.clone_beside(files / name)
+
+    @cached_property
+    def _settings(self) -> list[tuple[str, str]]:
+        entries = (entry.partition("\n") for entry in fields(self._ask("config", "-z", "--list")))
+        return [(key, value if has_value else "true") for key, has_value, value in entries]
+
+    def _ask(self, *args: str) -> bytes:
+        """Only for commands that read no file's content, since that would run filters."""
+        settings = {name: os.environ[name] for name in os.environ if name.startswith("GIT_CONFIG_")}
+        settings |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
+        return run_git(self.root, ["-c", "core.fsmonitor=", *args], settings)
+
+
+def home_of(folder: Path) -> Path:
+    """The root of the repository that a folder is in, or else the folder."""
+    repository = Repository.around(folder)
+    return repository.root if repository else folder
+
+
+def _first_line(file: Path) -> str:
+    return os.fsdecode(file.read_bytes()).rstrip("\r\n")

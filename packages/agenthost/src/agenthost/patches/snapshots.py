@@ -1,0 +1,186 @@
+"""A folder's files at one moment, as a git tree.
+
+The private index remembers each file's size and times, so only what has changed is read again.
+Submodules and other nested repositories count as plain folders: their files are in the tree.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agenthost.errors import PatchError
+from agenthost.patches.git import GitFailed, PrivateGit, fields
+
+MAX_FILE_BYTES = 32 * 1024**2
+MAX_UNTRACKED_FILES = 100_000
+MAX_UNTRACKED_BYTES = 1024**3
+
+_STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
+# The second letter of an entry compares the disk with the index. A space means no difference.
+_DIFFERS = re.compile(r"\0.([^ ]) ([^\0]*)")
+
+Stamp = list[int]
+"""A file's size and time of modification."""
+
+
+@dataclass
+class Snapshot:
+    tree: str = ""
+    unkept: dict[str, Stamp] = field(default_factory=dict)
+    """The files that are too large for the tree, or cannot be read."""
+    ignored: list[str] = field(default_factory=list)
+    """The files and folders that were passed over. A folder ends with a slash."""
+
+
+def first_snapshot(git: PrivateGit, tracked: set[str], outputs: Collection[Path]) -> Snapshot:
+    """All that is `tracked`, and all else that is neither ignored nor one of our `outputs`.
+
+    The index may be that of an earlier job, when other files were tracked or ignored.
+    """
+    scan = _Scan(git, outputs, None, tracked)
+    untracked = scan.indexed() - tracked
+    with suppress(GitFailed):  # It exits 1 if none is ignored.
+        named = (f"./{path}" for path in untracked)  # Or a leading colon would have a meaning.
+        ignored = fields(git.for_paths("check-ignore", "--no-index", paths=named))
+        scan.remove(path.removeprefix("./") for path in ignored)
+        scan.read_status()
+    return scan.finish()
+
+
+def later_snapshot(git: PrivateGit, first: Snapshot, outputs: Collection[Path]) -> Snapshot:
+    """What the first snapshot passed over is passed over again, whatever the rules now say.
+
+    Otherwise an agent that deletes `.gitignore` would seem to have added the user's `.env`, and
+    taking its changes back would remove that.
+    """
+    return _Scan(git, outputs, first, set()).finish()
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return [status.st_size, status.st_mtime_ns]
+
+
+def parents_of(path: str) -> Iterator[str]:
+    """`a/` and `a/b/` for `a/b/c`."""
+    return (path[: slash.end()] for slash in re.finditer("/", path))
+
+
+class _Scan:
+    def __init__(
+        self, git: PrivateGit, outputs: Collection[Path], first: Snapshot | None, tracked: set[str]
+    ) -> None:
+        self._git, self._first, self._tracked = git, first, tracked
+        self._root = f"{git.work_tree}/"
+        inside = [str(path)[len(self._root) :] for path in outputs if git.work_tree in path.parents]
+        self._outputs = {*inside, *(f"{path}/" for path in inside)}
+        self._ignored_before = set(first.ignored if first else ())
+        self._streams = _open_streams()
+        self._snapshot = Snapshot(ignored=sorted(self._outputs))
+        self._entered: set[str] = set()
+        self.read_status()
+
+    def read_status(self) -> None:
+        self._status = "\0" + os.fsdecode(self._git(*_STATUS))
+
+    def indexed(self) -> set[str]:
+        return set(re.findall(r"\0A. ([^\0]*)", self._status))
+
+    def remove(self, paths: Iterable[str]) -> None:
+        self._git.for_paths("update-index", "--force-remove", paths=paths)
+
+    def finish(self) -> Snapshot:
+        while self._uncover():
+            self.read_status()
+        differing = _DIFFERS.findall(self._status)
+        self._snapshot.ignored += [path for letter, path in differing if letter == "!"]
+        self._update([pair for pair in differing if pair[0] != "!" and self._counts(*pair)])
+        self._snapshot.tree = self._git.write_tree()
+        return self._snapshot
+
+    def _uncover(self) -> bool:
+        """Make git look where it did not, and tell whether there was such a place.
+
+        It does not look into a nested repository, or at a tracked file that a rule ignores, unless
+        the index has an entry there. An empty entry will do, as it then shows as changed.
+        """
+        differing = _DIFFERS.findall(self._status)
+        ignored = {path for letter, path in differing if letter == "!"}
+        hidden = [
+            f"{path.rstrip('/')}/.contenox-entry"
+            for letter, path in differing
+            if (path.endswith("/") if letter == "?" else letter in "DT" and self._is_folder(path))
+            and self._counts(letter, path)
+        ]
+        if ignored and self._tracked:
+            hidden += [
+                path
+                for path in self._tracked - self.indexed()
+                if not ignored.isdisjoint((path, *parents_of(path)))
+            ]
+        if not (hidden := [path for path in hidden if path not in self._entered]):
+            return False
+        self._entered.update(hidden)
+        empty = self._git("hash-object", "-w", "--stdin").decode().strip()
+        entries = "".join(f"100644 {empty}\t{path}\0" for path in hidden)
+        self._git("update-index", "--replace", "-z", "--index-info", given=os.fsencode(entries))
+        return True
+
+    def _update(self, differing: list[tuple[str, str]]) -> None:
+        gone, changed, untracked_sizes = [], [], []
+        for letter, path in differing:
+            status = None if letter == "D" else self._file(path)
+            if status and self._is_kept(path, status):
+                changed.append(path)
+                untracked_sizes += [] if path in self._tracked else [status.st_size]
+            # A later snapshot keeps the entry of a file that has grown too large: it is not gone.
+            elif letter != "?" and not (status and self._first):
+                gone.append(path)
+        if len(untracked_sizes) > MAX_UNTRACKED_FILES or sum(untracked_sizes) > MAX_UNTRACKED_BYTES:
+            raise PatchError(
+                f"{self._git.work_tree} is past the limit of {MAX_UNTRACKED_FILES:,} files or "
+                f"{MAX_UNTRACKED_BYTES // 1024**3} GiB that git neither tracks nor ignores; "
+                "name some of them in a .gitignore"
+            )
+        self.remove(gone)
+        self._git.for_paths("update-index", "--add", "--remove", "--replace", paths=changed)
+
+    def _is_kept(self, path: str, status: os.stat_result) -> bool:
+        if (status.st_dev, status.st_ino) in self._streams:
+            self._snapshot.ignored.append(path)
+            return False
+        readable = stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
+        unkept_before = self._first is not None and path in self._first.unkept
+        if status.st_size > MAX_FILE_BYTES or not readable or unkept_before:
+            self._snapshot.unkept[path] = stamp_of(status)
+            return False
+        return True
+
+    def _counts(self, letter: str, path: str) -> bool:
+        if self._outputs and not self._outputs.isdisjoint((path, *parents_of(path))):
+            return False
+        is_new = letter == "?" and bool(self._ignored_before)
+        return not is_new or self._ignored_before.isdisjoint((path, *parents_of(path)))
+
+    def _file(self, path: str) -> os.stat_result | None:
+        """git holds regular files and symlinks, and nothing else."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = os.lstat(self._root + path)
+            return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
+        return None
+
+    def _is_folder(self, path: str) -> bool:
+        return os.path.isdir(self._root + path) and not os.path.islink(self._root + path)  # noqa: PTH112, PTH114
+
+
+def _open_streams() -> set[tuple[int, int]]:
+    """The files behind our stdout and stderr, which a shell may have put in the folder."""
+    found = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            found.add((status.st_dev, status.st_ino))
+    return found

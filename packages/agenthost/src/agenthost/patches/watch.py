@@ -1,0 +1,135 @@
+"""A folder whose changes are followed: the user's own, or a private copy of it.
+
+All that is needed to compare it with its start is on disk, so another process can do that, after
+this one has died or for the next job of a named session.
+"""
+
+import json
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from agenthost.errors import PatchError
+from agenthost.patches.cache import SnapshotCache
+from agenthost.patches.git import PrivateGit, borrow_objects
+from agenthost.patches.repository import Repository
+from agenthost.patches.snapshots import Snapshot, first_snapshot, later_snapshot, stamp_of
+from agentregistry.toolkit import remove_tree, write_json
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Watch:
+    """`folder` is ours. It has the private git folder and, if there is a copy, that too."""
+
+    folder: Path
+    root: Path
+    """The user's folder: the root of a repository, or a plain folder."""
+    is_copy: bool
+    object_format: str
+    start: Snapshot
+
+    @classmethod
+    def begin(
+        cls,
+        folder: Path,
+        origin: Repository | Path,
+        cache: SnapshotCache | None,
+        outputs: Collection[Path],
+        *,
+        copy: bool,
+    ) -> Self:
+        repository, root = (None, origin) if isinstance(origin, Path) else (origin, origin.root)
+        object_format = repository.object_format if repository else "sha1"
+        rules = repository.ignore_rules() if repository else b""
+        git = PrivateGit(folder / "git", root)
+        git.create(object_format, rules, cache.objects if cache else None)
+        index = cache and cache.lend_index(git, repository)
+        if repository and not cache:
+            borrow_objects(git.folder / "objects", [repository.objects])
+        start = first_snapshot(git, repository.tracked() if repository else set(), outputs)
+        if cache and index:
+            cache.keep_index(git, index)
+        watch = cls(folder, root, copy, object_format, start)
+        if copy:
+            watch = replace(watch, start=watch._check_out(watch.git, start))
+        facts = {"root": str(root), "is_copy": copy, "object_format": object_format}
+        write_json(
+            folder / "watch.json", {"version": _VERSION, **facts, "start": asdict(watch.start)}
+        )
+        return watch
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            saved = json.loads((folder / "watch.json").read_bytes())
+            if saved["version"] != _VERSION:
+                raise PatchError(f"{folder} is from a newer Contenox; upgrade to use it")
+            start = Snapshot(**saved["start"])
+            return cls(folder, Path(saved["root"]), saved["is_copy"], saved["object_format"], start)
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise PatchError(f"{folder} is missing or damaged") from error
+
+    @property
+    def git(self) -> PrivateGit:
+        return PrivateGit(
+            self.folder / "git", self.root, self._tree_in("work") if self.is_copy else None
+        )
+
+    @property
+    def base(self) -> Snapshot:
+        """What a patch starts from: the start, or the last state of a copy that was applied."""
+        applied = sorted(self.folder.glob("applied/*.json"))
+        return Snapshot(**json.loads(applied[-1].read_bytes())) if applied else self.start
+
+    def look(self, outputs: Collection[Path] = ()) -> Snapshot:
+        # One that was killed in the middle of a snapshot has left its lock.
+        (self.git.folder / "index.lock").unlink(missing_ok=True)
+        if self.is_copy:
+            self.git.work_tree.mkdir(parents=True, exist_ok=True)
+            return later_snapshot(self.git, replace(self.start, ignored=[]), ())
+        return later_snapshot(self.git, self.start, outputs)
+
+    def fresh_copy(self, snapshot: Snapshot) -> Path:
+        """Another copy, with the start state and the patch, and nothing else of the agent's."""
+        self.remove_fresh_copy()
+        git = PrivateGit(self.folder / "fresh-git", self.root, self._tree_in("fresh"))
+        git.create(self.object_format, b"", self.git.folder / "objects")
+        self._check_out(git, replace(self.start, tree=snapshot.tree))
+        return git.work_tree
+
+    def remove_fresh_copy(self) -> None:
+        for name in ("fresh", "fresh-git"):
+            remove_tree(self.folder / name)
+
+    def _tree_in(self, name: str) -> Path:
+        """A copy has the name of the original, by which some tools name the project."""
+        return self.folder / name / (self.root.name or "root")
+
+    def _check_out(self, git: PrivateGit, snapshot: Snapshot) -> Snapshot:
+        """Gives the snapshot, less the files outside its tree that could not be copied."""
+        git.work_tree.mkdir(parents=True)
+        (git.folder / "index").unlink(missing_ok=True)
+        git("read-tree", "--reset", "-u", snapshot.tree)
+        copied = {}
+        for path in snapshot.unkept:
+            with suppress(FileNotFoundError, PermissionError, FileExistsError, NotADirectoryError):
+                if (target := git.work_tree / path).resolve() == target:
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(self.root / path, target)
+                    copied[path] = stamp_of(target.stat())
+        if repository := Repository.at(self.root):
+            repository.clone_beside(git.work_tree)
+        return replace(snapshot, unkept=copied)
+
+
+def note_applied(copy: Path, name: str, snapshot: Snapshot | None) -> None:
+    """Move a copy's base to a snapshot or, with None, take that back. The greatest name counts."""
+    if snapshot is None:
+        (copy / "applied" / f"{name}.json").unlink(missing_ok=True)
+    elif copy.is_dir():
+        write_json(copy / "applied" / f"{name}.json", asdict(snapshot))

@@ -1,0 +1,11 @@
+"""What agenthost uses of agentregistry's internals. It is not public, and may change."""
+
+from agentregistry.folders import remove_tree as remove_tree
+from agentregistry.folders import write_json as write_json
+from agentregistry.folders import writing_in as writing_in
+from agentregistry.jobs import JobIndex as JobIndex
+from agentregistry.locks import exclusive as exclusive
+from agentregistry.locks import is_held as is_held
+from agentregistry.locks import shared as shared
+from agentregistry.registry import job_index as job_index
+from agentregistry.sessions import COPIES as COPIES

@@ -1,0 +1,58 @@
+"""How a job ended, in a few lines: its verdict, what it changed, and the commands that follow."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agenthost import Changes, FileChange, Result
+from contenoxcli.terminal.text import note, one_line
+
+_LISTED_FILES = 10
+
+
+def show_summary(result: Result) -> None:
+    """A job that was refused before it began has nothing to sum up."""
+    if result.job_id or result.session_id:
+        note("\n".join(summary_lines(result.as_json(), result.changes, _LISTED_FILES)))
+
+
+def summary_lines(
+    result: Mapping[str, Any], changes: Changes | None, most_files: int | None = None
+) -> Iterator[str]:
+    job_id, tokens, seconds = result["job_id"], result["tokens"], result["seconds"]
+    facts = [verdict_of(result), *([count_changes(changes)] if changes else [])]
+    facts += [f"{tokens['input'] + tokens['output']:,} tokens"] if tokens else []
+    facts += [f"{seconds:.1f} s"] if seconds is not None else []
+    yield f"job{f' {job_id}' if job_id else ''}: {', '.join(facts)}"
+    if not (changes and changes.files):
+        return
+    yield from map(_file_line, changes.files[:most_files])
+    if most_files and len(changes.files) > most_files:
+        yield f"  … and {len(changes.files) - most_files} more"
+    if job_id:
+        yield f"To see the patch:  contenox job diff {job_id}"
+        if changes.applied:
+            yield f"To take it back:   contenox job undo {job_id}"
+        elif (result["error"] or {}).get("kind") != "denied":
+            yield f"To apply it:       contenox job apply {job_id}"
+
+
+def verdict_of(result: Mapping[str, Any]) -> str:
+    if (state := result.get("state", "done")) != "done":
+        return str(state)
+    if result["error"]:
+        return f"failed ({result['error']['kind']})"
+    return "verified" if result["verify"] else "done"
+
+
+def count_changes(changes: Changes) -> str:
+    if not (files := changes.files):
+        return "no file changed"
+    added, removed = sum(f.lines_added for f in files), sum(f.lines_removed for f in files)
+    where = "" if changes.applied else ", not applied"
+    return f"{len(files):,} file{'s' * (len(files) > 1)} changed (+{added:,} -{removed:,}){where}"
+
+
+def _file_line(file: FileChange) -> str:
+    names = " -> ".join(one_line(path) for path in file.paths)
+    left_out = "" if file.kept else " (too large or unreadable, so not in the patch)"
+    return f"  {file.status:9}{names}{left_out}"
