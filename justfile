@@ -52,6 +52,10 @@ tox *args:
 bench *args:
     uv run python e2e/bench "$@"
 
+# Measure watching and copying a folder, beside git's own commands.
+bench-patches:
+    uv run python e2e/bench/patches.py
+
 # Run 1,000 connections with faults mixed in, and fail if anything is left.
 soak *args:
     uv run python e2e/soak.py "$@"

@@ -13,7 +13,8 @@ import pytest
 
 from contenox_e2e.loopback import LoopbackServer
 from contenox_e2e.peers import ROOT
-from contenox_e2e.scripts import able, ask, tool
+from contenox_e2e.repositories import make_repository
+from contenox_e2e.scripts import able, ask, does, tool
 from contenox_e2e.serving import TOKEN, on_stdio, write_certificate
 from contenox_e2e.terminal import ENTER
 from contenoxcli.commands.table import COMMANDS, Noun
@@ -50,7 +51,8 @@ def stand_ins(declare, shell, tmp_path, monkeypatch):
     (shell.workspace / "README.md").write_text("A project.")
     programs = dict.fromkeys(["opencode", "my-agent", "ssh", "docker", "kubectl"], "exec mockpeer")
     programs["npx"] = f"ACP_MOCK_SCRIPT={shlex.quote(script)} exec mockpeer"
-    programs["git"] = "echo a diff"
+    programs["pytest"] = "true"
+    make_repository(shell.workspace, {})
     (tmp_path / "bin").mkdir()
     for name, line in programs.items():
         (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
@@ -69,8 +71,7 @@ def test_the_readme_runs(stand_ins, sh, shell, tmp_path, monkeypatch):
     (tmp_path / "catalog.json").write_text(json.dumps({"version": "1", "agents": [entry]}))
     with LoopbackServer(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
         monkeypatch.setenv("CONTENOX_CATALOG_URL", f"{site.url}/catalog.json")
-        # Three replies, and one more as both `text` and `messages`.
-        assert sh(f"contenox agent remove claude\n{at_work}").count(HELLO) == 5
+        assert sh(f"contenox agent remove claude\n{at_work}").count(HELLO) == 3
     assert shell.run([sys.executable, "-c", program]).stdout == f"True {HELLO}\n"
 
 
@@ -81,8 +82,9 @@ def test_the_commands_on_a_page_run(stand_ins, sh, page):
 
 
 def test_the_python_page_runs(stand_ins, shell):
-    job, program, *snippets = blocks("docs/python.md", "python")
+    job, history, program, *snippets = blocks("docs/python.md", "python")
     assert shell.run([sys.executable, "-c", job]).stdout == f"True {HELLO}\n"
+    assert shell.run([sys.executable, "-c", history]).stdout == "[]\n"
     after = "    print(turn.stop_reason"
     program = program.replace(after, textwrap.indent("".join(snippets), " " * 8) + after)
     assert shell.run([sys.executable, "-c", program]).stdout.splitlines() == [
@@ -95,6 +97,14 @@ def test_the_python_page_runs(stand_ins, shell):
         HELLO,
         f"end_turn {HELLO}",
     ]
+
+
+def test_the_jobs_page_runs(stand_ins, sh, shell, declare):
+    fixing, asking = blocks("docs/jobs.md", "sh")
+    declare([does("echo fixed > README.md"), {"say": '{"risks": []}'}], name="claude")
+    assert "+fixed" in sh(fixing)
+    assert (shell.workspace / "README.md").read_text() == "fixed\n"
+    assert sh(asking) == '{"risks":[]}\n'
 
 
 def test_the_hosts_readme_runs(stand_ins, shell):

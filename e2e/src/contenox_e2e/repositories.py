@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 _AS_SOMEONE = ("-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false")
+_NOTHING_IN_THE_BACKGROUND = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 
 
 def git(folder: Path, *args: str) -> str:
-    command = ["git", *_AS_SOMEONE, *args]
+    command = ["git", *_AS_SOMEONE, *_NOTHING_IN_THE_BACKGROUND, *args]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 

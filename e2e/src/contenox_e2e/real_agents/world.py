@@ -1,7 +1,9 @@
 """A real agent in its default set-up, cut off from the network and the user's files."""
 
 import os
+import shlex
 import socket
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,11 +13,15 @@ from string import Template
 
 from ..model_server import ModelServer, Rule, ToolCall
 from ..processes import MARKER
+from ..repositories import make_repository
 from ..shell import Shell
 from .agent import RealAgent
 from .namespace import Namespace
 
 INHERITED = ("PATH", "CONTENOX_HOME", "CONTENOX_CATALOG_URL", MARKER)
+_ADD = "def add(a, b): return a {} b\\n"
+# fast-agent keeps its state in the workspace.
+_IGNORED = ".fast-agent/\nnode_modules/\n.env\n"
 
 
 @dataclass(kw_only=True)
@@ -33,6 +39,30 @@ class World(Shell):
         prompt = f"Do task {uuid.uuid4().hex[:8]}."
         self.model.rules.append(Rule(prompt, say, calls))
         return prompt
+
+    def give_a_bug(self) -> list[str]:
+        """Make the workspace a repository with a failing test, and script two tries at a fix.
+
+        Returns the prompt and the options of `contenox run` that check the work.
+        """
+        test = "from calc import add\nassert add(2, 3) == 5, f'The sum is {add(2, 3)}.'\n"
+        files = {
+            "calc.py": "def add(a, b): return a - b\n",
+            "test_calc.py": test,
+            ".gitignore": _IGNORED,
+        }
+        make_repository(self.workspace, files)
+        # The model cannot know where a copy is, so it works from the agent's own folder.
+        wrong, right = (
+            self.agent.execute(f"printf {shlex.quote(_ADD.format(sign))} > calc.py")
+            for sign in "*+"
+        )
+        self.model.rules.append(Rule("The sum is 6.", "Now it adds.", [right]))
+        return [self.script(wrong, say="Fixed."), "--verify", self.test_line, "--retries", "1"]
+
+    @property
+    def test_line(self) -> str:
+        return f"{shlex.quote(sys.executable)} -B test_calc.py"
 
     def set_up(self, env: Mapping[str, str], files: Mapping[str, str]) -> None:
         """Add variables, and files under `home`. In both, `$URL` stands for the model's."""
