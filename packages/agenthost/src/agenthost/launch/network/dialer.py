@@ -1,0 +1,137 @@
+"""The way out: judges a destination, and connects to it directly or through the user's proxy."""
+
+import socket
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+from anyio.streams.tls import TLSStream
+
+from agenthost.errors import BadRequest
+from agenthost.launch.network import sockets
+from agenthost.launch.network.failures import Failure, Refused, explain
+from agenthost.launch.network.hosts import Address, Host, admits, parse_address
+from agenthost.launch.network.peer import PEER_ERRORS, Peer
+from agenthost.launch.network.user_proxy import UserProxy, proxy_for
+
+CONNECT_SECONDS = 30.0
+
+Resolver = Callable[[str], Awaitable[Sequence[str]]]
+"""Gives the addresses of a name, or raises `OSError`."""
+
+
+async def getaddrinfo(name: str) -> list[str]:
+    answers = await anyio.getaddrinfo(name, None, type=socket.SOCK_STREAM)
+    return [answer[4][0] for answer in answers]
+
+
+class Dialer:
+    def __init__(self, allowed: Sequence[Host], env: Mapping[str, str], resolve: Resolver) -> None:
+        self._allowed = tuple(allowed)
+        self._env = env
+        self._resolve = resolve
+
+    def also_allowing(self, host: Host) -> "Dialer":
+        return Dialer([*self._allowed, host], self._env, self._resolve)
+
+    async def open_tunnel(self, target: Host) -> tuple[ByteStream, bytes]:
+        """A stream of raw bytes to `target`, and those that have already been read from it."""
+        proxy = self._judge(target, tls=target.port != 80)
+        async with self._connecting(target, proxy) as stream:
+            return stream, await _ask_for_tunnel(stream, target, proxy) if proxy else b""
+
+    async def open_http(self, target: Host, *, tls: bool) -> tuple[Peer, UserProxy | None]:
+        """A connection for HTTP requests, and the proxy to address them to, if there is one.
+
+        Plain requests are not tunnelled, since many proxies allow a tunnel only to port 443.
+        """
+        proxy = self._judge(target, tls=tls)
+        async with self._connecting(target, proxy) as stream:
+            if not tls:
+                return Peer(stream, is_server=True), proxy
+            if proxy:
+                await _ask_for_tunnel(stream, target, proxy)
+            return Peer(await self._start_tls(stream, target), is_server=True), None
+
+    def _judge(self, target: Host, *, tls: bool) -> UserProxy | None:
+        """This comes before any lookup, since a DNS query can itself carry data out."""
+        if not any(host.covers(target) for host in self._allowed):
+            raise Refused(target, f"{target} is not an allowed host")
+        try:
+            return proxy_for(self._env, target, tls=tls)
+        except BadRequest as error:
+            raise Failure(502, f"cannot reach {target}: {error}") from error
+
+    @asynccontextmanager
+    async def _connecting(self, target: Host, proxy: UserProxy | None) -> AsyncIterator[ByteStream]:
+        """Connect, and let the block make its handshakes. The stream stays open unless it fails."""
+        first = proxy.host if proxy else target
+        assert first.port is not None
+        stream = None
+        try:
+            with anyio.fail_after(CONNECT_SECONDS):
+                # Behind a proxy, outside names often do not resolve at all. So it is given the
+                # name, and the choice of an address is its own.
+                addresses = await self._addresses(first)
+                if not proxy:
+                    addresses = self._admitted(target, addresses)
+                stream = await sockets.connect(addresses, first.port)
+                yield await self._start_tls(stream, first) if proxy and proxy.tls else stream
+            stream = None
+        except PEER_ERRORS as error:
+            way = f" through the proxy {first}" if proxy else ""
+            raise Failure(502, f"cannot reach {target}{way}: {explain(error)}") from error
+        finally:
+            if stream:
+                await stream.aclose()
+
+    async def _addresses(self, host: Host) -> list[Address]:
+        if address := host.address:
+            return [address]
+        answers = ["127.0.0.1", "::1"] if host.is_loopback else await self._resolve(host.name)
+        return [parse_address(answer) for answer in answers]
+
+    def _admitted(self, target: Host, addresses: list[Address]) -> list[Address]:
+        admitted = [address for address in addresses if admits(self._allowed, target, address)]
+        if addresses and not admitted:
+            # An IPv6 address may end in %zone, which is not part of a host.
+            at = Host(str(addresses[0]).partition("%")[0], target.port)
+            raise Refused(at, f"{target} is at {at}, which is neither public nor an allowed host")
+        return admitted
+
+    async def _start_tls(self, stream: ByteStream, host: Host) -> ByteStream:
+        # HTTP marks the ends of its own messages, so few servers end TLS in the standard way.
+        return await TLSStream.wrap(
+            stream, hostname=host.name, ssl_context=self._tls_context, standard_compatible=False
+        )
+
+    @cached_property
+    def _tls_context(self) -> ssl.SSLContext:
+        file, folder = self._env.get("SSL_CERT_FILE"), self._env.get("SSL_CERT_DIR")
+        try:
+            context = ssl.create_default_context(cafile=file or None, capath=folder or None)
+        except OSError as error:
+            raise Failure(502, f"cannot read SSL_CERT_FILE: {explain(error)}") from error
+        # Python 3.13 began to refuse many companies' own authorities, which agents accept.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if extra := self._env.get("NODE_EXTRA_CA_CERTS"):
+            # Node, too, goes on without a file that it cannot read.
+            with suppress(OSError):
+                context.load_verify_locations(extra)
+        return context
+
+
+async def _ask_for_tunnel(stream: ByteStream, target: Host, proxy: UserProxy) -> bytes:
+    peer, authority = Peer(stream, is_server=True), str(target).encode()
+    headers = [(b"Host", authority), *proxy.credentials]
+    await peer.send(h11.Request(method="CONNECT", target=authority, headers=headers))
+    await peer.send(h11.EndOfMessage())
+    while not isinstance(response := await peer.next_event(), h11.Response):
+        pass
+    if response.status_code >= 300:
+        raise ConnectionError(f"it answered {response.status_code}")
+    return peer.unread

@@ -1,0 +1,39 @@
+"""Why a request was not passed on. The agent gets each of these as an HTTP response."""
+
+import ssl
+
+import anyio
+
+from agenthost.launch.network.hosts import Host
+
+STREAM_ERRORS = (OSError, anyio.BrokenResourceError, anyio.EndOfStream)
+"""What a socket, or TLS on top of one, raises when its peer is gone."""
+
+
+class Failure(Exception):
+    """Its text is the response's body, so it must hold no secret."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Refused(Failure):
+    """`host` is what the user would have to allow."""
+
+    def __init__(self, host: Host, message: str) -> None:
+        super().__init__(403, message)
+        self.host = host
+
+
+def explain(error: BaseException) -> str:
+    """The cause of a connection's failure. It never quotes the peer, which may echo a key."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate was refused ({error.verify_message}); see SSL_CERT_FILE"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({error.reason})"
+    if isinstance(error, OSError):
+        return error.strerror or str(error) or "it did not answer in time"
+    if isinstance(error, STREAM_ERRORS):
+        return "it closed the connection"
+    return "it closed the connection early, or does not speak HTTP/1.1"

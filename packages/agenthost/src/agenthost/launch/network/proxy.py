@@ -1,0 +1,99 @@
+"""The proxy: the only way out of a sandbox that has no network of its own."""
+
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+import anyio
+
+from agenthost.launch.network.dialer import Dialer, Resolver, getaddrinfo
+from agenthost.launch.network.failures import STREAM_ERRORS, Failure, Refused
+from agenthost.launch.network.hosts import Host
+from agenthost.launch.network.relay import Relay, Router
+from agenthost.launch.network.routes import KeyedApi, route_as_proxy
+from agenthost.launch.network.sockets import Socket, accept_forever, splice
+from agenthost.launch.network.user_proxy import proxy_for
+
+# Each takes two file descriptors, and a process often may have only 1,024.
+MAX_CONNECTIONS = 256
+MAX_REFUSALS = 100
+
+log = logging.getLogger("agenthost")
+
+
+class Proxy:
+    """Lets an agent reach the `allowed` hosts, and no others.
+
+    `on_refused` is called once with each `HOST:PORT` that would have had to be allowed. For an
+    allowed name at a private address, that is the address. `env` is the user's environment, with
+    their own proxy and certificate authorities.
+
+    Each method serves a listening socket until it is cancelled, and leaves that socket open.
+    """
+
+    def __init__(
+        self,
+        allowed: Sequence[Host],
+        on_refused: Callable[[str], None],
+        env: Mapping[str, str],
+        resolve: Resolver = getaddrinfo,
+    ) -> None:
+        # Agents retry a 502 in silence, so a proxy that we cannot use is an error from the start.
+        for host in allowed:
+            proxy_for(env, host, tls=host.port != 80)
+        self._dialer = Dialer(allowed, env, resolve)
+        self._on_refused = on_refused
+        self._refused: set[Host] = set()
+        self._slots = anyio.Semaphore(MAX_CONNECTIONS)
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Be the HTTP proxy that HTTP_PROXY and HTTPS_PROXY name."""
+        await self._relay(listener, route_as_proxy, self._dialer)
+
+    async def forward(self, listener: socket.socket, host: Host) -> None:
+        """Pass raw bytes to `host`, an allowed port on this machine's loopback."""
+        if not host.is_loopback or host.port is None:
+            raise ValueError(f"{host} is not a loopback host with a port")
+
+        async def handle(client: Socket) -> None:
+            try:
+                server, _ = await self._dialer.open_tunnel(host)
+            except Refused as refusal:
+                self._report(refusal.host)
+            else:
+                async with server:
+                    await splice(client, server)
+
+        await self._accept(listener, handle)
+
+    async def add_key(
+        self, listener: socket.socket, base_url: str, placeholder: str, key: str
+    ) -> None:
+        """Stand in for the API at `base_url`, and put `key` where the agent sent `placeholder`.
+
+        The API's host need not be an allowed one, but the rule on private addresses holds.
+        """
+        api = KeyedApi(base_url, placeholder, key)
+        await self._relay(listener, api.route, self._dialer.also_allowing(api.host))
+
+    async def _relay(self, listener: socket.socket, router: Router, dialer: Dialer) -> None:
+        await self._accept(listener, lambda peer: Relay(peer, router, dialer, self._report).run())
+
+    async def _accept(
+        self, listener: socket.socket, handle: Callable[[Socket], Awaitable[None]]
+    ) -> None:
+        async def contained(client: Socket) -> None:
+            try:
+                await handle(client)
+            except (Failure, *STREAM_ERRORS):
+                pass
+            except Exception as error:
+                # One connection must not end the job. The error's text could quote a key.
+                log.debug("the proxy dropped a connection after a %s", type(error).__name__)
+
+        await accept_forever(listener, self._slots, contained)
+
+    def _report(self, host: Host) -> None:
+        if host not in self._refused and len(self._refused) < MAX_REFUSALS:
+            self._refused.add(host)
+            self._on_refused(str(host))

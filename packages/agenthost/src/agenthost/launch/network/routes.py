@@ -1,0 +1,115 @@
+"""Where a request goes, and what is changed in it on the way. No I/O."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote, urlsplit
+
+import h11
+
+from agenthost.errors import BadRequest
+from agenthost.launch.network.failures import Failure
+from agenthost.launch.network.hosts import Host
+from agenthost.launch.network.peer import Headers
+
+CREDENTIAL_HEADERS = {b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key"}
+
+# RFC 9110, "Connection": these are about one connection, and are not passed on to the next.
+_HOP_BY_HOP = {
+    b"connection",
+    b"host",
+    b"keep-alive",
+    b"proxy-authenticate",
+    b"proxy-authorization",
+    b"proxy-connection",
+    b"te",
+    b"trailer",
+    b"upgrade",
+}
+_FRAMING = {b"content-length", b"transfer-encoding"}
+
+
+@dataclass(frozen=True)
+class Tunnel:
+    host: Host
+
+
+@dataclass(frozen=True)
+class Route:
+    """`path` includes the query. `headers` has no Host header, and may hold a key."""
+
+    host: Host
+    tls: bool
+    path: bytes
+    headers: Headers = field(repr=False)
+
+    @property
+    def authority(self) -> bytes:
+        return str(self.host).removesuffix(":443" if self.tls else ":80").encode()
+
+
+def route_as_proxy(request: h11.Request) -> Route | Tunnel:
+    """A request to a proxy names its destination in its first line. Its Host header is ignored."""
+    target = request.target.decode()
+    if request.method == b"CONNECT":
+        if re.fullmatch(r"[^/?#@]+:[0-9]+", target) and (host := Host.of_url(f"http://{target}")):
+            return Tunnel(host)
+        raise Failure(400, "CONNECT needs HOST:PORT")
+    match = re.fullmatch(r"(\w+)://[^/?#]*/?([^#]*).*", target)
+    if not (match and (host := Host.of_url(target))):
+        raise Failure(400, "this is a proxy, so a request needs a whole http:// or https:// URL")
+    tls = match[1].lower() in ("https", "wss")
+    return Route(host, tls, f"/{match[2]}".encode(), end_to_end(request))
+
+
+class KeyedApi:
+    """An API for which the agent holds a placeholder, while we hold the key."""
+
+    def __init__(self, base_url: str, placeholder: str, key: str) -> None:
+        host, key = Host.of_url(base_url), key.strip()
+        if host is None:
+            raise BadRequest("the API's base URL is not an http:// or https:// URL")
+        if not (key and key.isascii() and key.isprintable()):
+            raise BadRequest("the API key is empty, or holds a character that a header cannot")
+        parts = urlsplit(base_url)
+        self.host = host
+        self._tls = parts.scheme in ("https", "wss")
+        self._base = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+        self._placeholder = placeholder.encode()
+        self._key = key.encode()
+
+    def route(self, request: h11.Request) -> Route:
+        # The answer to TRACE, or to Microsoft's TRACK, is the request, which would hold the key.
+        if request.method.upper() in (b"TRACE", b"TRACK", b"CONNECT"):
+            raise Failure(403, f"{request.method.decode()} is not passed on to {self.host}")
+        if not self._is_below_base(request.target.decode().partition("?")[0]):
+            raise Failure(403, f"only paths below {self._base}/ are passed on to {self.host}")
+        headers = [(name, self._with_key(name, value)) for name, value in end_to_end(request)]
+        return Route(self.host, self._tls, request.target, headers)
+
+    def _is_below_base(self, path: str) -> bool:
+        # Servers differ in what they take for `..`: some decode twice, or split at `\` or `;`.
+        segments = re.split(r"[/\\;#]", unquote(unquote(path)))
+        return f"{path}/".startswith(f"{self._base}/") and ".." not in segments
+
+    def _with_key(self, name: bytes, value: bytes) -> bytes:
+        """Only a whole credential is replaced: an API may quote a malformed one in its error."""
+        name, words = name.lower(), value.split()
+        has_scheme = name == b"authorization" and len(words) == 2
+        if name in CREDENTIAL_HEADERS and words[has_scheme:] == [self._placeholder]:
+            return value.removesuffix(self._placeholder) + self._key
+        return value
+
+
+def end_to_end(message: h11.Request | h11.Response | h11.InformationalResponse) -> Headers:
+    """The headers to pass on. Of all upgrades, only that to a WebSocket is among them."""
+    values = dict(message.headers)
+    lists = b",".join(value for name, value in message.headers if name == b"connection")
+    listed = {word.strip() for word in lists.lower().split(b",")}
+    dropped = _HOP_BY_HOP | (listed - _FRAMING)
+    if values.keys() >= _FRAMING:
+        # RFC 9112, "Message Body Length": else the next server could see another end than we do.
+        dropped.add(b"content-length")
+    headers = [pair for pair in message.headers.raw_items() if pair[0].lower() not in dropped]
+    if b"upgrade" in listed and values.get(b"upgrade", b"").lower() == b"websocket":
+        headers += [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
+    return headers
