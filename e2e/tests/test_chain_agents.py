@@ -58,11 +58,11 @@ def test_updates_and_questions_are_relayed_by_one_worker_until_the_close(
             assert editor.updates("tool_call")[1]["kind"] == "read"
             assert editor.calls == [("work", "completed"), ("Read the greeting", "pending")]
             call_ids.add(asked["toolCall"]["toolCallId"])
-            running.append({process.pid for process in processes.running()})
+            running.append({process.pid for process in processes.working()})
         assert len(call_ids) == len(running[0]) == 2
         assert running[0] == running[1]
         editor.call("session/close", sessionId=editor.session)
-        assert [process.pid for process in processes.running()] == [editor.process.pid]
+        assert [process.pid for process in processes.working()] == [editor.process.pid]
 
 
 def test_every_callback_is_relayed(shell, contenox):
@@ -156,7 +156,7 @@ def test_a_worker_that_ignores_a_cancel_is_replaced(shell, add_worker, processes
         for _ in range(2):
             turn = editor.start_prompt("go")
             editor.until_said("working")
-            [worker] = {process.pid for process in processes.running()} - {editor.process.pid}
+            [worker] = {process.pid for process in processes.working()} - {editor.process.pid}
             seen.append(worker)
             assert editor.cancel(turn) == "cancelled"
         assert seen[0] != seen[1]
@@ -184,7 +184,7 @@ def test_a_chain_that_names_itself_is_stopped(shell, contenox, tmp_path, process
     with open_editor(shell, DELEGATE) as editor:
         contenox("agent", "add", "worker", "--chain", tmp_path / "chain.json")
         assert "stopped at the limit of 4 nested delegations" in editor.prompt("go")
-        assert len(processes.running()) == 5
+        assert len(processes.working()) == 5
     processes.assert_none_left()
 
 

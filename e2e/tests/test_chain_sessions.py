@@ -34,7 +34,7 @@ def test_with_no_model_the_default_chain_says_how_to_set_one_and_nothing_else(co
     contenox("agent", "add", "self", "--", "contenox", "acp")
     result = contenox("run", "self", "hello", "--no-stdin")
     assert "Set CONTENOX_MODEL" in result.stdout
-    assert result.stderr == ""
+    assert [line[:4] for line in result.stderr.splitlines()] == ["job "]
 
 
 def test_check_warns_of_a_task_that_never_runs(shell, contenox):

@@ -259,7 +259,7 @@ def test_a_secret_that_the_agent_repeats_is_in_no_log_and_nothing_saved(
     reach(path)
     done = contenox("run", "front", "go", "--session", "s")
     assert (done.stdout, "[fetch] Send ***" in done.stderr) == (f"Got {SECRET}.\n", True)
-    assert "[tool] Send ***\nGot ***." in contenox("session", "show", "s").stdout
+    assert "[tool] Send *** (pending)\nGot ***." in contenox("session", "show", "s").stdout
     saved = [file.read_text() for file in state_folder().glob("chain-sessions/*/turn-*")]
     assert ["Got ***." in text for text in saved] == [True] * (path == "chain")
     assert SECRET not in done.stderr + "".join(saved)

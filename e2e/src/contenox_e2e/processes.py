@@ -24,6 +24,10 @@ class Processes:
             if (process.info["environ"] or {}).get(MARKER) == self.env[MARKER]
         ]
 
+    def working(self) -> list[psutil.Process]:
+        """The same, without the shells that only wait to tidy up after a host's death."""
+        return [each for each in self.running() if "contenox-lifeline" not in each.cmdline()]
+
     def assert_none_left(self, grace: float = 0) -> None:
         """Fail, and kill them, if any is still alive after `grace` seconds."""
         deadline = time.monotonic() + grace
