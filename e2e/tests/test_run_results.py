@@ -10,7 +10,7 @@ from contenox_e2e.scripts import ask, tool, tool_ends, update
 
 KEYS = ["agent", "session_id", "stop_reason", "text", "tool_calls", "permissions", "unasked"]
 KEYS += ["usage", "messages", "tokens", "model"]
-KEYS += ["job_id", "cwd", "seconds", "value", "changes", "verify", "error"]
+KEYS += ["job_id", "cwd", "seconds", "value", "changes", "verify", "blocked_hosts", "error"]
 A = {"say": "A"}
 RUN = ["contenox", "run", "mock", "go", "--no-stdin"]
 UNASKED_EDIT = tool("edit", status="completed", locations=[{"path": "${cwd}/a"}])

@@ -14,7 +14,7 @@ from contenox_e2e.scripts import ask, tool
 from contenox_e2e.surface import PUBLIC_MODULES, broken_promises, exports, surface
 
 RESULT = "agent session_id stop_reason text tool_calls permissions unasked usage error"
-RESULT += " messages tokens model job_id cwd seconds value changes verify"
+RESULT += " messages tokens model job_id cwd seconds value changes verify blocked_hosts"
 TOOL_CALL = "id title kind status locations content raw_input raw_output"
 PERMISSION = "tool_call_id title kind outcome option_id reason"
 ROW = "id name kind enabled config source registry_id registry_version created_at updated_at"

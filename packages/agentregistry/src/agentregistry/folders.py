@@ -43,13 +43,18 @@ def writing_in(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def write_json(path: Path, value: object) -> None:
-    """A reader finds the old file or the new one, and never half of one."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a draft to write. A reader finds the old file or the new one, and never half of one."""
     with writing_in(path.parent), TemporaryDirectory(prefix=".partial-", dir=path.parent) as aside:
-        draft = Path(aside, path.name)
-        draft.write_text(json.dumps(value))
+        yield (draft := Path(aside, path.name))
         draft.chmod(0o600)
         draft.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value))
 
 
 def remove_tree(folder: Path) -> None:

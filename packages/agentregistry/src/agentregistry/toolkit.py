@@ -1,6 +1,7 @@
 """What agenthost uses of agentregistry's internals. It is not public, and may change."""
 
 from agentregistry.folders import remove_tree as remove_tree
+from agentregistry.folders import replacing as replacing
 from agentregistry.folders import write_json as write_json
 from agentregistry.folders import writing_in as writing_in
 from agentregistry.jobs import JobIndex as JobIndex

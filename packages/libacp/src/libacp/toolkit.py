@@ -1,6 +1,8 @@
 """What Contenox's other packages use of libacp's internals. It is not public, and may change."""
 
+from libacp.acpexec.descendants import mark as mark
 from libacp.acpexec.lifeline import temporary_folder as temporary_folder
+from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.capabilities import require_version as require_version
 from libacp.exports import claim_exports as claim_exports
 from libacp.held import Held as Held

@@ -16,7 +16,7 @@ from libacp import Limits
 
 @dataclass(frozen=True)
 class Gateway:
-    """An agent to serve. `mode`, `sandbox` and `sandbox_write` are as for `connect`.
+    """An agent to serve. `mode` and the sandbox's options are as for `connect`.
 
     Sessions stay inside `roots`. For a remote client, and in a sandbox, they default to the
     current folder.
@@ -29,6 +29,8 @@ class Gateway:
     mode: str | None = None
     sandbox: bool = False
     sandbox_write: Sequence[PathLike] = ()
+    hide: Sequence[PathLike] = ()
+    allow_host: Sequence[str] = ()
     audit: Audit | None = None
     limits: Limits = field(default_factory=default_limits)
 
@@ -46,6 +48,8 @@ async def launch_for(gateway: Gateway, *, remote: bool) -> Launch:
         folders=gateway.roots or ([Path.cwd()] if remote else []),
         sandbox=gateway.sandbox,
         sandbox_write=gateway.sandbox_write,
+        hide=gateway.hide,
+        allow_host=gateway.allow_host or None,
         protected=[gateway.audit.path] if gateway.audit else [],
         limits=gateway.limits,
     )

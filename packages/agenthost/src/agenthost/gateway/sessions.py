@@ -205,7 +205,7 @@ class RelayedSessions:
             launch.policy,
             profile=launch.profile,
             own_folders=launch.own_folders,
-            jail=self._agent.jail,
+            enclosure=self._agent.enclosure,
             chosen_mode_approves=True,
         )
         return RelayedSession(guard, self._client, self._agent, self._trail, self._tasks)

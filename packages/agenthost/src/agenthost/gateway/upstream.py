@@ -14,7 +14,7 @@ from agenthost.launch.running import RunningAgent, as_relayed, start_agent
 from libacp import AcpError, Conn, RpcError
 
 if TYPE_CHECKING:
-    from agenthost.launch.sandbox.jail import Jail
+    from agenthost.launch.sandbox.enclosure import Enclosure
 
 MAX_UNREAD_NOTIFICATIONS = 100
 
@@ -38,8 +38,8 @@ class Upstream:
         self.gone = anyio.Event()
 
     @property
-    def jail(self) -> "Jail | None":
-        return self._running.jail if self._running else None
+    def enclosure(self) -> "Enclosure | None":
+        return self._running.enclosure if self._running else None
 
     def start(self, tasks: TaskGroup) -> None:
         tasks.start_soon(self._keep)

@@ -27,7 +27,7 @@ from agenthost.state.turn import Permission, ToolCall
 from libacp import schema as s
 
 if TYPE_CHECKING:
-    from agenthost.launch.sandbox.jail import Jail
+    from agenthost.launch.sandbox.enclosure import Enclosure
 
 Outcome = Literal["allowed", "denied", "cancelled"]
 Option = s.PermissionOption | None
@@ -38,7 +38,7 @@ _A_CHOICE = "it is a question with choices, which only a person can pick from"
 
 
 class Guard:
-    """Holds one session to `policy`, and to `jail` if the agent is sandboxed.
+    """Holds one session to `policy`, and to `enclosure` if the agent is sandboxed.
 
     `profile` tells in which modes the agent asks, and `own_folders` hold its state.
 
@@ -54,7 +54,7 @@ class Guard:
         *,
         profile: AgentProfile | None = None,
         own_folders: Folders | None = None,
-        jail: "Jail | None" = None,
+        enclosure: "Enclosure | None" = None,
         chosen_mode_approves: bool = False,
     ) -> None:
         self.state = state
@@ -64,7 +64,7 @@ class Guard:
         self.policy = policy
         self._profile = profile
         self._own_folders = own_folders
-        self.jail = jail
+        self.enclosure = enclosure
         self._chosen_mode_approves = chosen_mode_approves
         self._grants = Grants(self._judge, state)
         self._root = self
@@ -89,6 +89,8 @@ class Guard:
         for guard in (self, *self._subagents):
             guard.state.begin_turn(collect=collect)
             guard._grants.begin_turn()
+        if self.enclosure:
+            self.enclosure.start_is_over()
         self.step(Step.PROMPT)
 
     def end_turn(self, stop_reason: str | None) -> None:
@@ -101,7 +103,11 @@ class Guard:
         """The guard of a session that the agent runs within this one. It follows these stages."""
         state = SessionState(session_id, self.state.folders)
         guard = Guard(
-            state, self.policy, profile=self._profile, own_folders=self._own_folders, jail=self.jail
+            state,
+            self.policy,
+            profile=self._profile,
+            own_folders=self._own_folders,
+            enclosure=self.enclosure,
         )
         guard.stage, guard._root = self.stage, self._root
         self._root._subagents.append(guard)
@@ -290,10 +296,11 @@ class Guard:
         return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
-        """We serve file calls outside the sandbox, so we hold them to its limits ourselves."""
-        if self.jail and kind == "read" and not self.jail.may_read(path):
+        """Why a file call would fail in the sandbox. It is then a denial, and nobody is asked."""
+        jail = self.enclosure.jail if self.enclosure else None
+        if jail and kind == "read" and not jail.may_read(path):
             return f"the sandbox hides {path}"
-        if self.jail and kind == "edit" and not self.jail.may_write(path):
+        if jail and kind == "edit" and not jail.may_write(path):
             return f"{path} is read-only in the sandbox"
         return None
 

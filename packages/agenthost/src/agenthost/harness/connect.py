@@ -24,6 +24,8 @@ async def connect(
     mode: str | None = None,
     sandbox: bool = False,
     sandbox_write: Sequence[PathLike] = (),
+    hide: Sequence[PathLike] = (),
+    allow_host: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
     limits: libacp.Limits | None = None,
     tap: libacp.Tap | None = None,
@@ -46,6 +48,8 @@ async def connect(
         folders=folders,
         sandbox=sandbox,
         sandbox_write=sandbox_write,
+        hide=hide,
+        allow_host=allow_host or None,
         env=env,
         limits=limits,
     )

@@ -124,7 +124,7 @@ def replay(agent: str, file: Path) -> dict[str, Any]:
     """As much of the JSON result as the events tell."""
     state = SessionState("", FarFolders(Path("/")))
     turns = {state.turn: None}
-    told: dict[str, Any] = {"permissions": [], "unasked": []}
+    told: dict[str, Any] = {"permissions": [], "unasked": [], "blocked_hosts": []}
     for event in read_events(file):
         match kind := event.pop("type"):
             case "prompt":
@@ -138,6 +138,8 @@ def replay(agent: str, file: Path) -> dict[str, Any]:
                 told["permissions"].append(event)
             case "unasked":
                 told[kind].append(event)
+            case "blocked":
+                told["blocked_hosts"].append(event["host"])
             case "verify":
                 told[kind] = event
     return replace(result_of(agent, list(turns)), session_id=state.id or None).as_json() | told

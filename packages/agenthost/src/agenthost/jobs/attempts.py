@@ -1,11 +1,13 @@
 """Giving a job's prompt to its agent, checking the work, and letting the agent try again."""
 
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
 import anyio
 
 from agenthost.errors import HostError
 from agenthost.jobs.course import Course
+from agenthost.jobs.plan import Plan
 from agenthost.jobs.verify import report_of, verify
 from agenthost.jobs.workplace import Review
 from agenthost.state import events
@@ -80,11 +82,12 @@ class Attempts:
         if command is None:
             return []
         course.wait_for("the verification")
+        place: AbstractAsyncContextManager[Plan] = nullcontext(course.plan)
         if course.workplace and review:
-            async with course.workplace.for_verifying(review.snapshot) as plan:
-                outcome = await verify(command, plan.launch, plan.folders[0], attempt)
-        else:
-            outcome = await verify(command, course.plan.launch, course.plan.cwd, attempt)
+            place = course.workplace.for_verifying(review.snapshot)
+        async with place as plan:
+            cwd, on_blocked = plan.folders[0].resolve(), self._conversation.note_blocked
+            outcome = await verify(command, plan.launch, cwd, attempt, on_blocked)
         course.findings = replace(course.findings, verify=outcome)
         course.sink.note(events.Verified(outcome))
         if outcome.exit_code == 0:

@@ -62,6 +62,7 @@ class Conversation(Harness):
         self._silence = Silence(check_timeout(job.idle_timeout), self._waits_for_us)
         self._showing = self._checking = False
         self._budget = Budget(job.max_steps, job.max_cost)
+        self._blocked_hosts: list[str] = []
         self._earlier_turns: list[Turn] = []
         self._secrets = Secrets()
         self._refused: set[str] = set()
@@ -78,7 +79,7 @@ class Conversation(Harness):
             self.wait_for("start")
             connecting = connect_launch(launch, self, tap=_joined(taps), on_start=self._started)
             conn = self.conn = await stack.enter_async_context(connecting)
-            self._give_notices(conn)
+            self._give_notices(conn, plan.job)
             self.wait_for("open a session")
             if plan.registry and job.session is not None:
                 copy_of = (plan.cwd, plan.copy) if plan.copy else None
@@ -149,10 +150,11 @@ class Conversation(Harness):
 
     def result(self, error: Failure | None) -> Result:
         error = error and self.explained(error)
-        if self.session is None:
-            return Result(self.job.agent_name, error=error)
-        result = result_of(self.job.agent_name, self._turns, with_text=self._sink.needs_text)
-        return replace(result, session_id=self.session.id, model=self.session.model, error=error)
+        result = Result(self.job.agent_name)
+        if self.session:
+            result = result_of(result.agent, self._turns, with_text=self._sink.needs_text)
+            result = replace(result, session_id=self.session.id, model=self.session.model)
+        return replace(result, error=error, blocked_hosts=self._blocked_hosts)
 
     def breach(self) -> Failure | None:
         """The first denial or unasked action, for which a strict job fails."""
@@ -162,6 +164,12 @@ class Conversation(Harness):
         for each in (p for turn in turns for p in turn.permissions if p.outcome == "denied"):
             return Failure("denied", mask(f"the agent was denied: {each.title}")[:250])
         return None
+
+    def note_blocked(self, host: str) -> None:
+        """A name is the agent's own text, and could hold a secret."""
+        if (host := self._secrets.mask(host)) not in self._blocked_hosts:
+            self._blocked_hosts.append(host)
+            self._sink.note(events.Blocked(host))
 
     def had_a_yes(self, path: Path) -> bool:
         return self.session is not None and driver_of(self.session).guard.approved_change(path)
@@ -256,14 +264,18 @@ class Conversation(Harness):
             self._notice(f"{self.job.agent_name} prints: {self._secrets.mask(line)}")
 
         self._agent = agent
+        if agent.enclosure:
+            agent.enclosure.on_blocked = self.note_blocked
         agent.watch_stderr(LoginLinks(show).feed)
 
     def _waits_for_us(self) -> bool:
         serving = self.conn is not None and self.conn.remote.conn.requests_in_flight > 0
         return self._showing or self._checking or serving
 
-    def _give_notices(self, conn: Connection) -> None:
-        if warning := launch_of(conn).warning:
+    def _give_notices(self, conn: Connection, job: Job) -> None:
+        # Isolation is there so that an agent need not ask, unless the user wants more of it.
+        needs_to_ask = not job.isolate or job.policy_is_chosen or job.policy.as_json()["deny"]
+        if needs_to_ask and (warning := launch_of(conn).warning):
             self._notice(warning, () if conn.sandboxed else ("sandbox",))
         can = conn.capabilities
         if self.job.session and not (can.load_session or can.session_capabilities.resume):

@@ -97,7 +97,7 @@ class Course:
         await sink.begin(plan, origin if isinstance(origin, Path) else origin.root, stack)
         if plan.copy or isinstance(origin, Repository):
             try:
-                prepare = partial(Workplace.prepare, job, plan, origin, sink.record, stack)
+                prepare = partial(Workplace.prepare, plan, origin, sink.record, stack)
                 self.workplace = await in_thread(prepare)
                 self.plan = self.workplace.plan
             except (PatchError, RegistryError) as error:

@@ -40,6 +40,12 @@ class Job:
     """Whether a chain or a slash command fails too, if its turn has nothing to show."""
     idle_timeout: float | None = None
     record: Path | None = None
+    hide: Sequence[Path] = ()
+    allow_host: Sequence[str] = ()
+    isolate: bool = False
+    pass_env: Sequence[str] = ()
+    policy_is_chosen: bool = True
+    """False if the user at most denied some kinds. Isolation then allows the others."""
     copy: bool = False
     apply: bool = False
     strict: bool = False
@@ -74,6 +80,7 @@ class Job:
             return dict(value) if isinstance(value, Mapping) else os.fspath(value)
 
         names = {each.name for each in fields(self)} - {"agent", "prompt", "must_speak", "watched"}
+        names.remove("policy_is_chosen")
         given = {name: getattr(self, name) for name in sorted(names)}
         return dict(json.loads(json.dumps(given, default=plain)))
 

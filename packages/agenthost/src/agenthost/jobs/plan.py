@@ -6,18 +6,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agenthost.errors import BadRequest
+from agenthost.errors import BadRequest, PatchError, SandboxError
 from agenthost.jobs.job import Job
 from agenthost.launch.command import as_agent
 from agenthost.launch.launch import Launch, plan_launch
 from agenthost.launch.relocation import Relocation
+from agenthost.patches.watch import Watch
+from agenthost.policy import Policy, Rule
 from agenthost.session.named import require_folder
 from agenthost.state.events import Notice
 from agentregistry import Registry, SavedSession
+from agentregistry.toolkit import COPIES
 
 
 @dataclass(frozen=True)
 class Plan:
+    job: Job
+    """As it will run: with what it inherits from its session, and the policy that follows."""
     launch: Launch
     cwd: Path
     """The user's own working folder."""
@@ -50,6 +55,9 @@ def plan_job(
         tell(Notice(f"the session {saved.name!r} works in {saved.cwd}, not in this folder"))
     earlier = map(Path, saved.additional_directories if saved else ())
     folders = [job.cwd or Path(saved.cwd if saved else "."), *earlier, *job.add_dir]
+    job = _with_isolation(
+        job, _inherited(job, saved, registry) if saved and registry else job.isolate
+    )
     mode = job.mode or job.settings.get("mode")
     launch = plan_launch(
         named or as_agent(job.agent),
@@ -59,6 +67,8 @@ def plan_job(
         folders=folders,
         sandbox=job.sandbox,
         sandbox_write=job.sandbox_write,
+        hide=job.hide,
+        allow_host=job.allow_host if job.allow_host or job.isolate else None,
     )
     # These would be refused later too, but only after the agent's slow start.
     cwd = launch.session_folders(folders[0], folders[1:]).cwd
@@ -67,21 +77,58 @@ def plan_job(
     for path in job.files:
         if not os.access(path, os.R_OK) or path.is_dir():
             raise BadRequest(f"cannot attach {path}: it is not a file that can be read")
-    copy = saved.copy if saved else job_id if job.copy else None
-    _refuse_conflicts(job, launch, saved, in_copy=copy is not None)
-    return Plan(launch, cwd, folders, job.files, registry, copy)
+    copy = saved.copy if saved else job_id if job.copy or job.isolate else None
+    _refuse_conflicts(job, launch, in_copy=copy is not None)
+    if job.isolate:
+        _require_isolation()
+    return Plan(job, launch, cwd, folders, job.files, registry, copy)
 
 
-def _refuse_conflicts(job: Job, launch: Launch, saved: SavedSession | None, in_copy: bool) -> None:
+def _inherited(job: Job, saved: SavedSession, registry: Registry) -> bool:
+    """Whether a continued session is isolated. It stays in the place where it began."""
+    try:
+        isolated = bool(saved.copy and Watch.open(registry.folder / COPIES / saved.copy).isolated)
+    except PatchError as error:
+        problem = f"the copy of the session {saved.name!r} cannot be used: {error}"
+        raise PatchError(problem, hint=("remove_session", saved.name)) from error
+    began = "isolated" if isolated else "in a copy" if saved.copy else "in the folder itself"
+    wanted = "isolated" if job.isolate else "in a copy" if job.copy else began
+    if wanted != began:
+        problem = f"the session {saved.name!r} works {began}; use another name to work {wanted}"
+        raise BadRequest(problem, hint=("remove_session", saved.name))
+    return isolated
+
+
+def _with_isolation(job: Job, isolate: bool) -> Job:
+    """Nothing that an isolated agent does gets out, but an MCP tool may act anywhere."""
+    if not isolate or job.policy_is_chosen:
+        return replace(job, isolate=isolate)
+    mcp_tools = Rule("ask", tools="mcp__*")
+    policy = Policy("all", deny=job.policy.as_json()["deny"], rules=[mcp_tools])
+    return replace(job, isolate=True, policy=policy)
+
+
+def _require_isolation() -> None:
+    """This comes before the copy is made, which may take a while."""
+    from agenthost.launch.sandbox.bubblewrap import find_bubblewrap
+
+    try:
+        find_bubblewrap(offline=True)
+    except SandboxError as error:
+        raise SandboxError(str(error), hint=("copy_instead",)) from error
+
+
+def _refuse_conflicts(job: Job, launch: Launch, in_copy: bool) -> None:
     if launch.is_remote and (job.copy or job.verify):
         problem = "works on another machine, where its files cannot be copied or verified"
         raise BadRequest(f"{job.agent_name!r} {problem}")
-    if saved and job.copy and not in_copy:
-        problem = f"the session {saved.name!r} works in the folder itself; use another name"
-        raise BadRequest(f"{problem} for one in a copy", hint=("remove_session", saved.name))
+    if job.pass_env and not job.isolate:
+        raise BadRequest("only an isolated agent is without your variables", hint=("isolate",))
+    if any("=" in name for name in job.pass_env):
+        raise BadRequest("a variable is passed on by its name alone; export its value first")
     if job.apply and not in_copy:
         raise BadRequest("only a copy's patch can be applied", hint=("copy",))
-    if in_copy and job.add_dir:
+    if in_copy and job.add_dir and not job.isolate:
         raise BadRequest("a copy is of one folder, so no other can be added to it")
     if in_copy and job.no_history and not job.apply:
         raise BadRequest("with no history, the copy's patch would be lost", hint=("apply",))

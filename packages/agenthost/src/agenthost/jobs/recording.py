@@ -85,7 +85,7 @@ class Recording(Sink):
         return result
 
     def _add(self, plan: Plan, root: Path, stack: ExitStack) -> list[Notice]:
-        job, here = self._job, Path.cwd() if plan.launch.is_remote else plan.cwd
+        job, here = plan.job, Path.cwd() if plan.launch.is_remote else plan.cwd
         options = {"policy": job.policy.as_json()} if job.no_history else job.options()
         facts = Facts(
             agent=job.agent_name,

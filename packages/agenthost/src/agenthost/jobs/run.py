@@ -21,6 +21,7 @@ from agenthost.jobs.job import Job, policy_of, schema_of
 from agenthost.launch.command import AgentLike, as_agent
 from agenthost.local.folders import PathLike
 from agenthost.policy import Policy
+from agenthost.policy.actions import as_tuple
 from agenthost.state.events import Event, Notice, Updated
 from agenthost.state.result import Failure, Result, failure_of
 from agentregistry import RegistryError
@@ -54,6 +55,10 @@ async def run(
     timeout: float | None = None,
     idle_timeout: float | None = None,
     record: PathLike | None = None,
+    hide: PathLike | Sequence[PathLike] = (),
+    allow_host: str | Sequence[str] = (),
+    isolate: bool = False,
+    pass_env: str | Sequence[str] = (),
     copy: bool = False,
     apply: bool = False,
     strict: bool = False,
@@ -93,6 +98,11 @@ async def run(
             settings=({"model": model} if model else {}) | dict(set or {}),
             idle_timeout=idle_timeout,
             record=None if record is None else Path(record),
+            hide=_paths(hide),
+            allow_host=as_tuple(allow_host),
+            isolate=isolate,
+            pass_env=as_tuple(pass_env),
+            policy_is_chosen=bool(allow) or policy is not None,
             copy=copy,
             apply=apply,
             strict=strict,

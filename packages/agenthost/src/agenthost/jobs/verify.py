@@ -1,6 +1,7 @@
 """Running the command that must pass on the agent's work."""
 
 import signal
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -15,16 +16,19 @@ OUTPUT_CHARACTERS = 8000
 _KEPT_BYTES = 64 * 1024
 
 
-async def verify(command: str, launch: Launch, cwd: Path, attempt: int) -> Verification:
+async def verify(
+    command: str, launch: Launch, cwd: Path, attempt: int, on_blocked: Callable[[str], None]
+) -> Verification:
     """It runs what the agent wrote, so it gets a sandbox like the agent's, if that has one."""
     async with AsyncExitStack() as stack:
-        jail = None
+        enclosure = None
         if launch.sandbox:
-            from agenthost.launch.sandbox.enclosure import enclose
+            from agenthost.launch.sandbox.enclosure import enclose_nothing
 
-            jail, _, _ = await stack.enter_async_context(enclose(launch, launch.env))
+            enclosure = await stack.enter_async_context(enclose_nothing(launch))
+            enclosure.on_blocked = on_blocked
         tasks = await stack.enter_async_context(background_tasks())
-        terminals = AgentTerminals(tasks, launch.inherited_env, jail)
+        terminals = AgentTerminals(tasks, launch.inherited_env, enclosure)
         try:
             terminal = terminals.get(await terminals.start(command, cwd, {}, _KEPT_BYTES))
         except RpcError as error:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from agenthost.errors import PatchError
 from agenthost.history.record import Record
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import Plan
+from agenthost.launch.isolation import Isolation
 from agenthost.launch.relocation import Relocation
 from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.differences import changed_files
@@ -43,9 +43,9 @@ def origin_of(cwd: Path) -> Repository | Path:
 
 
 class Workplace:
-    def __init__(self, job: Job, plan: Plan, watch: Watch) -> None:
+    def __init__(self, plan: Plan, watch: Watch) -> None:
         self.watch = watch
-        self._policy, self._outputs, self._in_place = job.policy, _outputs(job), plan
+        self._policy, self._outputs, self._in_place = plan.job.policy, _outputs(plan.job), plan
         self.plan = self._plan_in(watch.git.work_tree)
         self._approvals = watch.folder / "approved.json"
         self._approved: dict[str, str] = {}
@@ -56,19 +56,15 @@ class Workplace:
     @classmethod
     def prepare(
         cls,
-        job: Job,
         plan: Plan,
         origin: Repository | Path,
         record: Record | None,
         stack: ExitStack,
     ) -> "Workplace":
         """This blocks, and so do the other plain methods."""
+        job = plan.job
         if record and plan.copy not in (None, record.id):
-            try:
-                return cls(job, plan, Watch.open(record.watch_folder))
-            except PatchError as error:
-                problem = f"the copy of the session {job.session!r} cannot be used: {error}"
-                raise PatchError(problem, hint=("remove_session", job.session or "")) from error
+            return cls(plan, Watch.open(record.watch_folder))
         folder = record.watch_folder if record else stack.enter_context(temporary_folder())
         cache = None
         # A named session's copy outlasts any cache, and so has a store of its own.
@@ -76,19 +72,29 @@ class Workplace:
             cache = SnapshotCache(record.state_folder, key_of(Path(record.facts.root)))
             stack.enter_context(cache.in_use())
         with writing_in(folder.parent):
-            watch = Watch.begin(folder, origin, cache, _outputs(job), copy=plan.copy is not None)
-        return cls(job, plan, watch)
+            watch = Watch.begin(
+                folder,
+                origin,
+                cache,
+                _outputs(job),
+                copy=plan.copy is not None,
+                isolated=job.isolate,
+            )
+        return cls(plan, watch)
 
     def review(self, had_a_yes: Callable[[Path], bool]) -> Review:
         git, snapshot = self.watch.git, self.watch.look(self._outputs)
         files = changed_files(git, self.watch.base, snapshot)
         verdicts = objections(self._policy, files, self.watch.root, self._in_place.cwd)
-        unapproved = set()
+        unapproved, as_it_saw = (
+            set(),
+            self.watch.root if self.watch.isolated else git.work_tree.resolve(),
+        )
         for file in list(verdicts):
             known = self._approved.get(file.path) == file._content_id
             if known and not self.watch.is_copy:
                 del verdicts[file]
-            elif not (known or all(had_a_yes(git.work_tree / path) for path in file.paths)):
+            elif not (known or all(had_a_yes(as_it_saw / path) for path in file.paths)):
                 unapproved.add(file.path)
         if self.watch.is_copy:
             self._approved = {f.path: f._content_id for f in files if f.path not in unapproved}
@@ -99,7 +105,7 @@ class Workplace:
     async def for_verifying(self, snapshot: Snapshot) -> AsyncIterator[Plan]:
         """A copy is verified afresh, so that nothing outside its patch can make it pass."""
         if self.watch.is_copy:
-            plan = self._plan_in(await in_thread(partial(self.watch.fresh_copy, snapshot)))
+            plan = await in_thread(lambda: self._plan_in(self.watch.fresh_copy(snapshot)))
             yield replace(plan, launch=replace(plan.launch, may_edit=True))
             await in_thread(self.watch.remove_fresh_copy)
         else:
@@ -114,10 +120,26 @@ class Workplace:
     def _plan_in(self, work_tree: Path) -> Plan:
         if not self.watch.is_copy:
             return self._in_place
-        plan = self._in_place.relocated(Relocation(self.watch.root, work_tree.resolve()))
-        with suppress(FileExistsError):
-            plan.folders[0].mkdir(parents=True)  # git has no empty folders.
-        return plan
+        watch, relocation = self.watch, Relocation(self.watch.root, work_tree.resolve())
+        cwd = relocation.of(self._in_place.cwd)
+        with suppress(OSError):
+            if cwd.resolve() == cwd:
+                cwd.mkdir(parents=True)  # git has no empty folders.
+        if not watch.isolated:
+            return self._in_place.relocated(relocation)
+        from agenthost.jobs.ignored_files import bring_ignored
+
+        launch = self._in_place.launch
+        isolation = Isolation(
+            root=watch.root,
+            copy=relocation.copy,
+            layers=relocation.copy.with_name(f"{work_tree.name}.layers"),
+            ignored=bring_ignored(watch, relocation.copy),
+            borrowed=list(map(Path, watch.borrowed)),
+            pass_env=self._in_place.job.pass_env,
+            users_env=launch.inherited_env,
+        )
+        return replace(self._in_place, launch=launch.isolated(isolation))
 
 
 def _outputs(job: Job) -> list[Path]:

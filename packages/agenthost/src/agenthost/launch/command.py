@@ -13,6 +13,12 @@ from libacp.acpexec import SpawnFailed
 
 TOKEN_VARIABLE = "CONTENOX_TOKEN"
 
+FETCHER_VARIABLES = {
+    "npx": ("npm_config_*", "NPM_CONFIG_*"),
+    "uvx": ("UV_*",),
+}
+"""The programs that download an agent before they start it, and their settings."""
+
 _VERSIONED_PACKAGE = re.compile(r"(--package=)?(@[\w.-]+/)?\w[\w.-]*@[^:/]+")
 
 AgentLike = ResolvedAgent | Sequence[str]

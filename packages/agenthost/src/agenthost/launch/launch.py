@@ -5,9 +5,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agenthost.errors import BadRequest, SandboxError
-from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line, start_folder
+from agenthost.launch.command import (
+    FETCHER_VARIABLES,
+    TOKEN_VARIABLE,
+    AgentLike,
+    as_agent,
+    command_line,
+    start_folder,
+)
+from agenthost.launch.isolation import Isolation, named_in
 from agenthost.launch.profiles.profile import AgentProfile, profile_for
 from agenthost.launch.relocation import Relocation
 from agenthost.local.folders import FarFolders, Folders, PathLike
@@ -19,6 +28,9 @@ from libacp import schema as s
 from libacp.masking import is_secret_name
 from libacp.toolkit import limits_from_environment
 
+if TYPE_CHECKING:
+    from agenthost.launch.network.hosts import Host
+
 USE_OWN_MACHINE = "contenox/useOwnMachine"
 """In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
 _DOING = {"edit": "changes files", "execute": "runs commands"}
@@ -28,6 +40,9 @@ _DOING = {"edit": "changes files", "execute": "runs commands"}
 class Sandbox:
     writable: tuple[Path, ...]
     """What the user opened for writing."""
+    hidden: tuple[Path, ...] = ()
+    hosts: "tuple[Host, ...] | None" = None
+    """What the user opened in a closed network. With None, the network is open."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,7 @@ class Launch:
     secrets: Secrets
     limits: Limits
     relocation: Relocation | None = None
+    isolation: Isolation | None = None
 
     @property
     def is_remote(self) -> bool:
@@ -59,7 +75,32 @@ class Launch:
     @property
     def env(self) -> dict[str, str]:
         """The agent's environment, before its profile adds to it."""
-        return {**self.inherited_env, **self.agent.config.env}
+        own = self.own_variables if self.isolation else self.agent.config.env
+        return {**self.inherited_env, **own}
+
+    @property
+    def own_variables(self) -> dict[str, str]:
+        """The declared ones, and those of the user's that its profile knows to be for the agent."""
+        users = self.isolation.users_env if self.isolation else self.inherited_env
+        known = (
+            self.profile.variables_in({**users, **self.agent.config.env}) if self.profile else {}
+        )
+        fetches = FETCHER_VARIABLES.get(Path(self.agent.config.command or "").name, ())
+        return {**named_in(users, fetches), **known, **self.agent.config.env}
+
+    def isolated(self, isolation: Isolation) -> "Launch":
+        """The same launch, with a copy in the place of its folder."""
+        assert self.sandbox is not None
+        for path in map(Path.resolve, self.sandbox.writable):
+            if path.is_relative_to(isolation.root):
+                raise BadRequest(f"{path} cannot be made writable: an isolated agent has a copy")
+        return replace(self, isolation=isolation, inherited_env=isolation.env)
+
+    @property
+    def sandbox_advice(self) -> str | None:
+        """An agent that cannot write its own files seldom says so as it fails."""
+        unknown = "It ran in the sandbox, and with no profile to say where it keeps its own files."
+        return unknown if self.sandbox and not self.profile else None
 
     @property
     def command(self) -> list[str]:
@@ -197,6 +238,12 @@ def default_limits() -> Limits:
         raise BadRequest(str(error)) from None
 
 
+def _hosts(given: Sequence[str]) -> "tuple[Host, ...]":
+    from agenthost.launch.network.hosts import Host
+
+    return tuple(map(Host.parse, given))
+
+
 def plan_launch(
     agent: AgentLike,
     policy: Policy | None = None,
@@ -206,14 +253,19 @@ def plan_launch(
     folders: Sequence[PathLike] = (),
     sandbox: bool = False,
     sandbox_write: Sequence[PathLike] = (),
+    hide: Sequence[PathLike] = (),
+    allow_host: Sequence[str] | None = None,
     protected: Sequence[Path] = (),
     env: Mapping[str, str] | None = None,
     limits: Limits | None = None,
 ) -> Launch:
-    """As for `connect`. `can_ask` tells whether anyone answers the policy's questions."""
+    """As for `connect`. `can_ask` tells whether anyone answers the policy's questions.
+
+    An `allow_host` that is empty, and not None, closes the network too.
+    """
     agent, policy, env = as_agent(agent), policy or Policy(), env or {}
     config, profile, box = agent.config, profile_for(agent), None
-    if sandbox or sandbox_write or config.sandbox:
+    if sandbox or sandbox_write or hide or allow_host is not None or config.sandbox:
         if config.url:
             raise BadRequest(
                 f"{agent.name!r} runs on another machine, where no sandbox of ours can hold it",
@@ -221,7 +273,8 @@ def plan_launch(
             )
         folders = folders or [Path.cwd()]
         writable = tuple(Path(path).absolute() for path in (*config.sandbox_write, *sandbox_write))
-        box = Sandbox(writable)
+        hidden = tuple(Path(os.path.expanduser(path)).absolute() for path in hide)  # noqa: PTH111
+        box = Sandbox(writable, hidden, None if allow_host is None else _hosts(allow_host))
     # The token would let the agent in to the gateway that serves it.
     ours = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     given = [env[name] for name in env if is_secret_name(name)]

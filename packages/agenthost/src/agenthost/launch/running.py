@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from anyio.abc import ByteStream
 
-from agenthost.errors import AgentFailed
+from agenthost.errors import AgentFailed, Hint
 from agenthost.launch.delegation import driver_terms
 from agenthost.launch.launch import Launch
 from agenthost.secrets import Secrets
@@ -17,7 +17,7 @@ from libacp import schema as s
 from libacp.masking import hidden_from_logs, mask_command
 
 if TYPE_CHECKING:
-    from agenthost.launch.sandbox.jail import Jail
+    from agenthost.launch.sandbox.enclosure import Enclosure
 
 STDERR_LINES = 20
 _AGENT_FAILED = "contenox/agentFailed"
@@ -28,7 +28,7 @@ _RELAYED_CHARACTERS = 16_000
 class RunningAgent:
     launch: Launch
     stream: ByteStream
-    jail: "Jail | None" = None
+    enclosure: "Enclosure | None" = None
 
     @property
     def stderr(self) -> str:
@@ -66,10 +66,10 @@ async def start_agent(launch: Launch) -> AsyncIterator[RunningAgent]:
 async def check_sandbox(launch: Launch) -> None:
     """Raise now what would keep the agent from starting in its sandbox, if it has one."""
     if launch.sandbox:
-        from agenthost.launch.sandbox.enclosure import enclose
+        from agenthost.launch.sandbox.enclosure import enclose_nothing
 
         try:
-            async with enclose(launch, launch.env):
+            async with enclose_nothing(launch):
                 pass
         except acpexec.SpawnFailed as error:
             raise _failure(launch, None, error, "start") from None
@@ -83,14 +83,13 @@ async def _reach(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
 
 
 async def _spawn(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
-    jail, command = None, launch.command
     env = launch.env | launch.asking_env() | driver_terms(launch)
     if launch.sandbox:
         from agenthost.launch.sandbox.enclosure import enclose
 
-        jail, command, env = await stack.enter_async_context(enclose(launch, env))
-    process = acpexec.spawn(command, cwd=launch.start_folder, env=env)
-    return RunningAgent(launch, await stack.enter_async_context(process), jail)
+        return RunningAgent(launch, *await stack.enter_async_context(enclose(launch, env)))
+    process = acpexec.spawn(launch.command, cwd=launch.start_folder, env=env)
+    return RunningAgent(launch, await stack.enter_async_context(process))
 
 
 def _last_lines(launch: Launch, stream: ByteStream | None) -> list[str]:
@@ -117,7 +116,10 @@ def _failure(
     label = "url" if launch.is_remote else "command"
     lines = [f"the agent {launch.agent.name!r} {what}", f"  {label}: {command}"]
     lines += quote_stderr("\n".join(tail))
-    if process and isinstance(error, ConnectionClosed):
+    hint: Hint = () if phase == "start" else ("debug_log",)
+    if process and launch.sandbox_advice:
+        lines, hint = [*lines, launch.sandbox_advice], ("sandbox_write",)
+    elif process and isinstance(error, ConnectionClosed):
         lines.append("Run that command yourself to see more.")
     return AgentFailed(
         "\n".join(lines),
@@ -126,7 +128,7 @@ def _failure(
         exit_code=returncode if returncode is not None and returncode >= 0 else None,
         signal=-returncode if returncode is not None and returncode < 0 else None,
         stderr="\n".join(tail),
-        hint=() if phase == "start" else ("debug_log",),
+        hint=hint,
     )
 
 

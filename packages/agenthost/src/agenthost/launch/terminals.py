@@ -8,30 +8,32 @@ from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
 
-from agenthost.local.terminals import Terminals
+from agenthost.local.folders import PathLike
+from agenthost.local.terminals import Supervising, Terminals
 
 if TYPE_CHECKING:
-    from agenthost.launch.sandbox.jail import Jail
-
-# bubblewrap ties itself to our life only once it is up. A greeting shows that it is, and if we
-# have died meanwhile, writing that fails and the command never runs.
-_GREETER = ("/bin/sh", "-c", 'printf "\\0" && exec "$@"', "sh")
+    from agenthost.launch.sandbox.enclosure import Enclosure
 
 
 class AgentTerminals(Terminals):
-    def __init__(self, tasks: TaskGroup, env: Mapping[str, str], jail: "Jail | None") -> None:
+    def __init__(
+        self, tasks: TaskGroup, env: Mapping[str, str], enclosure: "Enclosure | None"
+    ) -> None:
         super().__init__(tasks)
-        self._env, self._jail = env, jail
-        self._greets = jail is not None
+        self._env, self._enclosure = env, enclosure
 
     async def start(
         self, command: str | Sequence[str], cwd: Path, chosen: Mapping[str, str], limit: int | None
     ) -> str:
         """Start a shell line or an argv, with the variables that the agent has `chosen` for it."""
         argv = [self._shell(), "-c", command] if isinstance(command, str) else list(command)
-        if self._jail:
-            argv, chosen = self._jail.wrap([*_GREETER, *argv], cwd, chosen), self._jail.env
-        return await self.create(argv, cwd, {**self._env, **chosen}, limit)
+        inside = self._enclosure.env if self._enclosure else {}
+        return await self.create(argv, cwd, {**self._env, **inside, **chosen}, limit)
+
+    def _supervise(self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str]) -> Supervising:
+        if self._enclosure:
+            return self._enclosure.commands.supervise(argv, cwd, env)
+        return super()._supervise(argv, cwd, env)
 
     def _shell(self) -> str:
         """Models write for bash, as in `source x` or `[[ … ]]`, and /bin/sh is often dash."""

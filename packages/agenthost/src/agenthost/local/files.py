@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,13 +20,31 @@ _FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOL
 
 def read_text(path: PathLike, line: int | None = None, limit: int | None = None) -> str:
     """Read at most `limit` lines of a confined path, from the 1-based `line`, endings and all."""
-    path = Path(path).absolute()
-    with _parent_of(path, create=False) as folder:
+    return read_under(None, Path(path).absolute(), line, limit)
+
+
+def write_text(path: PathLike, content: str) -> None:
+    """Replace or create the file at a confined path, whole or not at all."""
+    write_under(None, Path(path).absolute(), content)
+
+
+def open_under(root: int | None, path: Path) -> BinaryIO:
+    """Open a regular file to read. `root` is a sandbox's `/`, or None for our own."""
+    with _parent_of(root, path, create=False) as folder:
         # Merely opening a device can have effects, so look first.
         _require_regular(path, os.stat(path.name, dir_fd=folder, follow_symlinks=False))
         descriptor = os.open(path.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-    with os.fdopen(descriptor, "rb") as file:
+    with ExitStack() as unless_regular:
+        unless_regular.callback(os.close, descriptor)
         _require_regular(path, os.fstat(descriptor))
+        unless_regular.pop_all()
+    return os.fdopen(descriptor, "rb")
+
+
+def read_under(
+    root: int | None, path: Path, line: int | None = None, limit: int | None = None
+) -> str:
+    with open_under(root, path) as file:
         _skip_lines(file, (line or 1) - 1)
         content = file.read(MAX_TEXT_BYTES + 1) if limit is None else _take_lines(file, limit)
     if len(content) > MAX_TEXT_BYTES:
@@ -37,16 +55,14 @@ def read_text(path: PathLike, line: int | None = None, limit: int | None = None)
         raise FileRefused(f"{path} is not UTF-8 text") from error
 
 
-def write_text(path: PathLike, content: str) -> None:
-    """Replace or create the file at a confined path, whole or not at all."""
-    path = Path(path).absolute()
+def write_under(root: int | None, path: Path, content: str) -> None:
     try:
         encoded = content.encode("utf-8")
     except UnicodeEncodeError as error:
         raise FileRefused(f"the text for {path} is not valid Unicode") from error
     if len(encoded) > MAX_TEXT_BYTES:
         raise FileRefused(f"the text for {path} {_TOO_LARGE}")
-    with _parent_of(path, create=True) as folder:
+    with _parent_of(root, path, create=True) as folder:
         old = _replaceable(path, folder)
         draft = f".contenox-{os.urandom(8).hex()}"
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -67,9 +83,9 @@ def write_text(path: PathLike, content: str) -> None:
 
 
 @contextmanager
-def _parent_of(path: Path, *, create: bool) -> Iterator[int]:
+def _parent_of(root: int | None, path: Path, *, create: bool) -> Iterator[int]:
     """Open a path's folder and follow no symlink: one there was planted since it was confined."""
-    folder = os.open(path.anchor, _FOLDER_FLAGS)
+    folder = os.open(path.anchor, _FOLDER_FLAGS) if root is None else os.dup(root)
     try:
         for name in path.parts[1:-1]:
             if create:

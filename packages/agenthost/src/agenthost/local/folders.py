@@ -6,6 +6,8 @@ from pathlib import Path
 from agenthost.errors import OutsideFolders
 from agenthost.policy import MAX_PATH_LENGTH
 
+_MOST_LINKS = 40
+
 PathLike = str | os.PathLike[str]
 
 
@@ -24,16 +26,20 @@ class Folders:
         if len(str(path)) > MAX_PATH_LENGTH:
             raise OutsideFolders(f"a path is longer than the limit of {MAX_PATH_LENGTH} characters")
         try:
-            resolved = Path(os.path.realpath(self.cwd / path))
+            resolved = self._resolve(self.cwd / path)
         except (ValueError, OSError) as error:
             raise OutsideFolders(f"{str(path)!r} is not a valid path") from error
-        # At a loop realpath gives up, and leaves the symlinks after it unresolved.
-        if any(map(os.path.islink, (resolved, *resolved.parents))):
+        if resolved is None:
             raise OutsideFolders(f"{path} leads through a loop of symlinks")
         if not any(map(resolved.is_relative_to, self.roots)):
             roots = ", ".join(map(str, self.roots))
             raise OutsideFolders(f"{path} is outside the session's folders ({roots})", resolved)
         return resolved
+
+    def _resolve(self, path: Path) -> Path | None:
+        resolved = Path(os.path.realpath(path))
+        # At a loop realpath gives up, and leaves the symlinks after it unresolved.
+        return None if any(map(os.path.islink, (resolved, *resolved.parents))) else resolved
 
     def contains(self, path: PathLike) -> bool:
         try:
@@ -41,6 +47,33 @@ class Folders:
         except OutsideFolders:
             return False
         return True
+
+
+class SandboxFolders(Folders):
+    """Folders as a sandbox shows them, whose `/` is the descriptor `root`.
+
+    A copy stands in for the workspace there, and has symlinks of its own.
+    """
+
+    def __init__(self, folders: Folders, root: int) -> None:
+        self.roots, self.cwd, self._root = folders.roots, folders.cwd, root
+
+    def _resolve(self, path: Path) -> Path | None:
+        """The kernel would resolve an absolute symlink from our own `/`, so this does it itself."""
+        resolved, ahead, links = Path("/"), list(reversed(path.parts[1:])), 0
+        while ahead:
+            name = ahead.pop()
+            step = resolved.parent if name == ".." else resolved / name
+            try:
+                target = os.readlink(f".{step}", dir_fd=self._root)
+            except OSError:
+                resolved = step
+                continue
+            if (links := links + 1) > _MOST_LINKS:
+                return None
+            resolved = Path("/") if target.startswith("/") else resolved
+            ahead += reversed(target.split("/"))
+        return resolved
 
 
 class FarFolders(Folders):

@@ -3,10 +3,12 @@
 import codecs
 import signal
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from itertools import count
+from typing import Protocol
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import ByteReceiveStream, TaskGroup, TaskStatus
 
 from agenthost.local.folders import PathLike
 from libacp import RpcError, acpexec
@@ -15,6 +17,16 @@ from libacp import schema as s
 DEFAULT_OUTPUT_BYTES = 1024 * 1024
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
 MAX_TERMINALS = 128
+
+
+class _Running(Protocol):
+    returncode: int | None
+
+    async def wait(self) -> int: ...
+    async def stop(self) -> None: ...
+
+
+Supervising = AbstractAsyncContextManager[tuple[_Running, ByteReceiveStream]]
 
 
 class Terminal:
@@ -29,22 +41,12 @@ class Terminal:
         self._lifetime = anyio.CancelScope()
         self._gone = anyio.Event()
 
-    async def _run(
-        self,
-        argv: Sequence[str],
-        cwd: PathLike,
-        env: Mapping[str, str],
-        greets: bool,
-        *,
-        task_status: TaskStatus[None],
-    ) -> None:
+    async def _run(self, supervising: Supervising, *, task_status: TaskStatus[None]) -> None:
         tree = None
         try:
             with self._lifetime:
-                async with acpexec.supervise(argv, cwd=cwd, env=env) as (tree, output):
+                async with supervising as (tree, output):
                     self._tree = tree
-                    if greets:
-                        self._keep((await anext(output, b"")).removeprefix(b"\0"))
                     task_status.started()
                     async for data in output:
                         self._keep(data)
@@ -111,8 +113,6 @@ class Terminal:
 class Terminals:
     """A session's terminals. Each ends, with its whole process tree, when `tasks` does."""
 
-    _greets = False
-
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         self._open: dict[str, Terminal] = {}
@@ -128,7 +128,7 @@ class Terminals:
         terminal_id = f"terminal-{next(self._numbers)}"
         terminal = self._open[terminal_id] = Terminal(limit)
         try:
-            await self._tasks.start(terminal._run, argv, cwd, env, self._greets)
+            await self._tasks.start(terminal._run, self._supervise(argv, cwd, env))
         except BaseException as error:
             del self._open[terminal_id]
             terminal._lifetime.cancel()
@@ -136,6 +136,9 @@ class Terminals:
                 raise RpcError(s.ErrorCode.INTERNAL_ERROR, str(error)) from error
             raise
         return terminal_id
+
+    def _supervise(self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str]) -> Supervising:
+        return acpexec.supervise(argv, cwd=cwd, env=env)
 
     def get(self, terminal_id: str) -> Terminal:
         """An open terminal. As in `create`, a failure is the `RpcError` to answer with."""

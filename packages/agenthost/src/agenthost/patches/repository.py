@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,16 +70,17 @@ class Repository:
                 rules += file.read_bytes() + b"\n"
         return rules
 
-    def clone_beside(self, files: Path) -> None:
+    def clone_beside(self, files: Path, seen_at: Callable[[Path], Path]) -> list[Path]:
         """Give a copy of the files a `.git` of its own, with this one's history, refs and index.
 
         It borrows the objects. `git clone --shared` would too, but not from a shallow repository,
-        and it would leave this one as a remote to push to.
+        and it would leave this one as a remote to push to. Gives the stores that are borrowed,
+        each of which the copy's git will look for where it is `seen_at`.
         """
         git = files / ".git"
         for name in ("refs/heads", "refs/tags", "info"):
             (git / name).mkdir(parents=True)
-        borrow_objects(git / "objects", [self.objects])
+        borrow_objects(git / "objects", [seen_at(self.objects)])
         settings = [pair for pair in self._settings if _COPIED_SETTINGS.fullmatch(pair[0])]
         write_config(git, self.object_format, settings)
         kinds = ("refs/heads", "refs/tags", "refs/remotes")
@@ -94,16 +96,20 @@ class Repository:
             for name in names:
                 with suppress(FileNotFoundError):
                     shutil.copyfile(folder / name, git / name)
-        self._clone_submodules(files)
+        borrowed = [self.objects]
+        for name, submodule in self._submodules(files):
+            borrowed += submodule.clone_beside(files / name, seen_at)
+        return borrowed
 
-    def _clone_submodules(self, files: Path) -> None:
+    def _submodules(self, files: Path) -> Iterator[tuple[str, "Repository"]]:
+        """One that is not checked out is only an empty folder in the copy."""
         entries = self._ask("ls-files", "-z", "--stage")
         for path in set(re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", b"\0" + entries)):
             name = os.fsdecode(path)
             if (files / name).resolve() == files / name and (self.root / name).is_dir():
                 (files / name).mkdir(parents=True, exist_ok=True)
                 if submodule := Repository.at(self.root / name):
-                    submodule.clone_beside(files / name)
+                    yield name, submodule
 
     @cached_property
     def _settings(self) -> list[tuple[str, str]]:

@@ -6,19 +6,21 @@ this one has died or for the next job of a named session.
 
 import json
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from agenthost.errors import PatchError
-from agenthost.patches.cache import SnapshotCache
+from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.git import PrivateGit, borrow_objects
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot, first_snapshot, later_snapshot, stamp_of
 from agentregistry.toolkit import remove_tree, write_json
 
+OUR_MOUNTS = Path("/dev/.contenox")
+"""In a sandbox: where we mount what has no place of its own. /dev is always new there."""
 _VERSION = 1
 
 
@@ -32,6 +34,9 @@ class Watch:
     is_copy: bool
     object_format: str
     start: Snapshot
+    isolated: bool = False
+    """Whether the copy is shown at the root's own path, with the ignored files in it."""
+    borrowed: Sequence[str] = ()
 
     @classmethod
     def begin(
@@ -42,6 +47,7 @@ class Watch:
         outputs: Collection[Path],
         *,
         copy: bool,
+        isolated: bool = False,
     ) -> Self:
         repository, root = (None, origin) if isinstance(origin, Path) else (origin, origin.root)
         object_format = repository.object_format if repository else "sha1"
@@ -54,23 +60,22 @@ class Watch:
         start = first_snapshot(git, repository.tracked() if repository else set(), outputs)
         if cache and index:
             cache.keep_index(git, index)
-        watch = cls(folder, root, copy, object_format, start)
+        watch = cls(folder, root, copy, object_format, start, isolated)
         if copy:
-            watch = replace(watch, start=watch._check_out(watch.git, start))
-        facts = {"root": str(root), "is_copy": copy, "object_format": object_format}
-        write_json(
-            folder / "watch.json", {"version": _VERSION, **facts, "start": asdict(watch.start)}
-        )
+            watch = watch._check_out(watch.git, start)
+        saved = {"version": _VERSION, **asdict(watch), "root": str(root)}
+        del saved["folder"]
+        write_json(folder / "watch.json", saved)
         return watch
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         try:
             saved = json.loads((folder / "watch.json").read_bytes())
-            if saved["version"] != _VERSION:
+            if saved.pop("version") != _VERSION:
                 raise PatchError(f"{folder} is from a newer Contenox; upgrade to use it")
-            start = Snapshot(**saved["start"])
-            return cls(folder, Path(saved["root"]), saved["is_copy"], saved["object_format"], start)
+            root, start = Path(saved.pop("root")), Snapshot(**saved.pop("start"))
+            return cls(folder, root, start=start, **saved)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise PatchError(f"{folder} is missing or damaged") from error
 
@@ -91,7 +96,8 @@ class Watch:
         (self.git.folder / "index.lock").unlink(missing_ok=True)
         if self.is_copy:
             self.git.work_tree.mkdir(parents=True, exist_ok=True)
-            return later_snapshot(self.git, replace(self.start, ignored=[]), ())
+            ignored = self.start.ignored if self.isolated else []
+            return later_snapshot(self.git, replace(self.start, ignored=ignored), ())
         return later_snapshot(self.git, self.start, outputs)
 
     def fresh_copy(self, snapshot: Snapshot) -> Path:
@@ -110,8 +116,8 @@ class Watch:
         """A copy has the name of the original, by which some tools name the project."""
         return self.folder / name / (self.root.name or "root")
 
-    def _check_out(self, git: PrivateGit, snapshot: Snapshot) -> Snapshot:
-        """Gives the snapshot, less the files outside its tree that could not be copied."""
+    def _check_out(self, git: PrivateGit, snapshot: Snapshot) -> Self:
+        """Gives a watch that starts from what could be copied."""
         git.work_tree.mkdir(parents=True)
         (git.folder / "index").unlink(missing_ok=True)
         git("read-tree", "--reset", "-u", snapshot.tree)
@@ -122,9 +128,18 @@ class Watch:
                     target.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy2(self.root / path, target)
                     copied[path] = stamp_of(target.stat())
-        if repository := Repository.at(self.root):
-            repository.clone_beside(git.work_tree)
-        return replace(snapshot, unkept=copied)
+        repository, borrowed = Repository.at(self.root), []
+        if repository:
+            borrowed = repository.clone_beside(
+                git.work_tree, seen_inside if self.isolated else Path
+            )
+        start = replace(snapshot, unkept=copied)
+        return replace(self, start=start, borrowed=list(map(str, borrowed)))
+
+
+def seen_inside(objects: Path) -> Path:
+    """An isolated copy covers the repository's own `.git`, so its objects are shown elsewhere."""
+    return OUR_MOUNTS / "objects" / key_of(objects)
 
 
 def note_applied(copy: Path, name: str, snapshot: Snapshot | None) -> None:

@@ -18,7 +18,7 @@ from agenthost.guard.guard import Guard
 from agenthost.guard.local_calls import VERBS, LocalCall, terminal_command
 from agenthost.guard.questions import Answer, Question
 from agenthost.launch.terminals import AgentTerminals
-from agenthost.local.files import read_text, write_text
+from agenthost.local.files import read_under, write_under
 from agenthost.state.events import Decided
 from libacp import RpcError
 from libacp import schema as s
@@ -44,8 +44,9 @@ class Callbacks:
     ) -> None:
         self._guard = guard
         self._report = report
+        self._root = guard.enclosure.root if guard.enclosure else None
         self._waits: set[anyio.CancelScope] = set()
-        self.terminals = AgentTerminals(tasks, env, guard.jail)
+        self.terminals = AgentTerminals(tasks, env, guard.enclosure)
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
@@ -83,7 +84,7 @@ class Callbacks:
             raise denied(error, s.ErrorCode.INVALID_PARAMS) from error
         ruling = self._guard.judge_local_call(request, place, can_ask=ask is not None)
         if isinstance(ruling, Question) and isinstance(request, s.WriteTextFileRequest):
-            ruling = replace(ruling, diffs=[_diff(place, request.content)])
+            ruling = replace(ruling, diffs=[_diff(self._root, place, request.content)])
         decided = ruling and await self._settle(ruling, ask)
         if decided and decided.permission.outcome != "allowed":
             raise denied(decided.permission.reason)
@@ -94,7 +95,9 @@ class Callbacks:
     ) -> s.ReadTextFileResponse:
         path = await self.admit(request, ask)
         with _file_errors(request.path):
-            text = await anyio.to_thread.run_sync(read_text, path, request.line, request.limit)
+            text = await anyio.to_thread.run_sync(
+                read_under, self._root, path, request.line, request.limit
+            )
         return s.ReadTextFileResponse(content=text)
 
     async def write(
@@ -102,7 +105,7 @@ class Callbacks:
     ) -> s.WriteTextFileResponse:
         path = await self.admit(request, ask)
         with _file_errors(request.path):
-            await anyio.to_thread.run_sync(write_text, path, request.content)
+            await anyio.to_thread.run_sync(write_under, self._root, path, request.content)
         return s.WriteTextFileResponse()
 
     async def create_terminal(
@@ -150,9 +153,9 @@ def _may_be_incomplete(question: Question) -> bool:
     return vague and not (question.arguments or question.texts or question.is_choice)
 
 
-def _diff(path: Path, content: str) -> s.Diff:
+def _diff(root: int | None, path: Path, content: str) -> s.Diff:
     try:
-        return s.Diff(path=str(path), old_text=read_text(path), new_text=content)
+        return s.Diff(path=str(path), old_text=read_under(root, path), new_text=content)
     except (OSError, FileRefused):
         return s.Diff(path=str(path), new_text=content)
 

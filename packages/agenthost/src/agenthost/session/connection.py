@@ -15,7 +15,7 @@ from agenthost.guard.guard import Guard
 from agenthost.guard.stages import Step
 from agenthost.launch.launch import Launch
 from agenthost.launch.mcp_servers import mcp_servers
-from agenthost.local.folders import Folders, PathLike
+from agenthost.local.folders import Folders, PathLike, SandboxFolders
 from agenthost.policy import Policy
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
@@ -181,7 +181,9 @@ class Connection:
             if watcher := self._router.watchers.get(session):
                 watcher.on_permission(session, decided.permission)
 
-        launch, jail = self._launch, self._caller.agent.jail
+        launch, enclosure = self._launch, self._caller.agent.enclosure
+        if enclosure and launch.isolation:
+            folders = SandboxFolders(folders, enclosure.root)
         state = SessionState(session_id, folders)
         # With no policy and no harness, the client decides everything itself.
         guard = Guard(
@@ -189,7 +191,7 @@ class Connection:
             self._router.policy or Policy("all"),
             profile=launch.profile,
             own_folders=launch.own_folders,
-            jail=jail,
+            enclosure=enclosure,
         )
         callbacks = Callbacks(guard, report, self._tasks, launch.inherited_env)
         session = Session(SessionDriver(guard, callbacks, self._caller, self._tasks))

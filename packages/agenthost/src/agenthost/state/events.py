@@ -78,6 +78,17 @@ class Verified(Event):
         return {"type": self.type, **asdict(self.verification)}
 
 
+@dataclass
+class Blocked(Event):
+    """The closed network refused `HOST:PORT`, for the first time."""
+
+    type = "blocked"
+    host: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, "host": self.host}
+
+
 # The rest have no `type`: they are for whoever shows the job to a person.
 
 

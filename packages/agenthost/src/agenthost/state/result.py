@@ -57,6 +57,7 @@ class Result:
     value: Any = None
     changes: Changes | None = None
     verify: Verification | None = None
+    blocked_hosts: Sequence[str] = ()
 
     @property
     def ok(self) -> bool:
@@ -84,6 +85,7 @@ class Result:
             "value": self.value,
             "changes": self.changes and self.changes.as_json(),
             "verify": self.verify and asdict(self.verify),
+            "blocked_hosts": list(self.blocked_hosts),
             "error": error
             and {
                 key: getattr(error, key)

@@ -62,6 +62,8 @@ def serve(
     policy: o.PolicyFile = None,
     sandbox: o.Sandbox = False,
     sandbox_write: o.SandboxWrite = None,
+    hide: o.Hide = None,
+    allow_host: o.AllowHost = None,
     mode: o.Mode = None,
     audit: AuditFile = None,
     listen: Address = None,
@@ -114,6 +116,8 @@ def serve(
                 mode=mode,
                 sandbox=sandbox,
                 sandbox_write=sandbox_write or (),
+                hide=hide or (),
+                allow_host=allow_host or (),
                 audit=audit_file,
             )
             if listener is None:

@@ -58,6 +58,26 @@ SandboxWrite = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="Keep this writable in the sandbox. Implies --sandbox."),
 ]
+Hide = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="Hide this file or folder from it. Implies --sandbox."),
+]
+AllowHost = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST[:PORT]",
+        help="Close the network but for the agent's own hosts and this. Implies --sandbox.",
+    ),
+]
+Isolate = Annotated[
+    bool,
+    typer.Option(
+        "--isolate", help="Work in a copy, with a closed network and no secrets. Allows the rest."
+    ),
+]
+PassEnv = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Let this variable into --isolate.")
+]
 Mode = Annotated[str | None, typer.Option(metavar="ID", help="Switch the agent to this mode.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="As --set model=NAME.")]
 Settings = Annotated[
@@ -129,6 +149,11 @@ def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
         | pairs("--set", given["settings"]),
         idle_timeout=given["idle_timeout"],
         record=given["record"] and Path(given["record"]),
+        hide=paths("hide"),
+        allow_host=given["allow_host"] or (),
+        isolate=given["isolate"],
+        pass_env=given["pass_env"] or (),
+        policy_is_chosen=bool(given["allow"] or given["policy"]),
         copy=given["copy"],
         apply=given["apply"],
         strict=given["strict"],

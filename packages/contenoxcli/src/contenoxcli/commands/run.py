@@ -31,6 +31,10 @@ def run(
     policy: o.PolicyFile = None,
     sandbox: o.Sandbox = False,
     sandbox_write: o.SandboxWrite = None,
+    hide: o.Hide = None,
+    allow_host: o.AllowHost = None,
+    isolate: o.Isolate = False,
+    pass_env: o.PassEnv = None,
     mode: o.Mode = None,
     model: o.Model = None,
     settings: o.Settings = None,
@@ -59,7 +63,7 @@ def run(
     \b
     Examples:
       git diff | contenox run claude "review this"
-      contenox run claude --copy --allow edit --verify 'pytest -q' --retries 2 "fix the test"
+      contenox run claude --isolate --verify 'pytest -q' --retries 2 "fix the test"
       contenox run claude --session fix --json "what is left to do?"
     """
 

@@ -98,6 +98,8 @@ class Progress:
                 return f"unasked: {self.tool_line(call)}; the policy does not allow that"
             case events.Verified(verification):
                 return verification_lines(verification)
+            case events.Blocked(host):
+                return f"blocked: {host}; --allow-host {shlex.quote(host)} would allow it"
             case events.Declined(question):
                 needs = "the agent's question needs a person at a terminal"
                 return f"declined: {needs}: {self._line(question)}"

@@ -153,15 +153,24 @@ class AgentProcess(PipeStream):
 
 @asynccontextmanager
 async def spawn(
-    command: Sequence[str], *, cwd: Folder | None = None, env: Mapping[str, str] | None = None
+    command: Sequence[str],
+    *,
+    cwd: Folder | None = None,
+    env: Mapping[str, str] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> AsyncIterator[AgentProcess]:
-    """Start an agent, or raise `SpawnFailed`. `env` replaces our environment, if it is given."""
+    """Start an agent, or raise `SpawnFailed`. `env` replaces our environment, if it is given.
+
+    `pass_fds` are descriptors for it to inherit, as in `subprocess`.
+    """
     with ExitStack() as cleanup:
         stdin, stdout, stderr = open_pipes(command, 3)
         process = AgentProcess(command, stdin[1], stdout[0], stderr[0])
         cleanup.callback(process.close)
         async with (
-            start_tree(command, cwd, env, (stdin[0], stdout[1], stderr[1])) as process._tree,
+            start_tree(
+                command, cwd, env, (stdin[0], stdout[1], stderr[1]), pass_fds
+            ) as process._tree,
             background_tasks() as tasks,
         ):
             tasks.start_soon(process._drain_stderr)

@@ -158,6 +158,7 @@ async def start_tree(
     cwd: Folder | None,
     env: Mapping[str, str] | None,
     stdio: tuple[int, int, int],
+    pass_fds: Sequence[int] = (),
 ) -> AsyncIterator[ProcessTree]:
     """Start a command on the given descriptors, which are closed in this process."""
     marked, token = mark(os.environ if env is None else env)
@@ -172,6 +173,7 @@ async def start_tree(
                 stdin=stdio[0],
                 stdout=stdio[1],
                 stderr=stdio[2],
+                pass_fds=pass_fds,
                 start_new_session=True,
             )
         except (OSError, ValueError, IndexError) as error:
@@ -189,7 +191,7 @@ async def start_tree(
                 await tree.stop()
 
 
-class _CommandOutput(ByteReceiveStream):
+class CommandOutput(ByteReceiveStream):
     """A pipe's content up to the command's exit and then, if it is read on, up to its real end."""
 
     def __init__(self, fd: int) -> None:
@@ -225,7 +227,7 @@ async def supervise(
     [(read_fd, write_fd)] = open_pipes(command, 1)
     stdio = (subprocess.DEVNULL, write_fd, write_fd)
     async with (
-        _CommandOutput(read_fd) as output,
+        CommandOutput(read_fd) as output,
         start_tree(command, cwd, env, stdio) as tree,
         background_tasks() as tasks,
     ):

@@ -35,6 +35,9 @@ class Dialer:
         self._env = env
         self._resolve = resolve
 
+    def withdraw(self, hosts: Sequence[Host]) -> None:
+        self._allowed = tuple(host for host in self._allowed if host not in hosts)
+
     def also_allowing(self, host: Host) -> "Dialer":
         return Dialer([*self._allowed, host], self._env, self._resolve)
 

@@ -46,6 +46,10 @@ class Proxy:
         self._refused: set[Host] = set()
         self._slots = anyio.Semaphore(MAX_CONNECTIONS)
 
+    def withdraw(self, hosts: Sequence[Host]) -> None:
+        """Refuse new connections to hosts that were allowed so far."""
+        self._dialer.withdraw(hosts)
+
     async def serve(self, listener: socket.socket) -> None:
         """Be the HTTP proxy that HTTP_PROXY and HTTPS_PROXY name."""
         await self._relay(listener, route_as_proxy, self._dialer)

@@ -3,17 +3,25 @@
 import logging
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from pathlib import Path
+from typing import Any
 
 from agenthost.errors import BadRequest, SandboxError
+from agenthost.launch.isolation import named_in
 from agentregistry import ResolvedAgent
 
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
 _PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
 _INNERMOST_VARIABLE = re.compile(r"\$\{(\w+):-([^{}]*)\}")
+_KEY_VARIABLE = re.compile(
+    r"""(?:(?:env_key|envKey|key_env(?:_var)?)["' ]*[=:]["' ]*|\{env:)(\w+)"""
+)
+_COMMENT_LINE = re.compile(r"(?m)^[ \t]*+(?:#|//).*")
+_LONGEST_SETTINGS = 256 * 1024
 
 log = logging.getLogger("agenthost")
 
@@ -38,6 +46,39 @@ class AgentProfile:
     cannot_ask: Sequence[str] = ()
     failure_sign: Mapping[str, str] = field(default_factory=dict)
     optional_requests: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    any_provider: bool = False
+    settings: Sequence[str] = ()
+    keys: Sequence[Mapping[str, str]] = ()
+    logins: Sequence[str] = ()
+    token_files: Sequence[str] = ()
+    conversations: Sequence[str] = ()
+
+    def variables_in(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Those that configure the agent, and those in which its settings say that a key is."""
+        providers = [glob for each in self._providers.values() for glob in each["variables"]]
+        known = named_in(env, (*self.variables, *providers))
+        settings = "\n".join([self.read_settings(env), *known.values()])
+        return known | named_in(env, _KEY_VARIABLE.findall(settings))
+
+    def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
+        """Its own, and those of each provider that the user has set up."""
+        yield from self.hosts
+        logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
+        text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
+        for name, provider in self._providers.items():
+            # `openai-compatible` is a protocol, and no sign of that provider.
+            if named_in(env, provider["variables"]) or re.search(rf"\b{name}\b(?!-compat)", text):
+                yield from provider["hosts"]
+
+    def read_settings(self, env: Mapping[str, str]) -> str:
+        """The text of the user's settings, for the few facts that can be read without parsing."""
+        return _read(expand(file, env) for file in self.settings)
+
+    @property
+    def _providers(self) -> dict[str, dict[str, list[str]]]:
+        return _read_table("providers.toml") if self.any_provider else {}
 
     def state_paths(self, env: Mapping[str, str]) -> list[Path]:
         return [expand(folder, env) for folder in self.state_folders]
@@ -74,9 +115,22 @@ class AgentProfile:
         return None
 
 
+def _read(files: Iterable[Path]) -> str:
+    texts = []
+    for file in files:
+        with suppress(OSError), file.open(errors="replace") as opened:
+            texts.append(_COMMENT_LINE.sub("", opened.read(_LONGEST_SETTINGS)))
+    return "\n".join(texts)
+
+
+@cache
+def _read_table(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(name).read_text("utf-8"))
+
+
 @cache
 def built_in() -> dict[str, AgentProfile]:
-    tables = tomllib.loads(Path(__file__).with_name("profiles.toml").read_text("utf-8"))
+    tables = _read_table("profiles.toml")
     return {name: AgentProfile(name, **table) for name, table in tables.items()}
 
 

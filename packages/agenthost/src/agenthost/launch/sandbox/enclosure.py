@@ -1,95 +1,153 @@
-"""What an agent, and those that it delegates to, may write and read in the sandbox."""
+"""A running sandbox: the agent in it, its way to the network, and our way in."""
 
+import logging
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+import shutil
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import UNIXSocketStream
 
 from agenthost.errors import SandboxError
 from agenthost.launch.delegation import find_delegates, hand_over
 from agenthost.launch.launch import Launch
-from agenthost.launch.profiles.profile import expand, profile_for, profile_name
+from agenthost.launch.profiles.profile import profile_for
+from agenthost.launch.sandbox.inside_commands import InsideCommands
 from agenthost.launch.sandbox.jail import Jail
-from agentregistry import state_folder
-from libacp.acpexec import SpawnFailed
+from agenthost.launch.sandbox.kept_files import KeptFiles, warn_of_thrown_away
+from agenthost.launch.sandbox.needs import Needs
+from agenthost.patches.watch import OUR_MOUNTS
+from libacp import acpexec, background_tasks
 from libacp.toolkit import temporary_folder
 
-_NPM_CACHE = "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}"
-# uv hard-links its cache into every environment, so one that an agent may write must be apart.
-_UV_FOLDERS = {
-    "UV_CACHE_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv",
-    "UV_TOOL_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv-tools",
+if TYPE_CHECKING:
+    from agenthost.launch.sandbox.egress import Egress
+
+_MOST_DESCRIPTORS = 250
+_HELPER = {
+    OUR_MOUNTS / "inside.py": Path(__file__).with_name("inside.py"),
+    OUR_MOUNTS / "acpexec": Path(acpexec.__file__).parent,
 }
+
+log = logging.getLogger("agenthost")
+
+
+class Enclosure:
+    jail: Jail
+    env: dict[str, str]
+    """What every process inside needs added to its environment."""
+    root: int
+    """A descriptor of the sandbox's `/`, through which we serve the agent's file calls."""
+    commands: InsideCommands
+
+    def __init__(self) -> None:
+        self.on_blocked: Callable[[str], None] = _warn_of_blocked
+        """Is given each `HOST:PORT` that the closed network refuses."""
+        self._egress: Egress | None = None
+
+    def start_is_over(self) -> None:
+        """The agent is about to get a prompt."""
+        if self._egress:
+            self._egress.close_registries()
+
+    async def _open(
+        self, launch: Launch, env: Mapping[str, str], stack: AsyncExitStack, *, with_agent: bool
+    ) -> acpexec.AgentProcess:
+        cwd = launch.start_folder or Path()
+        _require_startable(launch.command, cwd)
+        delegates = await find_delegates(launch)
+        agents = [launch, *(replace(launch, agent=a, profile=profile_for(a)) for a in delegates)]
+        needs, temp = Needs(launch, agents), stack.enter_context(temporary_folder())
+        needs.view.extras |= _HELPER
+        # Sockets must outlast the tasks that wait on them.
+        descriptors = stack.enter_context(ExitStack())
+        isolation, tasks = launch.isolation, await stack.enter_async_context(background_tasks())
+        layers = isolation.layers if isolation else temp / "layers"
+        if isolation and with_agent:
+            env = {name: value for agent in agents[1:] for name, value in _known(agent)} | dict(env)
+            (kept := KeptFiles(agents, layers)).drop_old_logins()
+            stack.callback(kept.save_all)
+            tasks.start_soon(kept.keep_saving_logins)
+        self.jail = await anyio.to_thread.run_sync(Jail, needs.view, temp / "tmp", layers)
+        if isolation and with_agent and not launch.profile:
+            stack.callback(warn_of_thrown_away, launch, self.jail.layers)
+        self.env = self.jail.env | needs.cache_variables(self.jail, {**env, **needs.env})
+        self.env |= needs.env
+        if needs.view.offline:
+            from agenthost.launch.sandbox.egress import Egress
+
+            self._egress = Egress(agents, env, lambda host: self.on_blocked(host))
+            self.env |= self._egress.env
+            # A key that the user has passed on by name must not reach the terminals either.
+            self.env |= {
+                k: v for k, v in self._egress.agent_env.items() if k in launch.inherited_env
+            }
+            env = {**env, **self._egress.agent_env}
+        env = {**env, **self.env} if with_agent else {**launch.inherited_env, **self.env}
+        if with_agent and (delegates or needs.runs_a_chain):
+            env |= hand_over(delegates, temp / "tmp")
+        command = launch.command if with_agent else [shutil.which("cat", path=os.defpath) or "cat"]
+        process, listeners = await self._start(command, cwd, env, stack)
+        descriptors.callback(os.close, self.root)
+        for listener in listeners:
+            assert self._egress is not None
+            self._egress.serve(descriptors.enter_context(listener), tasks)
+        return process
+
+    async def _start(
+        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stack: AsyncExitStack
+    ) -> tuple[acpexec.AgentProcess, list[socket.socket]]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            helper = await stack.enter_async_context(await UNIXSocketStream.from_socket(ours))
+            python = [os.path.realpath(sys.executable), "-I", "-S", str(OUR_MOUNTS / "inside.py")]
+            addresses = self._egress.addresses if self._egress else ""
+            line = self.jail.wrap([*python, str(theirs.fileno()), addresses, *command], cwd)
+            spawning = acpexec.spawn(line, env=env, pass_fds=[theirs.fileno()])
+            process = await stack.enter_async_context(spawning)
+        try:
+            _, (self.root, *listeners) = await helper.receive_fds(1, _MOST_DESCRIPTORS)
+        except (anyio.EndOfStream, anyio.BrokenResourceError):
+            with suppress(acpexec.ProcessGone):
+                await process.receive()
+            raise SandboxError(f"the sandbox did not start: {process.stderr_tail}") from None
+        self.commands = InsideCommands(helper)
+        return process, [socket.socket(fileno=descriptor) for descriptor in listeners]
 
 
 @asynccontextmanager
 async def enclose(
-    launch: Launch, env: Mapping[str, str]
-) -> AsyncIterator[tuple[Jail, list[str], dict[str, str]]]:
-    """Gives the jail, and the command line and environment that start the agent in it."""
-    assert launch.sandbox is not None
-    ours, cwd = state_folder(), launch.start_folder or Path()
-    _require_startable(launch.command, cwd)
-    needs = _Needs(writable=list(launch.sandbox.writable))
-    needs.add(launch)
-    delegates = await find_delegates(launch)
-    for agent in delegates:
-        needs.writable += map(Path, agent.config.sandbox_write if agent.config.sandbox else ())
-        needs.add(replace(launch, agent=agent, profile=profile_for(agent)))
-    for path in needs.writable:
-        if not path.exists():
-            raise SandboxError(f"cannot make {path} writable in the sandbox: it does not exist")
-    for folder in needs.state:
-        with suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with temporary_folder() as temp:
-        jail = Jail(
-            writable=[*needs.state, *needs.writable, *(launch.folders if launch.may_edit else ())],
-            readable=[*launch.folders, ours / "downloads", *needs.readable],
-            protected=launch.protected,
-            hidden=[ours],
-            temp=temp,
-        )
-        inside = {**env, **jail.env, **needs.env}
-        if delegates or needs.runs_a_chain:
-            inside |= hand_over(delegates, temp)
-        yield jail, jail.wrap(launch.command, cwd), inside
+    launch: Launch, env: Mapping[str, str], *, with_agent: bool = True
+) -> AsyncIterator[tuple[acpexec.AgentProcess, Enclosure]]:
+    """Start the agent in its sandbox, with `env`."""
+    enclosure = Enclosure()
+    async with AsyncExitStack() as stack:
+        yield await enclosure._open(launch, env, stack, with_agent=with_agent), enclosure
 
 
-@dataclass
-class _Needs:
-    """What the agents in one sandbox need beyond the session's folders."""
+@asynccontextmanager
+async def enclose_nothing(launch: Launch) -> AsyncIterator[Enclosure]:
+    """A sandbox like the agent's, for commands of our own."""
+    async with enclose(launch, launch.env, with_agent=False) as (_, enclosure):
+        enclosure.start_is_over()
+        yield enclosure
 
-    writable: list[Path]
-    state: list[Path] = field(default_factory=list)
-    """Writable too, and made if they are missing."""
-    readable: list[Path] = field(default_factory=list)
-    env: dict[str, str] = field(default_factory=dict)
-    runs_a_chain: bool = False
 
-    def add(self, launch: Launch) -> None:
-        config, profile, env = launch.agent.config, launch.profile, launch.env
-        cwd = launch.start_folder or Path()
-        program = cwd / launch.command[0]
-        self.readable += [cwd, program.parent, program.resolve().parent]
-        if launch.relocation:
-            self.readable += [launch.relocation.copy, launch.relocation.original]
-        self.state += profile.state_paths(env) if profile else ()
-        if program.name == "npx":
-            self.state.append(expand(_NPM_CACHE, env))
-        # These variables send the agent's own files to a place where it may write.
-        moved = dict(profile.read_only_env) if profile and not launch.may_edit else {}
-        if program.name == "uvx":
-            moved |= {name: config.env.get(name, folder) for name, folder in _UV_FOLDERS.items()}
-        for name, folder in moved.items():
-            self.state.append(expand(folder, env))
-            self.env[name] = str(self.state[-1])
-        # The declaration must say so too, since any agent could claim the name.
-        if profile and profile.name == profile_name(launch.agent) == "contenox":
-            self.runs_a_chain = True
-            self.state.append(state_folder() / "chain-sessions")
-            self.readable += [state_folder() / "chains", *map(Path, filter(None, [config.chain]))]
+def _known(delegate: Launch) -> list[tuple[str, str]]:
+    """A delegate's declared variables are handed over with its declaration."""
+    return [
+        pair for pair in delegate.own_variables.items() if pair[0] not in delegate.agent.config.env
+    ]
+
+
+def _warn_of_blocked(host: str) -> None:
+    log.warning("the network is closed to %s", host, extra={"hint": ("allow_host", host)})
 
 
 def _require_startable(command: Sequence[str], cwd: Path) -> None:
@@ -103,4 +161,4 @@ def _require_startable(command: Sequence[str], cwd: Path) -> None:
         reason = "is not executable; check that it is a file, and `chmod +x` it"
     else:
         return
-    raise SpawnFailed(command, f"{name} {reason}")
+    raise acpexec.SpawnFailed(command, f"{name} {reason}")

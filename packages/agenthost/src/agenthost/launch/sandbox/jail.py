@@ -1,26 +1,30 @@
-"""Running an agent and its terminals under bubblewrap.
+"""What a sandbox shows of this machine, as bubblewrap's command line.
 
 A jail is one table from path to access, in which the nearest entry above a path decides. The
-mounts and the answers of `may_read` and `may_write` both come from it. It is fixed before the agent
-starts, so that nothing the agent does can widen the sandbox of a later terminal.
+mounts and the answers of `may_read` and `may_write` both come from it.
 """
 
-import functools
 import os
-import shutil
-import subprocess
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from agenthost.errors import SandboxError
+from agenthost.launch.sandbox.bubblewrap import NAMESPACES, can_overlay, find_bubblewrap
+from agenthost.launch.sandbox.git_controls import git_controls
+from agenthost.launch.sandbox.layers import Layers, make_mount_point
+from agenthost.patches.watch import OUR_MOUNTS
 
 MAX_TMP_ENTRIES = 200
-PROBE_SECONDS = 20
+# bubblewrap reads the list of mounts again for each one, so its time grows with their square.
+MAX_MOUNTS = 700
 
-_Access = Literal["write", "read", "hide"]
+_Access = Literal["write", "private", "read", "hide"]
+"""What is written to a `private` place stays out of the real one."""
 
 _ROOT = Path("/")
 _TMP = Path("/tmp")
@@ -28,36 +32,47 @@ _SOCKET_FOLDERS = (Path("/run"), Path("/var/run"))
 # These may lead into /run: name resolution on systemd, and every program on NixOS.
 _SYSTEM_NEEDS = (Path("/etc/resolv.conf"), Path("/etc/hosts"), Path("/run/current-system"))
 _OWN_FILESYSTEMS = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
-_ISOLATION = (
-    *("--unshare-pid", "--die-with-parent"),  # When the first process goes, so do all.
-    "--unshare-ipc",
-    "--new-session",  # With no controlling terminal, TIOCSTI cannot type into the user's shell.
-    *("--cap-drop", "ALL"),  # Or root could mount everything writable again.
-)
+
+
+@dataclass
+class View:
+    """The exceptions to a read-only view of this machine. A path that is not there is left out."""
+
+    writable: list[Path] = field(default_factory=list)
+    """But for git's hooks and config, and the `protected` files."""
+    protected: list[Path] = field(default_factory=list)
+    readable: list[Path] = field(default_factory=list)
+    """Even in a hidden folder."""
+    read_only: list[Path] = field(default_factory=list)
+    """Even in a private folder."""
+    hidden: list[Path] = field(default_factory=list)
+    private: list[Path] = field(default_factory=list)
+    """Folders whose changes are thrown away. With no overlay, only new entries can be made."""
+    wholly_private: list[Path] = field(default_factory=list)
+    """With no overlay, these are copied."""
+    copy: tuple[Path, Path] | None = None
+    """A folder, and the copy that is shown in its place."""
+    under_copy: list[Path] = field(default_factory=list)
+    """What of that folder shows through: private with an overlay, and otherwise read-only."""
+    extras: dict[Path, Path] = field(default_factory=dict)
+    """Places below `OUR_MOUNTS`, and what is shown there."""
+    offline: bool = False
 
 
 class Jail:
-    """A read-only view of this machine, with exceptions.
+    """`temp` becomes /tmp, and `layers` takes what is written to private places."""
 
-    `writable` paths and `temp` can be changed, except for git's hooks and config and the
-    `protected` files. `hidden` folders look empty, except for the `readable` and `writable` paths
-    in them. A `readable` or `writable` path that does not exist yet is left out.
-    """
-
-    def __init__(
-        self,
-        writable: Sequence[Path],
-        readable: Sequence[Path],
-        protected: Sequence[Path],
-        hidden: Sequence[Path],
-        temp: Path,
-    ) -> None:
-        self._bwrap = _find_bubblewrap()
-        self._temp = _real(temp)
+    def __init__(self, view: View, temp: Path, layers: Path) -> None:
+        self._bwrap = find_bubblewrap(offline=view.offline)
+        self._temp, self._offline = _real(temp), view.offline
+        self.layers = Layers(_real(layers))
         self._table: dict[Path, _Access] = {_ROOT: "read", _TMP: "hide"}
+        self._mounts: dict[Path, list[str | Path]] = {_TMP: ["--bind", self._temp]}
+        """bubblewrap's options, up to the destination, where the access alone does not say."""
         try:
-            self._temp.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lay_out(writable, readable, protected, hidden)
+            for folder in (self._temp, self.layers.folder):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lay_out(view)
         except OSError as error:
             raise SandboxError(f"cannot prepare the sandbox: {error}") from error
 
@@ -66,84 +81,163 @@ class Jail:
         """Variables to add to the environment of a wrapped command."""
         return {"TMPDIR": str(self._temp)}
 
-    def wrap(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None
-    ) -> list[str]:
-        """The command line that runs `argv` inside.
-
-        Variables that the agent chose belong in `env`: set on bubblewrap itself, one such as
-        LD_PRELOAD would act outside the sandbox.
-        """
-        line = [self._bwrap, *_ISOLATION]
-        seals = []
-        for path, access in sorted(self._table.items()):
-            if access != "hide":
-                # Another program may remove its entry in /tmp at any time.
-                readonly = "--ro-bind-try" if path.parent == _TMP else "--ro-bind"
-                line += ["--bind" if access == "write" else readonly, str(path), str(path)]
-            elif path == _TMP:
-                line += ["--bind", str(self._temp), str(path)]
-            elif path in _OWN_FILESYSTEMS:
-                line += [_OWN_FILESYSTEMS[path], str(path)]
-            elif path.is_dir():
-                line += ["--tmpfs", str(path)]
-                seals += ["--remount-ro", str(path)]
-            else:
-                line += ["--ro-bind", os.devnull, str(path)]
-        for name, value in (env or {}).items():
-            line += ["--setenv", name, value]
-        return [*line, *seals, "--chdir", str(_real(cwd)), "--", *argv]
+    def wrap(self, argv: Sequence[str], cwd: Path) -> list[str]:
+        """The command line that runs `argv` inside."""
+        line: list[str | Path] = [self._bwrap, *NAMESPACES, *["--unshare-net"] * self._offline]
+        seals: list[str | Path] = []
+        for path in sorted(self._table):
+            if options := self._options_for(path):
+                line += [*options, path]
+                seals += ["--remount-ro", path] if options == ["--tmpfs"] else []
+        return [*map(str, (*line, *seals, "--chdir", _real(cwd), "--")), *argv]
 
     def may_read(self, path: Path) -> bool:
         """Whether a process inside could read this file of ours."""
         return self._access(_real(path)) != "hide"
 
     def may_write(self, path: Path) -> bool:
-        """Whether a process inside could write this file of ours."""
-        return self._access(_real(path)) == "write"
+        """Whether a process inside could write at this path."""
+        return self._access(_real(path)) in ("write", "private")
 
     def _access(self, path: Path) -> _Access:
-        return next(self._table[place] for place in (path, *path.parents) if place in self._table)
+        return self._table[self._entry_above(path)]
 
-    def _lay_out(
-        self,
-        writable: Sequence[Path],
-        readable: Sequence[Path],
-        protected: Sequence[Path],
-        hidden: Sequence[Path],
-    ) -> None:
-        for path in _existing([*writable, self._temp]):
+    def _entry_above(self, path: Path) -> Path:
+        return next(place for place in (path, *path.parents) if place in self._table)
+
+    def _options_for(self, path: Path) -> list[str | Path]:
+        if path in self._mounts:
+            return self._mounts[path]
+        if self._table[path] == "hide":
+            return ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]
+        # Another program may remove an entry of /tmp or of the home folder at any time.
+        return ["--bind" if self._table[path] == "write" else "--ro-bind-try", path]
+
+    def _set(self, path: Path, access: _Access, *options: str | Path) -> None:
+        self._table[path], self._mounts[path] = access, list(options)
+
+    def _lay_out(self, view: View) -> None:
+        for path in _existing([*view.writable, self._temp]):
             self._table[path] = "write"
-        for path in hidden:
-            if not path.exists():  # Or it would come into view when it is made.
-                path.mkdir(mode=0o700, parents=True)
-        secret = _existing([*hidden, *_SOCKET_FOLDERS, *_OWN_FILESYSTEMS])
-        for path in secret:
-            self._table[path] = "hide"
+            self._mounts.pop(path, None)
+        hidden = [*map(_real, view.hidden), *_existing(_SOCKET_FOLDERS)]
+        programs = list(map(Path, [sys.prefix, sys.base_prefix, *os.get_exec_path()]))
+        for path in _existing(view.read_only):
+            self._table.setdefault(path, "read")
+        self._add_private(view, hidden)
         if self._table[_TMP] == "hide":
-            self._show_tmp([*writable, *readable, *protected])
-        for path in sorted(_existing([*readable, *_SYSTEM_NEEDS])):
-            if self._access(path) == "hide" and path not in secret:
-                self._table[path] = "read"
-        for path in hidden:
+            needed = [*view.writable, *view.readable, *view.protected, *view.private]
+            self._show_tmp([*needed, *programs])
+        for path, option in _OWN_FILESYSTEMS.items():
+            self._set(path, "hide", option)
+        for path in sorted(set(hidden)):
+            self._hide(path, hidden)
+        on_path = [path for path in programs if any(map(path.is_relative_to, _SOCKET_FOLDERS))]
+        self._show([*view.readable, *_SYSTEM_NEEDS, *on_path], hidden)
+        for place, source in view.extras.items():
+            self._set(place, "read", "--ro-bind-try", source)
+        for path in view.hidden:
             self._refuse_replaceable_link(path)
-        for path in protected:
+        for path in view.protected:
             self._protect(path)
-        for folder in filter(self.may_write, _existing(writable)):
-            for path in _git_controls(folder):
+        for folder in _existing(view.writable):
+            for path in git_controls(folder) if self._access(folder) == "write" else ():
                 self._protect(path)
+                self._refuse_too_many()
         self._pin_parents()
+        self._make_mount_points()
+        self._refuse_too_many()
+
+    def _add_private(self, view: View, hidden: Sequence[Path]) -> None:
+        if view.copy:
+            root, copy = view.copy
+            self._set(root, "private", "--bind", copy)
+            for path in view.under_copy:
+                if make_mount_point(copy, path.relative_to(root), is_dir=path.is_dir()):
+                    self._overlay_or_read(path)
+        for path in _existing(view.wholly_private):
+            if path not in self._table and not self._overlay(path):
+                if any(path in secret.parents for secret in hidden):
+                    self._mirror(path, hidden, "private")
+                else:
+                    original = OUR_MOUNTS / "original" / path.relative_to(_ROOT)
+                    self._set(original, "read", "--ro-bind", path)
+                    self._set(path, "private", "--bind", self.layers.fill(path, original))
+        for path in sorted(_existing(view.private)):
+            is_taken = self._entry_above(path) not in (_ROOT, _TMP) and self._access(path) != "read"
+            if path in (_ROOT, _TMP) or is_taken or any(map(path.is_relative_to, hidden)):
+                continue
+            if any(secret.parent == path for secret in hidden) or not self._overlay(path):
+                self._mirror(path, hidden, "private")
+
+    def _overlay(self, path: Path) -> bool:
+        """An overlay cannot be laid over a folder that has another file system mounted in it."""
+        usable = path.is_dir() and os.access(path, os.R_OK | os.X_OK) and not _has_mounts(path)
+        if not (usable and can_overlay(self._bwrap, path, self.layers.folder)):
+            return False
+        upper = self.layers.add(path)
+        (work := upper.with_suffix(".work")).mkdir(exist_ok=True)
+        self._set(path, "private", "--overlay-src", path, "--overlay", upper, work)
+        return True
+
+    def _overlay_or_read(self, path: Path) -> None:
+        if not self._overlay(path):
+            self._table[path] = "read"
+
+    def _mirror(self, folder: Path, hidden: Sequence[Path], access: _Access) -> None:
+        """Show a folder entry by entry, without the hidden ones."""
+        for entry in self.layers.mirror(folder, hidden):
+            if entry not in self._table and access == "private":
+                self._overlay_or_read(entry)
+            self._table.setdefault(entry, "read")
+        bind = "--bind" if access == "private" else "--ro-bind"
+        self._set(folder, access, bind, self.layers.over[folder])
+        for path in (path for path in hidden if path.parent == folder):
+            self._set(path, "hide")
+
+    def _hide(self, path: Path, hidden: Sequence[Path]) -> None:
+        folder, above = path.parent, self._entry_above(path.parent)
+        if self._table.get(path) == "hide" or (self._access(path) == "hide" and folder != _TMP):
+            return
+        # Here we mount the real folder itself, or the copy, so its entries cannot be left out.
+        is_whole = self._table[above] == "write" or self._is_copy(above) or folder == _ROOT
+        shown = self._source_of(path)
+        if folder == _TMP and self._table[_TMP] == "hide":
+            self._set(path, "hide")
+        elif shown.is_dir():
+            self._set(path, "hide", "--tmpfs")
+        elif is_whole and shown.exists() and not shown.is_symlink():
+            self._set(path, "hide", "--ro-bind", os.devnull)
+        elif not is_whole and path.exists():
+            self._mirror(folder, hidden, self._table[above])
+
+    def _is_copy(self, entry: Path) -> bool:
+        return self._table[entry] == "private" and entry not in self.layers.over
+
+    def _source_of(self, path: Path) -> Path:
+        entry = self._entry_above(path)
+        copy = Path(self._mounts[entry][1]) if self._is_copy(entry) else entry
+        return copy / path.relative_to(entry)
+
+    def _show(self, paths: Sequence[Path], hidden: Sequence[Path]) -> None:
+        for path in sorted(_existing(paths)):
+            if self._access(path) == "hide" and path not in (*hidden, *_OWN_FILESYSTEMS):
+                self._table[path] = "read"
+        # fnm, a manager of Node's versions, puts on PATH a link that lies in /run.
+        for link in {part for path in paths for part in (path, *path.parents) if part.is_symlink()}:
+            place = _real(link.parent) / link.name
+            if self._mounts.get(self._entry_above(place)) == ["--tmpfs"]:
+                self._set(place, "hide", "--symlink", _real(link))
 
     def _protect(self, path: Path) -> None:
         self._refuse_replaceable_link(path)
-        if self.may_write(path):
+        if self._access(_real(path)) == "write":
             self._table[path.resolve(strict=True)] = "read"
 
     def _show_tmp(self, needed: Iterable[Path]) -> None:
         """/tmp is the private folder, so what lives in the real one is put back, read-only."""
-        programs = map(Path, [sys.prefix, sys.base_prefix, *os.get_exec_path()])
         names = set(_recent_tmp_entries())
-        for path in (*needed, *programs):
+        for path in needed:
             for spelling in (path.absolute(), _real(path)):
                 if _TMP in spelling.parents:
                     names.add(spelling.parts[2])
@@ -158,11 +252,18 @@ class Jail:
     def _refuse_replaceable_link(self, path: Path) -> None:
         """A mount guards the target of a symlink; nothing can guard the link."""
         for link in filter(os.path.islink, (path.absolute(), *path.absolute().parents)):
-            if self.may_write(link.parent):
+            if self._access(_real(link.parent)) == "write":
                 raise SandboxError(
                     f"cannot protect {path}: the agent could replace the symlink {link};"
                     f" use {_real(link)} in its place"
                 )
+
+    def _refuse_too_many(self) -> None:
+        if len(self._table) > MAX_MOUNTS:
+            raise SandboxError(
+                f"the sandbox would be past its limit of {MAX_MOUNTS} mounts, of which each "
+                "repository in a writable folder takes four; work in a folder with fewer"
+            )
 
     def _pin_parents(self) -> None:
         """A mount point cannot be renamed, so make one of each folder that leads to an entry."""
@@ -170,69 +271,33 @@ class Jail:
             if self._access(parent) == "write":
                 self._table[parent] = "write"
 
-
-def _git_controls(folder: Path) -> Iterator[Path]:
-    """What makes git run programs, for the repositories in a folder or one level below it."""
-    for git in (folder / ".git", *folder.glob("*/.git")):
-        if not os.path.exists(git) or git.parent.is_symlink():  # noqa: PTH110
-            continue
-        if git.is_file():  # It says where the hooks and config of a work tree are.
-            yield git
-            continue
-        submodules = [head.parent for head in git.glob("modules/*/HEAD")]
-        for store in (git, *submodules):
-            hooks, config = store / "hooks", store / "config"
-            if hooks.is_symlink() or config.is_symlink() or not os.access(store, os.W_OK):
-                yield store
-                yield from filter(os.path.exists, (hooks, config))
-                continue
-            hooks.mkdir(exist_ok=True)
-            if not config.exists():
-                config.touch()
-            yield from (hooks, config, *store.glob("config.worktree"))
+    def _make_mount_points(self) -> None:
+        """bubblewrap cannot make one in a layer that it has mounted read-only."""
+        for path in sorted(self._table)[1:]:
+            above = self._entry_above(path.parent)
+            if (
+                (layer := self.layers.over.get(above))
+                and self._table[above] == "read"
+                and self._options_for(path)
+            ):
+                make_mount_point(layer, path.relative_to(above), is_dir=path.is_dir())
 
 
 def _recent_tmp_entries() -> list[str]:
-    """Leaves out where tmux, ssh and X keep sockets, and agents their `NAME-UID` scratch files."""
+    """Leaves out where tmux, ssh and X keep sockets, and agents and sandboxes their own files."""
     changed = {}
     for entry in _TMP.iterdir():
-        if not entry.name.startswith((".", "ssh-")) and not entry.name.endswith(f"-{os.getuid()}"):
+        is_private = entry.name.startswith((".", "ssh-", "contenox-"))
+        if not is_private and not entry.name.endswith(f"-{os.getuid()}"):
             with suppress(OSError):
                 changed[entry.name] = entry.lstat().st_mtime
     return sorted(changed, key=changed.__getitem__)[-MAX_TMP_ENTRIES:]
 
 
-def _find_bubblewrap() -> str:
-    program = shutil.which("bwrap")
-    if program is None:
-        raise SandboxError(
-            "the sandbox needs bubblewrap, which runs on Linux, and there is no bwrap on PATH;"
-            " install it with `apt install bubblewrap`, `dnf install bubblewrap` or from"
-            " conda-forge"
-        )
-    return _probe(os.path.realpath(program))
-
-
-@functools.cache
-def _probe(program: str) -> str:
-    mounts = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
-    try:
-        trial = subprocess.run(
-            [program, *_ISOLATION, *mounts, "--", "/bin/sh", "-c", ":"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=PROBE_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise SandboxError(f"bubblewrap cannot run here: {error}") from error
-    if trial.returncode != 0:
-        raise SandboxError(
-            f"bubblewrap cannot run here: {trial.stderr.strip() or trial.returncode}; it needs"
-            " user namespaces, which a container or an AppArmor profile may have to allow"
-        )
-    return program
+def _has_mounts(folder: Path) -> bool:
+    # The kernel writes a space, a tab, a line end and a backslash as three octal digits.
+    name = re.sub(rb"[ \t\n\\]", lambda found: b"\\%03o" % ord(found[0]), os.fsencode(folder))
+    return b" " + name + b"/" in Path("/proc/self/mounts").read_bytes()
 
 
 def _real(path: Path) -> Path:

@@ -1,0 +1,157 @@
+"""What an agent in a closed network may reach, and the variables that lead it to our proxy."""
+
+import os
+import re
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from anyio.abc import TaskGroup
+
+from agenthost.errors import BadRequest
+from agenthost.launch.isolation import named_in
+from agenthost.launch.launch import Launch
+from agenthost.launch.network.hosts import Host
+from agenthost.launch.network.proxy import Proxy
+from agenthost.launch.network.routes import KeyedApi
+from agenthost.launch.profiles.profile import expand
+
+# The sandbox's loopback is its own, so every port is free.
+_FIRST_PORT = 19780
+_LOWEST_PORT = 1024
+_URL_VARIABLE = re.compile(r"(?i).*(url|_base|endpoint|_host)")
+_URL_SETTING = re.compile(r"""(?i)(?:base_?url|api_?base)["' ]{0,9}[=:]["' ]{0,9}([^\s"',]+)""")
+_REGISTRIES = {"npx": ("registry.npmjs.org",), "uvx": ("pypi.org", "files.pythonhosted.org")}
+_REGISTRY_VARIABLE = re.compile(r"(?i)npm_config_registry|uv_.*index.*")
+
+
+@dataclass(frozen=True)
+class _StandIn:
+    """An API whose key stays with us. The agent gets a port of ours as its base URL."""
+
+    url: str
+    placeholder: str
+    key: str = field(repr=False)
+
+
+class Egress:
+    """`agents` are the launch and its delegates, and `env` is what the first would start with."""
+
+    def __init__(
+        self, agents: Sequence[Launch], env: Mapping[str, str], on_refused: Callable[[str], None]
+    ) -> None:
+        launch = agents[0]
+        assert launch.sandbox is not None and launch.sandbox.hosts is not None
+        users = launch.isolation.users_env if launch.isolation else launch.inherited_env
+        self.agent_env: dict[str, str] = {}
+        """Variables for the agent alone. `env` has those for its terminals too."""
+        hosts = [
+            *map(_reachable, launch.sandbox.hosts),
+            *(h for a in agents for h in _own_hosts(a)),
+        ]
+        self._registries = [
+            h for a in agents for h in self._registries_of(a, users) if h not in hosts
+        ]
+        self._proxy = Proxy([*hosts, *self._registries], on_refused, {**users, **env})
+        local = (host for host in (*hosts, *self._registries) if host.is_loopback)
+        self._forwarded = {h.port: h for h in local if h.port and h.port >= _LOWEST_PORT}
+        self._free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
+        self._proxy_port = next(self._free_ports)
+        self._stand_ins: dict[int, _StandIn] = {}
+        if launch.isolation:
+            self._keep_keys(launch, env)
+
+    @property
+    def env(self) -> dict[str, str]:
+        proxy = f"http://127.0.0.1:{self._proxy_port}"
+        names = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), proxy)
+        names["no_proxy"] = "localhost,127.0.0.1,::1"
+        return names | {k.upper(): v for k, v in names.items()} | {"NODE_USE_ENV_PROXY": "1"}
+
+    @property
+    def addresses(self) -> str:
+        """Where `inside.py` must listen."""
+        ours = [f"127.0.0.1:{port}" for port in (self._proxy_port, *self._stand_ins)]
+        for port, host in self._forwarded.items():
+            ours += [
+                f"{at}:{port}" for at in ([host.name] if host.address else ["127.0.0.1", "::1"])
+            ]
+        return " ".join(ours)
+
+    def serve(self, listener: socket.socket, tasks: TaskGroup) -> None:
+        if (port := listener.getsockname()[1]) in self._forwarded:
+            tasks.start_soon(self._proxy.forward, listener, self._forwarded[port])
+        elif api := self._stand_ins.get(port):
+            tasks.start_soon(self._proxy.add_key, listener, api.url, api.placeholder, api.key)
+        else:
+            tasks.start_soon(self._proxy.serve, listener)
+
+    def close_registries(self) -> None:
+        """A registry takes uploads too, so it is open only while no model has had a say."""
+        self._proxy.withdraw(self._registries)
+
+    def _keep_keys(self, launch: Launch, env: Mapping[str, str]) -> None:
+        # A base URL in its settings would beat ours, and the placeholder would go to the real API.
+        if not launch.profile or _URL_SETTING.search(launch.profile.read_settings(env)):
+            return
+        for entry in launch.profile.keys:
+            name, url_name = entry["variable"], entry["url_variable"]
+            url = env.get(url_name) or entry.get("url", "")
+            if not env.get(name) or not url or url_name in self.agent_env:
+                continue
+            api = _StandIn(url, f"sk-placeholder-{os.urandom(8).hex()}", env[name])
+            try:
+                KeyedApi(api.url, api.placeholder, api.key)
+            except BadRequest as error:
+                raise BadRequest(f"cannot use {name} with {url_name}: {error}") from None
+            self._stand_ins[port := next(self._free_ports)] = api
+            self.agent_env[name] = api.placeholder
+            self.agent_env[url_name] = f"http://127.0.0.1:{port}{urlsplit(url).path}"
+
+    def _registries_of(self, agent: Launch, users: Mapping[str, str]) -> Iterator[Host]:
+        """npx and uvx download an agent, or one of its MCP servers, as it starts."""
+        commands = [agent.agent.config.command, *(each.command for each in agent.agent.mcp_servers)]
+        programs = {Path(command or "").name for command in commands} & _REGISTRIES.keys()
+        yield from (Host(name) for program in programs for name in _REGISTRIES[program])
+        chosen = {name: url for name, url in users.items() if _REGISTRY_VARIABLE.fullmatch(name)}
+        with suppress(OSError):  # The file itself is hidden, since it may hold a token.
+            npmrc = expand("~/.npmrc", users).read_text(errors="replace")
+            if found := re.search(r"(?m)^registry *= *(https?://[^\s@]+)$", npmrc):
+                chosen = {"npm_config_registry": found[1]} | chosen
+        chosen |= {
+            k: v for k, v in agent.agent.config.env.items() if _REGISTRY_VARIABLE.fullmatch(k)
+        }
+        if programs:
+            self.agent_env |= chosen
+            yield from _hosts_of(" ".join(chosen.values()).split())
+
+
+def _own_hosts(agent: Launch) -> Iterator[Host]:
+    """Its model and login, a base URL in its variables or settings, and its MCP servers."""
+    profile, variables = agent.profile, agent.own_variables
+    variables |= named_in(agent.env, agent.isolation.pass_env) if agent.isolation else {}
+    texts = list(variables.values())
+    if profile:
+        texts.append(profile.read_settings(agent.env))
+        yield from map(Host.parse, profile.hosts_for(agent.env))
+    yield from _hosts_of([url for name, url in variables.items() if _URL_VARIABLE.fullmatch(name)])
+    yield from _hosts_of(_URL_SETTING.findall("\n".join(texts)))
+    yield from _hosts_of([server.url or "" for server in agent.agent.mcp_servers])
+
+
+def _hosts_of(urls: Sequence[str]) -> list[Host]:
+    """The user wrote these, and may well mean a server of their company's."""
+    return [replace(host, may_be_private=True) for host in map(Host.of_url, urls) if host]
+
+
+def _reachable(host: Host) -> Host:
+    if host.is_loopback and (host.port or 0) < _LOWEST_PORT:
+        problem = (
+            f"{host} is on this machine, where only a port from {_LOWEST_PORT} up can be allowed"
+        )
+        raise BadRequest(f"{problem}; give one, as in localhost:8080")
+    return host

@@ -1,0 +1,75 @@
+"""The files that make git run programs. What an agent wrote there, the user would run."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agenthost.errors import PatchError
+from agenthost.patches.repository import Repository
+
+
+def git_folders(workspace: Path) -> list[Path]:
+    """What git must write for `git add` to work here. It need not be below the workspace."""
+    repository = Repository.around(workspace)
+    return [repository.git_folder, repository.common_folder] if repository else []
+
+
+def git_controls(folder: Path) -> Iterator[Path]:
+    """For a git folder, or for the repositories around a folder and one level below it."""
+    if (folder / "HEAD").is_file() and (folder / "objects").is_dir():
+        yield from _in_store(folder)
+    elif around := Repository.around(folder):
+        yield from _named_in_settings(around)
+    for git in (folder / ".git", *folder.glob("*/.git")):
+        if not os.path.exists(git) or git.parent.is_symlink():  # noqa: PTH110
+            continue
+        # A file says where the hooks and config of a work tree are.
+        yield from [git] if git.is_file() else _in_store(git)
+        if git.parent != folder and (repository := Repository.at(git.parent)):
+            yield from _named_in_settings(repository)
+
+
+def _in_store(store: Path) -> Iterator[Path]:
+    hooks, config = store / "hooks", store / "config"
+    if hooks.is_symlink() or config.is_symlink() or not os.access(store, os.W_OK):
+        yield store
+        yield from filter(os.path.exists, (hooks, config))
+        return
+    # Only what exists can be mounted read-only, so what the agent could add is made first.
+    hooks.mkdir(exist_ok=True)
+    if not config.exists():
+        config.touch()
+    yield from (hooks, config)
+    settings = os.fsdecode(config.read_bytes())
+    for tree in (store, *(head.parent for head in store.glob("worktrees/*/HEAD"))):
+        if "worktreeconfig" in settings.lower() and not (tree / "config.worktree").exists():
+            (tree / "config.worktree").touch()
+        yield from filter(Path.exists, (tree / "config.worktree", tree / "commondir"))
+    if work_tree := re.search(r"(?m)^\s*worktree = (.+)$", settings):
+        yield from filter(Path.is_file, [(store / work_tree[1]).resolve() / ".git"])
+    for submodule in _stores_below(store / "modules"):
+        yield from _in_store(submodule)
+
+
+def _stores_below(folder: Path) -> Iterator[Path]:
+    """The submodule `vendor/lib` has its store in `modules/vendor/lib`."""
+    for parent, folders, files in os.walk(folder):
+        if "HEAD" in files:
+            folders.clear()
+            yield Path(parent)
+
+
+def _named_in_settings(repository: Repository) -> Iterator[Path]:
+    """A folder of hooks, or a file of more settings, may lie among the project's own files."""
+    with suppress(PatchError):
+        if chosen := repository.setting("core.hookspath"):
+            hooks = repository.root / os.path.expanduser(chosen)  # noqa: PTH111
+            with suppress(OSError):
+                if hooks.is_relative_to(repository.root):
+                    hooks.mkdir(parents=True, exist_ok=True)
+            # husky's hooks in `.husky/_` run the scripts in `.husky`.
+            yield from filter(Path.exists, [hooks.parent if hooks.name == "_" else hooks])
+        if included := repository.setting("include.path"):
+            yield from filter(Path.exists, [(repository.common_folder / included).resolve()])

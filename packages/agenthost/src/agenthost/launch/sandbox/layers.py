@@ -1,0 +1,96 @@
+"""The private folders that catch what is written to a place in the sandbox.
+
+With an overlay, a layer starts empty. Without, it is filled with copies first. A named session
+keeps its layers, so what is in one may be the agent's work: it is never replaced or followed.
+"""
+
+import os
+import shutil
+from collections import deque
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from agenthost.patches.cache import key_of
+
+MAX_COPIED_ENTRIES = 2000
+MAX_COPIED_FILE_BYTES = 8 * 1024**2
+MAX_COPIED_BYTES = 64 * 1024**2
+# A program would be confused by finding some of these files at one path, and some at another.
+_NEVER_COPIED = {".git", ".venv", "node_modules", "venv"}
+
+
+class Layers:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.over: dict[Path, Path] = {}
+        """For each place, the folder that catches its writes."""
+        self._bytes_left = MAX_COPIED_BYTES
+
+    def add(self, place: Path) -> Path:
+        layer = self.over[place] = self.folder / key_of(place)
+        layer.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return layer
+
+    def mirror(self, place: Path, without: Collection[Path]) -> list[Path]:
+        """Make a layer that stands in for a folder's own entries. Gives those to mount in it.
+
+        This is how a file is hidden. A mount over the file itself would be lost when the user
+        saves it, since editors write a new file and rename that.
+        """
+        layer, to_mount = self.add(place), []
+        for entry in sorted(place.iterdir()):
+            target = layer / entry.name
+            if entry in without:
+                with suppress(OSError):
+                    target.unlink()
+            elif not self._copy(entry, target) and (entry.is_dir() or entry.is_file()):
+                to_mount.append(entry)
+        return to_mount
+
+    def fill(self, place: Path, original: Path) -> Path:
+        """Make a layer with copies of a folder's files, those nearest to the top first.
+
+        What is past the limits is a link to `original`, where the sandbox shows the real folder.
+        """
+        layer, folders, count = self.add(place), deque([Path()]), 0
+        while folders:
+            with suppress(OSError):
+                entries = list((place / (folder := folders.popleft())).iterdir())
+                count += len(entries)
+                for entry in entries:
+                    name = folder / entry.name
+                    if self._copy(entry, layer / name, any_size=folder == Path()):
+                        continue
+                    wanted = count < MAX_COPIED_ENTRIES and entry.name not in _NEVER_COPIED
+                    if os.path.lexists(layer / name):
+                        continue
+                    if entry.is_dir() and wanted:
+                        (layer / name).mkdir(mode=0o700)
+                        folders.append(name)
+                    elif entry.is_dir() or entry.is_file():
+                        (layer / name).symlink_to(original / name)
+        return layer
+
+    def _copy(self, source: Path, target: Path, *, any_size: bool = False) -> bool:
+        """Tells whether the layer has this file or symlink now."""
+        with suppress(OSError):
+            size = source.lstat().st_size
+            fits = any_size or size <= min(MAX_COPIED_FILE_BYTES, self._bytes_left)
+            if source.is_symlink() or (source.is_file() and fits):
+                if not os.path.lexists(target):
+                    self._bytes_left -= 0 if any_size else size
+                    shutil.copy2(source, target, follow_symlinks=False)
+                return True
+        return False
+
+
+def make_mount_point(folder: Path, name: Path, *, is_dir: bool) -> bool:
+    """Tells whether it could be made. It cannot behind a symlink, which could lead anywhere."""
+    with suppress(OSError):
+        if (point := folder / name).resolve() == point:
+            (point if is_dir else point.parent).mkdir(parents=True, exist_ok=True)
+            if not point.exists():
+                point.touch()
+            return point.is_dir() == is_dir
+    return False

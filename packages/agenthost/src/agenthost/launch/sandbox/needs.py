@@ -1,0 +1,143 @@
+"""What an agent, and those that it delegates to, may read and write in the sandbox."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agenthost.errors import SandboxError
+from agenthost.launch.isolation import Isolation
+from agenthost.launch.launch import Launch
+from agenthost.launch.profiles.profile import expand, profile_name
+from agenthost.launch.sandbox.credentials import credentials, is_env_file
+from agenthost.launch.sandbox.git_controls import git_folders
+from agenthost.launch.sandbox.jail import Jail, View
+from agenthost.patches.watch import seen_inside
+from agentregistry import state_folder
+
+MAX_IGNORED_MOUNTS = 300
+
+_CACHES = "${XDG_CACHE_HOME:-~/.cache}"
+_NPM_CACHE = "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}"
+# These tools fail if they cannot write their cache.
+_TOOL_CACHES = {
+    "npm_config_cache": _NPM_CACHE,
+    "UV_CACHE_DIR": f"${{UV_CACHE_DIR:-{_CACHES}/uv}}",
+    "UV_TOOL_DIR": "${UV_TOOL_DIR:-${XDG_DATA_HOME:-~/.local/share}/uv/tools}",
+    "PIP_CACHE_DIR": f"${{PIP_CACHE_DIR:-{_CACHES}/pip}}",
+    "GOCACHE": f"${{GOCACHE:-{_CACHES}/go-build}}",
+    "YARN_CACHE_FOLDER": f"${{YARN_CACHE_FOLDER:-{_CACHES}/yarn}}",
+    "CCACHE_DIR": f"${{CCACHE_DIR:-{_CACHES}/ccache}}",
+}
+# uv hard-links its cache into every environment, so one that an agent may write must be apart.
+_UVX_FOLDERS = {
+    "UV_CACHE_DIR": f"{_CACHES}/contenox-sandbox/uv",
+    "UV_TOOL_DIR": f"{_CACHES}/contenox-sandbox/uv-tools",
+}
+
+
+class Needs:
+    """`agents` are the launch and its delegates, which share its sandbox."""
+
+    def __init__(self, launch: Launch, agents: Sequence[Launch]) -> None:
+        assert launch.sandbox is not None
+        self.env: dict[str, str] = {}
+        """Variables that send files to a place where they can be written."""
+        self.runs_a_chain = False
+        self._launch, self._isolation = launch, launch.isolation
+        self._state: list[Path] = []
+        self._settings: list[str] = []
+        ours = state_folder()
+        view = self.view = View(
+            writable=list(launch.sandbox.writable),
+            protected=list(launch.protected),
+            readable=[*launch.folders, ours / "downloads", Path(os.path.realpath(sys.executable))],
+            hidden=[ours, *launch.sandbox.hidden],
+            private=[expand(_CACHES, launch.env)],
+            offline=launch.sandbox.hosts is not None,
+        )
+        for agent in agents:
+            self._add(agent)
+        for path in (ours, *view.writable):
+            _make_folder(path)
+        for path in (*self._state, *view.private):
+            with suppress(SandboxError):
+                _make_folder(path)
+        if self._isolation:
+            self._isolate(self._isolation)
+        else:
+            view.writable += self._state
+            for folder in launch.folders if launch.may_edit else ():
+                view.writable += [folder, *git_folders(folder)]
+
+    def cache_variables(self, jail: Jail, env: Mapping[str, str]) -> dict[str, str]:
+        """A tool whose cache is read-only gets an empty one, which ends with the sandbox."""
+        return {
+            name: f"{jail.env['TMPDIR']}/.caches/{name}"
+            for name, folder in _TOOL_CACHES.items()
+            if not jail.may_write(expand(folder, env))
+        }
+
+    def _add(self, agent: Launch) -> None:
+        config, profile, env, view = agent.agent.config, agent.profile, agent.env, self.view
+        cwd = agent.start_folder or Path()
+        program = cwd / agent.command[0]
+        view.readable += [cwd, program.parent, program.resolve().parent]
+        if agent.relocation:
+            view.readable += [agent.relocation.copy, agent.relocation.original]
+        if agent is not self._launch and config.sandbox:
+            view.writable += map(Path, config.sandbox_write)
+        self._state += profile.state_paths(env) if profile else ()
+        self._settings += profile.settings if profile else ()
+        npm_cache = expand(_NPM_CACHE, env)
+        if program.name == "npx" and (not self._isolation or _has_package(npm_cache, config.args)):
+            self._state.append(npm_cache)
+        # These variables keep the agent's own files out of the workspace.
+        keep_out = self._isolation or not agent.may_edit
+        moved = dict(profile.read_only_env) if profile and keep_out else {}
+        if program.name == "uvx" and not self._isolation:
+            moved |= {name: config.env.get(name, folder) for name, folder in _UVX_FOLDERS.items()}
+        for name, folder in moved.items():
+            self._state.append(expand(folder, env))
+            self.env[name] = str(self._state[-1])
+        # The declaration must say so too, since any agent could claim the name.
+        if profile and profile.name == profile_name(agent.agent) == "contenox":
+            self.runs_a_chain = True
+            view.writable.append(state_folder() / "chain-sessions")
+            view.readable += [state_folder() / "chains", *map(Path, filter(None, [config.chain]))]
+
+    def _isolate(self, isolation: Isolation) -> None:
+        launch, view = self._launch, self.view
+        view.copy = isolation.root, isolation.copy
+        view.private.append(expand("~/", launch.env))
+        view.wholly_private = [path for path in self._state if path not in view.writable]
+        view.read_only = [
+            path for path in launch.folders if not path.is_relative_to(isolation.root)
+        ]
+        view.extras |= {seen_inside(objects): objects for objects in isolation.borrowed}
+        own = {path.resolve() for path in (*self._state, *view.writable)}
+        own |= {expand(file, launch.env).resolve() for file in self._settings}
+        view.hidden += [p for p in credentials(isolation, launch.env) if p.resolve() not in own]
+        missing = [path for path in isolation.ignored if not is_env_file(path) and path.exists()]
+        missing = [path for path in missing if not path.is_symlink()]
+        view.under_copy = sorted(missing, key=lambda path: len(path.parts))[:MAX_IGNORED_MOUNTS]
+        # The copy's files are newer than the environment, so uv would try to install the project.
+        self.env |= {"UV_NO_SYNC": "1"} if (launch.folders[0] / ".venv").is_dir() else {}
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        if not path.exists():
+            path.mkdir(mode=0o700, parents=True)
+    except OSError as error:
+        raise SandboxError(f"cannot make {path} for the sandbox: {error.strerror}") from error
+
+
+def _has_package(npm_cache: Path, args: Sequence[str]) -> bool:
+    """Whether npx has run this package before. If not, it needs no copy of the cache."""
+    with suppress(OSError, ValueError):
+        package = next((arg for arg in args if not arg.startswith("-")), "")
+        name = package[0] + package[1:].partition("@")[0] if package else "*"
+        return any(npm_cache.glob(f"_npx/*/node_modules/{name}/package.json"))
+    return False
