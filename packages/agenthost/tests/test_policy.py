@@ -1,12 +1,20 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from agenthost.policy import TOOL_KINDS, Action, Policy, PolicyError, Rule, may_allow, may_permit
+from agenthost.policy import (
+    TOOL_KINDS,
+    Action,
+    Policy,
+    PolicyError,
+    Rule,
+    lists_to_ask,
+    may_allow,
+    may_permit,
+)
 
 SAMPLE = Path(__file__).parent / "samples" / "policy-v1.toml"
+SAMPLE_2 = SAMPLE.with_name("policy-v2.toml")
 
 
 @pytest.fixture
@@ -72,6 +80,13 @@ def test_what_a_policy_may_do():
         ("src/*.py", "src/a/b.py", False),
         ("src/**/b.py", "src/b.py", True),
         ("src/[ab].p?", "src/b.py", True),
+        ("[!a]", "b", True),
+        ("a[^x]b/c", "a/b/c", False),
+        (r"\*.py", "a.py", False),
+        ("*a*a", "aba/b", True),
+        ("**/a/b/**/b/c", "a/a/b/c", False),
+        ("s*/**", "src/a", True),
+        ("s*/**", "setup.py", False),
         ("#notes", "#notes", True),
         ("café/**", "café/a", True),
         (".", "a/b", True),
@@ -131,6 +146,56 @@ def test_paths_are_judged_as_named_and_as_resolved(cwd):
     assert decide(policy, cwd.parent / "alias", "edit", "src/a") == "allow"
 
 
+@pytest.mark.parametrize(
+    ("glob", "path", "decision"),
+    [
+        ("{top}/alias/data/**", "../alias/data/a", "allow"),
+        ("{top}/alias/data/**", "../real/data/a", "allow"),
+        ("{top}/alias/*/a", "../alias/data/a", "allow"),
+        ("../alias/data", "../alias/data/a", "allow"),
+        ("{top}/project/src", "src/a", "allow"),
+        ("./out", "out/a", "ask"),
+        ("./out", "../real/a", "ask"),
+        ("{top}/project/out", "../real/a", "ask"),
+        ("{top}/through", "../real/a", "ask"),
+        ("{top}/added/out", "../real/a", "ask"),
+        ("{top}/loop/a", "../real/a", "ask"),
+    ],
+)
+def test_an_allow_rule_follows_links_only_outside_the_workspace(cwd, glob, path, decision):
+    top = cwd.parent
+    (top / "added").mkdir()
+    links = {"alias": "real", "project": cwd, "through": cwd / "out", "loop": "loop"}
+    for name, target in (links | {cwd / "out": "../real", "added/out": "../real"}).items():
+        (top / name).symlink_to(target)
+    policy = Policy(rules=[Rule("allow", paths=glob.format(top=top))])
+    verdict = policy.judge(Action("edit", (cwd / path,)), cwd, folders=[top / "added"])
+    assert verdict.decision == decision
+
+
+@pytest.mark.parametrize("decision", ["allow", "deny"])
+@pytest.mark.parametrize(
+    ("glob", "path"),
+    [
+        ("*-" * 20 + "*.log", "-" * 255),
+        ("**/a/" * 20 + "b", "a/" * 1000),
+        ("*?" * 20 + "b", "a" * 255),
+    ],
+    ids=["stars", "folders", "letters"],
+)
+def test_no_glob_takes_for_ever(cwd, decision, glob, path):
+    policy = Policy(rules=[Rule(decision, paths=glob)])
+    assert decide(policy, cwd, "edit", path) == "ask"
+    assert decide(policy, cwd, "edit", path + glob.rpartition("*")[2][-4:].lstrip("/?")) == decision
+
+
+def test_no_pattern_of_a_command_or_a_tool_takes_for_ever(cwd):
+    stars = "*-" * 20 + "*x"
+    policy = Policy("all", rules=[Rule("deny", commands=f"a {stars}"), Rule("deny", tools=stars)])
+    action = Action("execute", command="a " + "-" * 5000, tool="-a" * 5000)
+    assert policy.judge(action, cwd).decision == "allow"
+
+
 def test_what_is_unknown_is_asked_about(cwd):
     policy = Policy("all", rules=[Rule("deny", paths=".env"), Rule("ask", commands="rm")])
     assert decide(policy, cwd, "edit") == decide(policy, cwd, "execute") == "ask"
@@ -157,11 +222,31 @@ def test_the_sample_file(tmp_path, cwd, mark, newline):
     assert (verdict.decision, verdict.reason) == ("deny", "rule 4 (deny rm, git push)")
 
 
+def test_the_sample_file_of_version_2(cwd):
+    policy = Policy.load(SAMPLE_2)
+    assert decide(policy, cwd, "execute", command="cd src && pytest 2>&1 | tail") == "allow"
+    assert decide(policy, cwd, "execute", command="pytest && git push") == "deny"
+    assert policy.judge(Action("other", tool="mcp__db__query"), cwd).decision == "allow"
+
+
+@pytest.mark.parametrize("version", ["version = 1", ""])
+def test_an_older_file_allows_no_compound_line(tmp_path, cwd, version):
+    policy = load(tmp_path, SAMPLE.read_text().replace("version = 1", version))
+    assert decide(policy, cwd, "execute", command="git status && git diff") == "ask"
+
+
+def test_the_plain_form_keeps_the_version_the_tools_and_what_is_named_in_ask():
+    policy = Policy(ask="delete", rules=[Rule("deny", tools="mcp__*")], version=2)
+    for copy in (Policy.from_json(policy.as_json()), eval(repr(policy))):
+        assert copy == policy != Policy.from_json(policy.as_json() | {"version": 1})
+        assert [kind for kind in TOOL_KINDS if lists_to_ask(copy, kind)] == ["delete"]
+
+
 def test_the_manual_shows_the_sample_file():
     manual = Path(__file__).parents[3] / "docs" / "policy.md"
     if not manual.exists():
         pytest.skip("the manual is not part of this package")
-    assert SAMPLE.read_text() in manual.read_text(encoding="utf-8")
+    assert SAMPLE_2.read_text() in manual.read_text(encoding="utf-8")
 
 
 def test_the_allow_option_beats_ask_but_not_deny(tmp_path, cwd):
@@ -176,7 +261,7 @@ BAD_FILES = {
     "unknown key 'alow'": "alow = []",
     "ask: unknown kind 'write'": 'ask = ["write"]',
     "deny must be a list of strings": "deny = [1]",
-    "version 2 is not supported": "version = 2\nnew = 1",
+    "version 3 is not supported": "version = 3\nnew = 1",
     "line 2": "\nallow = ]",
     "start each rule with": '[rules]\ndecision = "deny"',
     "rule 2: unknown key 'path'": f'{RULE}paths = ["a"]\n{RULE}path = ["a"]',
@@ -189,6 +274,7 @@ BAD_FILES = {
     "is not a valid glob": f'{RULE}paths = ["[z-a]"]',
     "after a wildcard": f'{RULE}paths = ["*/../a"]',
     "rule 1: command 'a | b'": f'{RULE}commands = ["a | b"]',
+    "rule 1: tool ''": f'{RULE}tools = [""]',
     "not UTF-8": "allow = []".encode("utf-16"),
     "nested too deeply": "allow = " + "[" * 5000,
     "larger than the limit": "#" * 300_000,
@@ -206,11 +292,3 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(PolicyError, match=r"none\.toml: cannot be read"):
         Policy.load(tmp_path / "none.toml")
-
-
-def test_a_policy_without_globs_does_not_load_their_library():
-    program = (
-        "import sys; from agenthost.policy import Policy; Policy();"
-        "print({'pathspec'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -11,6 +11,7 @@ from agenthost.jobs.job import policy_of as policy_of
 from agenthost.jobs.run import run_job as run_job
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
+from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.secrets import Secrets as Secrets
 from agenthost.session.login_links import LoginLinks as LoginLinks
 from agenthost.state import events as events

@@ -199,7 +199,8 @@ class RelayedSessions:
             await session.stop_for(unasked.call)
 
     def _new(self, session_id: str, folders: Folders) -> RelayedSession:
-        launch, state = self._agent.launch, SessionState(session_id, folders)
+        launch = self._agent.launch
+        state = SessionState(session_id, folders, launch.mcp_server_names)
         guard = Guard(
             state,
             launch.policy,

@@ -106,7 +106,7 @@ class Grants:
 
     def _filled_in(self, call: ToolCall, grant: Action) -> Action:
         """Some agents name the path or the command only after the yes, or only in words."""
-        now = read_call(call, self._state.folders.cwd)
+        now = read_call(call, self._state.folders.cwd, self._state.mcp_servers)
         if not grant.paths and self._judge(now.action).decision != "deny":
             grant = replace(grant, paths=_real(now.action.paths))
         words = now.texts[-1].partition(": ")[2] if now.texts else ""
@@ -123,7 +123,7 @@ class Grants:
             return None
         folders, turn = self._state.folders, self._state.turn
         account = self._accounts.setdefault(call, _Account())
-        action = read_call(call, folders.cwd).action
+        action = read_call(call, folders.cwd, self._state.mcp_servers).action
         if action == account.completed_as or account.stopped_turn:
             return None
         account.completed_as = action

@@ -5,6 +5,7 @@ It never waits. Where the policy leaves something to a person, a `judge_` method
 """
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -19,8 +20,8 @@ from agenthost.guard.reading import CHANGING_KINDS, Reading, mentions, read_requ
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.launch.profiles.profile import AgentProfile
 from agenthost.local.folders import Folders
-from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict, lists_to_ask
-from agenthost.policy.actions import DECISIONS
+from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict, lists_to_ask, narrowest_rules
+from agenthost.policy.actions import DECISIONS, strictest
 from agenthost.state.events import Decided, WentUnasked
 from agenthost.state.session_state import SessionState
 from agenthost.state.turn import Permission, ToolCall
@@ -99,7 +100,7 @@ class Guard:
 
     def for_subagent(self, session_id: str) -> "Guard":
         """The guard of a session that the agent runs within this one. It follows these stages."""
-        state = SessionState(session_id, self.state.folders)
+        state = SessionState(session_id, self.state.folders, self.state.mcp_servers)
         guard = Guard(
             state, self.policy, profile=self._profile, own_folders=self._own_folders, jail=self.jail
         )
@@ -147,6 +148,7 @@ class Guard:
             call,
             self._grants.undecided(),
             self.state.folders.cwd,
+            self.state.mcp_servers,
             asks_about_reads=self._profile is not None and self._profile.asks_about_reads,
         )
         judged = [(self._judge_reading(reading), reading) for reading in readings]
@@ -168,7 +170,7 @@ class Guard:
         ambiguous = len(options.of_kind(request.options, "allow_once")) > 1
         if can_ask and verdict.decision == "allow" and ambiguous:
             return question
-        return self._follow(question, verdict, can_ask)
+        return self._follow(question, verdict, can_ask, readings)
 
     def note_form(self, request: s.CreateElicitationRequest) -> None:
         """A tool call that puts a form to a person has asked, in its own way."""
@@ -258,7 +260,8 @@ class Guard:
         return self._profile is not None and mode is not None and self._profile.asks_in(mode)
 
     def _judge(self, action: Action) -> Verdict:
-        verdict = self.policy.judge(action, self.state.folders.cwd)
+        cwd, *added = self.state.folders.roots
+        verdict = self.policy.judge(action, cwd, folders=added)
         by_default = verdict.decision == "ask" and not verdict.by_rule
         plans = by_default and action.kind == "edit" and action.paths
         if plans and all(is_own_plan(self._own_folders, path) for path in action.paths):
@@ -266,20 +269,26 @@ class Guard:
         return verdict
 
     def _judge_reading(self, reading: Reading) -> Verdict:
+        return strictest(verdict for verdict, _ in self._verdicts_on(reading))
+
+    def _verdicts_on(self, reading: Reading) -> Iterator[tuple[Verdict, Action]]:
         """Where a call could be read in more than one way, no rule against it is passed over."""
-        verdicts = [self._judge(reading.action)]
-        for action in (*reading.also, *reading.perhaps):
+        yield (plain := self._judge(reading.action)), reading.action
+        # A rule that allows a tool by name settles what a call is, even if it shows no arguments.
+        is_settled = plain.decision == "allow" and plain.by_rule and not reading.action.paths
+        perhaps = [each for each in reading.perhaps if each.tool or not is_settled]
+        for action in (*reading.also, *perhaps):
             verdict = self._judge(action)
-            if verdict.decision == "deny" and action in reading.perhaps:
-                verdict = Verdict("ask", f"it might {action.kind}, and {verdict.reason}", True)
+            if verdict.decision == "deny" and action in perhaps:
+                might = f"be {action.tool}" if action.tool else action.kind
+                verdict = Verdict("ask", f"it might {might}, and {verdict.reason}", True)
             is_news = action.kind not in ("other", reading.action.kind)
             listed = is_news and lists_to_ask(self.policy, action.kind)
             if verdict.decision == "deny" or verdict.by_rule or listed:
-                verdicts.append(verdict)
-        for verdict in map(self._judge, mentions(reading.unexplained, self.state.folders.cwd)):
-            if verdict.by_rule and verdict.decision != "allow":
-                verdicts.append(Verdict("ask", f"by an argument, {verdict.reason}", True))
-        return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
+                yield verdict, action
+        for action in mentions(reading.unexplained, self.state.folders.cwd):
+            if (verdict := self._judge(action)).by_rule and verdict.decision != "allow":
+                yield Verdict("ask", f"by an argument, {verdict.reason}", True), action
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
         """We serve file calls outside the sandbox, so we hold them to its limits ourselves."""
@@ -289,7 +298,9 @@ class Guard:
             return f"{path} is read-only in the sandbox"
         return None
 
-    def _follow(self, question: Question, verdict: Verdict, can_ask: bool) -> Decided | Question:
+    def _follow(
+        self, question: Question, verdict: Verdict, can_ask: bool, readings: Sequence[Reading] = ()
+    ) -> Decided | Question:
         if verdict.decision == "allow":
             return self._record(question, self._allow(question, verdict.reason))
         if verdict.decision == "deny":
@@ -298,9 +309,13 @@ class Guard:
             return question
         kind = question.action.kind if question.action.kind in TOOL_KINDS else "other"
         denial = _answer(question, "denied", f"{verdict.reason}, and there is no one to ask")
-        return self._record(
-            question, denial if verdict.by_rule else replace(denial, allowing_kind=kind)
-        )
+        if verdict.by_rule:
+            return self._record(question, denial)
+        judged = [pair for reading in readings for pair in self._verdicts_on(reading)]
+        refused = [action for each, action in judged if each.decision != "allow"]
+        cwd, *added = self.state.folders.roots
+        rules = narrowest_rules(self.policy, refused or [question.action], cwd, added)
+        return self._record(question, replace(denial, allowing_kind=kind, allowing_rules=rules))
 
     def _allow(self, question: Question, reason: str, option: Option = None) -> Permission:
         action, call = question.action, question.tool_call
@@ -308,7 +323,7 @@ class Guard:
             self._grants.served(action)
             return _answer(question, "allowed", reason)
         # An agent that is told "always" stops asking, so the policy must allow the whole kind.
-        may_last = self._judge(Action(action.kind)).decision == "allow"
+        may_last = self._judge(Action(action.kind, tool="")).decision == "allow"
         modes = self.state.settings.modes
         if not (option := option or options.allowing(question.options, modes, may_last=may_last)):
             return _answer(question, "denied", _A_CHOICE if question.is_choice else _NO_PLAIN_YES)

@@ -8,13 +8,14 @@ looks at shapes, and never at which agent is speaking.
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agenthost.guard.tool_names import mcp_name, stated_name
 from agenthost.policy import TOOL_KINDS, Action, same_command
 from agenthost.policy.actions import Command
 from agenthost.policy.shell import survey
@@ -68,7 +69,29 @@ class Reading:
         return not (self.action.paths or self.action.command or self.arguments or self.texts)
 
 
-def read_call(call: ToolCall, cwd: Path) -> Reading:
+def read_call(call: ToolCall, cwd: Path, mcp_servers: Collection[str] = ()) -> Reading:
+    """`mcp_servers` are the names of the session's servers, by which some agents name a tool."""
+    reading = _read_effects(call, cwd)
+    action, name = reading.action, stated_name(call, reading.arguments, mcp_servers)
+    if name is None and (name := mcp_name(call.title, mcp_servers)) and _model_chose_title(reading):
+        doubt = replace(action, tool=name)
+        name, reading = "", replace(reading, perhaps=[*reading.perhaps, doubt])
+    also = [replace(each, tool=name) for each in reading.also]
+    return replace(reading, action=replace(action, tool=name), also=also)
+
+
+def _model_chose_title(reading: Reading) -> bool:
+    """Whether the model may have chosen the title, as it does a path, a command or a description.
+
+    A script at `db/query` must not pass for that MCP tool.
+    """
+    action, title = reading.action, reading.call.title
+    if reading.call.kind != "other" and (action.command or not reading.arguments):
+        return True
+    return any(title in text for text in (*_texts_in(reading.arguments), *map(str, action.paths)))
+
+
+def _read_effects(call: ToolCall, cwd: Path) -> Reading:
     """A title is prose, so it is never taken for a command or a path."""
     known = call._known
     arguments = known.input or next(_objects_in(known.texts), None)
@@ -104,7 +127,12 @@ def read_call(call: ToolCall, cwd: Path) -> Reading:
 
 
 def read_request(
-    call: ToolCall, pending: Sequence[ToolCall], cwd: Path, *, asks_about_reads: bool = False
+    call: ToolCall,
+    pending: Sequence[ToolCall],
+    cwd: Path,
+    mcp_servers: Collection[str] = (),
+    *,
+    asks_about_reads: bool = False,
 ) -> list[Reading]:
     """The calls that a permission request is about. `pending` are those not yet decided on.
 
@@ -112,11 +140,11 @@ def read_request(
     names something, it is also about the calls that name the same. If it names nothing, it can
     only be about those that are pending.
     """
-    own = read_call(call, cwd)
+    own = read_call(call, cwd, mcp_servers)
     if call._known.announced:
         return [own]
     kind = own.action.kind
-    others = [read_call(other, cwd) for other in pending if other._known.announced]
+    others = [read_call(other, cwd, mcp_servers) for other in pending if other._known.announced]
     if own.names_nothing:
         others = [other for other in others if kind in ("other", other.action.kind)]
         # Few agents ask about a read, so with only reads pending it is about something else.

@@ -64,6 +64,10 @@ class Launch:
         return command_line(self.agent.config, self.env)
 
     @property
+    def mcp_server_names(self) -> list[str]:
+        return [server.name for server in self.agent.mcp_servers]
+
+    @property
     def makes_it_ask(self) -> bool:
         return self.mode is None and not self.policy.allows_everything
 
@@ -133,7 +137,7 @@ class Launch:
         """The variables that make the agent ask, for a session that works in `cwd`."""
         if not (self.profile and self.makes_it_ask) or self.is_remote:
             return {}
-        servers = [server.name for server in self.agent.mcp_servers]
+        servers = self.mcp_server_names
         return self.profile.asking_env(self.env, cwd or (*self.folders, Path())[0], servers)
 
     def session_folders(self, cwd: PathLike, more: Sequence[PathLike]) -> Folders:

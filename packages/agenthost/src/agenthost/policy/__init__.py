@@ -1,11 +1,12 @@
-"""What an agent may do: decisions by tool kind, refined by rules on paths and commands."""
+"""What an agent may do: decisions by tool kind, refined by rules on paths, commands and tools."""
 
 from agenthost.errors import PolicyError as PolicyError
 from agenthost.policy.actions import TOOL_KINDS as TOOL_KINDS
 from agenthost.policy.actions import Action as Action
 from agenthost.policy.actions import Decision as Decision
 from agenthost.policy.actions import Verdict as Verdict
-from agenthost.policy.policy import MAX_PATH_LENGTH as MAX_PATH_LENGTH
+from agenthost.policy.judging import MAX_PATH_LENGTH as MAX_PATH_LENGTH
+from agenthost.policy.narrowest import narrowest_rules as narrowest_rules
 from agenthost.policy.policy import Policy as Policy
 from agenthost.policy.policy import lists_to_ask as lists_to_ask
 from agenthost.policy.policy import may_allow as may_allow

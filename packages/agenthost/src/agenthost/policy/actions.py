@@ -8,12 +8,15 @@ from typing import Literal
 from agenthost.errors import PolicyError
 
 Decision = Literal["allow", "ask", "deny"]
-Command = str | tuple[str, ...]
+Argv = tuple[str, ...]
+Command = str | Argv
 
 # From the loosest to the strictest.
 DECISIONS: tuple[Decision, ...] = ("allow", "ask", "deny")
 FILE_KINDS = ("read", "edit", "delete", "move", "search")
 TOOL_KINDS = (*FILE_KINDS, "execute", "think", "fetch", "switch_mode", "other")
+# Whatever an agent calls an MCP tool, rules know it as `mcp__SERVER__TOOL`.
+MCP_PREFIX = "mcp__"
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,16 @@ class Action:
 
     A `command` that is a string is a shell line; a tuple is an argv, and is never parsed again.
     `env` names the variables that the agent sets for it.
+
+    `tool` is the name of the agent's tool, or "" if the agent does not tell it. It is None if the
+    action is no call of a tool, as when the host writes a file.
     """
 
     kind: str
     paths: tuple[Path, ...] = ()
     command: Command | None = None
     env: tuple[str, ...] = ()
+    tool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,15 @@ class Verdict:
 def as_tuple(values: str | Iterable[str]) -> tuple[str, ...]:
     """Take a bare string as one value, not as its letters."""
     return (values,) if isinstance(values, str) else tuple(values)
+
+
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    """Of equally strict verdicts, the first."""
+    return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
+
+
+def known_kind(kind: str) -> str:
+    return kind if kind in TOOL_KINDS else "other"
 
 
 def parse_kinds(names: str | Iterable[str]) -> tuple[str, ...]:

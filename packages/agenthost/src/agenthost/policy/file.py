@@ -1,5 +1,7 @@
 """The TOML policy file."""
 
+import json
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,14 +10,18 @@ from typing import Any
 
 from agenthost.errors import PolicyError
 from agenthost.policy.actions import parse_kinds
-from agenthost.policy.rules import Rule
+from agenthost.policy.mistakes import mistakes
+from agenthost.policy.rules import RULE_LISTS, Rule
 
-FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+
+NEWEST_VERSION = 2
 MAX_FILE_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
 class PolicyFile:
+    version: int
     allow: tuple[str, ...]
     ask: tuple[str, ...]
     deny: tuple[str, ...]
@@ -23,21 +29,53 @@ class PolicyFile:
 
 
 def read_policy_file(path: Path) -> PolicyFile:
+    """A mistake in a rule is an error. Version 1 accepted them, so there it is only a warning."""
     with _place(f"policy file {path}"):
-        return read_policy_table(_read_toml(path))
+        stated = read_policy_table(_read_toml(path))
+        found = list(mistakes(stated.rules, stated.deny))
+        if found and stated.version > 1:
+            raise PolicyError("\n  ".join(found))
+    for mistake in found:
+        log.warning("policy file %s: %s", path, mistake)
+    return stated
+
+
+def check_version(version: object) -> int:
+    if type(version) is not int or not 1 <= version <= NEWEST_VERSION:
+        raise PolicyError(f"version {version!r} is not supported; this release reads 1 and 2")
+    return version
+
+
+def as_table(rule: Rule) -> dict[str, Any]:
+    lists = {key: list(given) for key in RULE_LISTS if (given := getattr(rule, key))}
+    return {"decision": rule.decision, **lists}
+
+
+def as_toml(rule: Rule) -> str:
+    """A rule as a file has it. What a terminal would not show is escaped, so it can be copied."""
+    lines = ["[[rules]]"]
+    for key, value in as_table(rule).items():
+        # JSON's strings and lists are TOML's too.
+        written = json.dumps(value, ensure_ascii=False)
+        lines.append(f"{key} = {''.join(map(_visible, written))}")
+    return "\n".join(lines)
+
+
+def _visible(letter: str) -> str:
+    code = ord(letter)
+    return (
+        letter if letter.isprintable() else f"\\u{code:04x}" if code < 2**16 else f"\\U{code:08x}"
+    )
 
 
 def read_policy_table(table: Mapping[str, Any]) -> PolicyFile:
-    version = table.get("version", FORMAT_VERSION)
-    if type(version) is not int or version != FORMAT_VERSION:
-        raise PolicyError(
-            f"version {version!r} is not supported; this release reads version {FORMAT_VERSION}"
-        )
+    version = check_version(table.get("version", 1))
     _check_keys(table, "version", "allow", "ask", "deny", "rules")
     rules = table.get("rules", [])
     if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
         raise PolicyError("start each rule with a line [[rules]]")
     return PolicyFile(
+        version=version,
         allow=_kinds(table, "allow"),
         ask=_kinds(table, "ask"),
         deny=_kinds(table, "deny"),
@@ -66,7 +104,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _rule(table: Mapping[str, Any], number: int) -> Rule:
     with _place(f"rule {number}"):
-        _check_keys(table, "decision", "kinds", "paths", "commands")
+        _check_keys(table, "decision", *RULE_LISTS)
         if "decision" not in table:
             raise PolicyError('no decision; add decision = "allow", "ask" or "deny"')
         for key, value in table.items():
@@ -77,6 +115,7 @@ def _rule(table: Mapping[str, Any], number: int) -> Rule:
             kinds=_kinds(table, "kinds"),
             paths=_strings(table, "paths"),
             commands=_strings(table, "commands"),
+            tools=_strings(table, "tools"),
         )
 
 

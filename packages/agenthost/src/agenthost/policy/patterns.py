@@ -9,7 +9,10 @@ from fnmatch import translate
 from pathlib import Path
 
 from agenthost.errors import PolicyError
+from agenthost.policy.actions import MCP_PREFIX, Action
+from agenthost.policy.globs import Glob
 from agenthost.policy.shell import Survey, program_name, split_words
+from agenthost.policy.workspace import Workspace, as_named
 
 
 class CommandPattern:
@@ -48,7 +51,10 @@ class CommandPattern:
 
 
 class PathPattern:
-    """A gitignore glob, split into a literal folder and what must match below it."""
+    """A gitignore glob, split into a literal folder and what must match below it.
+
+    The paths that it is given are in the form of `workspace.py`.
+    """
 
     def __init__(self, text: str) -> None:
         if not text.strip() or text.startswith("!") or "\0" in text:
@@ -67,59 +73,69 @@ class PathPattern:
         literal = next((i for i, p in enumerate(parts) if re.search(r"[*?\[\\]", p)), len(parts))
         if ".." in parts[literal:]:
             raise PolicyError(f"path {text!r} has '..' after a wildcard; spell the folder out")
-        self._base = Path(*parts[:literal])
+        self._base = str(Path(*parts[:literal])) if literal else ""
         glob = "/".join(parts[literal:])
         if glob and text.endswith("/"):
             glob += "/"
-        self._exact = _compile_glob(glob, text)
-        self._caseless = re.compile(self._exact.pattern, re.IGNORECASE)
+        try:
+            self._glob = Glob(glob)
+        except ValueError as error:
+            raise PolicyError(f"path {text!r} is not a valid glob; check its [ ] and \\") from error
 
-    def covers(self, path: Path, cwd: Path) -> bool:
+    def covers(self, path: str, workspace: Workspace) -> bool:
         return any(
-            path.is_relative_to(base) and _matches(self._exact, path, base)
-            for base in self._bases(cwd)
+            path.startswith(base) and self._glob.matches(path.removeprefix(base), path)
+            for base in workspace.spellings(self._base, trust_own_links=False)
         )
 
-    def catches(self, path: Path, cwd: Path, *, with_contents: bool) -> bool:
+    def catches(self, path: str, workspace: Workspace, *, with_contents: bool) -> bool:
         """Ignores case, as some file systems do. `with_contents` is for removing a folder."""
-        bases = self._bases(cwd)
-        if self._floats and not any(map(path.is_relative_to, bases)):
+        bases = workspace.spellings(self._base, trust_own_links=True)
+        if self._floats and not path.startswith(tuple(bases)):
             # A name such as `.env` is as secret in an added folder as in the working one.
-            bases = {Path(os.path.commonpath([path, base])) for base in bases}
-        bases |= {Path(os.path.realpath(base)) for base in bases}
-        folded = Path(str(path).lower())
-        for base in bases:
-            folded_base = Path(str(base).lower())
-            if with_contents and folded_base.is_relative_to(folded):
+            bases = {as_named(os.path.commonpath([path, base])) for base in bases}
+        folded = path.lower()
+        for base in map(str.lower, bases):
+            if with_contents and base.startswith(folded):
                 return True
-            if folded.is_relative_to(folded_base) and _matches(self._caseless, path, base):
+            below = folded.removeprefix(base)
+            if folded.startswith(base) and self._glob.matches(below, path, ignore_case=True):
                 return True
         return False
 
-    def _bases(self, cwd: Path) -> set[Path]:
-        real_cwd = Path(os.path.realpath(cwd))
-        return {Path(os.path.normpath(root / self._base)) for root in (cwd, real_cwd)}
+
+class ToolPattern:
+    """A glob for the name of a tool."""
+
+    def __init__(self, text: str) -> None:
+        if not text.strip():
+            raise PolicyError(f"tool {text!r} must be a name or a glob, such as 'mcp__db__*'")
+        self._is_mcp = text.startswith(MCP_PREFIX)
+        self._exact = re.compile(translate(text))
+        self._folded = re.compile(translate(_fold(text)))
+
+    def covers(self, action: Action) -> bool:
+        return bool(action.tool and self._exact.match(action.tool))
+
+    def catches(self, action: Action) -> bool | None:
+        """None if the agent does not name its tool, and it could be this one."""
+        if action.tool:
+            name = _fold(action.tool)
+            if self.covers(action) or self._folded.match(name):
+                return True
+            # `db_query` may be an MCP tool of a server that only the agent's own settings name.
+            may_be_mcp = self._is_mcp and action.kind == "other" and "_" in name
+            return None if may_be_mcp and self._folded.match(f"mcp_{name}") else False
+        if action.kind == "other":
+            return None
+        # An agent's own file and shell tools state their kind, and what they work on.
+        is_built_in = bool(action.paths or action.command) or action.kind == "think"
+        return False if action.tool is None or (self._is_mcp and is_built_in) else None
 
 
-def _matches(glob: re.Pattern[str], path: Path, base: Path) -> bool:
-    # To a regular expression a newline is special; to a file name it is not.
-    below = "/".join(path.parts[len(base.parts) :]).replace("\n", "\0")
-    return bool(glob.search(below) or (os.path.isdir(path) and glob.search(below + "/")))  # noqa: PTH112
-
-
-def _compile_glob(glob: str, text: str) -> re.Pattern[str]:
-    if glob in ("", "**"):
-        return re.compile("")
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
-
-    try:
-        # As in git, what is inside a matching folder matches too.
-        regex, _ = GitIgnoreSpecPattern.pattern_to_regex("/" + glob)
-        if regex is None:
-            raise ValueError("it can match nothing")
-        return re.compile(str(regex))
-    except (ValueError, re.error) as error:
-        raise PolicyError(f"path {text!r} is not a valid glob; check its [ ] and \\") from error
+def _fold(name: str) -> str:
+    """Agents differ in case, and in what they make of the `-` and `_` in a server's name."""
+    return re.sub(r"[-_.]+(?![^\[]*\])", "_", name.lower())
 
 
 def _wildcard(word: str) -> re.Pattern[str]:

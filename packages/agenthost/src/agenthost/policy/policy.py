@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from agenthost.policy.actions import DECISIONS, TOOL_KINDS, Action, Verdict, parse_kinds
-from agenthost.policy.file import FORMAT_VERSION, read_policy_file, read_policy_table
-from agenthost.policy.rules import Rule, catches, covers, is_about
-from agenthost.policy.shell import Survey, survey
-
-MAX_PATH_LENGTH = 4096
+from agenthost.errors import PolicyError
+from agenthost.policy.actions import DECISIONS, TOOL_KINDS, Action, Verdict, known_kind, parse_kinds
+from agenthost.policy.file import as_table, check_version, read_policy_file, read_policy_table
+from agenthost.policy.judging import apply_rules
+from agenthost.policy.mistakes import mistakes
+from agenthost.policy.rules import Rule, is_about
+from agenthost.policy.workspace import Workspace
 
 _ALLOWED_BY_DEFAULT = ("read", "search", "think")
-_RULE_LISTS = ("kinds", "paths", "commands")
 
 
 class Policy:
@@ -24,7 +25,10 @@ class Policy:
     and `deny` change that for the kinds they name, or for "all"; the strictest of them wins. A
     matching rule beats the kind's setting, but nothing loosens a kind in `deny`.
 
-    Two policies are equal if they have the same setting for each kind, and the same rules.
+    `version` is that of a policy file. With 2, rules allow a shell line when they allow each of
+    its commands, and a rule that cannot match what it plainly means raises `PolicyError`.
+
+    Two policies are equal if they have the same version, rules and setting for each kind.
     """
 
     def __init__(
@@ -34,9 +38,13 @@ class Policy:
         ask: str | Iterable[str] = (),
         deny: str | Iterable[str] = (),
         rules: Iterable[Rule] = (),
+        version: int = 1,
     ) -> None:
         self.file: Path | None = None
         self._rules = tuple(rules)
+        self._version = check_version(version)
+        if version > 1 and (mistake := next(mistakes(self._rules), None)):
+            raise PolicyError(mistake)
         self._kinds = {
             kind: Verdict("allow", f"{kind} is allowed by default")
             if kind in _ALLOWED_BY_DEFAULT
@@ -73,6 +81,7 @@ class Policy:
             ask=ask,
             deny=(*stated.deny, *parse_kinds(deny)),
             rules=stated.rules,
+            version=stated.version,
         )
         policy.file = Path(path).absolute()
         return policy
@@ -81,32 +90,39 @@ class Policy:
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         """The policy that `as_json` described. Raises `PolicyError`."""
         stated = read_policy_table(data)
-        return cls(stated.allow, ask=stated.ask, deny=stated.deny, rules=stated.rules)
+        return cls(
+            stated.allow,
+            ask=stated.ask,
+            deny=stated.deny,
+            rules=stated.rules,
+            version=stated.version,
+        )
 
     def as_json(self) -> dict[str, Any]:
         """The policy as plain data, with the keys of a policy file."""
-        rules = [
-            {"decision": rule.decision}
-            | {key: list(given) for key in _RULE_LISTS if (given := getattr(rule, key))}
-            for rule in self._rules
-        ]
-        return {"version": FORMAT_VERSION, **self._kinds_by_decision(), "rules": rules}
+        rules = list(map(as_table, self._rules))
+        return {"version": self._version, **self._kinds_by_decision(), "rules": rules}
 
     def __eq__(self, other: object) -> bool:
-        return self.as_json() == other.as_json() if isinstance(other, Policy) else NotImplemented
+        return (
+            self._identity() == other._identity() if isinstance(other, Policy) else NotImplemented
+        )
 
     def __hash__(self) -> int:
-        return hash((*(setting.decision for setting in self._kinds.values()), self._rules))
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        return self._version, self._rules, *(setting.decision for setting in self._kinds.values())
 
     def __repr__(self) -> str:
-        given = self._kinds_by_decision() | {"rules": list(self._rules)}
-        return f"Policy({', '.join(f'{key}={value}' for key, value in given.items() if value)})"
+        given = self.as_json() | {"rules": list(self._rules)}
+        shown = (f"{key}={value}" for key, value in given.items() if value not in ([], 1))
+        return f"Policy({', '.join(shown)})"
 
     def _kinds_by_decision(self) -> dict[str, list[Any]]:
-        return {
-            decision: [kind for kind in TOOL_KINDS if self._kinds[kind].decision == decision]
-            for decision in DECISIONS
-        }
+        """A kind that is asked about only by default is in no list, as `lists_to_ask` differs."""
+        kinds = {d: [k for k in TOOL_KINDS if self._kinds[k].decision == d] for d in DECISIONS}
+        return kinds | {"ask": [kind for kind in kinds["ask"] if kind in self._listed_to_ask]}
 
     @property
     def allows_everything(self) -> bool:
@@ -114,39 +130,26 @@ class Policy:
         decisions = [setting.decision for setting in self._kinds.values()]
         return {*decisions, *(rule.decision for rule in self._rules)} == {"allow"}
 
-    def judge(self, action: Action, cwd: str | os.PathLike[str]) -> Verdict:
-        """Decide on an action of a session whose working folder is `cwd`."""
-        kind = _known(action.kind)
-        if self._kinds[kind].decision == "deny" or not self._rules:
-            return self._kinds[kind]
-        folder = Path(cwd).absolute()
-        paths = [folder / path for path in action.paths]
-        try:
-            if any(len(str(path)) > MAX_PATH_LENGTH or "\0" in str(path) for path in paths):
-                raise ValueError("no file has such a name")
-            named = tuple(Path("/", os.path.normpath(path).lstrip("/")) for path in paths)
-            resolved = tuple(Path(os.path.realpath(path)) for path in paths)
-        except (ValueError, OSError):
-            return Verdict("deny", "the action names an impossible path")
-        commands = survey(action.command)
-        return _strictest(
-            self._apply_rules(replace(action, kind=kind, paths=view), commands, folder)
-            for view in dict.fromkeys([named, resolved])
-        )
+    def judge(
+        self,
+        action: Action,
+        cwd: str | os.PathLike[str],
+        *,
+        folders: Iterable[str | os.PathLike[str]] = (),
+    ) -> Verdict:
+        """Decide on an action of a session that works in `cwd`, and may also use `folders`."""
+        setting = self._kinds[known_kind(action.kind)]
+        if setting.decision == "deny" or not self._rules:
+            return setting
+        action = replace(action, kind=known_kind(action.kind))
+        return apply_rules(self._rules, self._version, setting, action, Workspace(cwd, folders))
 
-    def _apply_rules(self, action: Action, commands: Survey, cwd: Path) -> Verdict:
-        matches, doubts = [], []
-        for number, rule in enumerate(self._rules, 1):
-            if rule.decision == "allow":
-                applies: bool | None = covers(rule, action, cwd)
-            else:
-                applies = catches(rule, action, commands, cwd)
-            if applies:
-                matches.append(Verdict(rule.decision, f"rule {number} ({rule})", by_rule=True))
-            elif applies is None:
-                reason = f"there is no telling whether rule {number} ({rule}) applies"
-                doubts.append(Verdict("ask", reason, by_rule=True))
-        return _strictest([*(matches or [self._kinds[action.kind]]), *doubts])
+
+def extended(policy: Policy, rules: Iterable[Rule], version: int | None = None) -> Policy:
+    """The policy as it would be with more rules, or as another version."""
+    changed = copy(policy)
+    changed._rules, changed._version = (*policy._rules, *rules), version or policy._version
+    return changed
 
 
 def lists_to_ask(policy: Policy, kind: str) -> bool:
@@ -156,26 +159,20 @@ def lists_to_ask(policy: Policy, kind: str) -> bool:
 
 def may_permit(policy: Policy, kind: str) -> bool:
     """Whether some action of this kind could be allowed or asked about."""
-    return policy._kinds[_known(kind)].decision != "deny"
+    return policy._kinds[known_kind(kind)].decision != "deny"
 
 
 def may_allow(policy: Policy, kind: str) -> bool:
     """Whether some action of this kind could be allowed without asking."""
-    kind = _known(kind)
+    kind = known_kind(kind)
     if policy._kinds[kind].decision != "ask":
         return policy._kinds[kind].decision == "allow"
-    return any(rule.decision == "allow" and is_about(rule, kind) for rule in policy._rules)
+    # A tool's name does not tell its kind, and must not be what opens a sandbox to writes.
+    telling = (rule for rule in policy._rules if rule.kinds or rule.paths or not rule.tools)
+    return any(rule.decision == "allow" and is_about(rule, kind) for rule in telling)
 
 
 def restricts(policy: Policy, kind: str) -> bool:
     """Whether some action of this kind would be asked about or denied."""
     against = (rule for rule in policy._rules if rule.decision != "allow")
     return policy._kinds[kind].decision != "allow" or any(is_about(rule, kind) for rule in against)
-
-
-def _known(kind: str) -> str:
-    return kind if kind in TOOL_KINDS else "other"
-
-
-def _strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))

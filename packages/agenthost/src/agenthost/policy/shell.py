@@ -5,6 +5,7 @@ To restrict one we must suspect it: `survey` looks for every program that a line
 """
 
 import re
+import shlex
 from dataclasses import dataclass, field
 
 from agenthost.policy.actions import Command
@@ -32,6 +33,7 @@ _LAUNCHERS = _SHELLS | (
 _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until", "do", "coproc"})
 
 _LITERAL = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^']*+'|"(?:[^"$`\\]|\\[^\n])*+"|\\[^\n]"""
+WORD = rf"(?:{_LITERAL}|[*?~\[\]])++"
 _LITERAL_LINE = re.compile(rf"(?:{_LITERAL}|[ \t])*+")
 _GLOBBING_LINE = re.compile(rf"(?:{_LITERAL}|[ \t*?~\[\]])*+")
 _HARMLESS_PREFIX = re.compile(rf"(?:(?:{'|'.join(HARMLESS_VARIABLES)})=[\w.:/+-]*+[ \t]++)*+")
@@ -65,6 +67,20 @@ def plain_argv(command: Command) -> tuple[str, ...] | None:
         return bare
     settings = _HARMLESS_PREFIX.match(bare)
     return split_words(bare[settings.end() if settings else 0 :], globs=True)
+
+
+def join_words(words: tuple[str, ...]) -> str:
+    """The reverse of `split_words`. No word is left to look like an assignment, or like a list."""
+    quoted = [f"'{w}'" if "," in w and shlex.quote(w) == w else shlex.quote(w) for w in words]
+    if quoted and _ASSIGNMENT.match(quoted[0]):
+        quoted[0] = f"'{quoted[0]}'"
+    return " ".join(quoted)
+
+
+def as_line(command: Command) -> str:
+    """The shell line that does what a command does, without `sh -c`. Empty if it is too long."""
+    bare = _unwrap(command) if _length(command) <= MAX_COMMAND_LENGTH else ""
+    return bare if isinstance(bare, str) else join_words(bare)
 
 
 def same_command(a: Command, b: Command) -> bool:

@@ -182,7 +182,7 @@ class Connection:
                 watcher.on_permission(session, decided.permission)
 
         launch, jail = self._launch, self._caller.agent.jail
-        state = SessionState(session_id, folders)
+        state = SessionState(session_id, folders, launch.mcp_server_names)
         # With no policy and no harness, the client decides everything itself.
         guard = Guard(
             state,

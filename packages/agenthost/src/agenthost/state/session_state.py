@@ -1,5 +1,7 @@
 """What a session's updates add up to."""
 
+from collections.abc import Sequence
+
 from agenthost.local.folders import Folders
 from agenthost.state.modes_and_options import ModesAndOptions
 from agenthost.state.reply import Reply
@@ -8,7 +10,7 @@ from libacp import schema as s
 
 
 class SessionState:
-    def __init__(self, session_id: str, folders: Folders) -> None:
+    def __init__(self, session_id: str, folders: Folders, mcp_servers: Sequence[str] = ()) -> None:
         self.folders = folders
         self.settings = ModesAndOptions(session_id)
         self.commands: list[s.AvailableCommand] = []
@@ -16,6 +18,8 @@ class SessionState:
         self.prompted = False
         self.banners: set[str] = set()
         """Texts that came with the session's opening. The agent may send them as chunks, late."""
+        self.mcp_servers = mcp_servers
+        """The names of the MCP servers that the session was given."""
         self._earlier_calls: dict[str, ToolCall] = {}
 
     @property

@@ -21,6 +21,8 @@ class Known:
     announced: bool = False
     """Whether an update told of it. Some agents ask under an id that they use for nothing else."""
     name: str = ""
+    meta: dict[str, Any] = field(default_factory=dict)
+    """The first value of each key of its `_meta`, where some agents name the tool."""
     kind: str = "other"
     places: dict[str, None] = field(default_factory=dict)
     diffs: list[s.Diff] = field(default_factory=list)
@@ -73,6 +75,7 @@ class ToolCall:
                 setattr(self, name, value)
         known = self._known
         known.name = update.name or known.name
+        known.meta = (update.meta or {}) | known.meta
         # A kind that is taken back is remembered, unless that would let more through.
         if self.kind != "other" or known.kind in PASSIVE_KINDS:
             known.kind = self.kind
@@ -111,6 +114,8 @@ class Permission:
     """For a denial: the kind that the policy would have to allow, if that would be enough."""
     allowing_folder: Path | None = None
     """For a call outside the session's folders: the folder that the session would need."""
+    allowing_rules: str | None = None
+    """For a denial: the narrowest rules that would allow it, as TOML for a policy file."""
 
     def as_json(self) -> dict[str, Any]:
         """The decision as `contenox run --json` prints it."""

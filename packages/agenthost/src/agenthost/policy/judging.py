@@ -1,0 +1,82 @@
+"""What a policy's rules make of one action."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agenthost.policy.actions import Action, Verdict, strictest
+from agenthost.policy.lines import Part, parts_of
+from agenthost.policy.rules import Rule, catches, covers
+from agenthost.policy.shell import plain_argv, survey
+from agenthost.policy.workspace import Workspace, as_named, as_resolved
+
+MAX_PATH_LENGTH = 4096
+
+_SHOWN_LENGTH = 200
+
+
+def apply_rules(
+    rules: Sequence[Rule], version: int, setting: Verdict, action: Action, workspace: Workspace
+) -> Verdict:
+    """`setting` is the verdict on the action's kind, which holds if no rule matches."""
+    paths = [str(workspace.cwd / path) for path in action.paths]
+    try:
+        if any(len(path) > MAX_PATH_LENGTH or "\0" in path for path in paths):
+            raise ValueError("no file has such a name")
+        # A path is judged as it is named and as it resolves, and the stricter verdict wins.
+        views = [tuple(map(view, paths)) for view in (as_named, as_resolved)]
+        is_line = action.kind == "execute" and action.command
+        parts = list(parts_of(action, workspace)) if is_line else []
+    except (ValueError, OSError):
+        return Verdict("deny", "the action names an impossible path")
+    entered = [path for part in parts for path in _folders_of(part)] if version > 1 else []
+    commands, argv = survey(action.command), plain_argv(action.command or ())
+    verdicts = []
+    for view in dict.fromkeys(views):
+        matches, doubts = [], []
+        for number, rule in enumerate(rules, 1):
+            if rule.decision == "allow":
+                applies: bool | None = covers(rule, action, argv, view, workspace)
+            else:
+                applies = catches(rule, action, commands, [*view, *set(entered)], workspace)
+            if applies:
+                matches.append(Verdict(rule.decision, f"rule {number} ({rule})", by_rule=True))
+            elif applies is None:
+                reason = f"there is no telling whether rule {number} ({rule}) applies"
+                doubts.append(Verdict("ask", reason, by_rule=True))
+        if is_line and not matches and setting.decision == "ask":
+            matches = [_judge_parts(rules, version, setting, action, parts, view, workspace)]
+        verdicts += [*(matches or [setting]), *doubts]
+    return strictest(verdicts)
+
+
+def _judge_parts(
+    rules: Sequence[Rule],
+    version: int,
+    setting: Verdict,
+    action: Action,
+    parts: Sequence[Part],
+    paths: Sequence[str],
+    workspace: Workspace,
+) -> Verdict:
+    """No one rule allows the line, but one may allow each command. If not, say which is left."""
+    allowing = {n: r for n, r in enumerate(rules, 1) if r.decision == "allow" and r.commands}
+    if not allowing:
+        return setting
+    used = {}
+    for part in parts:
+        places = _folders_of(part) or paths
+        for number, rule in allowing.items():
+            if any(covers(rule, action, argv, places, workspace) for argv in part.argvs):
+                used[number] = f"rule {number} ({rule})"
+                break
+        else:
+            shown = part.text[:_SHOWN_LENGTH] + "…" * (len(part.text) > _SHOWN_LENGTH)
+            why = f"no rule {'allows' if part.argvs else 'can allow'} {shown!r}"
+            return replace(setting, reason=f"{setting.reason}; {why}")
+    if version == 1:
+        return replace(setting, reason=f"{setting.reason}; version 1 allows only a lone command")
+    return Verdict("allow", " and ".join(used.values()) or "it only changes folder", by_rule=True)
+
+
+def _folders_of(part: Part) -> list[str]:
+    return [*part.folders, *map(as_resolved, part.folders)]

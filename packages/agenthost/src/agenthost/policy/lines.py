@@ -1,0 +1,129 @@
+"""A shell line of several commands, taken apart so that rules can allow each of them.
+
+The grammar is a small part of the shell's: plain commands joined by `&&`, `||`, `;`, `|` or a
+newline, whose output may be merged or discarded. Whatever else a line holds is not guessed at. It
+becomes a part that no rule can allow.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agenthost.policy.actions import Action
+from agenthost.policy.shell import WORD, as_line, plain_argv, split_words
+from agenthost.policy.workspace import Workspace, as_named, as_resolved
+
+MAX_COMMANDS = 100
+MAX_FOLDERS = 8
+MAX_FOLDER_DEPTH = 64
+
+# Digits before `>` are the number of a file descriptor, and no argument.
+_COMMAND = re.compile(
+    rf"(?P<words>(?:[ \t]*+(?!\d++>){WORD})++)"
+    r"(?:[ \t]*+(?:2>&1|(?:[12]?>>?|&>)[ \t]*+/dev/null)(?![^ \t\n;&|]))*+"
+    r"[ \t]*+(?:(?P<joint>&&|\|\|?+)[ \t\n]*+(?!\Z)|[;\n][ \t\n]*+|\Z)"
+)
+_DURATION = r"[0-9]+(?:\.[0-9]+)?[smhd]?"
+_TIMEOUT = re.compile(
+    r"timeout\0(?:(?:-v|--verbose|--foreground|--preserve-status"
+    rf"|(?:-k\0?|--kill-after[=\0]){_DURATION}|(?:-s\0?|--signal[=\0])\w+)\0)*+{_DURATION}\0(?!-)"
+)
+# These are syntax, or change the shell itself and with it what the line's later commands mean:
+# `export PATH=.; pytest` does not run the pytest that a rule has in mind.
+_OF_THE_SHELL = re.compile(
+    "alias|autoload|bind|builtin|case|cd|chdir|command|compgen|coproc|declare|do|done|elif|else"
+    "|emulate|enable|esac|eval|exec|export|fc|fi|for|function|getopts|hash|if|jobs|let|local"
+    "|mapfile|popd|print|pushd|read|readarray|readonly|select|set|setopt|shopt|then|time|trap"
+    "|typeset|unalias|unset|until|wait|while"
+)
+_HARMLESS_FORMAT = re.compile(r"(?!-)(?:[^%*?\[]|%[s%])*+")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One command of a line."""
+
+    text: str
+    argvs: tuple[tuple[str, ...], ...] = ()
+    """The command, then what it runs if it is `timeout`. A rule may allow either.
+
+    It is empty if the text is not understood.
+    """
+    folders: frozenset[str] = frozenset()
+    """Where it might run, if the line has had a `cd`."""
+
+
+def parts_of(action: Action, workspace: Workspace) -> Iterator[Part]:
+    """The commands that need a rule. A `cd` that stays in the workspace is followed instead."""
+    line, at, joint, moved = as_line(action.command or ""), 0, None, False
+    # Any command may fail, `cd` too. So there are two sets of folders that the shell might be in:
+    # those after a success, from which `&&` goes on, and those after a failure, for `||`.
+    succeeded, failed = {_start(action, workspace)}, set[str]()
+    here: set[str] = set()
+    # sh reads `&>` as `&` and `>`, and goes on with the line from where the line began.
+    may_fork = re.search(r"[;&|\n]", line.partition("&>")[2])
+    for _ in range(MAX_COMMANDS):
+        if not (found := _COMMAND.match(line, at)):
+            break
+        if joint == "&&":
+            here, succeeded = succeeded, set()
+        elif joint == "||":
+            here, failed = failed, set()
+        elif joint is None:
+            here, succeeded, failed = succeeded | failed, set(), set()
+        text = found["words"].strip(" \t")
+        # Shells differ on whether a `cd` in a pipeline, or in the background, lasts.
+        is_clear = "|" not in (joint, found["joint"]) and not may_fork
+        if is_clear and (entered := _entered(text, here, workspace)):
+            succeeded, moved = succeeded | entered, True
+        else:
+            yield Part(text, _argvs(text), frozenset(here if moved else ()))
+            succeeded = succeeded | here
+        failed, joint, at = failed | here, found["joint"], found.end()
+        if at == len(line):
+            return
+    yield Part(line[at:] or "this command", (), frozenset(succeeded | failed if moved else ()))
+
+
+def _start(action: Action, workspace: Workspace) -> str:
+    """The one path of a command is the folder that it runs in."""
+    stated = len(action.paths) == 1 and (workspace.cwd / action.paths[0])
+    return as_named(stated) if stated and os.path.isdir(stated) else workspace.named  # noqa: PTH112
+
+
+def _entered(text: str, here: set[str], workspace: Workspace) -> set[str] | None:
+    """Where a command leads from `here`, if it is a `cd` that surely stays in the workspace."""
+    words = split_words(text) or ()
+    if len(words) != 2 or words[0] != "cd" or len(here) > MAX_FOLDERS:
+        return None
+    if not re.fullmatch(r"[^-+\0][^\0]{0,4096}", target := words[1]):
+        return None
+    if os.environ.get("CDPATH") and target.partition("/")[0] not in ("", ".", ".."):
+        return None
+    paths = [Path(folder, target) for folder in here]
+    if any(len(path.parts) > MAX_FOLDER_DEPTH for path in paths):
+        return None
+    # After a link, `..` leads back in some shells, and to the parent of its target in others.
+    if all(workspace.contains(p) and as_resolved(p) == as_resolved(as_named(p)) for p in paths):
+        return set(map(as_named, paths))
+    return None
+
+
+def _argvs(text: str) -> tuple[tuple[str, ...], ...]:
+    if not (argv := plain_argv(text)) or "\0" in text or _is_more_than_a_program(*argv):
+        return ()
+    if wrapper := _TIMEOUT.match("\0".join(argv)):
+        inner = argv[wrapper[0].count("\0") :]
+        return () if _is_more_than_a_program(*inner) else (argv, inner)
+    return (argv,)
+
+
+def _is_more_than_a_program(program: str, *arguments: str) -> bool:
+    """bash's `printf` can set a variable, and its `test -v` runs substitutions in a name."""
+    if program == "printf":
+        return not _HARMLESS_FORMAT.fullmatch(arguments[0] if arguments else "")
+    if program in ("test", "["):
+        return any(re.search(r"[*?\[]", word) for word in arguments)
+    return bool(_OF_THE_SHELL.fullmatch(program) or re.search(r"[*?\[]", program))
