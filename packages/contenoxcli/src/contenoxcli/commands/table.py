@@ -47,6 +47,7 @@ COMMANDS: Mapping[str, str | Noun] = {
         "Declare the MCP servers that agents may use.",
         {"add": "mcp:add", "list": "mcp:list_", "remove": "mcp:remove"},
     ),
+    "policy": Noun("Work with policy files.", {"check": "policy:check"}),
     "acp": "acp:acp",
     "chain": Noun("Work with chain files.", {"check": "chain:check"}),
 }

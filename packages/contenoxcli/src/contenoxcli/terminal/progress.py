@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from textwrap import indent
 
 from agenthost import Event, Permission, Question, ToolCall
 from agenthost.toolkit import Secrets, events, read_call
@@ -80,7 +81,12 @@ class Progress:
         what = f"[{self._line(permission.kind)}] {self._line(permission.title)}"
         line = f"denied: {what}: {self.mask(permission.reason)}"
         if hint and permission.allowing_kind:
-            return f"{line}; --allow {permission.allowing_kind} would allow it"
+            line += f"; --allow {permission.allowing_kind} would allow it"
+            if rules := permission.allowing_rules:
+                line += (
+                    f". So would this, more narrowly, in a --policy file:\n{indent(rules, '  ')}"
+                )
+            return self.mask(line)
         if hint and permission.allowing_folder:
             folder = self._line(shlex.quote(str(permission.allowing_folder)), 4096)
             return f"{line}; --add-dir {folder} would add its folder"
