@@ -20,6 +20,7 @@ MISTAKES = [
     ("paths", "https://example.com/*", "URL"),
     ("paths", r"config\keys", "backslash"),
     ("paths", " .env", "space"),
+    ("paths", "\u200b.env", "invisible"),
     ("paths", "[[:digit:]]*", "named class"),
     ("paths", "app/[slug]/page.tsx", "one letter"),
     ("paths", "src/**.py", "'**/*'"),
@@ -117,7 +118,7 @@ def pasted(action, cwd=CWD):
     return policy
 
 
-AWKWARD = st.sampled_from([*"\"'\\$[]{},|*?~.#=% \n\t\x1b\x7f\u202e\U000e0001é", "HOME", "a"])
+AWKWARD = st.sampled_from([*"\"'\\$[]{},|*?~.#=% \n\t\x1b\x7f\xa0\u202e\U000e0001é", "HOME", "a"])
 TEXTS = st.lists(AWKWARD, max_size=6).map("".join)
 
 

@@ -133,6 +133,7 @@ COMMANDS = (
         *("bad", "git", "git push", "git 2", "timeout 9 bad", "./ok", "sh -c bad", "eval bad"),
         *("PATH=. ok", "export PATH=.", "printf -v PATH .", "time bad"),
         *("cd", "cd -", "pushd ..", "command cd .."),
+        *("ok | cd src && cd .. && ok", "cd src && ok &>/dev/null && cd .."),
     ],
 )
 ENDINGS = (

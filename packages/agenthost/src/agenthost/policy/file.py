@@ -42,7 +42,7 @@ def read_policy_file(path: Path) -> PolicyFile:
 
 def check_version(version: object) -> int:
     if type(version) is not int or not 1 <= version <= NEWEST_VERSION:
-        raise PolicyError(f"version {version!r} is not supported; this release reads 1 and 2")
+        raise PolicyError(f"version {version!r} is not supported; write version = 1 or 2")
     return version
 
 

@@ -70,12 +70,15 @@ def _judge_parts(
                 used[number] = f"rule {number} ({rule})"
                 break
         else:
-            shown = part.text[:_SHOWN_LENGTH] + "…" * (len(part.text) > _SHOWN_LENGTH)
-            why = f"no rule {'allows' if part.argvs else 'can allow'} {shown!r}"
-            return replace(setting, reason=f"{setting.reason}; {why}")
+            return replace(setting, reason=f"{setting.reason}; {_why_not(part)}")
     if version == 1:
         return replace(setting, reason=f"{setting.reason}; version 1 allows only a lone command")
     return Verdict("allow", " and ".join(used.values()) or "it only changes folder", by_rule=True)
+
+
+def _why_not(part: Part) -> str:
+    shown = part.text[:_SHOWN_LENGTH] + "…" * (len(part.text) > _SHOWN_LENGTH)
+    return f"no rule {'allows' if part.argvs else 'can allow'} {repr(shown) if shown else 'it'}"
 
 
 def _folders_of(part: Part) -> list[str]:

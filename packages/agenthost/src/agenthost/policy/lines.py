@@ -84,7 +84,7 @@ def parts_of(action: Action, workspace: Workspace) -> Iterator[Part]:
         failed, joint, at = failed | here, found["joint"], found.end()
         if at == len(line):
             return
-    yield Part(line[at:] or "this command", (), frozenset(succeeded | failed if moved else ()))
+    yield Part(line[at:], (), frozenset(succeeded | failed if moved else ()))
 
 
 def _start(action: Action, workspace: Workspace) -> str:

@@ -22,6 +22,7 @@ _IN_PATHS = {
     r"[,;][ *.~/]|\S [*~]|\S \.\w|\.\w+,\w": _LIST,
     r"\\\w": "has a backslash; separate folders with '/'",
     r"^\s|\s\Z": "starts or ends with a space; remove it",
+    r"[\xa0\u200b\ufeff]": "has an invisible character, as from a web page; type it again",
     r"\[\[:": "has a named class, which is not known; write a range, such as '[0-9]'",
     r"(?:^|/)\[(?:\.\.\.)?[a-z]\w+\](?:/|$)": "has [ ], which match one letter; write \\[ and \\]",
     r"/\*\*[^/*]": "has '**' within a name, where it stays in one folder; write '**/*'",

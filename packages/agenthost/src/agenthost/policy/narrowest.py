@@ -82,4 +82,6 @@ def _glob_for(path: str, workspace: Workspace) -> str:
     for cwd in (workspace.resolved, workspace.named):
         if path.startswith(cwd):
             path = "./" + path.removeprefix(cwd)
-    return re.sub(r"[*?\[\]\\$%{,;|]|\s(?=[.~]|\Z)", r"\\\g<0>", path.removesuffix("/") or "/")
+    return re.sub(
+        r"[*?\[\]\\$%{,;|\xa0\u200b\ufeff]|\s(?=[.~]|\Z)", r"\\\g<0>", path.removesuffix("/") or "/"
+    )
