@@ -74,8 +74,10 @@ def test_keeping_off_secrets_and_git_push(world_of, name):
 
 
 def test_an_mcp_tool_is_known_by_its_name(world, use_peer):
-    # Without these, gemini uses no MCP server, and qwen begins before it has listed their tools.
+    # Without these, gemini uses no MCP server, and qwen and codex begin before those are up.
     world.env |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", "QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}
+    if (config := world.home / ".codex/config.toml").exists():
+        config.write_text(f"mcp_optional_startup_grace_ms = 30000\n{config.read_text()}")
     for server in ("my_db", "prod"):
         world.contenox("mcp", "add", server, "--", *use_peer(peers.PYTHON_MCP_ECHO))
     world.register("--mcp", "my_db", "--mcp", "prod")
