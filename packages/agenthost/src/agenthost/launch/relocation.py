@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agenthost.local.folders import outside_of
-from agenthost.policy import Policy, Rule, with_rules
+from agenthost.policy import Policy, extended
 
 # With the original's virtual environment, tests would import the original's source.
 _SEARCH_PATHS = (
@@ -37,10 +37,9 @@ class Relocation:
 
     def policy(self, policy: Policy) -> Policy:
         """A rule that names a place in the original by its full path holds for the copy too."""
-
-        def extended(rule: Rule) -> Rule:
-            full = [Path(os.path.expanduser(text)) for text in rule.paths if text[0] in "/~"]  # noqa: PTH111
-            more = [str(self.of(path)) for path in full if self.of(path) != path]
-            return replace(rule, paths=(*rule.paths, *more))
-
-        return with_rules(policy, extended)
+        more = []
+        for rule in policy._rules:
+            named = (Path(os.path.expandvars(os.path.expanduser(text))) for text in rule.paths)  # noqa: PTH111
+            full = [path for path in named if path.is_absolute() and self.of(path) != path]
+            more += [replace(rule, paths=[str(self.of(path)) for path in full])] if full else []
+        return extended(policy, more)

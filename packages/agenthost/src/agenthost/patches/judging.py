@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from agenthost.policy import Action, Policy, Verdict
-from agenthost.policy.actions import DECISIONS
+from agenthost.policy.actions import strictest
 from agenthost.state.changes import FileChange, some_of
 
 
@@ -18,9 +18,8 @@ def objections(
         if file.status == "deleted":
             deleting = policy.judge(Action("delete", (root / file.path,)), cwd)
             verdicts += [deleting] if deleting.decision == "deny" else []
-        strictest = max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
-        if strictest.decision != "allow":
-            found[file] = strictest
+        if (verdict := strictest(verdicts)).decision != "allow":
+            found[file] = verdict
     return found
 
 

@@ -184,7 +184,7 @@ class Connection:
         launch, enclosure = self._launch, self._caller.agent.enclosure
         if enclosure and launch.isolation:
             folders = SandboxFolders(folders, enclosure.root)
-        state = SessionState(session_id, folders)
+        state = SessionState(session_id, folders, launch.mcp_server_names)
         # With no policy and no harness, the client decides everything itself.
         guard = Guard(
             state,

@@ -9,10 +9,10 @@ from agenthost.launch.isolation import Isolation
 from agenthost.launch.profiles.profile import built_in, expand
 
 _IN_HOME = """
-    .ssh .gnupg .aws .azure .kube .docker .oci .terraform.d .terraformrc .vault-token .password-store
+    .ssh .gnupg .aws .azure .kube .docker .oci .terraform.d .terraformrc .vault-token
     .netrc .git-credentials .npmrc .yarnrc.yml .pypirc .pgpass .my.cnf .s3cfg .boto .env .pki
     .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml
-    .gradle/gradle.properties .claude.json .mozilla .thunderbird
+    .gradle/gradle.properties .claude.json .mozilla .thunderbird .password-store
     .bash_history .zsh_history .python_history .node_repl_history .psql_history .mysql_history
 """
 _BELOW = {
