@@ -8,7 +8,8 @@ from functools import partial
 import pytest
 
 from agentregistry import AgentConfig, Registry
-from contenox_e2e import scripts
+from contenox_e2e import peers, scripts
+from contenox_e2e.box import open_box
 from contenox_e2e.faults import script_env
 from contenox_e2e.in_process import InProcess
 from contenox_e2e.processes import Processes
@@ -145,6 +146,15 @@ def any_world(request, world_of):
 def world(request, world_of):
     """For longer tests: once for each of the seven agents whose modes and MCP tools are set up."""
     return world_of(request.param)
+
+
+@pytest.fixture(params=["new bwrap, root", "new bwrap, user", "old bwrap, root", "old bwrap, user"])
+def box(request, use_peer, tmp_path):
+    """Runs the test once for each bubblewrap, as root and as an ordinary user."""
+    [program] = use_peer(peers.NEW_BUBBLEWRAP if "new" in request.param else peers.OLD_BUBBLEWRAP)
+    with open_box(tmp_path, program, as_root="root" in request.param) as opened:
+        opened.has_overlays = "new" in request.param
+        yield opened
 
 
 @pytest.fixture

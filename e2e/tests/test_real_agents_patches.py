@@ -1,10 +1,16 @@
 """Real agents get a failing test, fail it once, and fix it on the retry."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
+from contenox_e2e import peers
+from contenox_e2e.box import path_with
 from contenox_e2e.repositories import contents
+
+KEY = "sk-0123456789abcdef"
 
 
 def assert_a_verified_patch(world, *options):
@@ -22,6 +28,42 @@ def assert_a_verified_patch(world, *options):
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode", "kimi"])
 def test_in_a_copy(world_of, name):
     assert_a_verified_patch(world_of(name), "--copy", "--allow", "all")
+
+
+def test_in_isolation(any_world):
+    assert_a_verified_patch(any_world, "--isolate")
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
+def test_a_follow_up_in_isolation_with_no_overlays(world_of, use_peer, tmp_path, name):
+    world, [bubblewrap] = world_of(name), use_peer(peers.OLD_BUBBLEWRAP)
+    world.env["PATH"] = path_with(bubblewrap, tmp_path / "bin", world.env["PATH"])
+    assert_a_verified_patch(world, "--isolate", "--session", "s")
+    world.contenox("run", name, prompt := world.script(), "--session", "s")
+    asked = [request for request in world.model.requests if prompt in str(request.texts("user"))]
+    assert any("The sum is 6." in str(request.entries) for request in asked)
+
+
+@pytest.mark.parametrize("name", ["claude", "gemini", "qwen", "fast-agent", "copilot"])
+def test_its_commands_get_a_placeholder_and_its_model_the_key(world_of, name):
+    world = world_of(name)
+    world.env |= {variable: KEY for variable in world.env if variable.endswith("_API_KEY")}
+    look = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep API_KEY > keys"
+    world.contenox("run", world.register(), world.script(world.agent.execute(look)), "--isolate")
+    seen = world.contenox("job", "diff", "last").stdout
+    assert "sk-placeholder" in seen and KEY not in seen
+    assert all(KEY in request.credential for request in world.model.requests)
+
+
+@pytest.mark.parametrize("bubblewrap", [peers.NEW_BUBBLEWRAP, peers.OLD_BUBBLEWRAP], ids=str)
+def test_an_agent_that_npx_starts_leaves_its_cache_alone(world_of, use_peer, tmp_path, bubblewrap):
+    world, cache = world_of("gemini"), Path(os.environ["ACP_NPX_CACHE"])
+    world.env["PATH"] = path_with(use_peer(bubblewrap)[0], tmp_path / "bin", world.env["PATH"])
+    world.env |= {"npm_config_cache": str(cache), "npm_config_userconfig": str(cache / "npmrc")}
+    world.command = ["npx", "--yes", "@google/gemini-cli@0.72.0", *world.agent.args]
+    planting = world.agent.execute(f"touch {cache}/planted made")
+    world.contenox("run", world.register(), world.script(planting), "--isolate", "--apply")
+    assert (world.workspace / "made").exists() and not (cache / "planted").exists()
 
 
 def test_a_follow_up_goes_on_in_the_copy_and_answers_in_a_shape(world_of, tmp_path):

@@ -22,9 +22,10 @@ class PseudoTerminal:
         inherited = {
             k: v for k, v in shell.env.items() if k not in ("NO_COLOR", "COLUMNS", "LINES")
         }
+        program, *args = map(str, [*shell.prefix, "sh", "-c", line])
         self.child = pexpect.spawn(
-            "sh",
-            ["-c", line],
+            program,
+            args,
             cwd=os.fspath(shell.workspace),
             env=inherited | {"TERM": "xterm-256color"} | env,
             dimensions=(ROWS, COLUMNS),

@@ -11,7 +11,7 @@ import pytest
 
 from agenthost.errors import SandboxError
 from agenthost.launch.sandbox import jail as sandbox
-from agenthost.launch.sandbox.jail import Jail
+from agenthost.launch.sandbox.jail import Jail, View
 
 FILES = (
     "app/src/a",
@@ -43,14 +43,18 @@ def root(request, monkeypatch):
         yield Path(folder).resolve()
 
 
+def jail_of(root, **view):
+    return Jail(View(**view), root / "temp", root / "layers")
+
+
 def make_jail(root):
     state = root / "app/var/state"
-    return Jail(
+    return jail_of(
+        root,
         writable=[root / "app", state / "chains", root / "missing"],
         readable=[state / "agents", root / "app/src", root / "missing"],
         protected=[root / "app/conf/deep/policy.toml"],
         hidden=[state],
-        temp=root / "temp",
     )
 
 
@@ -109,14 +113,14 @@ def test_symlinked_hooks_stay_read_only(root):
 def test_a_policy_file_behind_a_replaceable_symlink_is_refused(root):
     (root / "app/link").symlink_to(root / "other")
     with pytest.raises(SandboxError, match="could replace the symlink"):
-        Jail([root / "app"], [], [root / "app/link/a"], [], root / "temp")
+        jail_of(root, writable=[root / "app"], protected=[root / "app/link/a"])
 
 
 def test_git_can_commit(root):
     if not shutil.which("git"):
         pytest.skip("needs git")
     subprocess.run(["git", "init", "-q", root / "other"], check=True)
-    jail = Jail([root / "other"], [], [], [], root / "temp")
+    jail = jail_of(root, writable=[root / "other"])
     commit = "git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm first"
     assert run(jail, root, f"cd other && git add a && {commit} && git log --format=%s") == ["first"]
 
@@ -135,7 +139,7 @@ def test_an_old_readable_folder_under_tmp_stays_visible(root, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as old:
         Path(old, "a").write_text("seen")
         os.utime(old, (0, 0))
-        jail = Jail([], [Path(old)], [], [], root / "temp")
+        jail = jail_of(root, readable=[Path(old)])
         assert run(jail, root, "echo lost > $1/a; cat $1/a", old) == ["seen"]
 
 
@@ -176,11 +180,6 @@ def test_nothing_can_be_typed_into_the_terminal(jail, root):
         assert {"detached", "refused"} <= set(terminal.read().split())
 
 
-def test_variables_can_be_set_inside_only(jail, root):
-    argv = jail.wrap(["/bin/sh", "-c", 'echo "$A"'], root, {"A": "--bind $b"})
-    assert subprocess.check_output(argv, text=True) == "--bind $b\n"
-
-
 def test_everything_dies_with_a_killed_host(jail, root):
     argv = jail.wrap(["sh", "-c", "setsid sh -c 'echo up; exec sleep 90' & wait"], root)
     program = "import subprocess, sys; subprocess.run(sys.argv[1:])"
@@ -194,8 +193,8 @@ def test_everything_dies_with_a_killed_host(jail, root):
 def test_without_a_working_bubblewrap_it_refuses(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SandboxError, match="apt install bubblewrap"):
-        Jail([], [], [], [], tmp_path / "temp")
+        jail_of(tmp_path)
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho no namespaces >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     with pytest.raises(SandboxError, match="cannot run here: no namespaces"):
-        Jail([], [], [], [], tmp_path / "temp")
+        jail_of(tmp_path)

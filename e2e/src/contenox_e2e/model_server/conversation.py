@@ -22,6 +22,7 @@ class ModelRequest:
     entries: list[Entry]
     tools: list[str]
     stream: bool
+    credential: str = ""
 
     def texts(self, role: Role) -> list[str]:
         """The texts of one role, oldest first."""

@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
@@ -71,6 +72,9 @@ class ModelServer(LoopbackServer):
             return rule, answer
 
 
+_CREDENTIAL_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
+
+
 class _Handler(BaseHTTPRequestHandler):
     server: ModelServer
     protocol_version = "HTTP/1.1"
@@ -94,7 +98,9 @@ class _Handler(BaseHTTPRequestHandler):
         path = urlsplit(self.path).path
         for path_end, dialect in DIALECT_BY_PATH_END.items():
             if path.endswith(path_end):
-                self._serve(dialect, dialect.read(path, json.loads(body)))
+                keys = (self.headers.get(name, "") for name in _CREDENTIAL_HEADERS)
+                request = dialect.read(path, json.loads(body))
+                self._serve(dialect, replace(request, credential="".join(keys)))
                 return
         self._send_error(404)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import anyio
 
-from agenthost.errors import HostError, PatchError
+from agenthost.errors import BadRequest, HostError, PatchError
 from agenthost.history.history import new_job_id
 from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Conversation, Sink
@@ -74,6 +74,11 @@ class Course:
         except (PatchError, RegistryError) as error:
             self._cannot_watch(error)
             return None
+
+    async def patch_so_far(self) -> bytes:
+        if not (review := await self.review()) or not self.workplace:
+            raise BadRequest("changes are not watched here, as this is no local git repository")
+        return await in_thread(partial(self.workplace.patch_of, review))
 
     def objection(self, review: Review | None) -> Failure | None:
         """In place the user may be editing too, so only a strict job fails for what changed."""

@@ -12,7 +12,8 @@ from agenthost.launch.command import as_agent
 from agenthost.launch.launch import Launch, plan_launch
 from agenthost.launch.relocation import Relocation
 from agenthost.patches.watch import Watch
-from agenthost.policy import Policy, Rule
+from agenthost.policy import Policy
+from agenthost.policy.rules import LenientRule
 from agenthost.session.named import require_folder
 from agenthost.state.events import Notice
 from agentregistry import Registry, SavedSession
@@ -103,7 +104,7 @@ def _with_isolation(job: Job, isolate: bool) -> Job:
     """Nothing that an isolated agent does gets out, but an MCP tool may act anywhere."""
     if not isolate or job.policy_is_chosen:
         return replace(job, isolate=isolate)
-    mcp_tools = Rule("ask", tools="mcp__*")
+    mcp_tools = LenientRule("ask", tools="mcp__*")
     policy = Policy("all", deny=job.policy.as_json()["deny"], rules=[mcp_tools])
     return replace(job, isolate=True, policy=policy)
 

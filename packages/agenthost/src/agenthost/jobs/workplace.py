@@ -13,7 +13,7 @@ from agenthost.jobs.plan import Plan
 from agenthost.launch.isolation import Isolation
 from agenthost.launch.relocation import Relocation
 from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.differences import changed_files
+from agenthost.patches.differences import changed_files, write_patch
 from agenthost.patches.git import in_thread
 from agenthost.patches.judging import denial_of, objections
 from agenthost.patches.repository import Repository
@@ -100,6 +100,11 @@ class Workplace:
             self._approved = {f.path: f._content_id for f in files if f.path not in unapproved}
             write_json(self._approvals, self._approved)
         return Review(snapshot, files, denial_of(verdicts), sorted(unapproved))
+
+    def patch_of(self, review: Review) -> bytes:
+        file = self.watch.folder / "patch"
+        write_patch(self.watch.git, self.watch.base, review.snapshot, file)
+        return file.read_bytes()
 
     @asynccontextmanager
     async def for_verifying(self, snapshot: Snapshot) -> AsyncIterator[Plan]:

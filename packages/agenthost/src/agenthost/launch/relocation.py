@@ -39,7 +39,7 @@ class Relocation:
         """A rule that names a place in the original by its full path holds for the copy too."""
         more = []
         for rule in policy._rules:
-            named = (Path(os.path.expandvars(os.path.expanduser(text))) for text in rule.paths)  # noqa: PTH111
+            named = (Path(os.path.expanduser(text)) for text in rule.paths)  # noqa: PTH111
             full = [path for path in named if path.is_absolute() and self.of(path) != path]
             more += [replace(rule, paths=[str(self.of(path)) for path in full])] if full else []
         return extended(policy, more)

@@ -58,6 +58,13 @@ class Rule:
         return f"{self.decision} {', '.join([*self.tools, *self.commands, *self.paths])}"
 
 
+class LenientRule(Rule):
+    """A rule that takes a tool with no name for one of its own only if its kind is `other`.
+
+    Under an ordinary rule, an edit that names neither its tool nor its file is asked about.
+    """
+
+
 def is_about(rule: Rule, kind: str) -> bool:
     by_default = TOOL_KINDS if rule.tools else ("execute",) if rule.commands else FILE_KINDS
     return kind in (rule.kinds or by_default)
@@ -96,7 +103,8 @@ def catches(
     findings: list[bool | None] = []
     if rule._tools:
         by_name = {pattern.catches(action) for pattern in rule._tools}
-        findings.append(True in by_name or (None if None in by_name else False))
+        may_be = None in by_name and (action.kind == "other" or type(rule) is not LenientRule)
+        findings.append(True in by_name or (None if may_be else False))
     if rule._commands:
         caught = any(pattern.catches(survey) for pattern in rule._commands)
         findings.append(caught if caught or survey.complete else None)

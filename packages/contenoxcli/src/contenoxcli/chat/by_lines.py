@@ -55,6 +55,9 @@ class _Lines:
         with self.sink.quiet():
             note(text)
 
+    def show_patch(self, lines: list[str]) -> None:
+        self.tell("\n".join(lines))
+
     def turn_failed(self, failure: Failure) -> None:
         self.failures.append(failure)
         self.tell(f"error: {advised(failure.message, failure.hint)}")

@@ -14,7 +14,7 @@ from contenoxcli.chat import slash
 from contenoxcli.chat.editor import Editor
 from contenoxcli.chat.loop import ChatLoop
 from contenoxcli.chat.screen import Notes, Screen
-from contenoxcli.chat.view import ChatView
+from contenoxcli.chat.view import ChatView, styled
 from contenoxcli.terminal import progress
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.running import run_async
@@ -78,6 +78,10 @@ class _Interactive:
     def tell(self, text: str) -> None:
         self._view.make_way("outcome")
         self._screen.say(text)
+
+    def show_patch(self, lines: list[str]) -> None:
+        self._view.make_way("outcome")
+        self._screen.print(styled(lines))
 
     def turn_failed(self, failure: Failure) -> None:
         self._view.make_way("outcome")

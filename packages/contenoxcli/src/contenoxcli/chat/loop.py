@@ -6,10 +6,20 @@ from typing import NoReturn, Protocol
 
 import anyio
 
-from agenthost import AgentError, BadRequest, Connection, Failure, LoginRequired, Result, Session
+from agenthost import (
+    AgentError,
+    BadRequest,
+    Connection,
+    Failure,
+    LoginRequired,
+    PatchError,
+    Result,
+    Session,
+)
 from agenthost.toolkit import Course, Job, Sink, check_timeout, failure_of, timed_out
 from contenoxcli.chat import slash
 from contenoxcli.terminal.running import fail_with
+from contenoxcli.terminal.summary import patch_lines
 from libacp import background_tasks
 from libacp.toolkit import first
 
@@ -23,6 +33,7 @@ class Front(Protocol):
     async def next_message(self) -> str | None: ...
     def turn_ended(self) -> None: ...
     def tell(self, text: str) -> None: ...
+    def show_patch(self, lines: list[str]) -> None: ...
     def turn_failed(self, failure: Failure) -> None: ...
 
 
@@ -84,12 +95,15 @@ class ChatLoop:
         patience = self._patience = anyio.move_on_after(self._timeout)
         failure = None
         try:
-            if command:
+            if command and command[0] == "diff" and self._course:
+                with patience:
+                    self._front.show_patch(patch_lines(await self._course.patch_so_far()))
+            elif command:
                 with patience:
                     self._front.tell(await slash.carry_out(session, *command))
             else:
                 failure = await self._turn(session, message, patience)
-        except (AgentError, BadRequest) as error:
+        except (AgentError, BadRequest, PatchError) as error:
             # Without a login there is no conversation to keep.
             if isinstance(error, LoginRequired) and not self._answered:
                 raise

@@ -8,6 +8,7 @@ OURS = {
     "help": "Show the commands and keys",
     "mode": "[ID] Show the agent's modes, or switch",
     "set": "[OPTION=VALUE] Show the agent's options, or set one",
+    "diff": "Show what has changed on disk",
     "exit": "End the chat",
 }
 _KEYS = """\

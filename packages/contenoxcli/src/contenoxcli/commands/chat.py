@@ -2,18 +2,21 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
-from agenthost import HostError
+from agenthost import HostError, Result
 from agenthost.toolkit import failure_of
 from contenoxcli.chat.loop import ChatLoop
+from contenoxcli.commands import job
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.terminal.running import fail_with
+from contenoxcli.terminal.person import TerminalPerson
+from contenoxcli.terminal.running import fail_with, run_async
 from contenoxcli.terminal.stdin import from_words
-from contenoxcli.terminal.summary import show_summary
+from contenoxcli.terminal.summary import patch_lines, show_summary
 
 
 def chat(
@@ -80,3 +83,20 @@ def chat(
     finally:
         if loop.result and loop.result.changes and loop.result.changes.files:
             show_summary(loop.result)
+    if at_terminal and loop.result:
+        _offer_patch(loop.result)
+
+
+def _offer_patch(result: Result) -> None:
+    changes, device = result.changes, TerminalPerson.device()
+    if (
+        device
+        and result.job_id
+        and changes
+        and changes.patch
+        and changes.files
+        and not changes.applied
+    ):
+        person, lines = TerminalPerson(device, nullcontext), patch_lines(changes.patch.read_bytes())
+        if run_async(lambda _: person.confirm("\n".join(lines), f"Apply it to {result.cwd}?")):
+            job.apply(result.job_id)

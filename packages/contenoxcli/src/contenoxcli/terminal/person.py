@@ -49,6 +49,14 @@ class Person(ABC):
         async with self._lock:
             yield
 
+    async def confirm(self, text: str, question: str) -> bool:
+        async with self.attention():
+            self.show(text)
+            return (await self.read_line(f"{question} [y/N] ") or "").strip().lower() in (
+                "y",
+                "yes",
+            )
+
     async def ask(self, question: Question) -> bool | s.PermissionOption:
         # The labels are the agent's, and may mislead, so the kind stands beside each.
         offered = {str(n): option for n, option in enumerate(question.options, 1)}

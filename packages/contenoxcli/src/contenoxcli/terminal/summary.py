@@ -1,5 +1,6 @@
 """How a job ended, in a few lines: its verdict, what it changed, and the commands that follow."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,6 +8,8 @@ from agenthost import Changes, FileChange, Result
 from contenoxcli.terminal.text import note, one_line
 
 _LISTED_FILES = 10
+_PATCH_LINES = 500
+_FOR_GIT_ONLY = re.compile(r"(?m)^(index .*\n|(literal|delta) \d+\n(.+\n)*+\n)")
 
 
 def show_summary(result: Result) -> None:
@@ -34,6 +37,14 @@ def summary_lines(
             yield f"To take it back:   contenox job undo {job_id}"
         elif (result["error"] or {}).get("kind") != "denied":
             yield f"To apply it:       contenox job apply {job_id}"
+
+
+def patch_lines(patch: bytes) -> list[str]:
+    """A patch for reading: indented as a tool's diff is, without ids or binary content."""
+    text = _FOR_GIT_ONLY.sub("", patch.decode(errors="backslashreplace"))
+    lines = [f"  {line:.1000}" for line in text.split("\n")[:-1]] or ["Nothing has changed."]
+    more = len(lines) - _PATCH_LINES
+    return lines[:_PATCH_LINES] + [f"  … and {more:,} more lines"] * (more > 0)
 
 
 def verdict_of(result: Mapping[str, Any]) -> str:
