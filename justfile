@@ -56,6 +56,11 @@ bench *args:
 bench-patches:
     uv run python e2e/bench/patches.py
 
+# Measure what isolation adds to a copy, and the proxy to a request. Needs the outside peers.
+bench-isolation:
+    uv run python e2e/bench/isolation.py
+    uv run python e2e/bench/proxy.py
+
 # Run 1,000 connections with faults mixed in, and fail if anything is left.
 soak *args:
     uv run python e2e/soak.py "$@"

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from agenthost.patches.cache import SnapshotCache
-from agenthost.patches.differences import changed_files, write_patch
 from agenthost.patches.repository import Repository
 from agenthost.patches.watch import Watch
 from agentregistry.toolkit import remove_tree
@@ -41,9 +40,9 @@ def job(project: Path, state: Path, *, copy: bool, first: bool = False) -> float
     watch = Watch.begin(state / "job", Repository.around(project) or project, cache, (), copy=copy)
     with (watch.git.work_tree / "src/d0/f0.py").open("a") as file:
         file.write("x = 2\n")
-    end = watch.look()
-    assert len(changed_files(watch.git, watch.base, end)) == 1
-    write_patch(watch.git, watch.base, end, state / "patch")
+    found = watch.compare()
+    assert len(found.files) == 1
+    found.write_patch(state / "patch")
     remove_tree(watch.folder)
     return time.perf_counter() - began
 

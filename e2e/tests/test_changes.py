@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from agenthost import PatchDenied, find_job, run_sync
-from contenox_e2e.repositories import contents, git
+from contenox_e2e import peers
+from contenox_e2e.box import AS_ORDINARY_USER, path_with
+from contenox_e2e.repositories import contents, git, make_repository
 from contenox_e2e.scripts import able, ask, call, does, tool, tool_ends
 
 FIXED = {"say": "Fixed."}
@@ -137,6 +140,7 @@ DENY_A = 'allow = ["edit"]\n[[rules]]\ndecision = "deny"\npaths = ["{}"]'
         (DENY_A.format("a"), "echo new > a", "--strict", "denied"),
         ("", "echo new > a", "--strict", "unasked"),
         ('allow = ["edit"]', "echo new > a", "--strict", None),
+        (DENY_A.format("c"), "echo c >> .gitignore; touch c", "--strict", "denied"),
         ("", "true", "--strict --verify date>report", None),
     ],
 )
@@ -220,6 +224,62 @@ def test_options_that_conflict_are_refused_before_the_start(
 def test_a_far_agents_files_are_out_of_reach(option, repo, contenox, run_json):
     contenox("agent", "add", "mock", "--url", "ws://127.0.0.1:9")
     assert "another machine" in run_json(option, expect=2)["error"]["message"]
+
+
+def test_a_sessions_copy_outlasts_the_objects_of_the_original(repo, declare, run_json):
+    declare([does("echo more >> a"), FIXED], CONTINUES)
+    run_json("--copy", "--session", "s")
+    shutil.rmtree(repo / ".git/objects")
+    (repo / ".git/objects").mkdir()
+    assert files_of(run_json("--session", "s")) == {"a": "modified"}
+
+
+def test_what_was_undone_is_in_a_sessions_next_patch_again(repo, declare, run_json):
+    jobs = []
+    for name in "xyz":
+        if name == "z":
+            assert find_job(jobs[1]["job_id"]).apply() and find_job(jobs[0]["job_id"]).undo()
+        declare([does(f"echo {name} > {name}"), FIXED], CONTINUES)
+        jobs.append(run_json("--copy", "--session", "s"))
+    find_job(jobs[2]["job_id"]).apply()
+    assert git(repo, "status", "--short").split()[1::2] == ["x", "y", "z"]
+
+
+def test_undo_names_an_ignored_file_that_it_cannot_put_back(repo, declare, contenox):
+    (repo / "built").write_text("mine")
+    declare([does("mv built moved"), FIXED])
+    contenox("run", "mock", "go")
+    assert "moved 'built', which git ignores" in contenox("job", "undo", "last").stderr
+
+
+@pytest.mark.skipif(not shutil.which("unshare"), reason="needs a user namespace, to be no root")
+@pytest.mark.client_e2e
+def test_a_folder_that_cannot_be_read_is_not_taken_for_empty(repo, declare, shell):
+    shell.prefix = AS_ORDINARY_USER
+
+    def changes(work, *options):
+        declare([does(work), FIXED])
+        return json.loads(shell.contenox("run", "mock", "go", "--json", *options).stdout)["changes"]
+
+    hidden = changes("echo new > app/b; chmod 0 app", "--copy")["files"]
+    assert hidden == [{"path": "app/", "status": "modified", "kept": False}]
+    (repo / "other").mkdir()
+    (repo / "other/f").touch()
+    for mode in (0, 0o644):
+        (repo / "other").chmod(mode)
+        assert changes("chmod 755 other")["files"] == []
+
+
+def test_a_file_in_lfs_is_patched_as_its_content(shell, use_peer, declare, run_json, monkeypatch):
+    [lfs] = use_peer(peers.GIT_LFS)
+    monkeypatch.setenv("PATH", path_with(lfs, shell.workspace.parent / "bin", os.environ["PATH"]))
+    git(project := shell.workspace, "init")
+    git(project, "lfs", "install", "--local")
+    make_repository(project, {".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "old\0"})
+    assert git(project, "show", "HEAD:a.bin").startswith("version ")
+    declare([does('test -z "$(git status -s)"; printf new >> a.bin'), FIXED])
+    run_json("--copy", "--apply", "--allow", "edit", "--verify", "grep -q old.new a.bin -a")
+    assert (project / "a.bin").read_text() == "old\0new"
 
 
 def test_a_chat_in_a_copy_is_one_job(repo, declare, contenox):

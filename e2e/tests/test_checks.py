@@ -70,6 +70,12 @@ def test_a_job_that_has_failed_is_not_verified(turn, options, code, repo, declar
     assert run_json("--verify", "true", "--retries", "1", *options, expect=code)["verify"] is None
 
 
+def test_a_check_that_mends_the_work_itself_is_named(repo, declare, contenox):
+    declare([does("echo bad > a"), DONE])
+    done = contenox("run", "mock", "go", "--copy", "--verify", "echo good > a; touch litter")
+    assert "the verification itself changed 'a'. That is not in the patch" in done.stderr
+
+
 @pytest.mark.slow
 def test_the_timeout_covers_a_verification_and_the_idle_timeout_does_not(declare, run_json):
     declare([DONE])

@@ -15,6 +15,7 @@ import pytest
 
 from agenthost import BadRequest, find_job, list_jobs, run_sync
 from agenthost.history import event_log, history
+from agenthost.patches import snapshots
 from contenox_e2e.repositories import contents
 from contenox_e2e.scripts import able, ask, call, does, tool, tool_ends
 
@@ -192,6 +193,7 @@ def test_a_job_whose_process_died_is_lost_and_leaves_nothing_running(
             find_job("last", repo).remove()
         process.send_signal(ending)
     processes.assert_none_left(grace=20)
+    (repo / "later").write_text("The user's own.")
     declare([DONE])
     told = contenox("run", "mock", "go").stderr
     job = shown(list_jobs()[1].id)
@@ -204,7 +206,22 @@ def test_a_job_whose_process_died_is_lost_and_leaves_nothing_running(
     assert f"contenox job {'diff' if where else verb} {job['job_id']}" in told
     contenox("job", verb, job["job_id"])
     assert (repo / "a").read_text() == ("new\n" if where else "old\n")
-    assert list(state.glob("copies/*")) == []
+    assert ((repo / "later").exists(), list(state.glob("copies/*"))) == (True, [])
+
+
+def test_a_copy_stays_if_no_patch_can_be_made(
+    repo, declare, until_it_says, contenox, monkeypatch, state
+):
+    monkeypatch.setattr(snapshots, "MAX_UNTRACKED_FILES", 0)
+    declare([does("echo work > new"), {"say": "Half"}, {"hang": True}])
+    with until_it_says("--copy") as process:
+        process.kill()
+    assert "its work is in" in contenox("job", "list").stderr
+    declare([does("echo work > new"), DONE])
+    assert "the work is in" in contenox("run", "mock", "go", "--copy", expect=1).stderr
+    declare([DONE])
+    contenox("run", "mock", "go", env={"CONTENOX_HISTORY_BYTES": "1"})
+    assert len(list(state.glob("copies/*/work/*/new"))) == 2
 
 
 def test_a_cancelled_job_has_its_result(repo, declare, until_it_says, shown):

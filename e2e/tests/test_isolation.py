@@ -1,6 +1,7 @@
 """A scripted agent tries each guard of `--isolate`, in a namespace with no way out."""
 
 import os
+import re
 import shutil
 import sys
 from contextlib import closing
@@ -11,6 +12,7 @@ import pytest
 
 from contenox_e2e.box import as_the_agent, in_terminal
 from contenox_e2e.loopback import LoopbackServer
+from contenox_e2e.peers import ROOT
 from contenox_e2e.repositories import contents, git, make_repository
 from contenox_e2e.scripts import ask, call, does, tool, update
 from contenox_e2e.terminal import ENTER, PseudoTerminal
@@ -93,6 +95,9 @@ def test_no_secret_can_be_read_even_after_the_user_saves_it(box, project, tmp_pa
             file.with_name("draft").replace(file)
         gate.write_text("")
         assert process.communicate()[0].split() == ["given", "#fine", "fine"] * 2
+    # In a plain sandbox, the same search finds them.
+    found = box.job(as_the_agent(look), "--sandbox", "--allow", "all")["text"]
+    assert all(name in found for name in (*names, "app/.env", "/environ"))
 
 
 def test_the_network_is_closed_but_for_what_is_allowed(box, project):
@@ -218,6 +223,16 @@ def test_all_is_allowed_but_mcp_tools_unless_a_policy_is_given(options, answers,
     asks = [ask(f"{answer}_once", str(n)) for n, answer in enumerate(answers.split())]
     result = box.job([*calls, *asks, DONE], "--isolate", *options)
     assert len(result["permissions"]) == 4
+
+
+@once
+def test_the_first_lines_of_the_manual_run(box, project):
+    lines = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/isolation.md").read_text())[0]
+    assert lines.splitlines()[0] in (ROOT / "README.md").read_text()
+    (box.home.parent / "bin/pytest").symlink_to(shutil.which("true"))
+    box.declare([does("echo new > a"), DONE], name="claude")
+    box.run(["sh", "-ec", lines])
+    assert (project / "a").read_text() == "new\n"
 
 
 @once

@@ -64,6 +64,7 @@ def stand_ins(declare, shell, tmp_path, monkeypatch):
 
 def test_the_readme_runs(stand_ins, sh, shell, tmp_path, monkeypatch):
     first_screen, at_work = blocks("README.md", "sh")
+    at_work = at_work.replace("--isolate", "--copy")  # test_isolation.py runs that line as it is.
     [program] = blocks("README.md", "python")
     assert "CONTENOX_MODEL" in sh(first_screen.splitlines()[0].removeprefix("uv run "))
 

@@ -31,7 +31,11 @@ def test_in_a_copy(world_of, name):
 
 
 def test_in_isolation(any_world):
-    assert_a_verified_patch(any_world, "--isolate")
+    assert_a_verified_patch(world := any_world, "--isolate")
+    # Its file tool may go through our file calls, which must land in the copy too.
+    prompt = world.script(world.agent.write(note := world.workspace / "note.txt", "café\n"))
+    world.contenox("run", world.agent.name, prompt, "--isolate")
+    assert "+café" in world.contenox("job", "diff", "last").stdout and not note.exists()
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])

@@ -15,7 +15,7 @@ from .scripts import Step, able, call, declare, does
 from .shell import Shell
 
 # A user namespace makes root an ordinary user, with no capabilities, who owns root's files.
-_AS_ORDINARY_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
+AS_ORDINARY_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
 
 
 def in_terminal(line: str) -> list[Step]:
@@ -73,5 +73,5 @@ def open_box(folder: Path, bubblewrap: str, *, as_root: bool) -> Iterator[Box]:
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
     env |= {"HOME": str(home), "PATH": path_with(bubblewrap, folder / "bin", env["PATH"])}
     with Namespace() as namespace:
-        prefix = [*namespace.prefix, *(() if as_root else _AS_ORDINARY_USER)]
+        prefix = [*namespace.prefix, *(() if as_root else AS_ORDINARY_USER)]
         yield Box(workspace, env, prefix, home=home, listen=namespace.listen)

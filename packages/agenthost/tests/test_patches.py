@@ -13,7 +13,6 @@ from agenthost import PatchError
 from agenthost.history.record import Facts, Record
 from agenthost.patches import snapshots
 from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.differences import changed_files
 from agenthost.patches.repository import Repository
 from agenthost.patches.transfer import interrupted
 from agenthost.patches.watch import Watch
@@ -168,8 +167,7 @@ def job(project, tmp_path):
         origin, cache = Repository.at(project) or project, SnapshotCache(state, key_of(project))
         watch = Watch.begin(record.watch_folder, origin, cache, (), copy=copy)
         sh(watch.git.work_tree, line)
-        end = watch.look()
-        record.save_changes(watch, end, changed_files(watch.git, watch.base, end), None)
+        record.save_changes(watch, watch.compare(), None)
         return record, watch.git.work_tree
 
     return run
@@ -318,6 +316,46 @@ def test_a_very_large_file_is_named_and_not_kept(copy, project, job, monkeypatch
     before = contents(project)
     record.transfer(reverse=not copy)
     assert before.items() ^ contents(project).items() == {("c", (b"c\n", 0o644))}
+
+
+def test_a_patch_that_lacks_a_file_is_not_applied_if_it_deletes_one(project, job, monkeypatch):
+    monkeypatch.setattr(snapshots, "MAX_FILE_BYTES", 100)
+    sh(project, f"{REPOSITORY}; seq 99 > large")
+    record, _ = job("mv a b; seq 99 >> b; touch large")
+    assert listed(record) == "deleted a, added b"
+    with pytest.raises(PatchError, match="lacks 'b'"):
+        record.transfer(reverse=False)
+
+
+def test_a_name_that_git_refuses_is_named(project, job):
+    sh(project, REPOSITORY)
+    record, _ = job("mkdir .GIT; echo x > .GIT/f; ln -s a .gitmodules")
+    assert [(f.path, f.kept) for f in record.changes.files] == [
+        (".GIT/f", False),
+        (".gitmodules", False),
+    ]
+
+
+@pytest.mark.parametrize("loss", ["rm -rf .git", "rm -rf .git; git init -q"])
+def test_uncommitted_work_can_be_restored_after_the_repository_is_lost(loss, project, job):
+    sh(project, f"{REPOSITORY}; echo mine >> d/b; echo mine > u; echo same > s; git add s")
+    before = contents(project)
+    record, _ = job(f"{loss}; rm u d/b; echo lost > a", copy=False)
+    assert listed(record) == "modified a, deleted d/b, deleted u"
+    record.transfer(reverse=True)
+    assert contents(project) == before | {"a": (b"lost\n", 0o644)}
+
+
+def test_a_symlink_with_a_full_path_does_not_lead_out_of_a_copy(project, job):
+    sh(project, f"{REPOSITORY}; ln -s $PWD/d link; {COMMIT}")
+    record, _ = job("echo new > link/b")
+    assert (listed(record), (project / "d/b").read_text()) == ("modified d/b", "b\n")
+
+
+def test_a_copy_in_the_middle_of_a_merge_is_in_it_too(project, job):
+    sh(project, f"{REPOSITORY}; git checkout -qb x; echo x > a; {COMMIT}; git checkout -q -")
+    sh(project, f"echo y > a; {COMMIT}; ! git merge x")
+    assert listed(job(f"echo z > a; {COMMIT}; git rev-parse HEAD^2")[0]) == "modified a"
 
 
 def test_too_many_untracked_files_are_refused(project, job, monkeypatch):

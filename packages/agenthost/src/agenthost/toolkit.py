@@ -19,6 +19,7 @@ from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.secrets import Secrets as Secrets
 from agenthost.session.login_links import LoginLinks as LoginLinks
 from agenthost.state import events as events
+from agenthost.state.changes import some_of as some_of
 from agenthost.state.reply import Reply as Reply
 from agenthost.state.result import failure_of as failure_of
 from agenthost.state.result import timed_out as timed_out

@@ -1,6 +1,7 @@
 """What Contenox's other packages use of libacp's internals. It is not public, and may change."""
 
 from libacp.acpexec.descendants import mark as mark
+from libacp.acpexec.lifeline import lifeline as lifeline
 from libacp.acpexec.lifeline import temporary_folder as temporary_folder
 from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.capabilities import require_version as require_version

@@ -7,18 +7,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from agenthost.errors import BadRequest, HostError
+from agenthost.errors import BadRequest
+from agenthost.history.lost_job import save_lost_changes
 from agenthost.history.record import Facts, Record
 from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.differences import changed_files
-from agenthost.patches.judging import denial_of, objections
 from agenthost.patches.repository import home_of
 from agenthost.patches.transfer import interrupted
-from agenthost.patches.watch import Watch
-from agenthost.policy import Policy
 from agenthost.state.events import Notice
 from agentregistry import NotFoundError, Registry, RegistryError
-from agentregistry.toolkit import COPIES, exclusive, is_held, job_index, remove_tree, writing_in
+from agentregistry.toolkit import COPIES, is_held, job_index, remove_tree, writing_in
 
 SIZE_VARIABLE = "CONTENOX_HISTORY_BYTES"
 DEFAULT_BYTES = 512 * 1024**2
@@ -49,7 +46,7 @@ class History:
         self._index = job_index(registry)
 
     def add(self, job_id: str, facts: Facts, home: Path, stack: ExitStack) -> Record:
-        """The job counts as running until `stack` is closed. `home` is where it is `last`."""
+        """The job counts as running until `stack` is closed. In `home`, it is now the latest."""
         record = Record(self._state, job_id)
         with writing_in(record.folder.parent):
             stack.enter_context(record.running())
@@ -68,9 +65,12 @@ class History:
             raise NotFoundError(f"no job has run in {home_of(cwd)}.", hint=("list_jobs",))
         return Record(self._state, job_id or self._index.complete(given))
 
-    def close(self, record: Record, *, keep_copy: bool = False) -> None:
-        """The job is over: remove what only a running one needs."""
-        if not keep_copy:
+    def close(self, record: Record, *, worked: bool = True) -> None:
+        """The job is over: remove what only a running one needs.
+
+        If an agent `worked` in a copy and no patch could be made, the copy is all that there is.
+        """
+        if not (worked and record.facts.copy and record.changes is None and record.kept_copy):
             self._release_watch(record)
         self._index.set_size(record.id, record.size())
 
@@ -92,7 +92,7 @@ class History:
         # The newest has just ended, and its result names its patch.
         for job_id, size in self._index.sizes_oldest_first()[:-1] if excess > 0 else ():
             record = Record(self._state, job_id)
-            if excess > 0 and job_id not in half_applied and not _awaits_applying(record):
+            if excess > 0 and job_id not in half_applied and not _is_spared(record):
                 self.remove(record)
                 excess -= size
         for cache in SnapshotCache.expired(self._state):
@@ -118,17 +118,14 @@ class History:
         return [notice for job_id, notice in notices.items() if notice and job_id != busy_with]
 
     def _finish_for(self, record: Record) -> None:
-        with exclusive(self._state / "locks" / "lost-jobs"):
-            if record.id not in self._index.without_size():
-                return
-            if not record.exists:
-                self.remove(record)
-                return
-            # One that died before its folder was watched had not started its agent.
-            with suppress(HostError, RegistryError, OSError):
-                if record.changes is None:
-                    _save_changes_of(record)
+        try:
+            save_lost_changes(record, late=True)
             self.close(record)
+        except RegistryError:
+            if record.exists:
+                self._index.set_size(record.id, record.size())
+            else:
+                self.remove(record)
 
     def _release_watch(self, record: Record) -> None:
         """A named session keeps its copy."""
@@ -138,28 +135,27 @@ class History:
             remove_tree(copy)
 
 
-def _save_changes_of(lost: Record) -> None:
-    watch = Watch.open(lost.watch_folder)
-    files = changed_files(watch.git, watch.base, end := watch.look())
-    policy = Policy.from_json(lost.facts.options["policy"])
-    denial = denial_of(objections(policy, files, watch.root, Path(lost.facts.cwd)))
-    lost.save_changes(watch, end, files, denial)
-
-
 def _loss_notice(record: Record) -> Notice | None:
-    changes = record.changes if record.state == "lost" else None
-    if not (changes and changes.files) or changes.applied == bool(record.facts.copy):
+    if record.state != "lost":
+        return None
+    died, changes = f"the job {record.id} died", record.changes
+    if changes is None:
+        place = record.kept_copy
+        return (
+            Notice(f"{died}, and no patch could be made; its work is in {place}") if place else None
+        )
+    if not changes.files or changes.applied == bool(record.facts.copy):
         return None
     if record.facts.copy:
-        return Notice(f"the job {record.id} died, and its patch is kept", ("see_patch", record.id))
-    problem = f"the job {record.id} died, and may have left half a change in {record.facts.root}"
+        return Notice(f"{died}, and its patch is kept", ("see_patch", record.id))
+    problem = f"{died}, and may have left half a change in {record.facts.root}"
+    if record.require_patch().late:
+        problem += ". Its patch was made later, and also has what you changed until then"
     return Notice(problem, ("undo_job", record.id))
 
 
-def _awaits_applying(record: Record) -> bool:
-    """A recent patch that is not applied may be the only copy of some work."""
+def _is_spared(record: Record) -> bool:
     with suppress(RegistryError, ValueError):
-        if (changes := record.changes) and changes.files and not changes.applied:
-            began = datetime.fromisoformat(record.facts.created_at).timestamp()
-            return time.time() - began < UNAPPLIED_SECONDS
+        began = datetime.fromisoformat(record.facts.created_at).timestamp()
+        return record.holds_work and time.time() - began < UNAPPLIED_SECONDS
     return False

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agenthost.errors import BadRequest, PatchDenied, PatchError
-from agenthost.patches.differences import write_patch
+from agenthost.patches.differences import Comparison
 from agenthost.patches.snapshots import Snapshot
 from agenthost.patches.transfer import Patch, Transfer
 from agenthost.patches.watch import Watch, note_applied
@@ -46,6 +46,10 @@ class SavedChanges:
     """Why the policy forbids a copy's patch, if it does."""
     object_format: str
     end: Snapshot
+    vanished: Sequence[str] = ()
+    """Ignored files that a job in place removed or moved."""
+    late: bool = False
+    """Whether the patch was made long after the job died, so that it may hold later edits."""
 
 
 class Record:
@@ -101,16 +105,32 @@ class Record:
 
     def require_patch(self) -> SavedChanges:
         if (saved := self._saved_changes()) is None:
-            raise BadRequest(f"the job {self.id} has no patch, as its folder was not watched")
+            raise BadRequest(f"the job {self.id} has no patch: its folder was not compared")
         return saved
 
     def save_changes(
-        self, watch: Watch, end: Snapshot, files: Sequence[FileChange], denial: str | None
+        self, watch: Watch, found: Comparison, denial: str | None, *, late: bool = False
     ) -> None:
-        write_patch(watch.git, watch.base, end, self.patch_file)
-        denial = denial if watch.is_copy else None
-        end = replace(end, ignored=[])
-        self._save(SavedChanges(files, not watch.is_copy, denial, watch.object_format, end))
+        found.write_patch(self.patch_file)
+        in_place, end = not watch.is_copy, replace(found.after, ignored=[])
+        changes = SavedChanges(found.files, in_place, denial, watch.object_format, end)
+        if in_place:
+            changes = replace(changes, denial=None, vanished=found.vanished[:100], late=late)
+        self._save(changes)
+
+    @property
+    def holds_work(self) -> bool:
+        """Whether removing the job would lose something that the user's folder does not have."""
+        if changes := self.changes:
+            return bool(changes.files) and not changes.applied
+        return self.kept_copy is not None
+
+    @property
+    def kept_copy(self) -> Path | None:
+        """Where the agent worked, if that is a copy which is still there."""
+        with suppress(PatchError):
+            return Watch.open(self.watch_folder).git.work_tree if self.facts.copy else None
+        return None
 
     def transfer(self, *, reverse: bool) -> bool:
         """Apply the patch or, in `reverse`, take it back. Tells whether a file changed."""
@@ -134,6 +154,11 @@ class Record:
         saved = self.require_patch()
         if saved.denial and not reverse:
             raise PatchDenied(f"the patch is not applied: {saved.denial}")
+        unkept = [file.path for file in saved.files if not file.kept]
+        if unkept and not reverse and any(f.kept and f.status == "deleted" for f in saved.files):
+            raise PatchError(
+                f"the patch lacks {some_of(unkept)}, which a file it deletes may now be"
+            )
         done = partial(self._set_applied, not reverse)
         if not any(file.kept for file in saved.files):
             done()

@@ -84,7 +84,7 @@ class Attempts:
         course.wait_for("the verification")
         place: AbstractAsyncContextManager[Plan] = nullcontext(course.plan)
         if course.workplace and review:
-            place = course.workplace.for_verifying(review.snapshot)
+            place = course.workplace.for_verifying(review.found.after, course.sink.note)
         async with place as plan:
             cwd, on_blocked = plan.folders[0].resolve(), self._conversation.note_blocked
             outcome = await verify(command, plan.launch, cwd, attempt, on_blocked)

@@ -120,7 +120,7 @@ class Course:
             self.sink.note(Notice(f"changes on disk are not watched: {error}"))
 
     async def _end(self) -> Result:
-        changes, keep_copy = None, False
+        changes = None
         if self.workplace is None and (failure := self.objection(None)):
             self.control.fail(failure)
         try:
@@ -128,9 +128,9 @@ class Course:
                 changes = await self._end_work(self.workplace)
         except (HostError, RegistryError) as error:
             assert self.workplace is not None
-            keep_copy, place = self.plan.copy is not None, self.workplace.watch.git.work_tree
+            place = self.workplace.watch.git.work_tree
             self.sink.note(Notice(f"no patch was made, and the work is in {place}: {error}"))
-            if keep_copy:
+            if self.plan.copy:
                 self.control.fail(Failure("apply_failed", f"no patch could be made: {error}"))
         result = replace(
             self.conversation.result(self.control.failure),
@@ -142,7 +142,7 @@ class Course:
         if self.job.apply and changes and result.ok:
             result = await self._apply(result, changes)
         result = replace(result, seconds=round(time.monotonic() - self._began, 3))
-        return await self.sink.end(result, started=self.conversation.started, keep_copy=keep_copy)
+        return await self.sink.end(result, started=self.conversation.started)
 
     async def _end_work(self, workplace: Workplace) -> Changes | None:
         if (review := self.verified or await self.review()) is None:
@@ -153,10 +153,9 @@ class Course:
             what = review.denial or f"{some_of(review.unapproved)} changed with no permission"
             self.sink.note(Notice(f"{what}. If that was not you, it was the agent."))
         if (record := self.sink.record) is None:
-            return Changes(review.files, None, applied=True)
-        saving = (workplace.watch, review.snapshot, review.files, review.denial)
-        await in_thread(partial(record.save_changes, *saving))
-        return Changes(review.files, record.patch_file, applied=not self.plan.copy)
+            return Changes(review.found.files, None, applied=True)
+        await in_thread(partial(record.save_changes, workplace.watch, review.found, review.denial))
+        return Changes(review.found.files, record.patch_file, applied=not self.plan.copy)
 
     async def _apply(self, result: Result, changes: Changes) -> Result:
         record = self.sink.record

@@ -62,22 +62,21 @@ class Recording(Sink):
         if self._log:
             await self._log.keep_writing()
 
-    async def end(self, result: Result, *, started: bool, keep_copy: bool) -> Result:
+    async def end(self, result: Result, *, started: bool) -> Result:
         """Gives the result with its id, if the record stays."""
         if self._log:
             self._log.close()
         if (record := self.record) is None:
             return result
         changes = result.changes
-        holds_work = keep_copy or bool(changes and changes.files and not changes.applied)
         # A mistake in the options would otherwise become `last`, and hide the job before it.
         refused = not started and result.error is not None and result.error.kind == "usage"
-        if refused or (self._job.no_history and not holds_work):
+        if refused or (self._job.no_history and not (started and record.holds_work)):
             result = replace(result, changes=changes and replace(changes, patch=None))
             closing: Callable[[], None] = partial(self._discard, record)
         else:
             result = replace(result, job_id=self.job_id)
-            closing = partial(self._close, record, result, keep_copy)
+            closing = partial(self._close, record, result, started)
         try:
             await in_thread(closing)
         except (RegistryError, PatchError) as error:
@@ -101,7 +100,7 @@ class Recording(Sink):
             self.record = history.add(self.job_id, facts, home_of(here), stack)
         return notices
 
-    def _close(self, record: Record, result: Result, keep_copy: bool) -> None:
+    def _close(self, record: Record, result: Result, started: bool) -> None:
         if self._job.no_history:
             result = Result(result.agent, error=result.error, seconds=result.seconds)
         # The reply is in the events, and the changes have a file of their own.
@@ -110,7 +109,7 @@ class Recording(Sink):
         hint = {"hint": list(result.error.hint)} if result.error else {}
         record.save_result(mask_strings(saved | hint, self._mask))
         with open_history(record.state_folder) as history:
-            history.close(record, keep_copy=keep_copy)
+            history.close(record, worked=started)
             history.prune(self._limit)
 
     def _discard(self, record: Record) -> None:

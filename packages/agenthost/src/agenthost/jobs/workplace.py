@@ -13,24 +13,24 @@ from agenthost.jobs.plan import Plan
 from agenthost.launch.isolation import Isolation
 from agenthost.launch.relocation import Relocation
 from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.differences import changed_files, write_patch
+from agenthost.patches.differences import Comparison
 from agenthost.patches.git import in_thread
 from agenthost.patches.judging import denial_of, objections
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
 from agenthost.patches.watch import Watch
-from agenthost.state.changes import FileChange
+from agenthost.state.changes import some_of
+from agenthost.state.events import Notice
 from agentregistry import state_folder
 from agentregistry.toolkit import write_json, writing_in
-from libacp.toolkit import temporary_folder
+from libacp.toolkit import lifeline, temporary_folder
 
 
 @dataclass(frozen=True)
 class Review:
     """The changes at one moment, and what the policy says of them."""
 
-    snapshot: Snapshot
-    files: Sequence[FileChange]
+    found: Comparison
     denial: str | None
     unapproved: Sequence[str]
     """The files whose change needed a yes that nobody gave."""
@@ -80,11 +80,14 @@ class Workplace:
                 copy=plan.copy is not None,
                 isolated=job.isolate,
             )
+        if record and not plan.copy:
+            after_death = ("agenthost.history.lost_job", str(record.state_folder), record.id)
+            stack.enter_context(lifeline("module", *after_death))
         return cls(plan, watch)
 
     def review(self, had_a_yes: Callable[[Path], bool]) -> Review:
-        git, snapshot = self.watch.git, self.watch.look(self._outputs)
-        files = changed_files(git, self.watch.base, snapshot)
+        git, found = self.watch.git, self.watch.compare(self._outputs)
+        files = [*found.files, *([] if self.watch.is_copy else found.newly_ignored)]
         verdicts = objections(self._policy, files, self.watch.root, self._in_place.cwd)
         unapproved, as_it_saw = (
             set(),
@@ -99,19 +102,24 @@ class Workplace:
         if self.watch.is_copy:
             self._approved = {f.path: f._content_id for f in files if f.path not in unapproved}
             write_json(self._approvals, self._approved)
-        return Review(snapshot, files, denial_of(verdicts), sorted(unapproved))
+        return Review(found, denial_of(verdicts), sorted(unapproved))
 
     def patch_of(self, review: Review) -> bytes:
         file = self.watch.folder / "patch"
-        write_patch(self.watch.git, self.watch.base, review.snapshot, file)
+        review.found.write_patch(file)
         return file.read_bytes()
 
     @asynccontextmanager
-    async def for_verifying(self, snapshot: Snapshot) -> AsyncIterator[Plan]:
+    async def for_verifying(
+        self, snapshot: Snapshot, tell: Callable[[Notice], None]
+    ) -> AsyncIterator[Plan]:
         """A copy is verified afresh, so that nothing outside its patch can make it pass."""
         if self.watch.is_copy:
             plan = await in_thread(lambda: self._plan_in(self.watch.fresh_copy(snapshot)))
             yield replace(plan, launch=replace(plan.launch, may_edit=True))
+            if rewritten := await in_thread(self.watch.changed_in_fresh_copy):
+                lost = "That is not in the patch, so the patch may not pass as it is."
+                tell(Notice(f"the verification itself changed {some_of(rewritten)}. {lost}"))
             await in_thread(self.watch.remove_fresh_copy)
         else:
             yield self.plan
@@ -119,7 +127,7 @@ class Workplace:
 
     def _excuse_since(self, snapshot: Snapshot) -> None:
         """What the user's own command wrote, such as a report, is not the agent's doing."""
-        for file in changed_files(self.watch.git, snapshot, self.watch.look(self._outputs)):
+        for file in self.watch.compare(self._outputs, snapshot).files:
             self._approved[file.path] = file._content_id
 
     def _plan_in(self, work_tree: Path) -> Plan:

@@ -1,7 +1,10 @@
 """What differs between two snapshots: as a list of files, and as a patch."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import filecmp
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agenthost.patches.git import PrivateGit, fields
@@ -12,17 +15,39 @@ _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 _COMPARE = ("diff-tree", "-r", "--find-renames")
 
 
-def changed_files(git: PrivateGit, before: Snapshot, after: Snapshot) -> list[FileChange]:
-    files = [*_in_trees(git, before.tree, after.tree), *_unkept(git, before, after)]
-    return sorted(files, key=lambda file: file.path)
+@dataclass(frozen=True)
+class Comparison:
+    git: PrivateGit
+    before: Snapshot
+    after: Snapshot
+    files: Sequence[FileChange]
+
+    def write_patch(self, file: Path) -> None:
+        """With whole ids and binary content both ways, a patch needs nothing beside it."""
+        file.write_bytes(b"")
+        file.chmod(0o600)
+        if (trees := (self.before.tree, self.after.tree))[0] != trees[1]:
+            self.git(*_COMPARE, "--binary", "--full-index", f"--output={file}", *trees)
+
+    @property
+    def vanished(self) -> list[str]:
+        """The ignored files and folders that are gone. Nothing here can bring them back."""
+        unseen = sorted(set(self.before.ignored).difference(self.after.ignored))
+        return [path for path in unseen if not os.path.lexists(self.git.work_tree / path)]
+
+    @property
+    def newly_ignored(self) -> list[FileChange]:
+        """New files that may be out of sight only because the rules were changed."""
+        if not any(Path(file.path).name == ".gitignore" for file in self.files):
+            return []
+        new = sorted(set(self.after.ignored).difference(self.before.ignored))
+        return [FileChange(path, "added", kept=False) for path in new if not path.endswith("/")]
 
 
-def write_patch(git: PrivateGit, before: Snapshot, after: Snapshot, file: Path) -> None:
-    """With whole ids and binary content in both directions, a patch needs nothing beside it."""
-    file.write_bytes(b"")
-    file.chmod(0o600)
-    if before.tree != after.tree:
-        git(*_COMPARE, "--binary", "--full-index", f"--output={file}", before.tree, after.tree)
+def compare(git: PrivateGit, before: Snapshot, after: Snapshot) -> Comparison:
+    files = [*_unkept(git, before, after), *_in_trees(git, before.tree, after.tree)]
+    by_path = {file.path: file for file in files}
+    return Comparison(git, before, after, [by_path[path] for path in sorted(by_path)])
 
 
 def _in_trees(git: PrivateGit, before: str, after: str) -> list[FileChange]:
@@ -53,4 +78,10 @@ def _unkept(git: PrivateGit, before: Snapshot, after: Snapshot) -> Iterator[File
     if changed := [path for path in after.unkept if after.unkept[path] != before.unkept.get(path)]:
         earlier = {*before.unkept, *fields(git("ls-tree", "-r", "-z", "--name-only", before.tree))}
         for path in changed:
-            yield FileChange(path, "modified" if path in earlier else "added", kept=False)
+            with suppress(OSError):
+                # A copy's large file may only have been touched, which its original can tell.
+                if git.copy and filecmp.cmp(git.copy / path, git.root / path, shallow=False):
+                    continue
+            yield FileChange(
+                path, "modified" if path in earlier or path.endswith("/") else "added", kept=False
+            )

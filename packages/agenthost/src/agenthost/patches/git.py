@@ -48,8 +48,8 @@ def unusable(error: OSError) -> PatchError:
 
 def run_git(
     root: Path, args: Sequence[str | Path], settings: Mapping[str, str], given: bytes = b""
-) -> bytes:
-    """The stdout of git, for the user's folder `root`. Its only GIT_ variables are `settings`."""
+) -> tuple[bytes, str]:
+    """Its stdout and stderr. `root` is the user's folder; `settings` are all its GIT_ variables."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     program, env["PATH"] = _find_git(root, env.get("PATH", ""))
     # With files for the other two streams, reading stdout alone cannot deadlock.
@@ -69,10 +69,11 @@ def run_git(
             except BaseException:
                 process.terminate()  # Unlike SIGKILL, this lets git remove its lock files.
                 raise
-        if process.returncode:
-            stderr.seek(0)
-            raise GitFailed(stderr.read().decode(errors="replace").strip())
-    return output
+        stderr.seek(0)
+        complaints = os.fsdecode(stderr.read())
+    if process.returncode:
+        raise GitFailed(complaints.strip())
+    return output, complaints
 
 
 @lru_cache(16)
@@ -135,6 +136,9 @@ class PrivateGit:
         return self
 
     def __call__(self, *args: str | Path, given: bytes = b"") -> bytes:
+        return self.with_stderr(*args, given=given)[0]
+
+    def with_stderr(self, *args: str | Path, given: bytes = b"") -> tuple[bytes, str]:
         settings = {
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": str(self.work_tree),
@@ -147,6 +151,15 @@ class PrivateGit:
         """Run a command that reads paths from its stdin, if there are any."""
         given = os.fsencode("".join(f"{path}\0" for path in paths))
         return self(*args, "-z", "--stdin", given=given) if given else b""
+
+    def set_entries(self, entries: Iterable[tuple[str, str, str]]) -> None:
+        given = os.fsencode("".join(f"{mode} {id}\t{path}\0" for mode, id, path in entries))
+        self("update-index", "--replace", "-z", "--index-info", given=given)
+
+    def entries(self) -> list[tuple[str, str, str]]:
+        """The mode, id and path of each entry of the index."""
+        listed = (entry.split("\t", 1) for entry in fields(self("ls-files", "-z", "--stage")))
+        return [(facts[:6], facts.split()[1], path) for facts, path in listed]
 
     def write_tree(self) -> str:
         return self("write-tree").decode().strip()

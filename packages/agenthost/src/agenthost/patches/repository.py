@@ -16,6 +16,7 @@ _COPIED_SETTINGS = re.compile(
     r"(user|filter|lfs)\..*|submodule\..*active"
     r"|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|sparsecheckout.*)"
 )
+_COPIED_STATE = ("index", "info/sparse-checkout", "MERGE_HEAD", "MERGE_MSG", "CHERRY_PICK_HEAD")
 _COPIED_FILES = ("shallow", "info/exclude", "info/attributes")
 
 
@@ -91,7 +92,7 @@ class Repository:
         except GitFailed:
             (git / "HEAD").write_bytes(self._ask("rev-parse", "HEAD"))
         shared_indexes = [file.name for file in self.git_folder.glob("sharedindex.*")]
-        own = ("index", "info/sparse-checkout", *shared_indexes)
+        own = (*_COPIED_STATE, *shared_indexes)
         for folder, names in ((self.common_folder, _COPIED_FILES), (self.git_folder, own)):
             for name in names:
                 with suppress(FileNotFoundError):
@@ -120,7 +121,7 @@ class Repository:
         """Only for commands that read no file's content, since that would run filters."""
         settings = {name: os.environ[name] for name in os.environ if name.startswith("GIT_CONFIG_")}
         settings |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
-        return run_git(self.root, ["-c", "core.fsmonitor=", *args], settings)
+        return run_git(self.root, ["-c", "core.fsmonitor=", *args], settings)[0]
 
 
 def home_of(folder: Path) -> Path:

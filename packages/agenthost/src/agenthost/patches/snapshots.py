@@ -23,15 +23,19 @@ _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-r
 # The second letter of an entry compares the disk with the index. A space means no difference.
 _DIFFERS = re.compile(r"\0.([^ ]) ([^\0]*)")
 
+_UNREADABLE = re.compile(r"(?s)warning: could not open directory '(.*?/)': Permission denied")
+_REFUSED_NAME = re.compile(r"(?i)(^|/)\.git(/|$)")
+
 Stamp = list[int]
 """A file's size and time of modification."""
+NO_STAMP: Stamp = []
 
 
 @dataclass
 class Snapshot:
     tree: str = ""
     unkept: dict[str, Stamp] = field(default_factory=dict)
-    """The files that are too large for the tree, or cannot be read."""
+    """The files that are too large, cannot be read, or have a name that git refuses."""
     ignored: list[str] = field(default_factory=list)
     """The files and folders that were passed over. A folder ends with a slash."""
 
@@ -51,13 +55,15 @@ def first_snapshot(git: PrivateGit, tracked: set[str], outputs: Collection[Path]
     return scan.finish()
 
 
-def later_snapshot(git: PrivateGit, first: Snapshot, outputs: Collection[Path]) -> Snapshot:
+def later_snapshot(
+    git: PrivateGit, first: Snapshot, outputs: Collection[Path], tracked: Iterable[str] = ()
+) -> Snapshot:
     """What the first snapshot passed over is passed over again, whatever the rules now say.
 
     Otherwise an agent that deletes `.gitignore` would seem to have added the user's `.env`, and
     taking its changes back would remove that.
     """
-    return _Scan(git, outputs, first, set()).finish()
+    return _Scan(git, outputs, first, set(tracked)).finish()
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -84,7 +90,10 @@ class _Scan:
         self.read_status()
 
     def read_status(self) -> None:
-        self._status = "\0" + os.fsdecode(self._git(*_STATUS))
+        status, complaints = self._git.with_stderr(*_STATUS)
+        self._status = "\0" + os.fsdecode(status)
+        for folder in _UNREADABLE.findall(complaints):
+            self._pass_over(folder)
 
     def indexed(self) -> set[str]:
         return set(re.findall(r"\0A. ([^\0]*)", self._status))
@@ -125,14 +134,17 @@ class _Scan:
             return False
         self._entered.update(hidden)
         empty = self._git("hash-object", "-w", "--stdin").decode().strip()
-        entries = "".join(f"100644 {empty}\t{path}\0" for path in hidden)
-        self._git("update-index", "--replace", "-z", "--index-info", given=os.fsencode(entries))
+        self._git.set_entries(("100644", empty, path) for path in hidden)
         return True
 
     def _update(self, differing: list[tuple[str, str]]) -> None:
         gone, changed, untracked_sizes = [], [], []
         for letter, path in differing:
-            status = None if letter == "D" else self._file(path)
+            try:
+                status = None if letter == "D" else self._file(path)
+            except PermissionError:
+                self._pass_over(path)
+                continue
             if status and self._is_kept(path, status):
                 changed.append(path)
                 untracked_sizes += [] if path in self._tracked else [status.st_size]
@@ -154,10 +166,20 @@ class _Scan:
             return False
         readable = stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
         unkept_before = self._first is not None and path in self._first.unkept
-        if status.st_size > MAX_FILE_BYTES or not readable or unkept_before:
+        refused = _REFUSED_NAME.search(path) or (
+            stat.S_ISLNK(status.st_mode) and path.lower().endswith(".gitmodules")
+        )
+        if status.st_size > MAX_FILE_BYTES or not readable or unkept_before or refused:
             self._snapshot.unkept[path] = stamp_of(status)
             return False
         return True
+
+    def _pass_over(self, path: str) -> None:
+        """A place that cannot be looked into. That is a change, unless it was so from the start."""
+        if self._first is None:
+            self._snapshot.ignored.append(path)
+        elif self._counts("?", path):
+            self._snapshot.unkept[path] = NO_STAMP
 
     def _counts(self, letter: str, path: str) -> bool:
         if self._outputs and not self._outputs.isdisjoint((path, *parents_of(path))):

@@ -25,7 +25,7 @@ from agenthost.patches.snapshots import parents_of
 from agenthost.state.changes import FileChange, some_of
 from agentregistry.toolkit import exclusive, is_held, remove_tree, write_json
 
-_DRAFT = ".contenox-draft"
+_DRAFT = ".contenox-draft-5d1f0c7e"
 _REFUSED_PATH = re.compile(r"(?m)^(?:U (.+)|error: (?!patch failed)(.+): [^:\n]+)$")
 
 
@@ -51,7 +51,7 @@ class Plan:
 
 
 class Transfer:
-    """Each folder has one at a time. Hold its `lock` to use it."""
+    """Only one patch at a time is brought into a folder, so hold the `lock` to use this."""
 
     def __init__(self, state: Path, root: Path) -> None:
         self._root, self._state = root, state

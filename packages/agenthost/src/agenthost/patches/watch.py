@@ -5,6 +5,8 @@ this one has died or for the next job of a named session.
 """
 
 import json
+import os
+import re
 import shutil
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -14,9 +16,17 @@ from typing import Self
 
 from agenthost.errors import PatchError
 from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.git import PrivateGit, borrow_objects
+from agenthost.patches.differences import Comparison, compare
+from agenthost.patches.git import GitFailed, PrivateGit, borrow_objects, fields
 from agenthost.patches.repository import Repository
-from agenthost.patches.snapshots import Snapshot, first_snapshot, later_snapshot, stamp_of
+from agenthost.patches.snapshots import (
+    NO_STAMP,
+    Snapshot,
+    Stamp,
+    first_snapshot,
+    later_snapshot,
+    stamp_of,
+)
 from agentregistry.toolkit import remove_tree, write_json
 
 OUR_MOUNTS = Path("/dev/.contenox")
@@ -55,11 +65,14 @@ class Watch:
         git = PrivateGit(folder / "git", root)
         git.create(object_format, rules, cache.objects if cache else None)
         index = cache and cache.lend_index(git, repository)
-        if repository and not cache:
+        # With no cache, a copy may be a named session's, and outlast a `git gc` in the original.
+        if repository and not cache and not copy:
             borrow_objects(git.folder / "objects", [repository.objects])
         start = first_snapshot(git, repository.tracked() if repository else set(), outputs)
         if cache and index:
             cache.keep_index(git, index)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(git.folder / "index", git.folder / "index.start")
         watch = cls(folder, root, copy, object_format, start, isolated)
         if copy:
             watch = watch._check_out(watch.git, start)
@@ -91,14 +104,45 @@ class Watch:
         applied = sorted(self.folder.glob("applied/*.json"))
         return Snapshot(**json.loads(applied[-1].read_bytes())) if applied else self.start
 
-    def look(self, outputs: Collection[Path] = ()) -> Snapshot:
-        # One that was killed in the middle of a snapshot has left its lock.
-        (self.git.folder / "index.lock").unlink(missing_ok=True)
+    def compare(self, outputs: Collection[Path] = (), since: Snapshot | None = None) -> Comparison:
+        """The folder as it is now, against its `base`, or against what it was `since`."""
+        git, start = self.git, self.start
+        # If a git of ours was killed as it wrote the index, its lock file is still there.
+        (git.folder / "index.lock").unlink(missing_ok=True)
         if self.is_copy:
-            self.git.work_tree.mkdir(parents=True, exist_ok=True)
-            ignored = self.start.ignored if self.isolated else []
-            return later_snapshot(self.git, replace(self.start, ignored=ignored), ())
-        return later_snapshot(self.git, self.start, outputs)
+            git.work_tree.mkdir(parents=True, exist_ok=True)
+            start, outputs = replace(start, ignored=start.ignored * self.isolated), ()
+        try:
+            return compare(git, since or self.base, later_snapshot(git, start, outputs))
+        except GitFailed:
+            if since or self.base != self.start:
+                raise
+            return self._salvage(start, outputs)
+
+    def _salvage(self, start: Snapshot, outputs: Collection[Path]) -> Comparison:
+        """Compare without borrowed objects that `git gc`, or the removal of `.git`, has taken.
+
+        Reading every file again brings back those that are unchanged. A file whose earlier content
+        is lost all the same is named, and left out of the patch.
+        """
+        git, index = self.git, self.git.folder / "index"
+        index.unlink(missing_ok=True)
+        shutil.copyfile(git.folder / "index.start", index)
+        entries = git.entries()
+        paths = [path for *_, path in entries]
+        index.unlink()
+        later_snapshot(git, start, outputs, paths)
+        found = git(
+            "cat-file", "--batch-check", given="\n".join(id for _, id, _ in entries).encode()
+        )
+        missing = {
+            line.split()[0] for line in found.decode().splitlines() if line.endswith("missing")
+        }
+        index.unlink()
+        git.set_entries(entry for entry in entries if entry[1] not in missing)
+        lost = {path: NO_STAMP for _, id, path in entries if id in missing}
+        start = replace(start, tree=git.write_tree(), unkept=start.unkept | lost)
+        return compare(git, start, later_snapshot(git, start, outputs, paths))
 
     def fresh_copy(self, snapshot: Snapshot) -> Path:
         """Another copy, with the start state and the patch, and nothing else of the agent's."""
@@ -107,6 +151,14 @@ class Watch:
         git.create(self.object_format, b"", self.git.folder / "objects")
         self._check_out(git, replace(self.start, tree=snapshot.tree))
         return git.work_tree
+
+    def changed_in_fresh_copy(self) -> list[str]:
+        """Of the files that it was made with."""
+        git = PrivateGit(self.folder / "fresh-git", self.root, self._tree_in("fresh"))
+        with suppress(GitFailed, FileNotFoundError):
+            changed = fields(git("diff", "-z", "--name-only"))
+            return [path for path in changed if path not in self.start.unkept]
+        return []
 
     def remove_fresh_copy(self) -> None:
         for name in ("fresh", "fresh-git"):
@@ -121,10 +173,10 @@ class Watch:
         git.work_tree.mkdir(parents=True)
         (git.folder / "index").unlink(missing_ok=True)
         git("read-tree", "--reset", "-u", snapshot.tree)
-        copied = {}
+        copied = {} if self.isolated else _retarget_links(git)
         for path in snapshot.unkept:
             with suppress(FileNotFoundError, PermissionError, FileExistsError, NotADirectoryError):
-                if (target := git.work_tree / path).resolve() == target:
+                if (target := git.work_tree / path).resolve() == target and not target.exists():
                     target.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy2(self.root / path, target)
                     copied[path] = stamp_of(target.stat())
@@ -137,14 +189,38 @@ class Watch:
         return replace(self, start=start, borrowed=list(map(str, borrowed)))
 
 
+def _retarget_links(git: PrivateGit) -> dict[str, Stamp]:
+    """A symlink with a full path into the original would take an agent's edits there.
+
+    It is turned to the copy, and counts as a file that the patch cannot hold.
+    """
+    turned = {}
+    listing = b"\0" + git("ls-files", "-z", "--stage")
+    for path in map(os.fsdecode, re.findall(rb"\x00120000 [^\t]*\t([^\0]*)", listing)):
+        target = (link := git.work_tree / path).readlink()
+        if target.is_absolute() and (real := Path(os.path.realpath(target))).is_relative_to(
+            git.root
+        ):
+            link.unlink()
+            link.symlink_to(git.work_tree / real.relative_to(git.root))
+            turned[path] = stamp_of(link.lstat())
+    return turned
+
+
 def seen_inside(objects: Path) -> Path:
     """An isolated copy covers the repository's own `.git`, so its objects are shown elsewhere."""
     return OUR_MOUNTS / "objects" / key_of(objects)
 
 
 def note_applied(copy: Path, name: str, snapshot: Snapshot | None) -> None:
-    """Move a copy's base to a snapshot or, with None, take that back. The greatest name counts."""
+    """Note that a job's patch was applied, up to `snapshot`, or with None that it was undone.
+
+    Jobs' names sort by time. A later job's patch holds an earlier one's, so after an undo the
+    user's folder has the whole of no later one either.
+    """
     if snapshot is None:
-        (copy / "applied" / f"{name}.json").unlink(missing_ok=True)
+        for note in copy.glob("applied/*.json"):
+            if note.stem >= name:
+                note.unlink(missing_ok=True)
     elif copy.is_dir():
         write_json(copy / "applied" / f"{name}.json", asdict(snapshot))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from agenthost import HostError, PatchDenied, PatchError, Result, SavedJob, Verification, list_jobs
-from agenthost.toolkit import look_up, record_of
+from agenthost.toolkit import look_up, record_of, some_of
 from agentregistry import RegistryError
 from contenoxcli.commands.arguments import AsJson
 from contenoxcli.errors import CommandError
@@ -97,6 +97,8 @@ def apply(job_id: JobId) -> None:
     with _failing(job):
         changed = job.apply()
     _report(job, f"Applied {job.id}" if changed else None)
+    if changed and (verdict := verdict_of(_outline(job))) not in ("done", "verified"):
+        note(f"warning: that is the patch of a job that did not succeed: {verdict}")
 
 
 def undo(job_id: JobId) -> None:
@@ -114,10 +116,15 @@ def undo(job_id: JobId) -> None:
         changed = job.undo()
     _report(job, f"Undid {job.id}" if changed else None)
     if changed and not record_of(job).facts.copy:
-        note(
-            "That also took back whatever you edited while the job ran. "
-            f"`contenox job apply {job.id}` brings it all in again."
-        )
+        saved = record_of(job).require_patch()
+        when = "until its patch was made" if saved.late else "while the job ran"
+        again = f"`contenox job apply {job.id}` brings it all in again."
+        note(f"That also took back whatever you edited {when}. {again}")
+        if saved.vanished:
+            note(
+                f"warning: the job removed or moved {some_of(saved.vanished)}, which git ignores. "
+                "That is not put back; if it was moved, it has just been taken out."
+            )
 
 
 def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)]) -> None:
@@ -156,7 +163,7 @@ def _report(job: SavedJob, done: str | None) -> None:
 def _name_what_is_left_out(job: SavedJob) -> None:
     for file in job.changes.files if job.changes else ():
         if not file.kept:
-            why = "is too large or unreadable, and not in the patch"
+            why = "is not in the patch, being too large, unreadable or otherwise beyond git"
             note(f"warning: {one_line(file.path)} was {file.status} by the job, but {why}")
 
 

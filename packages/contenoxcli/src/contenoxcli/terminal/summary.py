@@ -36,7 +36,8 @@ def summary_lines(
         if changes.applied:
             yield f"To take it back:   contenox job undo {job_id}"
         elif (result["error"] or {}).get("kind") != "denied":
-            yield f"To apply it:       contenox job apply {job_id}"
+            label = "To apply anyway:" if result["error"] else "To apply it:"
+            yield f"{label:18} contenox job apply {job_id}"
 
 
 def patch_lines(patch: bytes) -> list[str]:
@@ -65,5 +66,5 @@ def count_changes(changes: Changes) -> str:
 
 def _file_line(file: FileChange) -> str:
     names = " -> ".join(one_line(path) for path in file.paths)
-    left_out = "" if file.kept else " (too large or unreadable, so not in the patch)"
+    left_out = "" if file.kept else " (not in the patch)"
     return f"  {file.status:9}{names}{left_out}"

@@ -41,5 +41,7 @@ if __name__ == "__main__":
     _, kind, subject, *told = sys.argv
     if kind == "tree":
         end_tree(subject, int(told[0]) if told else None)
+    elif kind == "module":
+        os.execv(sys.executable, [sys.executable, "-P", "-m", subject, *told])
     else:
         remove_folder(subject)

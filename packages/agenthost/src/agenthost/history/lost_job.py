@@ -1,0 +1,31 @@
+"""Making the patch of a job whose process died.
+
+As a program, `lost_job STATE ID` is what a job's lifeline runs. A job in place needs its patch made
+at once, or whatever the user edits afterwards would count as the agent's. If the whole machine
+went down, it falls to the next command that uses the history.
+"""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from agenthost.errors import HostError
+from agenthost.history.record import Record
+from agenthost.patches.judging import denial_of, objections
+from agenthost.patches.watch import Watch
+from agenthost.policy import Policy
+from agentregistry.toolkit import exclusive
+
+
+def save_lost_changes(record: Record, *, late: bool) -> None:
+    # A job that died before its folder was watched had not started its agent.
+    with exclusive(record.state_folder / "locks" / "lost-jobs"), suppress(HostError, OSError):
+        if record.changes is None and record.state == "lost":
+            watch = Watch.open(record.watch_folder)
+            found, policy = watch.compare(), Policy.from_json(record.facts.options["policy"])
+            verdicts = objections(policy, found.files, watch.root, Path(record.facts.cwd))
+            record.save_changes(watch, found, denial_of(verdicts), late=late)
+
+
+if __name__ == "__main__":
+    save_lost_changes(Record(Path(sys.argv[1]), sys.argv[2]), late=False)
