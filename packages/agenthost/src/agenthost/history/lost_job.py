@@ -22,8 +22,11 @@ def save_lost_changes(record: Record, *, late: bool) -> None:
     with exclusive(record.state_folder / "locks" / "lost-jobs"), suppress(HostError, OSError):
         if record.changes is None and record.state == "lost":
             watch = Watch.open(record.watch_folder)
-            found, policy = watch.compare(), Policy.from_json(record.facts.options["policy"])
-            verdicts = objections(policy, found.files, watch.root, Path(record.facts.cwd))
+            options, cwd = record.facts.options, Path(record.facts.cwd)
+            outputs = [record.state_folder, *filter(None, [options.get("record")])]
+            found = watch.compare([(cwd / path).resolve() for path in outputs])
+            policy = Policy.from_json(options["policy"])
+            verdicts = objections(policy, found.files, watch.root, cwd)
             record.save_changes(watch, found, denial_of(verdicts), late=late)
 
 

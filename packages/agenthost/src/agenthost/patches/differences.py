@@ -12,6 +12,7 @@ from agenthost.patches.snapshots import Snapshot
 from agenthost.state.changes import FileChange
 
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
+_MOST_IGNORED = 1000
 _COMPARE = ("diff-tree", "-r", "--find-renames")
 
 
@@ -32,7 +33,7 @@ class Comparison:
     @property
     def vanished(self) -> list[str]:
         """The ignored files and folders that are gone. Nothing here can bring them back."""
-        unseen = sorted(set(self.before.ignored).difference(self.after.ignored))
+        unseen = sorted(self.before.ignored, key=len)[:_MOST_IGNORED]
         return [path for path in unseen if not os.path.lexists(self.git.work_tree / path)]
 
     @property
@@ -40,7 +41,10 @@ class Comparison:
         """New files that may be out of sight only because the rules were changed."""
         if not any(Path(file.path).name == ".gitignore" for file in self.files):
             return []
-        new = sorted(set(self.after.ignored).difference(self.before.ignored))
+        listing = self.git(
+            "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+        new = sorted(set(fields(listing)).difference(self.before.ignored))
         return [FileChange(path, "added", kept=False) for path in new if not path.endswith("/")]
 
 

@@ -9,7 +9,8 @@ import os
 import selectors
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,6 +24,8 @@ from agenthost.errors import PatchError
 from agenthost.local.folders import outside_of
 
 T = TypeVar("T")
+Outcome = Callable[[], tuple[bytes, str]]
+"""Waits for a git to end, and gives its stdout and stderr, or raises `GitFailed`."""
 
 _POLL_SECONDS = 0.05
 _NO_CONVERSIONS = "* -text -crlf -eol -filter -ident -working-tree-encoding !diff !merge\n"
@@ -46,12 +49,13 @@ def unusable(error: OSError) -> PatchError:
     return PatchError(f"cannot use {error.filename or 'the disk'}: {error.strerror or error}")
 
 
-def run_git(
+@contextmanager
+def start_git(
     root: Path, args: Sequence[str | Path], settings: Mapping[str, str], given: bytes = b""
-) -> tuple[bytes, str]:
-    """Its stdout and stderr. `root` is the user's folder; `settings` are all its GIT_ variables."""
+) -> Iterator[Outcome]:
+    """Let git run beside the block. `root` is the user's folder; `settings` are variables."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    program, env["PATH"] = _find_git(root, env.get("PATH", ""))
+    program, env["PATH"] = _find_git(root, os.environ.get("PATH", ""))
     # With files for the other two streams, reading stdout alone cannot deadlock.
     with TemporaryFile() as stdin, TemporaryFile() as stderr:
         os.pwrite(stdin.fileno(), given, 0)
@@ -64,16 +68,19 @@ def run_git(
             stderr=stderr,
             start_new_session=True,  # What Ctrl-C stops is for us to decide.
         ) as process:
+
+            def outcome() -> tuple[bytes, str]:
+                output, code = _read_all(process), process.wait()
+                stderr.seek(0)
+                complaints = os.fsdecode(stderr.read())
+                if code:
+                    raise GitFailed(complaints.strip())
+                return output, complaints
+
             try:
-                output = _read_all(process)
-            except BaseException:
+                yield outcome
+            finally:
                 process.terminate()  # Unlike SIGKILL, this lets git remove its lock files.
-                raise
-        stderr.seek(0)
-        complaints = os.fsdecode(stderr.read())
-    if process.returncode:
-        raise GitFailed(complaints.strip())
-    return output, complaints
 
 
 @lru_cache(16)
@@ -130,22 +137,24 @@ class PrivateGit:
             "core.excludesFile": os.devnull,
             "core.protectNTFS": "false",  # Or a name such as `git~1` would be left out.
             "core.looseCompression": "1",
+            "index.version": "4",  # It is the smallest, and so the quickest to write.
             "apply.whitespace": "nowarn",
         }
         write_config(self.folder, object_format, settings.items())
         return self
 
     def __call__(self, *args: str | Path, given: bytes = b"") -> bytes:
-        return self.with_stderr(*args, given=given)[0]
+        with self.start(*args, given=given) as outcome:
+            return outcome()[0]
 
-    def with_stderr(self, *args: str | Path, given: bytes = b"") -> tuple[bytes, str]:
+    def start(self, *args: str | Path, given: bytes = b"") -> AbstractContextManager[Outcome]:
         settings = {
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": str(self.work_tree),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
-        return run_git(self.root, args, settings, given)
+        return start_git(self.root, args, settings, given)
 
     def for_paths(self, *args: str, paths: Iterable[str]) -> bytes:
         """Run a command that reads paths from its stdin, if there are any."""

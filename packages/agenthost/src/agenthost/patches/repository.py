@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from agenthost.patches.git import GitFailed, borrow_objects, fields, run_git, write_config
+from agenthost.patches.git import (
+    GitFailed,
+    borrow_objects,
+    fields,
+    start_git,
+    write_config,
+)
 
 # What makes git in a copy see the files as it does here. Remotes stay out: a push would be real.
 _COPIED_SETTINGS = re.compile(
@@ -121,7 +127,8 @@ class Repository:
         """Only for commands that read no file's content, since that would run filters."""
         settings = {name: os.environ[name] for name in os.environ if name.startswith("GIT_CONFIG_")}
         settings |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
-        return run_git(self.root, ["-c", "core.fsmonitor=", *args], settings)[0]
+        with start_git(self.root, ["-c", "core.fsmonitor=", *args], settings) as outcome:
+            return outcome()[0]
 
 
 def home_of(folder: Path) -> Path:

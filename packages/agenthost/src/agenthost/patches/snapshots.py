@@ -14,6 +14,7 @@ from pathlib import Path
 
 from agenthost.errors import PatchError
 from agenthost.patches.git import GitFailed, PrivateGit, fields
+from agenthost.patches.repository import Repository
 
 MAX_FILE_BYTES = 32 * 1024**2
 MAX_UNTRACKED_FILES = 100_000
@@ -37,33 +38,43 @@ class Snapshot:
     unkept: dict[str, Stamp] = field(default_factory=dict)
     """The files that are too large, cannot be read, or have a name that git refuses."""
     ignored: list[str] = field(default_factory=list)
-    """The files and folders that were passed over. A folder ends with a slash."""
+    """In a first snapshot: what was passed over. A folder ends with a slash."""
 
 
-def first_snapshot(git: PrivateGit, tracked: set[str], outputs: Collection[Path]) -> Snapshot:
-    """All that is `tracked`, and all else that is neither ignored nor one of our `outputs`.
+def first_snapshot(
+    git: PrivateGit, repository: Repository | None, outputs: Collection[Path]
+) -> Snapshot:
+    """All that is tracked, and all else that is neither ignored nor one of our `outputs`.
 
     The index may be that of an earlier job, when other files were tracked or ignored.
     """
-    scan = _Scan(git, outputs, None, tracked)
-    untracked = scan.indexed() - tracked
+    with git.start(*_STATUS) as status:
+        tracked = repository.tracked() if repository else set()
+        scan = _Scan(git, outputs, None, tracked)
+        scan.take_status(*status())
     with suppress(GitFailed):  # It exits 1 if none is ignored.
-        named = (f"./{path}" for path in untracked)  # Or a leading colon would have a meaning.
-        ignored = fields(git.for_paths("check-ignore", "--no-index", paths=named))
-        scan.remove(path.removeprefix("./") for path in ignored)
-        scan.read_status()
+        # With no `./`, a leading colon would have a meaning.
+        named = (f"./{path}" for path in scan.indexed - tracked)
+        if ignored := fields(git.for_paths("check-ignore", "--no-index", paths=named)):
+            scan.remove(path.removeprefix("./") for path in ignored)
+            scan.read_status()
     return scan.finish()
 
 
 def later_snapshot(
-    git: PrivateGit, first: Snapshot, outputs: Collection[Path], tracked: Iterable[str] = ()
+    git: PrivateGit, first: Snapshot, outputs: Collection[Path], tracked: Collection[str] = ()
 ) -> Snapshot:
     """What the first snapshot passed over is passed over again, whatever the rules now say.
 
     Otherwise an agent that deletes `.gitignore` would seem to have added the user's `.env`, and
     taking its changes back would remove that.
     """
-    return _Scan(git, outputs, first, set(tracked)).finish()
+    scan = _Scan(git, outputs, first, set(tracked))
+    if tracked:
+        scan.read_status()
+    else:
+        scan.read_differences()
+    return scan.finish()
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -85,18 +96,35 @@ class _Scan:
         self._outputs = {*inside, *(f"{path}/" for path in inside)}
         self._ignored_before = set(first.ignored if first else ())
         self._streams = _open_streams()
-        self._snapshot = Snapshot(ignored=sorted(self._outputs))
+        self._snapshot = Snapshot()
         self._entered: set[str] = set()
-        self.read_status()
+        self.indexed: set[str] = set()
+        self._differing: list[tuple[str, str]] = []
+        """Each path that is not as in the index, behind the letter that `git status` gives it."""
 
     def read_status(self) -> None:
-        status, complaints = self._git.with_stderr(*_STATUS)
-        self._status = "\0" + os.fsdecode(status)
+        with self._git.start(*_STATUS) as status:
+            self.take_status(*status())
+
+    def take_status(self, output: bytes, complaints: str) -> None:
+        status = "\0" + os.fsdecode(output)
+        self.indexed = set(re.findall(r"\0A. ([^\0]*)", status))
+        self._take(_DIFFERS.findall(status), complaints)
+
+    def read_differences(self) -> None:
+        """The two halves of `git status` at once, which is quicker, but without what is ignored."""
+        with (
+            self._git.start("diff-files", "-z", "--name-status") as changed,
+            self._git.start("ls-files", "-z", "--others", "--exclude-standard") as others,
+        ):
+            entries, (new, complaints) = fields(changed()[0]), others()
+        differing = [*zip(entries[::2], entries[1::2], strict=True)]
+        self._take(differing + [("?", path) for path in fields(new)], complaints)
+
+    def _take(self, differing: list[tuple[str, str]], complaints: str) -> None:
+        self._differing = differing
         for folder in _UNREADABLE.findall(complaints):
             self._pass_over(folder)
-
-    def indexed(self) -> set[str]:
-        return set(re.findall(r"\0A. ([^\0]*)", self._status))
 
     def remove(self, paths: Iterable[str]) -> None:
         self._git.for_paths("update-index", "--force-remove", paths=paths)
@@ -104,7 +132,7 @@ class _Scan:
     def finish(self) -> Snapshot:
         while self._uncover():
             self.read_status()
-        differing = _DIFFERS.findall(self._status)
+        differing = self._differing
         self._snapshot.ignored += [path for letter, path in differing if letter == "!"]
         self._update([pair for pair in differing if pair[0] != "!" and self._counts(*pair)])
         self._snapshot.tree = self._git.write_tree()
@@ -116,7 +144,7 @@ class _Scan:
         It does not look into a nested repository, or at a tracked file that a rule ignores, unless
         the index has an entry there. An empty entry will do, as it then shows as changed.
         """
-        differing = _DIFFERS.findall(self._status)
+        differing = self._differing
         ignored = {path for letter, path in differing if letter == "!"}
         hidden = [
             f"{path.rstrip('/')}/.contenox-entry"
@@ -127,7 +155,7 @@ class _Scan:
         if ignored and self._tracked:
             hidden += [
                 path
-                for path in self._tracked - self.indexed()
+                for path in self._tracked - self.indexed
                 if not ignored.isdisjoint((path, *parents_of(path)))
             ]
         if not (hidden := [path for path in hidden if path not in self._entered]):
@@ -147,7 +175,7 @@ class _Scan:
                 continue
             if status and self._is_kept(path, status):
                 changed.append(path)
-                untracked_sizes += [] if path in self._tracked else [status.st_size]
+                untracked_sizes += [status.st_size] * (letter == "?" and path not in self._tracked)
             # A later snapshot keeps the entry of a file that has grown too large: it is not gone.
             elif letter != "?" and not (status and self._first):
                 gone.append(path)

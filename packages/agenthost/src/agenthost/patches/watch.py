@@ -68,11 +68,11 @@ class Watch:
         # With no cache, a copy may be a named session's, and outlast a `git gc` in the original.
         if repository and not cache and not copy:
             borrow_objects(git.folder / "objects", [repository.objects])
-        start = first_snapshot(git, repository.tracked() if repository else set(), outputs)
+        start = first_snapshot(git, repository, outputs)
         if cache and index:
             cache.keep_index(git, index)
-        with suppress(FileNotFoundError):
-            shutil.copyfile(git.folder / "index", git.folder / "index.start")
+        with suppress(OSError):
+            os.link(git.folder / "index", git.folder / "index.start")
         watch = cls(folder, root, copy, object_format, start, isolated)
         if copy:
             watch = watch._check_out(watch.git, start)
