@@ -161,7 +161,7 @@ def test_the_json_keys_of_what_is_stored(contenox, declare):
     assert_keys(printed("agent", "show", "mock"), ROW, "profile")
     contenox("mcp", "add", "tools", "--", "cat")
     assert_keys(printed("mcp", "list")[0], "name transport command args env url headers")
-    assert_keys(printed("session", "list")[0], SAVED_SESSION)
+    assert_keys(printed("session", "list")[0], SAVED_SESSION, "state")
     shown = printed("session", "show", "talk")
     assert_keys(shown, SAVED_SESSION, "turns")
     assert_keys(shown["turns"][0], "prompt reply stop_reason tool_calls tool_outcomes created_at")

@@ -2,6 +2,7 @@
 
 from agenthost.guard.reading import read_call as read_call
 from agenthost.harness.connect import connect_launch as connect_launch
+from agenthost.history.replay import follow as follow
 from agenthost.history.saved_job import look_up as look_up
 from agenthost.history.saved_job import record_of as record_of
 from agenthost.jobs.control import Control as Control
@@ -12,7 +13,10 @@ from agenthost.jobs.course import Course as Course
 from agenthost.jobs.job import Job as Job
 from agenthost.jobs.job import policy_of as policy_of
 from agenthost.jobs.job import schema_of as schema_of
+from agenthost.jobs.kept import KeptConversation as KeptConversation
+from agenthost.jobs.plan import refuse_if_in_use as refuse_if_in_use
 from agenthost.jobs.run import run_job as run_job
+from agenthost.jobs.run import start_detached as start_detached
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
 from agenthost.policy import narrowest_rules as narrowest_rules

@@ -33,7 +33,7 @@ class JobIndex:
         return self._ids("ORDER BY number DESC")
 
     def without_size(self) -> list[str]:
-        return self._ids("WHERE bytes IS NULL")
+        return self._ids("WHERE bytes IS NULL ORDER BY number")
 
     def latest_in(self, folder: Path) -> str | None:
         found = self._ids("WHERE folder = ? ORDER BY number DESC LIMIT 1", os.fsencode(folder))

@@ -12,8 +12,8 @@ from pathlib import Path
 from agentregistry.database import Database, now
 from agentregistry.errors import ConflictError
 from agentregistry.folders import remove_tree
-from agentregistry.locks import exclusive
 from agentregistry.names import check_name, not_found
+from agentregistry.session_locks import using
 
 COPIES = "copies"
 
@@ -191,10 +191,4 @@ class Sessions:
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Be the only user of this name, saved or not. Fails at once if another holds it."""
-        from hashlib import sha256
-
-        digest = sha256(check_name(name).encode()).hexdigest()
-        return exclusive(
-            self._database.path.parent / "locks" / digest,
-            f"the session {name!r} is in use by another process. Try again when that has ended.",
-        )
+        return using(self._database.path.parent, name)

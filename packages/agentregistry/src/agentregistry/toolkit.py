@@ -1,5 +1,8 @@
 """What agenthost uses of agentregistry's internals. It is not public, and may change."""
 
+from agentregistry.bells import Bell as Bell
+from agentregistry.bells import listening as listening
+from agentregistry.bells import ring as ring
 from agentregistry.folders import remove_tree as remove_tree
 from agentregistry.folders import replacing as replacing
 from agentregistry.folders import write_json as write_json
@@ -8,5 +11,8 @@ from agentregistry.jobs import JobIndex as JobIndex
 from agentregistry.locks import exclusive as exclusive
 from agentregistry.locks import is_held as is_held
 from agentregistry.locks import shared as shared
+from agentregistry.names import check_name as check_name
 from agentregistry.registry import job_index as job_index
+from agentregistry.session_locks import is_kept as is_kept
+from agentregistry.session_locks import keeping as keeping
 from agentregistry.sessions import COPIES as COPIES

@@ -1,3 +1,3 @@
-from contenoxcli.main import main
+from contenoxcli.entry import start
 
-main()
+start()

@@ -92,6 +92,10 @@ class Grants:
         account = self._accounts.get(call)
         return account is not None and account.denied_as is not None and not account.yeses
 
+    @property
+    def has_standing_yes(self) -> bool:
+        return bool(self._standing)
+
     def approved_change(self, path: Path) -> bool:
         """Whether a change of this real path had a yes at any time in the session."""
         named = not self._changeable.isdisjoint((path, *path.parents))

@@ -144,6 +144,17 @@ class Guard:
         denied = self._grants.was_denied(call) and call not in self.state.turn.unasked
         return "denied" if denied else call.status
 
+    @property
+    def has_lasting_yes(self) -> bool:
+        """Whether a person has said yes to more than one action."""
+        return self.mode_approved or self._grants.has_standing_yes
+
+    def begin_job(self) -> None:
+        """For an agent that is kept: what the last job was allowed, or refused, is forgotten."""
+        self._grants = Grants(self._judge, self.state)
+        if self.enclosure:
+            self.enclosure.forget_refusals()
+
     def approved_change(self, path: Path) -> bool:
         return self.mode_approved or self._grants.approved_change(path)
 

@@ -1,21 +1,16 @@
-"""A job's events as JSON lines: written as they happen, and read back as its turns."""
+"""A job's events as JSON lines: written as they happen."""
 
 import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import anyio
 
-from agenthost.local.folders import FarFolders
 from agenthost.secrets import Secrets
 from agenthost.state import events
-from agenthost.state.result import result_of
-from agenthost.state.session_state import SessionState
-from libacp import AcpError, decode
 from libacp import schema as s
 from libacp.toolkit import StreamMasker, mask_strings
 
@@ -63,7 +58,9 @@ class EventLog:
 
     def add(self, event: events.Event) -> None:
         if isinstance(event, events.Prompted):
-            line = {"type": "prompt", "text": event.text}
+            line: dict[str, Any] = {"type": "prompt", "text": event.text}
+        elif isinstance(event, events.Notice):
+            line = {"type": "notice", "message": event.message, "hint": list(event.hint)}
         elif event.type:
             line = event.as_json()
         else:
@@ -113,33 +110,13 @@ class EventLog:
 
 
 def read_events(file: Path) -> Iterator[dict[str, Any]]:
-    """A job that was killed may have left half of a line."""
     with suppress(FileNotFoundError), file.open("rb") as lines:
-        for line in lines:
-            with suppress(ValueError):
-                yield json.loads(line)
+        yield from whole_lines(lines)
 
 
-def replay(agent: str, file: Path) -> dict[str, Any]:
-    """As much of the JSON result as the events tell."""
-    state = SessionState("", FarFolders(Path("/")))
-    turns = {state.turn: None}
-    told: dict[str, Any] = {"permissions": [], "unasked": [], "blocked_hosts": []}
-    for event in read_events(file):
-        match kind := event.pop("type"):
-            case "prompt":
-                turns[state.begin_turn(collect=True)] = None
-            case "update" if "aside" not in event:
-                with suppress(AcpError):
-                    state.apply(decode(s.SessionUpdate, event["update"]))
-            case "session":
-                state.rename(event["session_id"])
-            case "permission":
-                told["permissions"].append(event)
-            case "unasked":
-                told[kind].append(event)
-            case "blocked":
-                told["blocked_hosts"].append(event["host"])
-            case "verify":
-                told[kind] = event
-    return replace(result_of(agent, list(turns)), session_id=state.id or None).as_json() | told
+def whole_lines(file: BinaryIO) -> Iterator[dict[str, Any]]:
+    """Those from here on. The last may still be being written, and is left for the next call."""
+    while (line := file.readline()).endswith(b"\n"):
+        with suppress(ValueError):
+            yield json.loads(line)
+    file.seek(-len(line), os.SEEK_CUR)

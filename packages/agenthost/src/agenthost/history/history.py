@@ -15,7 +15,14 @@ from agenthost.patches.repository import home_of
 from agenthost.patches.transfer import interrupted
 from agenthost.state.events import Notice
 from agentregistry import NotFoundError, Registry, RegistryError
-from agentregistry.toolkit import COPIES, is_held, job_index, remove_tree, writing_in
+from agentregistry.toolkit import (
+    COPIES,
+    Bell,
+    job_index,
+    listening,
+    remove_tree,
+    writing_in,
+)
 
 SIZE_VARIABLE = "CONTENOX_HISTORY_BYTES"
 DEFAULT_BYTES = 512 * 1024**2
@@ -45,14 +52,30 @@ class History:
         self._sessions = registry.sessions
         self._index = job_index(registry)
 
-    def add(self, job_id: str, facts: Facts, home: Path, stack: ExitStack) -> Record:
+    def add(
+        self, job_id: str, facts: Facts, home: Path, stack: ExitStack, *, queued: bool
+    ) -> tuple[Record, Bell]:
         """The job counts as running until `stack` is closed. In `home`, it is now the latest."""
         record = Record(self._state, job_id)
         with writing_in(record.folder.parent):
             stack.enter_context(record.running())
-            self._index.add(job_id, home)
+            bell = stack.enter_context(listening(record.bell))
+            if queued:
+                record.queued_mark.touch(mode=0o600)
+            # The facts come first: a job that is listed must show which session it is waiting for.
             record.save_facts(facts)
-        return record
+            self._index.add(job_id, home)
+        return record, bell
+
+    def live_in(self, session: str) -> list[Record]:
+        """The session's jobs that are running or queued, in their order."""
+        found = []
+        for record in (Record(self._state, job_id) for job_id in self._index.without_size()):
+            with suppress(RegistryError):
+                is_ours = record.facts.options.get("session") == session
+                if is_ours and record.state in ("queued", "running"):
+                    found.append(record)
+        return found
 
     def records(self) -> list[Record]:
         found = (Record(self._state, job_id) for job_id in self._index.newest_first())
@@ -104,7 +127,7 @@ class History:
         The caller is about to apply or undo the job `busy_with`, and needs no advice on that.
         """
         unclosed = [Record(self._state, job_id) for job_id in self._index.without_size()]
-        died = [record for record in unclosed if not is_held(record.folder / "running")]
+        died = [record for record in unclosed if not record.is_live]
         for record in died:
             self._finish_for(record)
         notices = {}

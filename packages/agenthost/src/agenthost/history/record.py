@@ -57,6 +57,8 @@ class Record:
         self.id, self.state_folder = job_id, state
         self.folder = state / "jobs" / job_id
         self.events_file = self.folder / "events.jsonl"
+        self.queued_mark = self.folder / "queued"
+        self.bell = self.folder / "cancel"
         self.patch_file = self.folder / "patch"
 
     def running(self) -> AbstractContextManager[None]:
@@ -66,8 +68,15 @@ class Record:
     @property
     def state(self) -> str:
         # In this order, a job that ends between the two looks is not taken for lost.
-        held = is_held(self.folder / "running")
-        return "done" if (self.folder / "result.json").exists() else "running" if held else "lost"
+        held = self.is_live
+        if (self.folder / "result.json").exists():
+            return "done"
+        return "lost" if not held else "queued" if self.queued_mark.exists() else "running"
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its process still has it. That goes on for a moment after the result is saved."""
+        return is_held(self.folder / "running")
 
     @property
     def exists(self) -> bool:
@@ -84,6 +93,7 @@ class Record:
             raise self._damaged("job.json") from error
 
     def save_facts(self, facts: Facts) -> None:
+        self.facts = facts
         write_json(self.folder / "job.json", {"version": VERSION, **asdict(facts)})
 
     @property

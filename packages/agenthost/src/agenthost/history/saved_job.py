@@ -1,6 +1,8 @@
 """The history, as a program sees it."""
 
 import logging
+import math
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -8,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from agenthost.errors import BadRequest
-from agenthost.history.event_log import read_events, replay
+from agenthost.history.event_log import read_events
 from agenthost.history.history import open_history
 from agenthost.history.record import Record
+from agenthost.history.replay import POLL_SECONDS, replayed
 from agenthost.local.folders import PathLike
 from agenthost.patches.git import unusable
 from agenthost.patches.transfer import interrupted
 from agenthost.state.changes import Changes
 from agenthost.state.events import Notice
 from agenthost.state.result import Failure, Result
+from agentregistry.toolkit import ring
 
 log = logging.getLogger("agenthost")
 
@@ -33,7 +37,7 @@ class SavedJob:
 
     @property
     def state(self) -> str:
-        """`running`, `done` if it has a result, or `lost` if its process died."""
+        """`queued`, `running`, `done` if it has a result, or `lost` if its process died."""
         return self._record.state
 
     @property
@@ -57,13 +61,13 @@ class SavedJob:
         return self._record.changes
 
     def events(self) -> Iterator[dict[str, Any]]:
-        """Its events so far, as in `run --ndjson`, and one of type `prompt` for each turn."""
+        """Its events so far, as in `run --ndjson`, and its `prompt`s and `notice`s."""
         return read_events(self._record.events_file)
 
     def as_json(self) -> dict[str, Any]:
         """What `contenox job show --json` prints: the result so far, and how the job was given."""
         facts, state, changes = self._record.facts, self.state, self.changes
-        told = replay(facts.agent, self._record.events_file)
+        told = replayed(self._record).as_json()
         saved = self._record.result or {}
         saved.pop("hint", None)
         if state == "lost":
@@ -98,6 +102,17 @@ class SavedJob:
         """Take the patch out of the job's folder again, on the same terms as `apply`."""
         return self._transfer(reverse=True)
 
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait until the job has ended, and tell whether it has."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while (is_live := self._record.is_live) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        return not is_live
+
+    def cancel(self) -> None:
+        """Ask the job to stop, as Ctrl-C would, in whichever process it is. See `wait`."""
+        ring(self._record.bell)
+
     def remove(self) -> None:
         """Forget the job, with its patch."""
         state = self._record.state_folder
@@ -113,8 +128,9 @@ class SavedJob:
 
     @contextmanager
     def _ended(self) -> Iterator[None]:
-        if self.state == "running":
-            raise BadRequest(f"the job {self.id} is still running; try again when it has ended")
+        if (state := self.state) in ("queued", "running"):
+            problem = f"the job {self.id} is still {state}; try again when it has ended."
+            raise BadRequest(problem, hint=("live_job", self.id))
         try:
             yield
         except OSError as error:

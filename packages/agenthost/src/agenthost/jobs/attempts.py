@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import anyio
 
-from agenthost.errors import HostError
+from agenthost.errors import BadRequest, HostError
 from agenthost.jobs.course import Course
+from agenthost.jobs.job import Job
 from agenthost.jobs.plan import Plan
 from agenthost.jobs.verify import report_of, verify
 from agenthost.jobs.workplace import Review
@@ -16,6 +17,11 @@ from libacp import background_tasks
 
 Shortfall = tuple[Failure, str]
 """A check that failed, and what the agent is told of it."""
+
+
+def require_prompt(job: Job) -> None:
+    if not job.prompt.strip() and not job.files:
+        raise BadRequest("there is no prompt", hint=("prompt",))
 
 
 class Attempts:

@@ -32,10 +32,13 @@ class Control:
         self.awaited = "the agent"
         """What a timeout would have been waiting for."""
         self.timeout = timeout
-        self.deadline = time.monotonic() + check_timeout(timeout)
+        self.start_clock()
         self._scope: anyio.CancelScope | None = None
         self._timer: anyio.CancelScope | None = None
         self._stopped = False
+
+    def start_clock(self) -> None:
+        self.deadline = time.monotonic() + check_timeout(self.timeout)
 
     def fail(self, failure: Failure | HostError | RegistryError) -> None:
         """Note a failure, and go on."""

@@ -52,18 +52,20 @@ class Conversation(Harness):
     conn: Connection | None = None
     session: Session | None = None
 
-    def __init__(self, job: Job, sink: Sink, control: Control) -> None:
-        super().__init__(job.policy, ask=sink.ask, elicit=sink.elicit)
-        self.job = job
-        self._sink = sink
-        self.control = control
+    _agent: RunningAgent | None = None
+
+    def begin(self, job: Job, sink: Sink, control: Control) -> None:
+        """Take on a job. All that is set here is that job's alone."""
+        Harness.__init__(self, job.policy, ask=sink.ask, elicit=sink.elicit)
+        self.job, self._sink, self.control = job, sink, control
+        self.started = False
         self._attachments: list[s.ContentBlock] = []
-        self._agent: RunningAgent | None = None
         self._silence = Silence(check_timeout(job.idle_timeout), self._waits_for_us)
         self._showing = self._checking = False
         self._budget = Budget(job.max_steps, job.max_cost)
         self._blocked_hosts: list[str] = []
         self._earlier_turns: list[Turn] = []
+        self._last_jobs_turn = self.session.turn if self.session else None
         self._secrets = Secrets()
         self._refused: set[str] = set()
 
@@ -71,11 +73,10 @@ class Conversation(Harness):
     async def open(self, plan: Plan) -> AsyncIterator[tuple[Connection, Session]]:
         """Start the agent. When the block ends, its last words are taken, and it is reaped."""
         job, launch, folders = self.job, plan.launch, plan.folders
-        self.policy, self._secrets = launch.policy, launch.secrets
+        self._announce(plan)
         async with AsyncExitStack() as stack:
             taps = [_recorder(job.record, stack)] if job.record else []
-            taps += [self._silence.broken] if job.idle_timeout else []
-            self._sink.note(events.Starting(launch.secrets))
+            taps += [lambda *_: self._silence.broken()] if job.idle_timeout else []
             self.wait_for("start")
             connecting = connect_launch(launch, self, tap=_joined(taps), on_start=self._started)
             conn = self.conn = await stack.enter_async_context(connecting)
@@ -91,14 +92,24 @@ class Conversation(Harness):
             for option, value in job.settings.items():
                 if option != "mode" or job.mode:  # Otherwise the launch has set it.
                     await session.set_option(option, value)
-            self._sink.note(events.SessionOpened(session.id))
-            self._attachments = list(map(conn.attach, plan.files))
+            self._opened(conn, session, plan)
             yield conn, session
             self.wait_for("exit")
             # Before the transcript is saved, so that it has the agent's late words too.
             await conn.close()
-            if self._budget.cost_is_unknown:
-                self._notice(f"{job.agent_name} reported no cost, so the limit on it had no effect")
+            self._closed()
+
+    def _announce(self, plan: Plan) -> None:
+        self.policy, self._secrets = plan.launch.policy, plan.launch.secrets
+        self._sink.note(events.Starting(self._secrets))
+
+    def _opened(self, conn: Connection, session: Session, plan: Plan) -> None:
+        self._sink.note(events.SessionOpened(session.id))
+        self._attachments = list(map(conn.attach, plan.files))
+
+    def _closed(self) -> None:
+        if self._budget.cost_is_unknown:
+            self._notice(f"{self.job.agent_name} reported no cost, so its limit had no effect")
 
     async def say(self, text: str) -> None:
         """Run one turn. The job's files go with the first."""
@@ -151,7 +162,7 @@ class Conversation(Harness):
     def result(self, error: Failure | None) -> Result:
         error = error and self.explained(error)
         result = Result(self.job.agent_name)
-        if self.session:
+        if self.session and self._turns:
             result = result_of(result.agent, self._turns, with_text=self._sink.needs_text)
             result = replace(result, session_id=self.session.id, model=self.session.model)
         return replace(result, error=error, blocked_hosts=self._blocked_hosts)
@@ -175,10 +186,6 @@ class Conversation(Harness):
         return self.session is not None and driver_of(self.session).guard.approved_change(path)
 
     @property
-    def started(self) -> bool:
-        return self._agent is not None
-
-    @property
     def last_message(self) -> str:
         assert self.session is not None
         return "".join(self.session.turn.messages[-1:])
@@ -196,7 +203,8 @@ class Conversation(Harness):
     @property
     def _turns(self) -> list[Turn]:
         latest = [self.session.turn] if self.session else []
-        return list(dict.fromkeys([*self._earlier_turns, *latest]))
+        turns = dict.fromkeys([*self._earlier_turns, *latest])
+        return [turn for turn in turns if turn is not self._last_jobs_turn]
 
     def wait_for(self, to: str) -> None:
         self.control.awaited = f"{self.job.agent_name} to {to}"
@@ -263,7 +271,7 @@ class Conversation(Harness):
         def show(line: str) -> None:
             self._notice(f"{self.job.agent_name} prints: {self._secrets.mask(line)}")
 
-        self._agent = agent
+        self._agent, self.started = agent, True
         if agent.enclosure:
             agent.enclosure.on_blocked = self.note_blocked
         agent.watch_stderr(LoginLinks(show).feed)

@@ -36,20 +36,25 @@ class Course:
     verified: Review | None = None
     """The state of a copy that passed its verification. That, and no later one, is the patch."""
 
-    def __init__(self, job: Job, sink: Sink, control: Control | None = None) -> None:
+    def __init__(
+        self, job: Job, sink: Sink, control: Control | None = None, kept: Conversation | None = None
+    ) -> None:
+        """`kept` is a conversation whose agent may still be running from an earlier job."""
         self.job, self.control = job, control or Control()
         self.sink = Recording(new_job_id(), job, sink)
-        self.conversation = Conversation(job, self.sink, self.control)
+        self.conversation = kept or Conversation()
+        self.conversation.begin(job, self.sink, self.control)
         self.findings = Result(job.agent_name)
         """Holds the result's `cwd`, `value` and `verify`, as they become known."""
-        self._began = time.monotonic()
 
     async def run(self, talk: Callable[[], Awaitable[None]]) -> Result:
+        self._began = time.monotonic()
         with ExitStack() as stack:
             try:
                 async with self.control.running(), background_tasks() as tasks:
                     await self._begin(stack)
                     tasks.start_soon(self.sink.keep_writing)
+                    tasks.start_soon(self._stop_when_told)
                     await talk()
             except BaseException:
                 self.control.fail(Failure("interrupted", "the job was cancelled"))
@@ -88,8 +93,12 @@ class Course:
             return None
         return self.conversation.breach() or (_unapproved(review) if review else None)
 
+    async def _stop_when_told(self) -> None:
+        self.control.stop(await self.sink.wait_for_cancel())
+
     async def _begin(self, stack: ExitStack) -> None:
         job, sink = self.job, self.sink
+        await anyio.lowlevel.checkpoint_if_cancelled()
         plan = plan_job(job, sink.job_id, stack, sink.note, can_ask=self.conversation.can_ask)
         self.plan, self.findings = plan, replace(self.findings, cwd=plan.cwd)
         self.wait_for("git to read the folder")

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agenthost.errors import BadRequest, PatchError, SandboxError
+from agenthost.history.history import History
+from agenthost.history.record import Record
 from agenthost.jobs.job import Job
 from agenthost.launch.command import as_agent
 from agenthost.launch.launch import Launch, plan_launch
@@ -16,7 +18,7 @@ from agenthost.policy import Policy
 from agenthost.policy.rules import LenientRule
 from agenthost.session.named import require_folder
 from agenthost.state.events import Notice
-from agentregistry import Registry, SavedSession
+from agentregistry import ConflictError, Registry, SavedSession, StorageError
 from agentregistry.toolkit import COPIES
 
 
@@ -50,6 +52,7 @@ def plan_job(
     named = registry and isinstance(job.agent, str) and registry.resolve(job.agent)
     saved = None
     if registry and job.session is not None:
+        refuse_if_in_use(registry, job.session, job_id)
         stack.enter_context(registry.sessions.lock(job.session))
         saved = registry.sessions.find_with(job.session, job.agent_name)
     if saved and not job.cwd and not Path.cwd().is_relative_to(saved.cwd):
@@ -83,6 +86,16 @@ def plan_job(
     if job.isolate:
         _require_isolation()
     return Plan(job, launch, cwd, folders, job.files, registry, copy)
+
+
+def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None:
+    """A session's jobs run in order, so one that is only queued is in the way too."""
+    live: list[Record] = []
+    with suppress(StorageError):
+        live = History(registry).live_in(session)
+    if live and live[0].id != job_id:
+        problem = f"the session {session!r} is in use by the job {live[0].id}."
+        raise ConflictError(problem, hint=("live_job", live[0].id))
 
 
 def _inherited(job: Job, saved: SavedSession, registry: Registry) -> bool:

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+import anyio
+
 from agenthost.errors import PatchError
 from agenthost.history.event_log import EventLog
 from agenthost.history.history import open_history, size_limit
@@ -17,8 +19,9 @@ from agenthost.jobs.plan import Plan
 from agenthost.patches.git import in_thread
 from agenthost.patches.repository import home_of
 from agenthost.state.events import Event, Notice, Updated
-from agenthost.state.result import Result
+from agenthost.state.result import Failure, Result
 from agentregistry import RegistryError
+from agentregistry.toolkit import Bell
 from libacp.toolkit import mask_strings
 
 
@@ -27,6 +30,8 @@ class Recording(Sink):
 
     record: Record | None = None
     _log: EventLog | None = None
+    _bell: Bell | None = None
+    _was_queued = False
 
     def __init__(self, job_id: str, job: Job, shown: Sink) -> None:
         self.ask, self.elicit, self.needs_text = shown.ask, shown.elicit, shown.needs_text
@@ -58,6 +63,21 @@ class Recording(Sink):
                 raise PatchError(f"there is no place for a copy: {error}") from error
             self._warn(f"this job is not recorded: {error}")
 
+    async def enqueue(self, plan: Plan, stack: ExitStack) -> Record:
+        """Make the record of a job that will begin later. This one must have a record."""
+        self._limit, self._mask, self._was_queued = size_limit(), plan.launch.secrets.mask, True
+        await in_thread(partial(self._add, plan, plan.cwd, stack))
+        assert self.record is not None
+        return self.record
+
+    async def wait_for_cancel(self) -> Failure:
+        """`job cancel`, or `SavedJob.cancel`."""
+        if self._bell is None:
+            await anyio.sleep_forever()
+        else:
+            await anyio.wait_readable(self._bell.descriptor)
+        return Failure("interrupted", "the job was cancelled")
+
     async def keep_writing(self) -> None:
         if self._log:
             await self._log.keep_writing()
@@ -70,7 +90,8 @@ class Recording(Sink):
             return result
         changes = result.changes
         # A mistake in the options would otherwise become `last`, and hide the job before it.
-        refused = not started and result.error is not None and result.error.kind == "usage"
+        refused = result.error is not None and result.error.kind == "usage"
+        refused &= not (started or self._was_queued)
         if refused or (self._job.no_history and not (started and record.holds_work)):
             result = replace(result, changes=changes and replace(changes, patch=None))
             closing: Callable[[], None] = partial(self._discard, record)
@@ -85,7 +106,8 @@ class Recording(Sink):
 
     def _add(self, plan: Plan, root: Path, stack: ExitStack) -> list[Notice]:
         job, here = plan.job, Path.cwd() if plan.launch.is_remote else plan.cwd
-        options = {"policy": job.policy.as_json()} if job.no_history else job.options()
+        bare = {"policy": job.policy.as_json(), "session": job.session}
+        options = bare if job.no_history else job.options()
         facts = Facts(
             agent=job.agent_name,
             prompt="" if job.no_history else self._mask(job.prompt),
@@ -97,7 +119,14 @@ class Recording(Sink):
         )
         with open_history() as history:
             notices = history.tidy(here)
-            self.record = history.add(self.job_id, facts, home_of(here), stack)
+            if self.record:
+                self.record.save_facts(facts)
+                self.record.queued_mark.unlink()
+            else:
+                home, queued = home_of(here), self._was_queued
+                self.record, self._bell = history.add(
+                    self.job_id, facts, home, stack, queued=queued
+                )
         return notices
 
     def _close(self, record: Record, result: Result, started: bool) -> None:

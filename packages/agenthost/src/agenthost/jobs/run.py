@@ -10,10 +10,10 @@ from typing import Any
 
 import anyio
 
-from agenthost.errors import HostError
+from agenthost.errors import BadRequest, HostError
 from agenthost.guard.questions import Ask
 from agenthost.harness.harness import Elicit
-from agenthost.jobs.attempts import Attempts
+from agenthost.jobs.attempts import Attempts, require_prompt
 from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.course import Course
@@ -23,17 +23,24 @@ from agenthost.local.folders import PathLike
 from agenthost.policy import Policy
 from agenthost.policy.actions import as_tuple
 from agenthost.state.events import Event, Notice, Updated
-from agenthost.state.result import Failure, Result, failure_of
+from agenthost.state.result import Result, failure_of
 from agentregistry import RegistryError
 
 log = logging.getLogger("agenthost")
 
 
 async def run_job(course: Course) -> Result:
-    if not course.job.prompt.strip() and not course.job.files:
-        failure = Failure("usage", "there is no prompt", hint=("prompt",))
-        return Result(course.job.agent_name, error=failure)
+    try:
+        require_prompt(course.job)
+    except BadRequest as error:
+        return Result(course.job.agent_name, error=failure_of(error))
     return await course.run(Attempts(course).make)
+
+
+async def start_detached(job: Job, timeout: float | None) -> Result:
+    from agenthost.jobs.detached import detach
+
+    return await detach(job, timeout)
 
 
 async def run(
@@ -68,6 +75,7 @@ async def run(
     max_steps: int | None = None,
     max_cost: float | None = None,
     no_history: bool = False,
+    detach: bool = False,
     ask: Ask | None = None,
     elicit: Elicit | None = None,
     on_event: Callable[[Event], object] | None = None,
@@ -116,7 +124,7 @@ async def run(
         course = Course(job, _ToProgram(ask, elicit, on_event), control)
     except (HostError, RegistryError) as error:
         return Result(name, error=failure_of(error))
-    return await run_job(course)
+    return await (start_detached(job, timeout) if detach else run_job(course))
 
 
 def run_sync(agent: str | AgentLike, prompt: str = "", **options: Any) -> Result:

@@ -114,6 +114,11 @@ class _TurnSaver:
                 copy=copy,
             )
 
+    def settle(self) -> None:
+        """The last turn is final, since another process may now add one after it."""
+        self.save_turn(None)
+        self._last = None
+
     def save_turn(self, prompt: Prompt | None) -> None:
         """Bring the last saved reply up to date, then add the turn of `prompt`, if there is one."""
         if self._last and self._last[0].text != self._last[1]:

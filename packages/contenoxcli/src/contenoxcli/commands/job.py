@@ -56,9 +56,7 @@ def show(job_id: JobId, json_: AsJson = False) -> None:
       contenox job show 3f9a --json
     """
     job = look_up(job_id, Path())
-    shown, hint = job.as_json(), (record_of(job).result or {}).get("hint", ())
-    if error := shown["error"]:
-        error["message"] = advised(error["message"], tuple(hint))
+    shown = shown_as_json(job)
     if json_:
         say_json(shown)
     else:
@@ -142,6 +140,13 @@ def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_I
         say(f"Removed {job.id}.")
 
 
+def shown_as_json(job: SavedJob) -> dict[str, Any]:
+    shown, hint = job.as_json(), (record_of(job).result or {}).get("hint", ())
+    if error := shown["error"]:
+        error["message"] = advised(error["message"], tuple(hint))
+    return shown
+
+
 @contextmanager
 def _failing(job: SavedJob | None = None) -> Iterator[None]:
     try:
@@ -183,7 +188,7 @@ def _outline(job: SavedJob) -> dict[str, Any]:
 
 def _cells(job: SavedJob, outline: dict[str, Any]) -> list[str]:
     changes = count_changes(found) if (found := job.changes) else "not watched"
-    changes = "" if outline["state"] == "running" else changes.replace(" changed", "")
+    changes = "" if outline["state"] in ("queued", "running") else changes.replace(" changed", "")
     when, prompt = local_time(job.created_at), one_line(job.prompt, 40)
     return [job.id, job.agent, when, verdict_of(outline), changes, str(job.cwd), prompt]
 

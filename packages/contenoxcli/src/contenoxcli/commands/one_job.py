@@ -9,7 +9,7 @@ from typer import TyperException
 from typer.core import TyperCommand
 
 from agenthost import Failure, Result
-from agenthost.toolkit import Control, Conversation, Course, Job, run_job
+from agenthost.toolkit import Control, Conversation, Course, Job, run_job, start_detached
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_controlled
 from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
@@ -32,7 +32,13 @@ class JobCommand(TyperCommand):
 
 
 def run_one_job(
-    name: str, make_job: Callable[[], Awaitable[Job]], sink: ProgressSink, control: Control
+    name: str,
+    make_job: Callable[[], Awaitable[Job]],
+    sink: ProgressSink,
+    control: Control,
+    *,
+    kept: Conversation | None = None,
+    detach: bool = False,
 ) -> tuple[Result, Conversation | None]:
     """`make_job` may wait for stdin, so it too is under the timeout, and can fail the job."""
 
@@ -45,7 +51,9 @@ def run_one_job(
                 control.fail(Failure(error.kind, str(error)))
         if control.failure:
             return Result(name, error=control.failure), None
-        course = Course(job, sink, control)
+        if detach:
+            return await start_detached(job, control.timeout), None
+        course = Course(job, sink, control, kept)
         async with sink.showing(control):
             return await run_job(course), course.conversation
 

@@ -125,6 +125,17 @@ MaxCost = Annotated[
     float | None,
     typer.Option(metavar="AMOUNT", help="Cancel past this cost, as the agent tells it."),
 ]
+Keep = Annotated[
+    float | None,
+    typer.Option(
+        metavar="DURATION",
+        callback=valid_timeout,
+        help="Leave the agent running that long, for this conversation's next prompt.",
+    ),
+]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Print the job's id, and run it in the background.")
+]
 NoHistory = Annotated[bool, typer.Option("--no-history", help="Keep no record of this job.")]
 
 

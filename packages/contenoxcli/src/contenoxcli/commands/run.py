@@ -1,6 +1,7 @@
 """`contenox run`: one job."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,13 +10,25 @@ from agenthost.toolkit import Control, Job
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.one_job import JobCommand, run_one_job
+from contenoxcli.commands.roles import ROLE
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import fail_with
-from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, TextSink, ValueSink
+from contenoxcli.terminal.sinks import (
+    IdSink,
+    JsonSink,
+    NdjsonSink,
+    ProgressSink,
+    TextSink,
+    ValueSink,
+)
 from contenoxcli.terminal.stdin import from_stdin, from_words
 from contenoxcli.terminal.summary import show_summary
 
 COMMAND_CLASS = JobCommand
+_KEEPER_DIED = (
+    "the process that kept the agent died during this job, and the prompt is not sent again. "
+    "`contenox job show last` tells how far it came."
+)
 
 
 def run(
@@ -52,6 +65,8 @@ def run(
     max_steps: o.MaxSteps = None,
     max_cost: o.MaxCost = None,
     no_history: o.NoHistory = False,
+    keep: o.Keep = None,
+    detach: o.Detach = False,
     record: o.Record = None,
     json_: AsJson = False,
     ndjson: Annotated[bool, typer.Option("--ndjson", help="Print one JSON event a line.")] = False,
@@ -67,18 +82,28 @@ def run(
       contenox run claude --session fix --json "what is left to do?"
     """
 
+    role = ROLE.get()
+    kept = None if detach else role.before_run(partial(o.job_from, name, "", ctx.params), keep)
+
     async def make_job() -> Job:
+        if role.died:
+            raise CommandError("agent_failed", _KEEPER_DIED)
         if json_ and ndjson:
             raise CommandError("usage", "--json and --ndjson exclude each other; give one")
         job = o.job_from(name, "", ctx.params)
+        if keep and job.session is None:
+            raise CommandError("usage", "--keep needs a conversation; add --session or --continue")
         parts = [from_words(words), "" if no_stdin else await from_stdin()]
         return replace(job, prompt="\n\n".join(part for part in parts if part.strip()))
 
+    form: type[ProgressSink]
     form = JsonSink if json_ else NdjsonSink if ndjson else ValueSink if schema else TextSink
+    if detach and form in (ValueSink, TextSink):
+        form = IdSink
     sink, control = form(), Control(timeout)
-    result, _ = run_one_job(name, make_job, sink, control)
+    result, _ = run_one_job(name, make_job, sink, control, kept=kept, detach=detach)
     failure = sink.finish(result.as_json(), result.error, control.deadline)
-    if not (failure and failure.kind == "output_closed"):
+    if not (detach or (failure and failure.kind == "output_closed")):
         show_summary(result)
     if failure:
         fail_with(failure)

@@ -5,8 +5,11 @@ from typing import Annotated
 
 import typer
 
-from agentregistry import Registry, SavedTurn
+from agenthost.toolkit import refuse_if_in_use
+from agentregistry import ConflictError, Registry, SavedTurn
+from agentregistry.toolkit import is_kept
 from contenoxcli.commands.arguments import AsJson, complete_session
+from contenoxcli.errors import CommandError
 from contenoxcli.terminal.declarations import as_json, local_time
 from contenoxcli.terminal.text import note, one_line, say, say_json, table
 
@@ -24,12 +27,15 @@ def list_(json_: AsJson = False) -> None:
       contenox session list --json
     """
     with Registry.open() as registry:
-        sessions = registry.sessions.list()
+        sessions = {each: _state_of(registry, each.name) for each in registry.sessions.list()}
     if json_:
-        say_json([as_json(session) for session in sessions])
+        say_json([as_json(session) | {"state": state} for session, state in sessions.items()])
     elif sessions:
-        rows = [(each.name, each.agent, local_time(each.updated_at), each.cwd) for each in sessions]
-        say(table(("NAME", "AGENT", "LAST USED", "FOLDER"), rows))
+        rows = [
+            (each.name, each.agent, state or "", local_time(each.updated_at), each.cwd)
+            for each, state in sessions.items()
+        ]
+        say(table(("NAME", "AGENT", "STATE", "LAST USED", "FOLDER"), rows))
     else:
         note("No saved sessions yet. Start one with `contenox run AGENT --session NAME`.")
 
@@ -53,6 +59,22 @@ def show(name: SessionName, json_: AsJson = False) -> None:
         say("\n".join(_lines(turn)))
 
 
+def stop(name: SessionName) -> None:
+    """End the agent that --keep left running. The conversation stays.
+
+    \b
+    Examples:
+      contenox session stop refactor
+    """
+    with Registry.open() as registry:
+        refuse_if_in_use(registry, registry.sessions.get(name).name)
+        was_kept = is_kept(registry.folder, name)
+        with registry.sessions.lock(name):  # A keeper gives way to whoever takes its session.
+            if is_kept(registry.folder, name):
+                raise CommandError("timeout", f"the process that keeps {name!r} does not answer")
+    say(f"Stopped the agent of {name}." if was_kept else f"No agent is kept for {name}.")
+
+
 def remove(name: SessionName) -> None:
     """Forget a session, its transcript and its copy of the folder. The agent keeps its own record.
 
@@ -61,8 +83,17 @@ def remove(name: SessionName) -> None:
       contenox session remove refactor
     """
     with Registry.open() as registry:
+        refuse_if_in_use(registry, name)
         registry.sessions.remove(name)
     say(f"Removed {name}.")
+
+
+def _state_of(registry: Registry, name: str) -> str | None:
+    try:
+        refuse_if_in_use(registry, name)
+    except ConflictError:
+        return "running"
+    return "kept" if is_kept(registry.folder, name) else None
 
 
 def _lines(turn: SavedTurn) -> list[str]:

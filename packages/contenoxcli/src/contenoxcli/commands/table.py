@@ -28,6 +28,8 @@ COMMANDS: Mapping[str, str | Noun] = {
             "diff": "job:diff",
             "apply": "job:apply",
             "undo": "job:undo",
+            "watch": "job_live:watch",
+            "cancel": "job_live:cancel",
             "remove": "job:remove",
         },
     ),
@@ -51,8 +53,13 @@ COMMANDS: Mapping[str, str | Noun] = {
         },
     ),
     "session": Noun(
-        "List, read and remove named sessions.",
-        {"list": "session:list_", "show": "session:show", "remove": "session:remove"},
+        "List, read, stop and remove named sessions.",
+        {
+            "list": "session:list_",
+            "show": "session:show",
+            "stop": "session:stop",
+            "remove": "session:remove",
+        },
     ),
     "mcp": Noun(
         "Declare the MCP servers that agents may use.",

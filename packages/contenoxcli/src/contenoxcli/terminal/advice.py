@@ -40,6 +40,7 @@ ADVICE = {
     "max_steps": "Allow more with --max-steps.",
     "max_cost": "Allow more with --max-cost.",
     "list_jobs": "See `contenox job list`.",
+    "live_job": "`contenox job watch {0}` follows it, and `contenox job cancel {0}` ends it.",
     "remove_job": "`contenox job remove {}` forgets it.",
     "see_patch": "See `contenox job diff {}`.",
     "undo_job": "`contenox job diff {0}` shows it, and `contenox job undo {0}` takes it back.",

@@ -4,12 +4,10 @@ from collections.abc import Awaitable, Callable, Collection
 from signal import Signals
 from typing import NoReturn, TypeVar
 
-import anyio
-
 from agenthost import Failure
 from agenthost.toolkit import Control
 from contenoxcli.errors import CommandError
-from contenoxcli.terminal.signals import SIGNALS, with_signals
+from contenoxcli.terminal.signals import EVENT_LOOP, SIGNALS, with_signals
 
 T = TypeVar("T")
 
@@ -22,7 +20,8 @@ def run_controlled(
     def stop(number: Signals) -> None:
         control.stop(Failure(SIGNALS[number], f"stopped by {number.name}"))
 
-    return anyio.run(with_signals, work, stop, signals)
+    result: T = EVENT_LOOP.get()(lambda: with_signals(work, stop, signals))
+    return result
 
 
 def run_async(work: Callable[[Control], Awaitable[T]], signals: Collection[Signals] = SIGNALS) -> T:

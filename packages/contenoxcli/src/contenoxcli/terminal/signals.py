@@ -1,8 +1,9 @@
 """The signals that end a command, and the kind of failure that each one is."""
 
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from typing import TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import anyio
 
@@ -11,6 +12,10 @@ from libacp import background_tasks
 T = TypeVar("T")
 
 SIGNALS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hangup"}
+EVENT_LOOP: ContextVar[Callable[[Callable[[], Coroutine[Any, Any, Any]]], Any]] = ContextVar(
+    "contenox.loop", default=anyio.run
+)
+"""Runs a command's async part. A keeper has one loop for all its commands."""
 
 
 async def with_signals(

@@ -159,6 +159,14 @@ class ValueSink(ProgressSink):
             self._stdout.add_json(result["value"])
 
 
+class IdSink(ProgressSink):
+    """For a job that is detached."""
+
+    def _print_result(self, result: dict[str, Any]) -> None:
+        if not result["error"]:
+            self._stdout.add_text(f"{result['job_id']}\n")
+
+
 class JsonSink(ProgressSink):
     def _print_result(self, result: dict[str, Any]) -> None:
         self._stdout.add_json(result)

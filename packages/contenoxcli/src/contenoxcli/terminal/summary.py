@@ -7,7 +7,7 @@ from typing import Any
 from agenthost import Changes, FileChange, Result
 from contenoxcli.terminal.text import note, one_line
 
-_LISTED_FILES = 10
+LISTED_FILES = 10
 _PATCH_LINES = 500
 _FOR_GIT_ONLY = re.compile(r"(?m)^(index .*\n|(literal|delta) \d+\n(.+\n)*+\n)")
 
@@ -15,7 +15,7 @@ _FOR_GIT_ONLY = re.compile(r"(?m)^(index .*\n|(literal|delta) \d+\n(.+\n)*+\n)")
 def show_summary(result: Result) -> None:
     """A job that was refused before it began has nothing to sum up."""
     if result.job_id or result.session_id:
-        note("\n".join(summary_lines(result.as_json(), result.changes, _LISTED_FILES)))
+        note("\n".join(summary_lines(result.as_json(), result.changes, LISTED_FILES)))
 
 
 def summary_lines(

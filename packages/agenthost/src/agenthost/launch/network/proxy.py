@@ -50,6 +50,9 @@ class Proxy:
         """Refuse new connections to hosts that were allowed so far."""
         self._dialer.withdraw(hosts)
 
+    def forget_refusals(self) -> None:
+        self._refused.clear()
+
     async def serve(self, listener: socket.socket) -> None:
         """Be the HTTP proxy that HTTP_PROXY and HTTPS_PROXY name."""
         await self._relay(listener, route_as_proxy, self._dialer)

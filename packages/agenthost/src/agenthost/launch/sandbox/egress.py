@@ -56,7 +56,7 @@ class Egress:
         self._registries = [
             h for a in agents for h in self._registries_of(a, users) if h not in hosts
         ]
-        self._proxy = Proxy([*hosts, *self._registries], on_refused, {**users, **env})
+        self.proxy = Proxy([*hosts, *self._registries], on_refused, {**users, **env})
         local = (host for host in (*hosts, *self._registries) if host.is_loopback)
         self._forwarded = {h.port: h for h in local if h.port and h.port >= _LOWEST_PORT}
         self._free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
@@ -84,15 +84,15 @@ class Egress:
 
     def serve(self, listener: socket.socket, tasks: TaskGroup) -> None:
         if (port := listener.getsockname()[1]) in self._forwarded:
-            tasks.start_soon(self._proxy.forward, listener, self._forwarded[port])
+            tasks.start_soon(self.proxy.forward, listener, self._forwarded[port])
         elif api := self._stand_ins.get(port):
-            tasks.start_soon(self._proxy.add_key, listener, api.url, api.placeholder, api.key)
+            tasks.start_soon(self.proxy.add_key, listener, api.url, api.placeholder, api.key)
         else:
-            tasks.start_soon(self._proxy.serve, listener)
+            tasks.start_soon(self.proxy.serve, listener)
 
     def close_registries(self) -> None:
         """A registry takes uploads too, so it is open only while no model has had a say."""
-        self._proxy.withdraw(self._registries)
+        self.proxy.withdraw(self._registries)
 
     def _keep_keys(self, launch: Launch, env: Mapping[str, str]) -> None:
         # A base URL in its settings would beat ours, and the placeholder would go to the real API.

@@ -56,6 +56,11 @@ class Enclosure:
         if self._egress:
             self._egress.close_registries()
 
+    def forget_refusals(self) -> None:
+        """So that `on_blocked` hears of each host once more."""
+        if self._egress:
+            self._egress.proxy.forget_refusals()
+
     async def _open(
         self, launch: Launch, env: Mapping[str, str], stack: AsyncExitStack, *, with_agent: bool
     ) -> acpexec.AgentProcess:

@@ -1,0 +1,126 @@
+"""A conversation whose agent stays running from one job to the next.
+
+It is only ever a speed-up. In any doubt the agent is closed, and the job starts it as usual.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+import anyio
+
+from agenthost.jobs.control import Control
+from agenthost.jobs.conversation import Conversation, Sink
+from agenthost.jobs.job import Job
+from agenthost.jobs.plan import Plan
+from agenthost.policy import Policy
+from agenthost.session.connection import Connection
+from agenthost.session.session import Session, driver_of
+from agentregistry import Registry
+from libacp import AcpError, RpcError
+from libacp.toolkit import Held
+
+ANSWER_SECONDS = 2.0
+
+
+class KeptConversation(Conversation):
+    """`used_elsewhere` tells whether another process has had the session in the meantime."""
+
+    may_stay = False
+    """Whether the user wants the agent kept after this job."""
+
+    def __init__(self, used_elsewhere: Callable[[], bool]) -> None:
+        self._used_elsewhere = used_elsewhere
+        self._held: Held[tuple[Connection, Session]] | None = None
+        self._terms: object = None
+        self._opening_mode: str | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._held is not None and self.conn is not None and not self.conn.closed
+
+    @asynccontextmanager
+    async def open(self, plan: Plan) -> AsyncIterator[tuple[Connection, Session]]:
+        try:
+            conn, session = await self._resume(plan) or await self._start(plan)
+            yield conn, session
+            # As a close would, this gives an agent that speaks after its answer a moment to.
+            stays = self._is_fit_to_keep() and await self._answers()
+            await (self._rest() if stays else self.close())
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                cancelled = self.control.failure and self.control.failure.kind == "interrupted"
+                await (self._rest() if cancelled and self._is_fit_to_keep() else self.close(0))
+            raise
+
+    def idle(self) -> None:
+        """Between jobs, nobody listens and nothing is granted."""
+        self.begin(Job(self.job.agent, policy=Policy.deny_all()), Sink(), Control())
+
+    async def close(self, within: float = float("inf")) -> None:
+        if held := self._held:
+            held.release(within)
+            await held.ended.wait()
+            self._held = None
+
+    async def _resume(self, plan: Plan) -> tuple[Connection, Session] | None:
+        policy, self.policy = self.policy, Policy.deny_all()
+        is_stale = self._used_elsewhere() or _terms_of(plan) != self._terms
+        if is_stale or not (self.is_running and await self._answers()):
+            sink, self._sink = self._sink, Sink()  # Its last words are no part of this job.
+            await self.close(ANSWER_SECONDS)
+            self._sink, self.policy = sink, policy
+            self.conn = self.session = self._agent = None
+            return None
+        assert self.conn and self.session
+        self.started = True
+        driver_of(self.session).guard.begin_job()
+        self._announce(plan)
+        self._give_notices(self.conn, plan.job)
+        self._opened(self.conn, self.session, plan)
+        return self.conn, self.session
+
+    async def _start(self, plan: Plan) -> tuple[Connection, Session]:
+        @asynccontextmanager
+        async def outlasting_the_job() -> AsyncIterator[tuple[Connection, Session]]:
+            with Registry.open() as registry:
+                async with Conversation.open(self, replace(plan, registry=registry)) as opened:
+                    yield opened
+
+        self._held, self._terms = Held(outlasting_the_job()).start(), _terms_of(plan)
+        conn, session = await self._held.get()
+        self._opening_mode = session.mode
+        return conn, session
+
+    def _is_fit_to_keep(self) -> bool:
+        """After a switch of mode, or an "always", the next job would be unlike a fresh one."""
+        if not (self.may_stay and self.is_running and self.session) or self.job.record:
+            return False
+        driver, failure = driver_of(self.session), self.control.failure
+        is_as_opened = self.session.mode == self._opening_mode and not driver.guard.has_lasting_yes
+        ended_well = driver.unanswered is None and (not failure or failure.kind == "interrupted")
+        return is_as_opened and ended_well
+
+    async def _answers(self) -> bool:
+        """JSON-RPC has every request answered, if only with "method not found"."""
+        assert self.conn is not None
+        with anyio.move_on_after(ANSWER_SECONDS), suppress(AcpError):
+            with suppress(RpcError):
+                await self.conn.remote.conn.request("_contenox/ping", {})
+            return True
+        return False
+
+    async def _rest(self) -> None:
+        assert self.session is not None
+        self.policy, driver = Policy.deny_all(), driver_of(self.session)
+        await driver.callbacks.terminals.release_all()
+        if driver.recorder:
+            driver.recorder.settle()
+        self._closed()
+
+
+def _terms_of(plan: Plan) -> object:
+    """All that went into the agent's start, but for the environment, which is the process's own."""
+    job, launch = plan.job, replace(plan.launch, inherited_env={}, isolation=None)
+    tapped = job.record, job.idle_timeout is not None
+    return launch, plan.copy, job.isolate, tuple(job.pass_env), dict(job.settings), tapped

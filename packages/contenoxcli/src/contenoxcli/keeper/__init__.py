@@ -1,0 +1,1 @@
+"""`--keep`: a process that holds a conversation's agent, and runs its next command."""

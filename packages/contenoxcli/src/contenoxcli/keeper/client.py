@@ -1,0 +1,114 @@
+"""Handing a command to a keeper. This loads next to nothing, which is where the time is saved.
+
+It reads no option. It offers the arguments to each keeper that they might be meant for, and that
+parses them as usual. Only once the keeper has said yes does it get our stdin, stdout and stderr,
+so one that answers too late can never run the prompt.
+"""
+
+import json
+import os
+import signal
+import socket
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, suppress
+from hashlib import sha256
+
+OFFER_SECONDS = 2.0
+DIED = -1
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+def keepers_folder() -> str:
+    """In the state folder, which is private, and which sandboxes hide."""
+    # As `agentregistry.state_folder`, which takes a quarter of a second to import.
+    if not (state := os.environ.get("CONTENOX_HOME")):
+        from platformdirs import user_data_dir
+
+        state = user_data_dir("contenox", appauthor=False)
+    return f"{os.path.abspath(os.path.expanduser(state))}/keepers"  # noqa: PTH100, PTH111
+
+
+def socket_name(agent: str, session: str) -> str:
+    return f"{_digest(agent)}-{_digest(session)}"
+
+
+def identity() -> list[object]:
+    """What a process has, beside its variables, that its children inherit or that it runs."""
+    os.umask(umask := os.umask(0o077))
+    places = [f"/proc/self/ns/{kind}" for kind in ("mnt", "net", "user")] + [__file__]
+    found: list[object] = [sys.prefix, umask]
+    for place in places:
+        with suppress(OSError):
+            status = os.stat(place)  # noqa: PTH116
+            found.append(status.st_mtime_ns if place == __file__ else status.st_ino)
+    return found
+
+
+def can_hand_over(argv: Sequence[str]) -> bool:
+    """A path such as /dev/fd/63 would mean something else in another process."""
+    values = (word.partition("=")[2] if word.startswith("--") else word for word in argv)
+    return argv[:1] == ["run"] and not any(
+        value.startswith(("/dev/", "/proc/")) for value in values
+    )
+
+
+def hand_over(argv: Sequence[str]) -> int | None:
+    """The exit code, or `DIED`. None if no keeper takes the command, which has then not begun."""
+    if not can_hand_over(argv):
+        return None
+    words = {_digest(part) for word in argv for part in (word, word.partition("=")[2])}
+    with suppress(OSError):
+        for name in os.listdir(keepers_folder()):  # noqa: PTH208
+            agent, _, session = name.partition("-")
+            is_meant = agent in words and (session in words or "--continue" in argv)
+            if is_meant and (code := offer(name, argv)) is not None:
+                return code
+    return None
+
+
+def offer(name: str, argv: Sequence[str]) -> int | None:
+    with socket.socket(socket.AF_UNIX) as keeper, keeper.makefile("rb") as answers:
+        try:
+            command: Mapping[str, object] = {
+                "argv": argv,
+                "cwd": os.getcwd(),  # noqa: PTH109
+                "env": dict(os.environ),
+                "identity": identity(),
+            }
+            keeper.settimeout(OFFER_SECONDS)
+            with chdir(keepers_folder()):  # A socket's path may have only about 100 bytes.
+                keeper.connect(name)
+            keeper.sendall(json.dumps(command).encode() + b"\n")
+            pid = int(answers.readline())
+            socket.send_fds(keeper, [b"."], [0, 1, 2])
+        except (OSError, ValueError):
+            return None
+        keeper.settimeout(None)
+        _pass_signals_to(pid)
+        try:
+            return int(answers.readline())
+        except (OSError, ValueError):
+            return DIED
+        finally:
+            _pass_signals_to(None)
+
+
+def _pass_signals_to(pid: int | None) -> None:
+    """The id is the keeper's for as long as its socket is open."""
+
+    def pass_on(number: int, _: object) -> None:
+        assert pid is not None
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+            if number == signal.SIGTSTP:
+                os.kill(os.getpid(), signal.SIGSTOP)  # This returns at `fg` or `bg`.
+                os.kill(pid, signal.SIGCONT)
+
+    for number in (*_PASSED_ON, signal.SIGTSTP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, pass_on if pid else signal.SIG_DFL)
+
+
+def _digest(word: str) -> str:
+    return sha256(os.fsencode(word)).hexdigest()[:16]

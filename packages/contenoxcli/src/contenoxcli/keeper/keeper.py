@@ -1,0 +1,204 @@
+"""The keeper's own process. It runs each command through `main`, as any process would.
+
+Only two things differ: the event loop outlasts the command, and so does the agent's connection.
+"""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import anyio
+
+from agenthost.toolkit import Job, KeptConversation
+from agentregistry import Registry, RegistryError, state_folder
+from agentregistry.toolkit import Bell, keeping, writing_in
+from contenoxcli.commands.roles import ROLE, Role, job_or_none
+from contenoxcli.keeper.client import OFFER_SECONDS, identity, keepers_folder, socket_name
+from contenoxcli.main import main
+from contenoxcli.terminal.signals import EVENT_LOOP
+from libacp.toolkit import first
+
+FIRST_COMMAND_SECONDS = 30.0
+# These differ from one shell or terminal to the next, and do not make another environment.
+_INCIDENTAL = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|GPG_TTY|SSH_(TTY|CLIENT|CONNECTION)|\w*TERM\w*"
+    r"|(TMUX|KITTY|VTE|WT|KONSOLE|ALACRITTY|GHOSTTY|ZELLIJ|STARSHIP|ATUIN|VSCODE)(_\w+)?"
+)
+
+
+class _NotMine(BaseException):
+    """Leaves the command unrun. Its client then runs it."""
+
+
+class Keeper(Role):
+    def __init__(self, agent: str, session: str, bell: Bell, loop: asyncio.Runner) -> None:
+        self._agent, self._session, self._bell, self._loop = agent, session, bell, loop
+        self._conversation = KeptConversation(bell.has_rung)
+        self._terms = identity(), _lasting(os.environ)
+        self._socket = Path(keepers_folder(), socket_name(agent, session))
+        self._seconds = FIRST_COMMAND_SECONDS
+        self._client: socket.socket
+        self._command: dict[str, Any] = {}
+        self._took_it = False
+
+    def serve(self, on_ready: Callable[[], None]) -> Callable[[], None]:
+        """Until the time is up, the agent is gone, or another process wants the session.
+
+        A client gets its exit code only once its next command could find us, or we have gone. So
+        the last one's is left for the caller to send.
+        """
+        ROLE.set(self)
+        EVENT_LOOP.set(lambda work: self._loop.run(work(), context=copy_context()))
+        try:
+            while True:
+                with _listening(self._socket) as listener:
+                    on_ready()
+                    if not self._loop.run(self._wait_for_client(listener)):
+                        return lambda: None
+                    self._client, _ = listener.accept()
+                on_ready = partial(_answer, self._client, self._run_command())
+                if self._took_it and not self._conversation.is_running:
+                    return on_ready
+        finally:
+            self._loop.run(self._conversation.close())
+
+    def before_run(self, job_of: Callable[[], Job], keep: float | None) -> KeptConversation:
+        job = job_or_none(job_of)
+        is_ours = job and (job.agent, job.session) == (self._agent, self._session)
+        if (
+            not is_ours
+            or (self._command["identity"], _lasting(self._command["env"])) != self._terms
+        ):
+            raise _NotMine
+        try:
+            self._client.sendall(b"%d\n" % os.getpid())
+            _, (stdin, stdout, stderr), _, _ = socket.recv_fds(self._client, 1, 3)
+        except (OSError, ValueError):
+            raise _NotMine from None
+        _become_stdio(stdin, stdout, stderr)
+        os.environ.clear()
+        os.environ.update(self._command["env"])
+        self._took_it, self._seconds, self._conversation.may_stay = True, keep or 0, bool(keep)
+        self._loop.get_loop().add_reader(self._client, self._client_died)
+        return self._conversation
+
+    async def _wait_for_client(self, listener: socket.socket) -> bool:
+        async def readable(descriptor: int, answer: bool) -> bool:
+            await anyio.wait_readable(descriptor)
+            return answer
+
+        async def agent_died() -> bool:
+            conn = self._conversation.conn
+            await (conn.wait_failed() if conn else anyio.sleep_forever())
+            return False
+
+        with anyio.move_on_after(self._seconds):
+            rung = partial(readable, self._bell.descriptor, False)
+            return await first(rung, partial(readable, listener.fileno(), True), agent_died)
+        return False
+
+    def _run_command(self) -> int | None:
+        """None if the command was not taken."""
+        self._took_it, code = False, None
+        self._client.settimeout(OFFER_SECONDS)
+        with suppress(OSError, ValueError, _NotMine):
+            with self._client.makefile("rb") as lines:
+                self._command = json.loads(lines.readline())
+            os.chdir(self._command["cwd"])
+            try:
+                main(self._command["argv"])
+            except SystemExit as ended:
+                code = int(ended.code or 0)
+        if not self._took_it:
+            return None
+        self._loop.get_loop().remove_reader(self._client)
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
+        _become_stdio()
+        if self._conversation.is_running:
+            self._conversation.idle()
+        return code
+
+    def _client_died(self) -> None:
+        """Nothing that a job started outlives its command, however that ends."""
+        self._loop.get_loop().remove_reader(self._client)
+        self._conversation.may_stay = False
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def start_keeper(agent: str, session: str) -> bool:
+    """Fork a keeper, and tell whether it is listening. An earlier one is first made to go."""
+    try:
+        with Registry.open() as registry, registry.sessions.lock(session):
+            ready, tell = os.pipe()
+    except (RegistryError, OSError):
+        return False
+    with os.fdopen(ready, "rb") as answer:
+        with os.fdopen(tell, "wb"), suppress(OSError):
+            if os.fork() == 0:
+                _be_keeper(agent, session, tell)
+        return answer.read(1) == b"."
+
+
+def _be_keeper(agent: str, session: str, tell: int) -> NoReturn:
+    def say_ready() -> None:
+        os.write(tell, b".")
+        os.close(tell)
+
+    try:
+        os.setsid()
+        # A pipe that stayed open here would keep the shell, or a CI step, waiting for our end.
+        os.closerange(3, tell)
+        os.closerange(tell + 1, os.sysconf("SC_OPEN_MAX"))
+        _become_stdio()
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        with keeping(state_folder(), session) as bell, asyncio.Runner() as loop:
+            answer_last_client = Keeper(agent, session, bell, loop).serve(say_ready)
+        answer_last_client()
+    finally:
+        os._exit(0)
+
+
+@contextmanager
+def _listening(path: Path) -> Iterator[socket.socket]:
+    """During a command there is no socket, so a second one learns at once who is in its way."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        with writing_in(path.parent):
+            path.unlink(missing_ok=True)
+            os.chdir(path.parent)  # A socket's path may have only about 100 bytes.
+            listener.bind(path.name)
+            path.chmod(0o600)
+        listener.listen()
+        try:
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def _answer(client: socket.socket, code: int | None) -> None:
+    with client, suppress(OSError):
+        client.sendall(b"" if code is None else b"%d\n" % code)
+
+
+def _become_stdio(*descriptors: int) -> None:
+    for number, descriptor in enumerate(
+        descriptors or [os.open(os.devnull, os.O_RDWR) for _ in range(3)]
+    ):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+
+
+def _lasting(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _INCIDENTAL.fullmatch(name)}
