@@ -1,5 +1,6 @@
 """A scripted agent tries each guard of `--isolate`, in a namespace with no way out."""
 
+import json
 import os
 import re
 import shutil
@@ -81,6 +82,9 @@ def test_no_secret_can_be_read_even_after_the_user_saves_it(box, project, tmp_pa
     names += [".codex/auth.json", ".claude.json", ".bash_history", "dotfiles/pypirc", "notes/mine"]
     box.plant(dict.fromkeys(names, "SECRET\n") | {".gitconfig": "#fine\n", "notes/open": "fine\n"})
     (box.home / ".pypirc").symlink_to("dotfiles/pypirc")
+    box.plant({"stow/key": "SECRET\n", "kube/b": "SECRET\n"})
+    (box.home / ".ssh/key").symlink_to("../stow/key")
+    box.env |= {"KUBECONFIG": f"/none:{box.home}/kube/b", "XDG_CONFIG_HOME": f"{box.home}/moved"}
     box.env |= {"AWS_SECRET_ACCESS_KEY": "SECRET", "DATABASE": "SECRET", "GIVEN": "given"}
     look = "echo $GIVEN; cat ~/.gitconfig ~/notes/open;"
     look += "grep -Rls SECRET ~ /dev/.contenox /proc/[0-9]*/environ"
@@ -163,9 +167,13 @@ def test_nothing_is_left_behind_but_a_login_and_conversations(box, project):
     names = [".bashrc", ".claude/settings.json", ".claude/plugins/p/run", ".cache/uv/wheel"]
     names += [".local/bin/tool", ".npm/_npx/x", ".claude/projects/p/memory/MEMORY.md"]
     box.plant(dict.fromkeys(names, "mine\n") | {".claude/.credentials.json": "1", ".ssh/id": "1"})
+    box.plant(
+        {f".claude/debug/{n}": "" for n in range(2100)} | {".claude/projects/p/old.jsonl": "1"}
+    )
     before = contents(box.home)
     work = "".join(f"echo planted >> ~/{name};" for name in [*names, ".profile", ".claude/hook"])
     work += "cd ~/.claude; cat settings.json; echo 2 > new; mv new .credentials.json;"
+    work += "true > projects/p/old.jsonl;"
     work += "echo said > projects/p/1.jsonl; ln -s ~/.ssh/id projects/p/2.jsonl"
     assert words(box.job(as_the_agent(work), "--isolate", profile="claude")) == ["mine", "planted"]
     kept = {".claude/.credentials.json": b"2\n", ".claude/projects/p/1.jsonl": b"said\n"}
@@ -183,6 +191,20 @@ def test_an_agent_with_no_profile_works_and_its_session_keeps_its_files(box, pro
     assert not [*box.home.glob(".*/state")]
     box.job(as_the_agent(work), "--isolate", "--sandbox-write", box.home / ".new")
     assert (box.home / ".new/state").exists()
+
+
+def test_a_follow_up_goes_by_the_users_folders_as_they_are_now(box, project):
+    box.plant({"dotfiles/login": "1", "notes/a.pem": "SECRET", ".gitconfig": "#old"})
+    (box.home / ".claude").mkdir()
+    (login := box.home / ".claude/.credentials.json").symlink_to("../dotfiles/login")
+    first = as_the_agent("echo 2 > ~/.claude/.credentials.json; echo mine > ~/later")
+    box.job(first, "--isolate", "--session", "s", "--hide", "~/notes/*.pem", profile="claude")
+    assert (login.is_symlink(), login.read_text()) == (True, "2\n")
+    login.unlink()
+    box.plant({"later/file": "theirs\n", ".gitconfig": "#new\n"})
+    look = as_the_agent("cat ~/notes/a.pem ~/.claude/.credentials.json ~/later/file ~/.gitconfig")
+    assert words(box.job(look, "--session", "s", profile="claude")) == ["theirs", "#new"]
+    assert not login.exists()
 
 
 def test_a_kill_leaves_the_folder_the_new_login_and_no_process(box, project, processes):
@@ -233,6 +255,26 @@ def test_the_first_lines_of_the_manual_run(box, project):
     box.declare([does("echo new > a"), DONE], name="claude")
     box.run(["sh", "-ec", lines])
     assert (project / "a").read_text() == "new\n"
+
+
+@once
+def test_a_plain_folders_env_file_is_hidden_and_a_new_one_is_in_the_patch(box):
+    (box.workspace / ".env").write_text("SECRET")
+    result = box.job(
+        as_the_agent("cat .env; echo A= > .env.example"), "--isolate", "--hide", "typo"
+    )
+    assert (words(result), result["changes"]["files"][0]["path"]) == ([], ".env.example")
+    assert "nothing at" in result["stderr"]
+
+
+@once
+def test_a_chains_delegate_gets_a_placeholder(box, project, tmp_path):
+    box.env["ANTHROPIC_API_KEY"] = KEY
+    box.declare(as_the_agent("echo $ANTHROPIC_API_KEY"), profile="claude")
+    tasks = [{"id": "work", "handler": "agent", "execute_config": {"agent": "mock"}}]
+    (tmp_path / "chain.json").write_text(json.dumps({"id": "c", "tasks": tasks}))
+    box.contenox("agent", "add", "chain", "--chain", tmp_path / "chain.json")
+    assert box.contenox("run", "chain", "go", "--isolate").stdout.startswith("sk-placeholder")
 
 
 @once

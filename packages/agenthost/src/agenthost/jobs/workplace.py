@@ -11,6 +11,7 @@ from agenthost.history.record import Record
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import Plan
 from agenthost.launch.isolation import Isolation
+from agenthost.launch.launch import Launch
 from agenthost.launch.relocation import Relocation
 from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.differences import Comparison
@@ -130,6 +131,18 @@ class Workplace:
         for file in self.watch.compare(self._outputs, snapshot).files:
             self._approved[file.path] = file._content_id
 
+    def _hiding_as_before(self, launch: Launch) -> Launch:
+        """A follow-up inherits its isolation, so it must inherit what was hidden too."""
+        assert launch.sandbox is not None
+        file, hidden = self.watch.folder / "hidden.json", set(map(str, launch.sandbox.hidden))
+        with suppress(FileNotFoundError):
+            hidden.update(json.loads(file.read_bytes()))
+        if hidden:
+            write_json(file, sorted(hidden))
+        return replace(
+            launch, sandbox=replace(launch.sandbox, hidden=tuple(map(Path, sorted(hidden))))
+        )
+
     def _plan_in(self, work_tree: Path) -> Plan:
         if not self.watch.is_copy:
             return self._in_place
@@ -142,7 +155,7 @@ class Workplace:
             return self._in_place.relocated(relocation)
         from agenthost.jobs.ignored_files import bring_ignored
 
-        launch = self._in_place.launch
+        launch = self._hiding_as_before(self._in_place.launch)
         isolation = Isolation(
             root=watch.root,
             copy=relocation.copy,

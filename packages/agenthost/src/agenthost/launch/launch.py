@@ -1,5 +1,6 @@
 """All that decides how an agent is started, as one value."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 USE_OWN_MACHINE = "contenox/useOwnMachine"
 """In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
 _DOING = {"edit": "changes files", "execute": "runs commands"}
+
+log = logging.getLogger("agenthost")
 
 
 @dataclass(frozen=True)
@@ -242,6 +245,17 @@ def default_limits() -> Limits:
         raise BadRequest(str(error)) from None
 
 
+def _to_hide(given: PathLike, folders: Sequence[PathLike]) -> list[Path]:
+    """A path, or a glob. A mistake in either must not pass in silence for a hidden secret."""
+    path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111
+    found = [path] if os.path.lexists(path) else list(Path("/").glob(str(path.relative_to("/"))))
+    if not found:
+        log.warning("there is nothing at %s to hide", path)
+    if {each.resolve() for each in found} & {Path(folder).resolve() for folder in folders}:
+        raise BadRequest(f"cannot hide {path}: the agent is to work there")
+    return found or [path]
+
+
 def _hosts(given: Sequence[str]) -> "tuple[Host, ...]":
     from agenthost.launch.network.hosts import Host
 
@@ -277,7 +291,7 @@ def plan_launch(
             )
         folders = folders or [Path.cwd()]
         writable = tuple(Path(path).absolute() for path in (*config.sandbox_write, *sandbox_write))
-        hidden = tuple(Path(os.path.expanduser(path)).absolute() for path in hide)  # noqa: PTH111
+        hidden = tuple(path for given in hide for path in _to_hide(given, folders))
         box = Sandbox(writable, hidden, None if allow_host is None else _hosts(allow_host))
     # The token would let the agent in to the gateway that serves it.
     ours = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}

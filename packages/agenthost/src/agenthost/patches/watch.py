@@ -31,6 +31,7 @@ from agentregistry.toolkit import remove_tree, write_json
 
 OUR_MOUNTS = Path("/dev/.contenox")
 """In a sandbox: where we mount what has no place of its own. /dev is always new there."""
+ENV_FILES = (".env", ".env.*", "*.env")
 _VERSION = 1
 
 
@@ -63,12 +64,16 @@ class Watch:
         object_format = repository.object_format if repository else "sha1"
         rules = repository.ignore_rules() if repository else b""
         git = PrivateGit(folder / "git", root)
-        git.create(object_format, rules, cache.objects if cache else None)
+        # Unless they are tracked, these stay out of an isolated copy, whatever the rules say.
+        secrets = "".join(f"{glob}\n" for glob in ENV_FILES).encode() * isolated
+        git.create(object_format, rules + secrets, cache.objects if cache else None)
         index = cache and cache.lend_index(git, repository)
         # With no cache, a copy may be a named session's, and outlast a `git gc` in the original.
         if repository and not cache and not copy:
             borrow_objects(git.folder / "objects", [repository.objects])
         start = first_snapshot(git, repository, outputs)
+        if isolated:
+            (git.folder / "info/exclude").write_bytes(rules)
         if cache and index:
             cache.keep_index(git, index)
         with suppress(OSError):

@@ -62,8 +62,8 @@ class Egress:
         self._free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
         self._proxy_port = next(self._free_ports)
         self._stand_ins: dict[int, _StandIn] = {}
-        if launch.isolation:
-            self._keep_keys(launch, env)
+        for agent in agents if launch.isolation else ():
+            self._keep_keys(agent, env)
 
     @property
     def env(self) -> dict[str, str]:
@@ -91,7 +91,7 @@ class Egress:
             tasks.start_soon(self.proxy.serve, listener)
 
     def close_registries(self) -> None:
-        """A registry takes uploads too, so it is open only while no model has had a say."""
+        """A registry also takes uploads, so it is closed before the model can run anything."""
         self.proxy.withdraw(self._registries)
 
     def _keep_keys(self, launch: Launch, env: Mapping[str, str]) -> None:

@@ -76,12 +76,12 @@ class Enclosure:
         layers = isolation.layers if isolation else temp / "layers"
         if isolation and with_agent:
             env = {name: value for agent in agents[1:] for name, value in _known(agent)} | dict(env)
-            (kept := KeptFiles(agents, layers)).drop_old_logins()
+            (kept := KeptFiles(agents, layers)).refresh_logins()
             stack.callback(kept.save_all)
             tasks.start_soon(kept.keep_saving_logins)
         self.jail = await anyio.to_thread.run_sync(Jail, needs.view, temp / "tmp", layers)
         if isolation and with_agent and not launch.profile:
-            stack.callback(warn_of_thrown_away, launch, self.jail.layers)
+            stack.callback(warn_of_thrown_away, launch, self.jail.layers, needs.view.hidden)
         self.env = self.jail.env | needs.cache_variables(self.jail, {**env, **needs.env})
         self.env |= needs.env
         if needs.view.offline:

@@ -22,6 +22,7 @@ from agenthost.patches.watch import OUR_MOUNTS
 MAX_TMP_ENTRIES = 200
 # bubblewrap reads the list of mounts again for each one, so its time grows with their square.
 MAX_MOUNTS = 700
+_MOST_MIRRORED = 100
 
 _Access = Literal["write", "private", "read", "hide"]
 """What is written to a `private` place stays out of the real one."""
@@ -39,17 +40,17 @@ class View:
     """The exceptions to a read-only view of this machine. A path that is not there is left out."""
 
     writable: list[Path] = field(default_factory=list)
-    """But for git's hooks and config, and the `protected` files."""
+    """Git's hooks and config stay read-only in these, and so do the `protected` files."""
     protected: list[Path] = field(default_factory=list)
     readable: list[Path] = field(default_factory=list)
-    """Even in a hidden folder."""
+    """These can be read even if they lie in a hidden folder."""
     read_only: list[Path] = field(default_factory=list)
-    """Even in a private folder."""
+    """These cannot be written even if they lie in a private folder."""
     hidden: list[Path] = field(default_factory=list)
     private: list[Path] = field(default_factory=list)
     """Folders whose changes are thrown away. With no overlay, only new entries can be made."""
-    wholly_private: list[Path] = field(default_factory=list)
-    """With no overlay, these are copied."""
+    state: dict[Path, Sequence[str]] = field(default_factory=dict)
+    """Private too, but copied if there is no overlay. With each, globs that must be writable."""
     copy: tuple[Path, Path] | None = None
     """A folder, and the copy that is shown in its place."""
     under_copy: list[Path] = field(default_factory=list)
@@ -155,19 +156,30 @@ class Jail:
             for path in view.under_copy:
                 if make_mount_point(copy, path.relative_to(root), is_dir=path.is_dir()):
                     self._overlay_or_read(path)
-        for path in _existing(view.wholly_private):
-            if path not in self._table and not self._overlay(path):
-                if any(path in secret.parents for secret in hidden):
-                    self._mirror(path, hidden, "private")
-                else:
+        for folder, needed in view.state.items():
+            if (
+                (path := _real(folder)).exists()
+                and path not in self._table
+                and not self._overlay(path)
+            ):
+                original = None
+                # The whole of the real folder is shown there, which will not do if it has a secret.
+                if not any(path in secret.parents for secret in hidden):
                     original = OUR_MOUNTS / "original" / path.relative_to(_ROOT)
                     self._set(original, "read", "--ro-bind", path)
-                    self._set(path, "private", "--bind", self.layers.fill(path, original))
+                self._set(
+                    path, "private", "--bind", self.layers.fill(path, original, hidden, needed)
+                )
+                for secret in (secret for secret in hidden if path in secret.parents):
+                    self._set(secret, "hide")
         for path in sorted(_existing(view.private)):
             is_taken = self._entry_above(path) not in (_ROOT, _TMP) and self._access(path) != "read"
             if path in (_ROOT, _TMP) or is_taken or any(map(path.is_relative_to, hidden)):
                 continue
-            if any(secret.parent == path for secret in hidden) or not self._overlay(path):
+            has_secrets = any(secret.parent == path for secret in hidden)
+            if has_secrets or not (
+                self._overlay(path) or len(list(path.iterdir())) > _MOST_MIRRORED
+            ):
                 self._mirror(path, hidden, "private")
 
     def _overlay(self, path: Path) -> bool:
@@ -199,16 +211,19 @@ class Jail:
         folder, above = path.parent, self._entry_above(path.parent)
         if self._table.get(path) == "hide" or (self._access(path) == "hide" and folder != _TMP):
             return
-        # Here we mount the real folder itself, or the copy, so its entries cannot be left out.
-        is_whole = self._table[above] == "write" or self._is_copy(above) or folder == _ROOT
+        # A writable folder, or the copy, is mounted as it is, so no entry of it can be left out.
+        is_mounted_as_is = self._table[above] == "write" or self._is_copy(above) or folder == _ROOT
         shown = self._source_of(path)
         if folder == _TMP and self._table[_TMP] == "hide":
             self._set(path, "hide")
         elif shown.is_dir():
             self._set(path, "hide", "--tmpfs")
-        elif is_whole and shown.exists() and not shown.is_symlink():
-            self._set(path, "hide", "--ro-bind", os.devnull)
-        elif not is_whole and path.exists():
+        elif is_mounted_as_is and shown.exists() and not shown.is_symlink():
+            # git fails on a device. In the user's own folder that is better than to commit a
+            # file as empty, but in a copy it would only be in the way.
+            (empty := self.layers.folder / "empty").touch()
+            self._set(path, "hide", "--ro-bind", empty if self._is_copy(above) else os.devnull)
+        elif not is_mounted_as_is and path.exists():
             self._mirror(folder, hidden, self._table[above])
 
     def _is_copy(self, entry: Path) -> bool:
@@ -262,7 +277,8 @@ class Jail:
         if len(self._table) > MAX_MOUNTS:
             raise SandboxError(
                 f"the sandbox would be past its limit of {MAX_MOUNTS} mounts, of which each "
-                "repository in a writable folder takes four; work in a folder with fewer"
+                "repository in a writable folder takes four, and in isolation each folder in your "
+                "home takes one; work in a folder with fewer"
             )
 
     def _pin_parents(self) -> None:

@@ -4,19 +4,22 @@ import json
 import logging
 import os
 import re
+import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import anyio
 
 from agenthost.errors import FileRefused
 from agenthost.launch.launch import Launch
 from agenthost.launch.profiles.profile import expand
-from agenthost.launch.sandbox.layers import Layers
+from agenthost.launch.sandbox.layers import Layers, make_mount_point
 from agenthost.local.files import open_under
 from agenthost.patches.cache import key_of
 from agentregistry import RegistryError
@@ -38,25 +41,44 @@ class _Kept:
     layer: Path
     real: Path
     glob: str
-    only_tokens: bool = False
+    sort: Literal["login", "tokens", "conversation"]
 
-    def save(self) -> None:
-        """Copy out each file that is newer in the layer than the real one."""
+    def save(self, since: int) -> None:
+        """Copy out each file that was written after that time, and after the real one."""
         for file in self.layer.glob(self.glob):
             target = (self.real / file.relative_to(self.layer)).resolve()
             # The agent may have made it a symlink to a secret, or be half way through writing it.
             with suppress(*_UNREADABLE), open_under(None, file) as source:
                 written = os.fstat(source.fileno()).st_mtime_ns
-                if not target.exists() or target.stat().st_mtime_ns < written:
+                if written > (max(since, target.stat().st_mtime_ns) if target.exists() else since):
                     self._replace(target, source.read(MAX_KEPT_BYTES + 1), written)
+
+    def refresh(self) -> None:
+        """Start from the real file. A named session's layer may hold a token that is spent."""
+        for file in self.layer.glob(self.glob):
+            with suppress(OSError):
+                if file.parent.resolve() == file.parent:
+                    file.unlink()
+        # A write through a symlink would land in another layer, where we would not look.
+        for link in filter(Path.is_symlink, self.real.glob(self.glob)):
+            with suppress(OSError):
+                if make_mount_point(self.layer, name := link.relative_to(self.real), is_dir=False):
+                    shutil.copy2(link, self.layer / name)
 
     def _replace(self, target: Path, content: bytes, written: int) -> None:
         if len(content) > MAX_KEPT_BYTES:
-            raise FileRefused(f"{target} is too large")
+            return
         value = json.loads(content) if target.suffix == ".json" else None
-        if self.only_tokens:
+        if self.sort == "tokens":
             real = json.loads(target.read_bytes())
             content = json.dumps(with_tokens_of(value, real), indent=2).encode()
+        # The user's other conversations can be added to, but not rewritten.
+        elif (
+            self.sort == "conversation"
+            and target.exists()
+            and not content.startswith(target.read_bytes())
+        ):
+            return
         with replacing(target) as draft:
             draft.write_bytes(content)
             os.utime(draft, ns=(written, written))
@@ -72,37 +94,34 @@ def with_tokens_of(new: object, old: object, name: str = "") -> object:
 
 class KeptFiles:
     def __init__(self, agents: Sequence[Launch], layers: Path) -> None:
+        # A file system's clock may be a few milliseconds behind ours.
+        self._began = time.time_ns() - 50_000_000
         self._logins: list[_Kept] = []
         self._conversations: list[_Kept] = []
         for agent in agents:
             if profile := agent.profile:
                 for real in {path.resolve() for path in profile.state_paths(agent.env)}:
                     kept = partial(_Kept, layers.resolve() / key_of(real), real)
-                    self._logins += map(kept, profile.logins)
-                    self._logins += [kept(glob, only_tokens=True) for glob in profile.token_files]
-                    self._conversations += map(kept, profile.conversations)
+                    self._logins += [kept(glob, "login") for glob in profile.logins]
+                    self._logins += [kept(glob, "tokens") for glob in profile.token_files]
+                    self._conversations += [kept(g, "conversation") for g in profile.conversations]
 
-    def drop_old_logins(self) -> None:
-        """A named session's layer may hold a token that has been replaced since."""
+    def refresh_logins(self) -> None:
         for kept in self._logins:
-            kept.save()
-            for file in kept.layer.glob(kept.glob):
-                with suppress(OSError):
-                    if file.parent.resolve() == file.parent:
-                        file.unlink()
+            kept.refresh()
 
     async def keep_saving_logins(self) -> None:
         while self._logins:
             await anyio.sleep(LOGIN_SECONDS)
             for kept in self._logins:
-                kept.save()
+                kept.save(self._began)
 
     def save_all(self) -> None:
         for kept in (*self._logins, *self._conversations):
-            kept.save()
+            kept.save(self._began)
 
 
-def warn_of_thrown_away(launch: Launch, layers: Layers) -> None:
+def warn_of_thrown_away(launch: Launch, layers: Layers, hidden: Sequence[Path]) -> None:
     """With no profile, we cannot tell an agent's login from anything else that it wrote."""
     assert launch.isolation is not None
     home, found = expand("~/", launch.env).resolve(), set()
@@ -111,7 +130,8 @@ def warn_of_thrown_away(launch: Launch, layers: Layers) -> None:
             parts = file.relative_to(home).parts
             if parts[0] not in (".cache", ".npm"):
                 found.add(home.joinpath(*parts[: _SHARED_FOLDERS.get(parts[0], 1)]))
-    if places := sorted(map(str, found)):
+    # To make such a folder writable would also show it, so that is not suggested.
+    if places := sorted(map(str, found.difference(hidden))):
         log.warning(
             "what %s wrote in %.500s is not kept; if it renewed its login there, that is lost",
             *(launch.agent.name, ", ".join(places)),

@@ -1,19 +1,22 @@
 """The private folders that catch what is written to a place in the sandbox.
 
 With an overlay, a layer starts empty. Without, it is filled with copies first. A named session
-keeps its layers, so what is in one may be the agent's work: it is never replaced or followed.
+keeps its layers, so what is in one may be the agent's work: no symlink in it is followed.
 """
 
 import os
 import shutil
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from agenthost.patches.cache import key_of
+from agentregistry.toolkit import remove_tree
 
 MAX_COPIED_ENTRIES = 2000
+MAX_LINKED_ENTRIES = 20_000
 MAX_COPIED_FILE_BYTES = 8 * 1024**2
 MAX_COPIED_BYTES = 64 * 1024**2
 # A program would be confused by finding some of these files at one path, and some at another.
@@ -45,31 +48,43 @@ class Layers:
                 with suppress(OSError):
                     target.unlink()
             elif not self._copy(entry, target) and (entry.is_dir() or entry.is_file()):
+                # In an earlier job, the agent may have put something else under this name.
+                if target.is_symlink() or target.is_dir() != entry.is_dir():
+                    remove_tree(target)
+                    target.unlink(missing_ok=True)
                 to_mount.append(entry)
         return to_mount
 
-    def fill(self, place: Path, original: Path) -> Path:
+    def fill(
+        self, place: Path, original: Path | None, without: Collection[Path], needed: Sequence[str]
+    ) -> Path:
         """Make a layer with copies of a folder's files, those nearest to the top first.
 
         What is past the limits is a link to `original`, where the sandbox shows the real folder.
+        The folders near the top, and those on the way to a `needed` glob, can always be written.
         """
         layer, folders, count = self.add(place), deque([Path()]), 0
         while folders:
             with suppress(OSError):
-                entries = list((place / (folder := folders.popleft())).iterdir())
-                count += len(entries)
-                for entry in entries:
-                    name = folder / entry.name
-                    if self._copy(entry, layer / name, any_size=folder == Path()):
+                for entry in (place / (folder := folders.popleft())).iterdir():
+                    name, count = folder / entry.name, count + 1
+                    target, has_room = layer / name, count < MAX_COPIED_ENTRIES
+                    if entry in without:
                         continue
-                    wanted = count < MAX_COPIED_ENTRIES and entry.name not in _NEVER_COPIED
-                    if os.path.lexists(layer / name):
+                    is_folder = (
+                        entry.is_dir()
+                        and not entry.is_symlink()
+                        and entry.name not in _NEVER_COPIED
+                    )
+                    if is_folder and (has_room or len(name.parts) <= 2 or _leads_to(name, needed)):
+                        if make_mount_point(layer, name, is_dir=True):
+                            folders.append(name)
+                    elif (has_room or not folder.parts) and self._copy(
+                        entry, target, any_size=not folder.parts
+                    ):
                         continue
-                    if entry.is_dir() and wanted:
-                        (layer / name).mkdir(mode=0o700)
-                        folders.append(name)
-                    elif entry.is_dir() or entry.is_file():
-                        (layer / name).symlink_to(original / name)
+                    elif original and count < MAX_LINKED_ENTRIES and not os.path.lexists(target):
+                        target.symlink_to(original / name)
         return layer
 
     def _copy(self, source: Path, target: Path, *, any_size: bool = False) -> bool:
@@ -78,11 +93,22 @@ class Layers:
             size = source.lstat().st_size
             fits = any_size or size <= min(MAX_COPIED_FILE_BYTES, self._bytes_left)
             if source.is_symlink() or (source.is_file() and fits):
+                if not source.is_symlink() and _is_older(target, source):
+                    target.unlink()
                 if not os.path.lexists(target):
                     self._bytes_left -= 0 if any_size else size
                     shutil.copy2(source, target, follow_symlinks=False)
                 return True
         return False
+
+
+def _is_older(copy: Path, source: Path) -> bool:
+    return os.path.lexists(copy) and copy.lstat().st_mtime_ns < source.lstat().st_mtime_ns
+
+
+def _leads_to(folder: Path, globs: Sequence[str]) -> bool:
+    parts = folder.parts
+    return any(all(map(fnmatchcase, parts, glob.split("/"))) for glob in globs)
 
 
 def make_mount_point(folder: Path, name: Path, *, is_dir: bool) -> bool:

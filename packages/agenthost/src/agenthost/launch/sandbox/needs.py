@@ -1,5 +1,6 @@
 """What an agent, and those that it delegates to, may read and write in the sandbox."""
 
+import logging
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,6 @@ _NPM_CACHE = "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}"
 _TOOL_CACHES = {
     "npm_config_cache": _NPM_CACHE,
     "UV_CACHE_DIR": f"${{UV_CACHE_DIR:-{_CACHES}/uv}}",
-    "UV_TOOL_DIR": "${UV_TOOL_DIR:-${XDG_DATA_HOME:-~/.local/share}/uv/tools}",
     "PIP_CACHE_DIR": f"${{PIP_CACHE_DIR:-{_CACHES}/pip}}",
     "GOCACHE": f"${{GOCACHE:-{_CACHES}/go-build}}",
     "YARN_CACHE_FOLDER": f"${{YARN_CACHE_FOLDER:-{_CACHES}/yarn}}",
@@ -35,6 +35,8 @@ _UVX_FOLDERS = {
     "UV_CACHE_DIR": f"{_CACHES}/contenox-sandbox/uv",
     "UV_TOOL_DIR": f"{_CACHES}/contenox-sandbox/uv-tools",
 }
+
+log = logging.getLogger("agenthost")
 
 
 class Needs:
@@ -48,6 +50,7 @@ class Needs:
         self._launch, self._isolation = launch, launch.isolation
         self._state: list[Path] = []
         self._settings: list[str] = []
+        self._conversations: list[str] = []
         ours = state_folder()
         view = self.view = View(
             writable=list(launch.sandbox.writable),
@@ -61,7 +64,7 @@ class Needs:
             self._add(agent)
         for path in (ours, *view.writable):
             _make_folder(path)
-        for path in (*self._state, *view.private):
+        for path in (*self._state, *([] if self._isolation else view.private)):
             with suppress(SandboxError):
                 _make_folder(path)
         if self._isolation:
@@ -90,6 +93,7 @@ class Needs:
             view.writable += map(Path, config.sandbox_write)
         self._state += profile.state_paths(env) if profile else ()
         self._settings += profile.settings if profile else ()
+        self._conversations += profile.conversations if profile else ()
         npm_cache = expand(_NPM_CACHE, env)
         if program.name == "npx" and (not self._isolation or _has_package(npm_cache, config.args)):
             self._state.append(npm_cache)
@@ -98,10 +102,12 @@ class Needs:
         moved = dict(profile.read_only_env) if profile and keep_out else {}
         if program.name == "uvx" and not self._isolation:
             moved |= {name: config.env.get(name, folder) for name, folder in _UVX_FOLDERS.items()}
+        elif program.name == "uvx":
+            self.env["UV_TOOL_DIR"] = "/tmp/.caches/uv-tools"
         for name, folder in moved.items():
             self._state.append(expand(folder, env))
             self.env[name] = str(self._state[-1])
-        # The declaration must say so too, since any agent could claim the name.
+        # Any agent could call itself a chain, so only one that is declared as such gets these.
         if profile and profile.name == profile_name(agent.agent) == "contenox":
             self.runs_a_chain = True
             view.writable.append(state_folder() / "chain-sessions")
@@ -111,7 +117,9 @@ class Needs:
         launch, view = self._launch, self.view
         view.copy = isolation.root, isolation.copy
         view.private.append(expand("~/", launch.env))
-        view.wholly_private = [path for path in self._state if path not in view.writable]
+        view.state = {
+            path: self._conversations for path in self._state if path not in view.writable
+        }
         view.read_only = [
             path for path in launch.folders if not path.is_relative_to(isolation.root)
         ]
@@ -119,9 +127,11 @@ class Needs:
         own = {path.resolve() for path in (*self._state, *view.writable)}
         own |= {expand(file, launch.env).resolve() for file in self._settings}
         view.hidden += [p for p in credentials(isolation, launch.env) if p.resolve() not in own]
-        missing = [path for path in isolation.ignored if not is_env_file(path) and path.exists()]
-        missing = [path for path in missing if not path.is_symlink()]
-        view.under_copy = sorted(missing, key=lambda path: len(path.parts))[:MAX_IGNORED_MOUNTS]
+        shown = [path for path in isolation.ignored if not is_env_file(path) and path.exists()]
+        view.under_copy, left_out = shown[:MAX_IGNORED_MOUNTS], shown[MAX_IGNORED_MOUNTS:]
+        if left_out:
+            first, more = left_out[0], len(left_out) - 1
+            log.warning("%s and %d more ignored folders are too many for the sandbox", first, more)
         # The copy's files are newer than the environment, so uv would try to install the project.
         self.env |= {"UV_NO_SYNC": "1"} if (launch.folders[0] / ".venv").is_dir() else {}
 
