@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentregistry import AgentConfig, Registry, StorageError
-from agentregistry.toolkit import job_index
+from agentregistry.toolkit import agent_defaults, job_index
 
 SAMPLE = Path(__file__).parent / "samples/database-v1.sql"
 
@@ -81,6 +81,7 @@ def test_the_second_format_opens(state):
         assert job_index(registry).latest_in(Path("/project")) == "0123456789ab"
         assert registry.sessions.get("fix").copy == "0123456789ab"
         assert registry.sessions.transcript("fix")[0].tool_outcomes == ("denied",)
+        assert agent_defaults(registry).get("coder") == {"--allow": ["edit"], "--copy": []}
 
 
 def test_state_is_private_and_a_removed_secret_is_gone(registry, state):

@@ -158,6 +158,7 @@ class Agents:
         with self._database.transaction():
             agent = self.get(name)
             self._database.execute("DELETE FROM agents WHERE id = ?", agent.id)
+            self._database.execute("DELETE FROM agent_defaults WHERE agent_id = ?", agent.id)
         self._delete_unused_download(agent.registry_id, agent.registry_version)
 
     def _set_enabled(self, name: str, enabled: bool) -> Agent:

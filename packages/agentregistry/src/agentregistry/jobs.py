@@ -39,6 +39,9 @@ class JobIndex:
         found = self._ids("WHERE folder = ? ORDER BY number DESC LIMIT 1", os.fsencode(folder))
         return found[0] if found else None
 
+    def newest_first_in(self, folder: Path) -> list[str]:
+        return self._ids("WHERE folder = ? ORDER BY number DESC", os.fsencode(folder))
+
     def sizes_oldest_first(self) -> list[tuple[str, int]]:
         query = "SELECT id, bytes FROM jobs WHERE bytes IS NOT NULL ORDER BY number"
         return self._database.select(lambda row: (row["id"], int(row["bytes"])), query)

@@ -46,5 +46,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             bytes INTEGER
         )""",
         "CREATE INDEX jobs_by_folder ON jobs (folder)",
+        # No foreign key: replacing an agent deletes its row, and its defaults must outlast that.
+        """CREATE TABLE agent_defaults (
+            agent_id TEXT PRIMARY KEY,
+            options_json TEXT NOT NULL
+        )""",
     ),
 )

@@ -8,6 +8,7 @@ from typing import Self
 from agentregistry.agents import Agents
 from agentregistry.config import AgentConfig, McpServer
 from agentregistry.database import Database
+from agentregistry.defaults import AgentDefaults
 from agentregistry.errors import ConflictError, NotFoundError
 from agentregistry.folders import state_folder
 from agentregistry.jobs import JobIndex
@@ -68,6 +69,10 @@ class Registry:
         return ResolvedAgent(
             name, agent.config, servers, agent.registry_id, read_logins(self.folder).get(agent.id)
         )
+
+
+def agent_defaults(registry: Registry) -> AgentDefaults:
+    return AgentDefaults(registry._database, registry.agents)
 
 
 def job_index(registry: Registry) -> JobIndex:

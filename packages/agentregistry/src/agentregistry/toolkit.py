@@ -1,5 +1,6 @@
-"""What agenthost uses of agentregistry's internals. It is not public, and may change."""
+"""What our other packages use of agentregistry's internals. It is not public, and may change."""
 
+from agentregistry.defaults import Options as Options
 from agentregistry.folders import remove_tree as remove_tree
 from agentregistry.folders import replacing as replacing
 from agentregistry.folders import write_json as write_json
@@ -8,5 +9,6 @@ from agentregistry.jobs import JobIndex as JobIndex
 from agentregistry.locks import exclusive as exclusive
 from agentregistry.locks import is_held as is_held
 from agentregistry.locks import shared as shared
+from agentregistry.registry import agent_defaults as agent_defaults
 from agentregistry.registry import job_index as job_index
 from agentregistry.sessions import COPIES as COPIES

@@ -2,6 +2,11 @@
 PRAGMA application_id = 1129205592;
 PRAGMA user_version = 2;
 BEGIN TRANSACTION;
+CREATE TABLE agent_defaults (
+            agent_id TEXT PRIMARY KEY,
+            options_json TEXT NOT NULL
+        );
+INSERT INTO "agent_defaults" VALUES('7a19b15c2f1c1098b099568d6c3e1005','{"--allow": ["edit"], "--copy": []}');
 CREATE TABLE agents (
             id TEXT PRIMARY KEY,
             name TEXT NOT NULL UNIQUE,

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from agentregistry.names import is_name
 from agentregistry.registry import Registry
 
 _SECTIONS = {"agent_servers": editor_argv, "agents": acpx_argv}
+_DECLARING_KEYS = ("type", "command", "args", "argv", "env")
 _TAKEN = "a different agent already has that name"
 
 
@@ -32,6 +33,8 @@ class Outcome:
     """Why it was skipped."""
     hint: tuple[str, ...] = ()
     """The next step, as in `RegistryError`."""
+    extras: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What else the entry holds that is no part of a declaration, such as `default_model`."""
 
 
 def import_agents(
@@ -57,7 +60,8 @@ def import_agents(
             except RegistryError as error:
                 yield Outcome(label, name, "skipped", str(error), error.hint)
             else:
-                yield Outcome(label, name, "added" if added else "unchanged")
+                extras = {k: value for k, value in entry.items() if k not in _DECLARING_KEYS}
+                yield Outcome(label, name, "added" if added else "unchanged", extras=extras)
 
 
 def _name_for(label: str) -> str:
