@@ -4,6 +4,8 @@ from agenthost.guard.reading import read_call as read_call
 from agenthost.harness.connect import connect_launch as connect_launch
 from agenthost.history.saved_job import look_up as look_up
 from agenthost.history.saved_job import record_of as record_of
+from agenthost.jobs.continuing import continued_session as continued_session
+from agenthost.jobs.continuing import refuse_two_sessions as refuse_two_sessions
 from agenthost.jobs.control import Control as Control
 from agenthost.jobs.control import check_timeout as check_timeout
 from agenthost.jobs.conversation import Conversation as Conversation
@@ -15,6 +17,7 @@ from agenthost.jobs.job import schema_of as schema_of
 from agenthost.jobs.run import run_job as run_job
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
+from agenthost.launch.profiles.profile import profile_for as profile_for
 from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.secrets import Secrets as Secrets
 from agenthost.session.login_links import LoginLinks as LoginLinks

@@ -15,6 +15,7 @@ from agenthost.secrets import Secrets
 from agenthost.state import events
 from agenthost.state.result import result_of
 from agenthost.state.session_state import SessionState
+from agenthost.state.turn import Turn
 from libacp import AcpError, decode
 from libacp import schema as s
 from libacp.toolkit import StreamMasker, mask_strings
@@ -118,6 +119,23 @@ def read_events(file: Path) -> Iterator[dict[str, Any]]:
         for line in lines:
             with suppress(ValueError):
                 yield json.loads(line)
+
+
+def replay_turns(file: Path) -> tuple[str, list[tuple[str, Turn]]]:
+    """The id of the job's last session, and each prompt of that session with its turn."""
+    state = SessionState("", FarFolders(Path("/")))
+    turns: list[tuple[str, Turn]] = []
+    for event in read_events(file):
+        match event["type"]:
+            case "session":
+                state.rename(event["session_id"])
+                turns.clear()
+            case "prompt":
+                turns.append((event["text"], state.begin_turn(collect=True)))
+            case "update" if "aside" not in event:
+                with suppress(AcpError):
+                    state.apply(decode(s.SessionUpdate, event["update"]))
+    return state.id, turns
 
 
 def replay(agent: str, file: Path) -> dict[str, Any]:

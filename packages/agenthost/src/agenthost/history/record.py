@@ -118,6 +118,12 @@ class Record:
             changes = replace(changes, denial=None, vanished=found.vanished[:100], late=late)
         self._save(changes)
 
+    def move_end(self, end: Snapshot) -> None:
+        """The job's copy was made again. `end` is the new one's state with the patch in it."""
+        saved = replace(self.require_patch(), end=replace(end, ignored=[]))
+        self._save(saved)
+        self._set_applied(saved.applied)
+
     @property
     def holds_work(self) -> bool:
         """Whether removing the job would lose something that the user's folder does not have."""

@@ -82,6 +82,8 @@ class Job:
         names = {each.name for each in fields(self)} - {"agent", "prompt", "must_speak", "watched"}
         names.remove("policy_is_chosen")
         given = {name: getattr(self, name) for name in sorted(names)}
+        # `--continue` reads these back, perhaps from another folder.
+        given["add_dir"] = [folder.absolute() for folder in self.add_dir]
         return dict(json.loads(json.dumps(given, default=plain)))
 
     @property

@@ -14,12 +14,14 @@ from agenthost.errors import HostError
 from agenthost.guard.questions import Ask
 from agenthost.harness.harness import Elicit
 from agenthost.jobs.attempts import Attempts
+from agenthost.jobs.continuing import continued_session, refuse_two_sessions
 from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.course import Course
 from agenthost.jobs.job import Job, policy_of, schema_of
 from agenthost.launch.command import AgentLike, as_agent
 from agenthost.local.folders import PathLike
+from agenthost.patches.git import in_thread
 from agenthost.policy import Policy
 from agenthost.policy.actions import as_tuple
 from agenthost.state.events import Event, Notice, Updated
@@ -44,6 +46,7 @@ async def run(
     add_dir: PathLike | Sequence[PathLike] = (),
     file: PathLike | Sequence[PathLike] = (),
     session: str | None = None,
+    continue_: bool = False,
     allow: str | Iterable[str] = (),
     deny: str | Iterable[str] = (),
     policy: Policy | PathLike | None = None,
@@ -84,6 +87,9 @@ async def run(
     try:
         name = name or as_agent(agent).name
         control = Control(timeout)
+        if continue_:
+            refuse_two_sessions(session)
+            session = await in_thread(partial(continued_session, name, cwd))
         job = Job(
             agent,
             prompt,

@@ -25,6 +25,8 @@ from agentregistry import state_folder
 from agentregistry.toolkit import write_json, writing_in
 from libacp.toolkit import lifeline, temporary_folder
 
+APPROVALS = "approved.json"
+
 
 @dataclass(frozen=True)
 class Review:
@@ -47,7 +49,7 @@ class Workplace:
         self.watch = watch
         self._policy, self._outputs, self._in_place = plan.job.policy, _outputs(plan.job), plan
         self.plan = self._plan_in(watch.git.work_tree)
-        self._approvals = watch.folder / "approved.json"
+        self._approvals = watch.folder / APPROVALS
         self._approved: dict[str, str] = {}
         """For each path, the content that needs no further yes. A copy's next job reads it too."""
         with suppress(OSError, ValueError):

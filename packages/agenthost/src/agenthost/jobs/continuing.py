@@ -1,0 +1,125 @@
+"""`--continue`: an agent's latest conversation in a folder, as a named session.
+
+A job that had no name gets one here, so nothing that follows needs to know of `--continue`.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from agenthost.errors import BadRequest
+from agenthost.history.event_log import read_events, replay_turns
+from agenthost.history.history import History
+from agenthost.history.record import Record
+from agenthost.jobs.remade_copy import remake_copy
+from agenthost.launch.launch import plan_launch
+from agenthost.launch.profiles.profile import profile_for
+from agenthost.local.folders import PathLike
+from agenthost.patches.repository import home_of
+from agenthost.policy import Policy
+from agentregistry import Registry, StorageError
+from agentregistry.toolkit import is_held, job_index
+
+
+def continued_session(agent_name: str, cwd: PathLike | None = None) -> str:
+    """The name under which to continue. This blocks, since a copy may have to be made again."""
+    with Registry.open() as registry:
+        here, folder = _folders(registry, agent_name, Path(cwd or "."))
+        sessions = registry.sessions.list()
+        named = next((s for s in sessions if (s.agent, s.cwd) == (agent_name, str(folder))), None)
+        job = next(_unnamed_jobs(registry, agent_name, here, folder), None)
+        if job and not (named and named.updated_at >= _last_active(job)):
+            return _give_name(registry, job)
+        if named:
+            return named.name
+    problem = f"{agent_name!r} has no conversation in {folder} to continue"
+    raise BadRequest(problem, hint=("nothing_to_continue",))
+
+
+def refuse_two_sessions(session: str | None) -> None:
+    if session is not None:
+        raise BadRequest("name a session, or continue the latest one, but not both")
+
+
+def _folders(registry: Registry, agent_name: str, cwd: Path) -> tuple[Path, Path]:
+    """Where its jobs are listed, and where it works. The two differ only for a remote agent."""
+    if (agent := registry.agents.find(agent_name)) and agent.config.url:
+        launch = plan_launch(registry.resolve(agent_name), Policy())
+        return Path.cwd(), launch.session_folders(cwd, ()).cwd
+    return cwd.resolve(), cwd.resolve()
+
+
+def _unnamed_jobs(
+    registry: Registry, agent_name: str, here: Path, folder: Path
+) -> Iterator[Record]:
+    """Those that sent a prompt, or are about to, the newest first."""
+    # A job that was continued has a session. If that has been removed, it must not come back.
+    names: set[str | None] = {session.name for session in registry.sessions.list()}
+    for job_id in job_index(registry).newest_first_in(home_of(here)):
+        record = Record(registry.folder, job_id)
+        with suppress(StorageError):
+            facts = record.facts
+            if session := facts.options.get("session"):
+                names.add(session)
+            elif (facts.agent, facts.cwd) == (agent_name, str(folder)):
+                prompts = (e for e in read_events(record.events_file) if e["type"] == "prompt")
+                if _name_of(record) not in names and (_is_running(record) or any(prompts)):
+                    yield record
+
+
+def _give_name(registry: Registry, record: Record) -> str:
+    """Save the session that the job would have had with `--session`."""
+    name, facts, sessions = _name_of(record), record.facts, registry.sessions
+    if _is_running(record):
+        raise BadRequest(f"the job {record.id} is still running; continue it when it has ended")
+    if facts.options.get("isolate"):
+        _require_kept_conversation(registry, record)
+    with sessions.lock(name):
+        if sessions.find(name):  # Another process was faster.
+            return name
+        if record.state == "lost":
+            History(registry).tidy(Path(facts.cwd))
+        session_id, turns = replay_turns(record.events_file)
+        if facts.copy:
+            remake_copy(record)
+        sessions.create(
+            name,
+            agent=facts.agent,
+            session_id=session_id,
+            cwd=facts.cwd,
+            additional_directories=facts.options.get("add_dir", ()),
+            copy=facts.copy,
+        )
+        for number, (prompt, turn) in enumerate(turns, 1):
+            # A record tells only how its last turn stopped.
+            stop = (record.result or {}).get("stop_reason") if number == len(turns) else "end_turn"
+            calls = [call.title for call in turn.tool_calls]
+            sessions.append_turn(
+                name, prompt=prompt, reply=turn.text, stop_reason=stop, tool_calls=calls
+            )
+    return name
+
+
+def _require_kept_conversation(registry: Registry, record: Record) -> None:
+    """Some agents keep conversations in a database, and isolation threw that away with the copy."""
+    name = record.facts.agent
+    profile = profile_for(registry.resolve(name)) if registry.agents.find(name) else None
+    if profile and profile.state_folders and not profile.conversations:
+        problem = f"{name}'s conversation ended with the isolated job {record.id}"
+        raise BadRequest(f"{problem}; with this agent, only a named session outlasts isolation")
+
+
+def _name_of(record: Record) -> str:
+    return f"job-{record.id}"
+
+
+def _is_running(record: Record) -> bool:
+    """A job has its result a moment before it removes its copy, so its state would not do."""
+    return is_held(record.folder / "running")
+
+
+def _last_active(record: Record) -> datetime:
+    with suppress(OSError):
+        return datetime.fromtimestamp(record.events_file.stat().st_mtime, UTC)
+    return datetime.fromisoformat(record.facts.created_at)
