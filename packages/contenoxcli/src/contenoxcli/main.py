@@ -17,7 +17,11 @@ from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.logs import showing_logs
 from contenoxcli.terminal.text import discard, note, say
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,8 +4,9 @@ import shlex
 from typing import Any
 
 from agentregistry import Agent, Registry, ResolvedAgent
+from agentregistry.toolkit import agent_defaults
 from contenoxcli.commands.arguments import AgentName, AsJson
-from contenoxcli.terminal.declarations import as_json, local_time, target
+from contenoxcli.terminal.declarations import as_json, as_typed, local_time, masked, target
 from contenoxcli.terminal.text import note, say, say_json, table
 
 
@@ -37,9 +38,9 @@ def show(name: AgentName, json_: AsJson = False) -> None:
       contenox agent show claude --json
     """
     with Registry.open() as registry:
-        agent = registry.agents.get(name)
+        agent, defaults = registry.agents.get(name), agent_defaults(registry).get(name)
     if json_:
-        say_json(_row(agent) | {"profile": _profile(agent)})
+        say_json(_row(agent) | {"profile": _profile(agent), "defaults": masked(defaults)})
         return
     config = agent.config.masked()
     facts = {
@@ -54,6 +55,7 @@ def show(name: AgentName, json_: AsJson = False) -> None:
         "sandbox": "always" if config["sandbox"] else "",
         "sandbox write": shlex.join(config["sandbox_write"]),
         "profile": _profile(agent),
+        "defaults": as_typed(defaults),
         "created": local_time(agent.created_at),
         "updated": local_time(agent.updated_at),
     }

@@ -9,7 +9,7 @@ import typer
 from agenthost.conform import TIMEOUT_SECONDS, grade_agent
 from agentregistry import Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AsJson, complete_agent, words_after_dashes
-from contenoxcli.commands.options import valid_timeout
+from contenoxcli.commands.options import duration
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_async
 from contenoxcli.terminal.text import note, say, say_json
@@ -32,8 +32,8 @@ def conform(
     timeout: Annotated[
         float,
         typer.Option(
-            metavar="S",
-            callback=valid_timeout,
+            metavar="DURATION",
+            parser=duration,
             help="How long its start, or one session or turn, may take.",
         ),
     ] = TIMEOUT_SECONDS,

@@ -1,15 +1,17 @@
 """`contenox agent import`."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agentregistry import InvalidError, Registry
+from agentregistry.toolkit import agent_defaults
 from contenoxcli.errors import EXIT_CODES
 from contenoxcli.terminal.advice import advised
-from contenoxcli.terminal.declarations import target
+from contenoxcli.terminal.declarations import as_typed, target
 from contenoxcli.terminal.text import note, say
 
 
@@ -56,4 +58,17 @@ def _import_file(registry: Registry, path: Path) -> bool:
         reason = advised(outcome.reason, outcome.hint)
         detail = reason or target(registry.agents.get(outcome.name).config)
         say(f"  {outcome.status} {outcome.name}{label}: {detail}")
+        if outcome.status == "added" and outcome.extras:
+            _keep_preferences(registry, outcome.name, outcome.extras)
     return True
+
+
+def _keep_preferences(registry: Registry, name: str, extras: Mapping[str, Any]) -> None:
+    from contenoxcli.commands.imported_defaults import sort_out
+
+    kept, left_out = sort_out(registry.resolve(name), extras)
+    if kept:
+        agent_defaults(registry).change(name, lambda stored: kept | stored)
+        say(f"    defaults: {as_typed(kept)}")
+    if left_out:
+        say(f"    left out: {'; '.join(left_out)}")

@@ -13,10 +13,13 @@ from contenoxcli.chat.loop import ChatLoop
 from contenoxcli.commands import job
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
+from contenoxcli.commands.defaults import WithDefaults
 from contenoxcli.terminal.person import TerminalPerson
 from contenoxcli.terminal.running import fail_with, run_async
 from contenoxcli.terminal.stdin import from_words
 from contenoxcli.terminal.summary import patch_lines, show_summary
+
+COMMAND_CLASS = WithDefaults
 
 
 def chat(
@@ -29,6 +32,7 @@ def chat(
     add_dir: o.AddDir = None,
     files: o.Files = None,
     session: o.SessionName = None,
+    continue_: o.Continue = False,
     allow: o.Allow = None,
     deny: o.Deny = None,
     policy: o.PolicyFile = None,
@@ -41,12 +45,7 @@ def chat(
     mode: o.Mode = None,
     model: o.Model = None,
     settings: o.Settings = None,
-    timeout: Annotated[
-        float | None,
-        typer.Option(
-            metavar="S", callback=o.valid_timeout, help="Give start-up, and each turn, S seconds."
-        ),
-    ] = None,
+    timeout: o.TurnTimeout = None,
     idle_timeout: o.IdleTimeout = None,
     copy: o.Copy = False,
     apply: o.Apply = False,
@@ -54,6 +53,7 @@ def chat(
     max_steps: o.MaxSteps = None,
     max_cost: o.MaxCost = None,
     no_history: o.NoHistory = False,
+    no_defaults: o.NoDefaults = False,
     record: o.Record = None,
 ) -> None:
     """Talk with an agent. Ctrl-C cancels a turn, Ctrl-D ends the chat, and /help tells the rest.

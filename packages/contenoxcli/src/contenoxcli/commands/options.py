@@ -1,131 +1,159 @@
 """The options that say how an agent is driven."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from agenthost import BadRequest
-from agenthost.toolkit import Job, check_timeout, policy_of, schema_of
+from agenthost.toolkit import (
+    Job,
+    check_timeout,
+    continued_session,
+    policy_of,
+    refuse_two_sessions,
+    schema_of,
+)
 from contenoxcli.commands.arguments import complete_session, pairs
 
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 
-def valid_timeout(seconds: float | None) -> float | None:
+GROUPS = ("Agent", "Policy", "Checks", "Limits", "Isolation", "Life")
+"""The headings of `--help`. Each has its own `typer.Option` below."""
+_agent, _policy, _checks, _limits, _isolation, _life = (
+    partial(typer.Option, rich_help_panel=group) for group in GROUPS
+)
+
+
+def duration(given: str | float) -> float:
+    """The seconds in `90`, `90s`, `15m` or `2h`. An option takes this as its `parser`."""
+    text = str(given)
+    unit = _SECONDS_IN.get(text[-1:])
     try:
-        check_timeout(seconds)
-    except BadRequest as error:
-        raise typer.BadParameter(str(error)) from error
-    return seconds
+        return check_timeout(float(text[:-1]) * unit if unit else float(text))
+    except (ValueError, BadRequest) as error:
+        problem = "give a number of seconds above 0, or a duration such as 90s, 15m or 2h"
+        raise typer.BadParameter(problem) from error
 
 
 PromptWords = Annotated[
     list[str] | None, typer.Argument(metavar="[PROMPT...]", help="What to say to it.")
 ]
 Cwd = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The folder to work in. Default: this one.")
+    Path | None, _agent(metavar="DIR", help="The folder to work in. Default: this one.")
 ]
-AddDir = Annotated[
-    list[Path] | None, typer.Option(metavar="DIR", help="Another folder that it may use.")
-]
+AddDir = Annotated[list[Path] | None, _agent(metavar="DIR", help="Another folder that it may use.")]
 Files = Annotated[
-    list[Path] | None, typer.Option("--file", metavar="PATH", help="Attach a text or an image.")
+    list[Path] | None, _agent("--file", metavar="PATH", help="Attach a text or an image.")
 ]
 SessionName = Annotated[
     str | None,
-    typer.Option(
+    _life(
         "--session",
         metavar="NAME",
         help="Start or continue the conversation of this name.",
         autocompletion=complete_session,
     ),
 ]
+Continue = Annotated[
+    bool, _life("--continue", help="Continue this agent's latest conversation in this folder.")
+]
+Quiet = Annotated[bool, _life("--quiet", help="Show no progress and no summary.")]
+NoDefaults = Annotated[bool, _life("--no-defaults", help="Ignore what `agent set` stored.")]
 Allow = Annotated[
     list[str] | None,
-    typer.Option(metavar="KINDS", help="Allow these kinds of tool, such as edit,execute, or all."),
+    _policy(metavar="KINDS", help="Allow these kinds of tool, such as edit,execute, or all."),
 ]
 Deny = Annotated[
     list[str] | None,
-    typer.Option(metavar="KINDS", help="Deny these kinds of tool, whatever else allows them."),
+    _policy(metavar="KINDS", help="Deny these kinds of tool, whatever else allows them."),
 ]
 PolicyFile = Annotated[
-    Path | None, typer.Option("--policy", metavar="FILE", help="A TOML file of rules.")
+    Path | None, _policy("--policy", metavar="FILE", help="A TOML file of rules.")
 ]
 Sandbox = Annotated[
-    bool, typer.Option("--sandbox", help="Enforce the policy on writes, with bubblewrap.")
+    bool, _isolation("--sandbox", help="Enforce the policy on writes, with bubblewrap.")
 ]
 SandboxWrite = Annotated[
     list[Path] | None,
-    typer.Option(metavar="DIR", help="Keep this writable in the sandbox. Implies --sandbox."),
+    _isolation(metavar="DIR", help="Keep this writable in the sandbox. Implies --sandbox."),
 ]
 Hide = Annotated[
     list[Path] | None,
-    typer.Option(metavar="PATH", help="Hide this file or folder from it. Implies --sandbox."),
+    _isolation(metavar="PATH", help="Hide this file or folder from it. Implies --sandbox."),
 ]
 AllowHost = Annotated[
     list[str] | None,
-    typer.Option(
+    _isolation(
         metavar="HOST[:PORT]",
         help="Close the network but for the agent's own hosts and this. Implies --sandbox.",
     ),
 ]
 Isolate = Annotated[
     bool,
-    typer.Option(
+    _isolation(
         "--isolate", help="Work in a copy, with a closed network and no secrets. Allows the rest."
     ),
 ]
 PassEnv = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Let this variable into --isolate.")
+    list[str] | None, _isolation(metavar="NAME", help="Let this variable into --isolate.")
 ]
-Mode = Annotated[str | None, typer.Option(metavar="ID", help="Switch the agent to this mode.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME", help="As --set model=NAME.")]
+Mode = Annotated[str | None, _agent(metavar="ID", help="Switch the agent to this mode.")]
+Model = Annotated[str | None, _agent(metavar="NAME", help="As --set model=NAME.")]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="OPTION=VALUE", help="Set an option, such as model=NAME."),
+    _agent("--set", metavar="OPTION=VALUE", help="Set an option, such as model=NAME."),
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(
-        metavar="S", callback=valid_timeout, help="Give up after S seconds, start-up included."
+    _limits(
+        metavar="DURATION",
+        parser=duration,
+        help="Give up after this long, such as 90s or 15m, start-up included.",
     ),
+]
+TurnTimeout = Annotated[
+    float | None,
+    _limits(metavar="DURATION", parser=duration, help="Give start-up, and each turn, this long."),
 ]
 IdleTimeout = Annotated[
     float | None,
-    typer.Option(
-        metavar="S",
-        callback=valid_timeout,
-        help="Give up after S seconds of silence, unless the agent waits for us.",
+    _limits(
+        metavar="DURATION",
+        parser=duration,
+        help="Give up after this much silence, unless the agent waits for us.",
     ),
 ]
 Record = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Save every frame, for mockpeer to replay.")
 ]
 Copy = Annotated[
-    bool, typer.Option("--copy", help="Work in a private copy, and keep the changes as a patch.")
+    bool, _isolation("--copy", help="Work in a private copy, and keep the changes as a patch.")
 ]
 Apply = Annotated[
-    bool, typer.Option("--apply", help="Apply a copy's patch here, if the job succeeds.")
+    bool, _isolation("--apply", help="Apply a copy's patch here, if the job succeeds.")
 ]
 Strict = Annotated[
-    bool, typer.Option("--strict", help="Fail on a denial, or on a change that was not allowed.")
+    bool, _policy("--strict", help="Fail on a denial, or on a change that was not allowed.")
 ]
 Verify = Annotated[
-    str | None, typer.Option(metavar="LINE", help="A shell line that must pass on the work.")
+    str | None, _checks(metavar="LINE", help="A shell line that must pass on the work.")
 ]
 Schema = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A JSON Schema for the reply. Only the JSON is printed."),
+    _checks(metavar="FILE", help="A JSON Schema for the reply. Only the JSON is printed."),
 ]
 Retries = Annotated[
-    int, typer.Option(metavar="N", help="After a failed check, let the agent go on, N times.")
+    int, _checks(metavar="N", help="After a failed check, let the agent go on, N times.")
 ]
-MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cancel past N tool calls.")]
+MaxSteps = Annotated[int | None, _limits(metavar="N", help="Cancel past N tool calls.")]
 MaxCost = Annotated[
     float | None,
-    typer.Option(metavar="AMOUNT", help="Cancel past this cost, as the agent tells it."),
+    _limits(metavar="AMOUNT", help="Cancel past this cost, as the agent tells it."),
 ]
-NoHistory = Annotated[bool, typer.Option("--no-history", help="Keep no record of this job.")]
+NoHistory = Annotated[bool, _life("--no-history", help="Keep no record of this job.")]
 
 
 def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
@@ -134,13 +162,17 @@ def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
     def paths(option: str) -> list[Path]:
         return [Path(path) for path in given[option] or ()]
 
+    session = given["session"]
+    if given["continue_"]:
+        refuse_two_sessions(session)
+        session = continued_session(name, given["cwd"])
     return Job(
         name,
         prompt,
         cwd=given["cwd"] and Path(given["cwd"]),
         add_dir=paths("add_dir"),
         files=paths("files"),
-        session=given["session"],
+        session=session,
         policy=policy_of(given["allow"] or (), given["deny"] or (), given["policy"]),
         sandbox=given["sandbox"],
         sandbox_write=paths("sandbox_write"),

@@ -8,6 +8,7 @@ import typer
 from agenthost.toolkit import Control, Job
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
+from contenoxcli.commands.defaults import WithDefaults
 from contenoxcli.commands.one_job import JobCommand, run_one_job
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import fail_with
@@ -15,7 +16,12 @@ from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, TextSink, ValueSink
 from contenoxcli.terminal.stdin import from_stdin, from_words
 from contenoxcli.terminal.summary import show_summary
 
-COMMAND_CLASS = JobCommand
+
+class RunCommand(JobCommand, WithDefaults):
+    pass
+
+
+COMMAND_CLASS = RunCommand
 
 
 def run(
@@ -26,6 +32,7 @@ def run(
     add_dir: o.AddDir = None,
     files: o.Files = None,
     session: o.SessionName = None,
+    continue_: o.Continue = False,
     allow: o.Allow = None,
     deny: o.Deny = None,
     policy: o.PolicyFile = None,
@@ -52,6 +59,8 @@ def run(
     max_steps: o.MaxSteps = None,
     max_cost: o.MaxCost = None,
     no_history: o.NoHistory = False,
+    quiet: o.Quiet = False,
+    no_defaults: o.NoDefaults = False,
     record: o.Record = None,
     json_: AsJson = False,
     ndjson: Annotated[bool, typer.Option("--ndjson", help="Print one JSON event a line.")] = False,
@@ -75,10 +84,10 @@ def run(
         return replace(job, prompt="\n\n".join(part for part in parts if part.strip()))
 
     form = JsonSink if json_ else NdjsonSink if ndjson else ValueSink if schema else TextSink
-    sink, control = form(), Control(timeout)
+    sink, control = form(terse=quiet), Control(timeout)
     result, _ = run_one_job(name, make_job, sink, control)
     failure = sink.finish(result.as_json(), result.error, control.deadline)
-    if not (failure and failure.kind == "output_closed"):
+    if not quiet and not (failure and failure.kind == "output_closed"):
         show_summary(result)
     if failure:
         fail_with(failure)

@@ -40,6 +40,7 @@ COMMANDS: Mapping[str, str | Noun] = {
             "list": "agent:list_",
             "show": "agent:show",
             "edit": "agent_edit:edit",
+            "set": "agent_set:set_",
             "enable": "agent:enable",
             "disable": "agent:disable",
             "remove": "agent:remove",

@@ -20,6 +20,7 @@ ADVICE = {
     "remove_session": "Or run `contenox session remove {}`.",
     "lost_session": "`contenox session show {0}` prints it, and `contenox session remove {0}` "
     "frees the name.",
+    "nothing_to_continue": "Leave out --continue to start one.",
     "login": "Run `contenox agent login {}` to log in by one of these.",
     "debug_log": "Set CONTENOX_LOG=debug to see the messages.",
     "timeout": "Allow more with --timeout.",

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from agentregistry import Agent, AgentConfig, McpServer, SavedSession, SavedTurn
+from agentregistry.toolkit import Options
 
 
 def target(declaration: AgentConfig | McpServer) -> str:
@@ -13,6 +14,21 @@ def target(declaration: AgentConfig | McpServer) -> str:
     if shown.get("chain"):
         return f"chain {shown['chain']}"
     return str(shown["url"] or shlex.join([shown["command"], *shown["args"]]))
+
+
+def as_typed(options: Options) -> str:
+    """An agent's defaults as a command line."""
+    words = []
+    for flag, values in masked(options).items():
+        words += [word for value in values for word in (flag, value)] or [flag]
+    return shlex.join(words)
+
+
+def masked(options: Options) -> Options:
+    """Without what looks like a secret, as in `--verify 'TOKEN=… make test'`."""
+    from libacp.masking import mask_text
+
+    return {flag: list(map(mask_text, values)) for flag, values in options.items()}
 
 
 def local_time(moment: datetime) -> str:

@@ -15,6 +15,7 @@ from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.person import TerminalPerson
 from contenoxcli.terminal.status import Status
 from contenoxcli.terminal.stdout import Stdout
+from contenoxcli.terminal.terse import TerseProgress
 from contenoxcli.terminal.text import note
 from libacp import background_tasks
 from libacp import schema as s
@@ -24,16 +25,19 @@ _OPENING_LENGTH = 4096
 
 
 class ProgressSink(Sink):
-    """Without `may_ask`, the command has no option that could allow more, and asks no one."""
+    """Without `may_ask`, the command has no option that could allow more, and asks no one.
 
-    def __init__(self, *, may_ask: bool = True) -> None:
+    A `terse` one shows only what went wrong or was refused.
+    """
+
+    def __init__(self, *, may_ask: bool = True, terse: bool = False) -> None:
         if device := TerminalPerson.device() if may_ask else None:
             person = TerminalPerson(device, self._asking)
             self.ask, self.elicit = person.ask, person.elicit
-        self._may_ask = may_ask
+        self._may_ask, self._terse = may_ask, terse
         self._stdout = Stdout()
         self._status = Status(self._stdout)
-        self._progress = progress.Progress()
+        self._progress = TerseProgress() if terse else progress.Progress()
         self._usage: s.UsageUpdate | None = None
         self._held: _Held | None = None
 
@@ -42,7 +46,8 @@ class ProgressSink(Sink):
         """While the agent runs. If the reader of stdout leaves, `control` is stopped."""
         async with background_tasks() as tasks:
             tasks.start_soon(self._stdout.keep_flowing, control.stop)
-            tasks.start_soon(self._status.keep_showing)
+            if not self._terse:
+                tasks.start_soon(self._status.keep_showing)
             yield
 
     async def update(self, event: events.Updated) -> None:
@@ -70,7 +75,7 @@ class ProgressSink(Sink):
     def end_turn(self) -> None:
         self._status.clear()
         self._stdout.end_line()
-        if self._usage:
+        if self._usage and not self._terse:
             self._note(progress.usage_line(self._usage))
         self._usage = None
 
@@ -84,6 +89,8 @@ class ProgressSink(Sink):
         self.end_turn()
         if failure and result.get("error"):
             result["error"]["message"] = advised(failure.message, failure.hint)
+        if failure and isinstance(self._progress, TerseProgress) and self._progress.failed_check:
+            self._note(self._progress.failed_check)
         self._print_result(result)
         if not self._stdout.drain(hurry=hurry, deadline=deadline):
             self._stdout.leave_stalled_stderr()

@@ -1,0 +1,106 @@
+"""`contenox agent set`: an agent's defaults. Its options are those of `run` itself."""
+
+import os
+from typing import Annotated, Any
+
+import typer
+
+from agenthost import HostError
+from agenthost.toolkit import failure_of
+from agentregistry import Registry
+from agentregistry.toolkit import Options, agent_defaults
+from contenoxcli.commands.arguments import AgentName
+from contenoxcli.commands.defaults import NEVER_STORED, options_of, read_typed
+from contenoxcli.commands.grouped_help import GroupedHelp
+from contenoxcli.commands.options import job_from
+from contenoxcli.commands.table import COMMANDS, LazyCommands
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.declarations import as_typed
+from contenoxcli.terminal.running import fail_with
+from contenoxcli.terminal.text import say
+
+_PATH_METAVARS = ("DIR", "FILE", "PATH")
+
+
+class SetCommand(GroupedHelp):
+    """Takes the options of `run` beside its own, and leaves them in `ctx.meta` for `set_`."""
+
+    allow_extra_args = True
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self._of_run = options_of(LazyCommands(COMMANDS)["run"])
+        for flag, option in self._of_run.items():
+            option.hidden = flag in NEVER_STORED
+            self.params.append(option)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, typed = read_typed(self, ctx, args)
+        ctx.meta["typed"] = {
+            flag: list(map(_absolute, typed[flag]))
+            if option.metavar in _PATH_METAVARS
+            else typed[flag]
+            for flag, option in self._of_run.items()
+            if flag in typed
+        }
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        ctx.meta["given"] = {o.name: ctx.params.pop(o.name) for o in self._of_run.values()}
+        return super().invoke(ctx)
+
+
+COMMAND_CLASS = SetCommand
+
+
+def set_(
+    ctx: typer.Context,
+    name: AgentName,
+    clear: Annotated[bool, typer.Option("--clear", help="First forget what is stored.")] = False,
+) -> None:
+    """Store options as an agent's defaults for `run` and `chat`. With none, show them.
+
+    An option replaces the stored one, here and on the command line of `run` or `chat`.
+
+    \b
+    Examples:
+      contenox agent set claude --model opus --allow edit --timeout 15m
+      contenox agent set claude --clear
+    """
+    typed: Options = ctx.meta["typed"]
+    if ctx.args:
+        raise CommandError("usage", "a prompt cannot be a default; give only NAME and options.")
+    if refused := [flag for flag in typed if flag in NEVER_STORED]:
+        raise CommandError("usage", f"{refused[0]} cannot be a default; give it to each command.")
+    _try_out(name, ctx.meta["given"])
+    with Registry.open() as registry:
+        registry.agents.get(name)
+        defaults = agent_defaults(registry)
+        if typed or clear:
+            defaults.change(name, lambda stored: ({} if clear else stored) | one_spelling(typed))
+        shown = as_typed(defaults.get(name))
+    say(f"Defaults of {name}: {shown}" if shown else f"{name} has no defaults.")
+
+
+def one_spelling(typed: Options) -> Options:
+    """Store `--set model=X` as `--model X`, and so the mode, or it would beat a typed `--model`."""
+    options = {flag: values for flag, values in typed.items() if flag != "--set"}
+    for setting in typed.get("--set", ()):
+        key, _, value = setting.partition("=")
+        if key in ("model", "mode"):
+            options[f"--{key}"] = [value]
+        else:
+            options.setdefault("--set", []).append(setting)
+    return options
+
+
+def _try_out(name: str, given: dict[str, Any]) -> None:
+    """Refuse now what would fail each run. `--retries` may get its check later, so lend it one."""
+    try:
+        job_from(name, "", given | ({"verify": "true"} if given["verify"] is None else {}))
+    except HostError as error:
+        fail_with(failure_of(error))
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 (`Path` can raise)

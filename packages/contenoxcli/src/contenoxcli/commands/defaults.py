@@ -1,0 +1,92 @@
+"""How the options that `agent set` stored reach `run` and `chat`.
+
+They are kept as they were typed, and the command's own parser reads them again each time.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from typer import Context
+from typer.core import TyperCommand, TyperOption
+
+from agentregistry import Registry, RegistryError
+from agentregistry.toolkit import Options, agent_defaults
+from contenoxcli.commands.grouped_help import GroupedHelp
+from contenoxcli.terminal.declarations import as_typed
+from contenoxcli.terminal.text import note
+
+NEVER_STORED = (
+    "--session",
+    "--continue",
+    "--cwd",
+    "--file",
+    "--record",
+    "--json",
+    "--ndjson",
+    "--no-defaults",
+)
+"""These are about one job, or would change what a script reads from stdout."""
+
+NEEDS = {
+    "--retries": ("--verify", "--schema"),
+    "--apply": ("--copy", "--isolate"),
+    "--pass-env": ("--isolate",),
+}
+"""Typed with none of its companions, such an option is an error. Stored, it waits for one."""
+
+
+def in_effect(stored: Options, typed: Collection[str], known: Collection[str]) -> Options:
+    """The stored options that count for a command with the flags `known`."""
+    present = {*stored, *typed}.intersection(known)
+    return {
+        flag: values
+        for flag, values in stored.items()
+        if flag in known and flag not in typed and present.intersection(NEEDS.get(flag, [flag]))
+    }
+
+
+def options_of(command: TyperCommand) -> dict[str, TyperOption]:
+    return {each.opts[0]: each for each in command.params if isinstance(each, TyperOption)}
+
+
+def read_typed(command: TyperCommand, ctx: Any, args: list[str]) -> tuple[str | None, Options]:
+    """The agent's name and the options on a command line, before any value is converted."""
+    raw, _, _ = command.make_parser(ctx).parse_args(list(args))
+    typed: Options = {}
+    for flag, option in options_of(command).items():
+        if (value := raw.get(option.name or "")) is not None:
+            typed[flag] = [] if option.is_flag else value if option.multiple else [value]
+    return raw.get("name"), typed
+
+
+class WithDefaults(GroupedHelp):
+    """A command whose missing options are filled in from its agent's defaults."""
+
+    _used: Options
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        (name, typed), options = read_typed(self, ctx, args), options_of(self)
+        wanted = "--no-defaults" not in typed and not ctx.resilient_parsing
+        self._used = in_effect(_stored(ctx, name) if name and wanted else {}, typed, options)
+        ctx.default_map = {}
+        for flag, values in self._used.items():
+            single = values[0] if values else True
+            ctx.default_map[options[flag].name] = values if options[flag].multiple else single
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        # An option that was stored weeks ago may allow something, or be the cause of an error.
+        if self._used and not ctx.params.get("quiet"):
+            note(f"defaults: {as_typed(self._used)}")
+        return super().invoke(ctx)
+
+
+def _stored(ctx: Context, name: str) -> Options:
+    """Running without them could drop a `--deny`, so a failure here ends the command."""
+    try:
+        with Registry.open() as registry:
+            return agent_defaults(registry).get(name)
+    except RegistryError as error:
+        # As a mistake in the command line, it has a result under `--json` too.
+        ctx.params["name"] = name
+        ctx.fail(str(error))

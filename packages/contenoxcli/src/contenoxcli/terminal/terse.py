@@ -1,0 +1,25 @@
+"""What `--quiet` leaves of the progress: warnings, and what the agent was refused.
+
+An agent that is refused often goes on and exits 0, so these lines may be the only sign of it.
+"""
+
+from agenthost import Event
+from agenthost.toolkit import events
+from contenoxcli.terminal.progress import Progress
+from libacp import schema as s
+
+
+class TerseProgress(Progress):
+    failed_check: str | None = None
+    """The last verification's output, if it failed. It is held back, since a retry may pass."""
+
+    def lines(self, event: events.Updated) -> list[str]:
+        is_trouble = isinstance(event.update, s.Notice) and event.update.severity != "info"
+        return super().lines(event) if is_trouble else []
+
+    def event_line(self, event: Event, *, hint: bool = True) -> str | None:
+        line = super().event_line(event, hint=hint)
+        if isinstance(event, events.Verified):
+            self.failed_check = line if event.verification.exit_code else None
+            return None
+        return line
