@@ -158,7 +158,7 @@ def test_the_json_keys_of_what_is_stored(contenox, declare):
 
     assert_keys(printed("agent", "list")[0], ROW)
     assert_keys(printed("agent", "list")[0]["config"], CONFIG)
-    assert_keys(printed("agent", "show", "mock"), ROW, "profile")
+    assert_keys(printed("agent", "show", "mock"), ROW, "profile defaults")
     contenox("mcp", "add", "tools", "--", "cat")
     assert_keys(printed("mcp", "list")[0], "name transport command args env url headers")
     assert_keys(printed("session", "list")[0], SAVED_SESSION)
