@@ -45,7 +45,8 @@ def test_a_conversations_jobs_run_in_order(declare, detach, contenox, tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
     wait = does(f"test ${{prompt}} != one || cat {gate}")
     declare([wait, ECHO], LOADS)
-    jobs = [detach(prompt, "--session", "s") for prompt in ("one", "two", "three", "four")]
+    jobs = [detach(prompt, "--session", "s") for prompt in ("one", "two", "three")]
+    jobs.append(detach("four", "--continue"))
     assert [job.state for job in jobs[1:]] == ["queued"] * 3
     refused = contenox("run", "mock", "x", "--session", "s", expect=2).stderr
     assert f"in use by the job {jobs[0].id}" in refused

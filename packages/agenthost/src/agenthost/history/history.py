@@ -67,13 +67,12 @@ class History:
             self._index.add(job_id, home)
         return record, bell
 
-    def live_in(self, session: str) -> list[Record]:
-        """The session's jobs that are running or queued, in their order."""
+    def live(self) -> list[Record]:
+        """The jobs that are running or queued, in their order."""
         found = []
         for record in (Record(self._state, job_id) for job_id in self._index.without_size()):
             with suppress(RegistryError):
-                is_ours = record.facts.options.get("session") == session
-                if is_ours and record.state in ("queued", "running"):
+                if record.facts and record.state in ("queued", "running"):
                     found.append(record)
         return found
 

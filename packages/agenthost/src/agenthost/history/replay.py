@@ -15,7 +15,7 @@ from agenthost.state import events
 from agenthost.state.changes import Verification
 from agenthost.state.result import Result, result_of
 from agenthost.state.session_state import SessionState
-from agenthost.state.turn import Permission, ToolCall
+from agenthost.state.turn import Permission, ToolCall, Turn
 from libacp import AcpError, decode
 from libacp import schema as s
 
@@ -26,6 +26,8 @@ class Replay:
     def __init__(self) -> None:
         self._state = SessionState("", FarFolders(Path("/")))
         self._turns = {self._state.turn: None}
+        self.prompts: list[tuple[str, Turn]] = []
+        """Each prompt of the job's last session, with its turn."""
         self._verification: Verification | None = None
         self._blocked_hosts: list[str] = []
 
@@ -36,9 +38,11 @@ class Replay:
                 return self._update(line)
             case "prompt":
                 self._turns[state.begin_turn(collect=True)] = None
+                self.prompts.append((line["text"], state.turn))
                 return events.Prompted(line["text"])
             case "session":
                 state.rename(line["session_id"])
+                self.prompts.clear()
                 return events.SessionOpened(state.id)
             case "permission":
                 state.turn.permissions.append(permission := Permission(**line))
@@ -75,11 +79,11 @@ class Replay:
         return None
 
 
-def replayed(record: Record) -> Result:
+def replayed(record: Record) -> Replay:
     replay = Replay()
     for line in read_events(record.events_file):
         replay.take(line)
-    return replay.result(record.facts.agent)
+    return replay
 
 
 async def follow(record: Record) -> AsyncGenerator[events.Event]:

@@ -67,7 +67,7 @@ class SavedJob:
     def as_json(self) -> dict[str, Any]:
         """What `contenox job show --json` prints: the result so far, and how the job was given."""
         facts, state, changes = self._record.facts, self.state, self.changes
-        told = replayed(self._record).as_json()
+        told = replayed(self._record).result(facts.agent).as_json()
         saved = self._record.result or {}
         saved.pop("hint", None)
         if state == "lost":

@@ -92,7 +92,7 @@ def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None
     """A session's jobs run in order, so one that is only queued is in the way too."""
     live: list[Record] = []
     with suppress(StorageError):
-        live = History(registry).live_in(session)
+        live = [r for r in History(registry).live() if r.facts.options.get("session") == session]
     if live and live[0].id != job_id:
         problem = f"the session {session!r} is in use by the job {live[0].id}."
         raise ConflictError(problem, hint=("live_job", live[0].id))

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agenthost.toolkit import Control, Job
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
+from contenoxcli.commands.defaults import WithDefaults
 from contenoxcli.commands.one_job import JobCommand, run_one_job
 from contenoxcli.commands.roles import ROLE
 from contenoxcli.errors import CommandError
@@ -24,11 +25,21 @@ from contenoxcli.terminal.sinks import (
 from contenoxcli.terminal.stdin import from_stdin, from_words
 from contenoxcli.terminal.summary import show_summary
 
-COMMAND_CLASS = JobCommand
 _KEEPER_DIED = (
     "the process that kept the agent died during this job, and the prompt is not sent again. "
     "`contenox job show last` tells how far it came."
 )
+
+
+class RunCommand(JobCommand, WithDefaults):
+    def invoke(self, ctx: Any) -> Any:
+        if not ctx.params["detach"]:
+            job_of = partial(o.job_from, ctx.params["name"], "", ctx.params)
+            ctx.meta["kept"] = ROLE.get().before_run(job_of, ctx.params["keep"])
+        return super().invoke(ctx)
+
+
+COMMAND_CLASS = RunCommand
 
 
 def run(
@@ -39,6 +50,7 @@ def run(
     add_dir: o.AddDir = None,
     files: o.Files = None,
     session: o.SessionName = None,
+    continue_: o.Continue = False,
     allow: o.Allow = None,
     deny: o.Deny = None,
     policy: o.PolicyFile = None,
@@ -67,6 +79,8 @@ def run(
     no_history: o.NoHistory = False,
     keep: o.Keep = None,
     detach: o.Detach = False,
+    quiet: o.Quiet = False,
+    no_defaults: o.NoDefaults = False,
     record: o.Record = None,
     json_: AsJson = False,
     ndjson: Annotated[bool, typer.Option("--ndjson", help="Print one JSON event a line.")] = False,
@@ -82,11 +96,8 @@ def run(
       contenox run claude --session fix --json "what is left to do?"
     """
 
-    role = ROLE.get()
-    kept = None if detach else role.before_run(partial(o.job_from, name, "", ctx.params), keep)
-
     async def make_job() -> Job:
-        if role.died:
+        if ROLE.get().died:
             raise CommandError("agent_failed", _KEEPER_DIED)
         if json_ and ndjson:
             raise CommandError("usage", "--json and --ndjson exclude each other; give one")
@@ -100,10 +111,10 @@ def run(
     form = JsonSink if json_ else NdjsonSink if ndjson else ValueSink if schema else TextSink
     if detach and form in (ValueSink, TextSink):
         form = IdSink
-    sink, control = form(), Control(timeout)
-    result, _ = run_one_job(name, make_job, sink, control, kept=kept, detach=detach)
+    sink, control = form(terse=quiet), Control(timeout)
+    result, _ = run_one_job(name, make_job, sink, control, kept=ctx.meta.get("kept"), detach=detach)
     failure = sink.finish(result.as_json(), result.error, control.deadline)
-    if not (detach or (failure and failure.kind == "output_closed")):
+    if not (detach or quiet or (failure and failure.kind == "output_closed")):
         show_summary(result)
     if failure:
         fail_with(failure)
