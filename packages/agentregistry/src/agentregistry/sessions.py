@@ -25,7 +25,7 @@ class SavedSession:
     name: str
     agent: str
     session_id: str
-    """The agent's own id for the conversation."""
+    """The agent's own id for the conversation. Empty if the next prompt starts a new one."""
     cwd: str
     additional_directories: tuple[str, ...]
     created_at: datetime
@@ -169,6 +169,17 @@ class Sessions:
                 " WHERE id = (SELECT max(id) FROM turns WHERE session = ?)",
                 json.dumps(reply),
                 name,
+            )
+
+    def set_session_id(self, name: str, session_id: str) -> None:
+        """Point the name at another of the agent's conversations. The transcript and copy stay."""
+        with self._database.transaction():
+            self._database.execute(
+                "UPDATE sessions"
+                " SET details_json = json_set(details_json, '$.session_id', json(?))"
+                " WHERE name = ?",
+                json.dumps(session_id),
+                self.get(name).name,
             )
 
     def transcript(self, name: str) -> list[SavedTurn]:

@@ -11,7 +11,12 @@ class Budget:
     def __init__(self, max_steps: int | None, max_cost: float | None) -> None:
         self._max_steps, self._max_cost = max_steps, max_cost
         self._steps: set[ToolCall] = set()
+        self._cost = self._earlier_cost = 0.0
         self.cost_is_unknown = max_cost is not None
+
+    def next_session(self) -> None:
+        """A new session reports its cost from zero, but the limit is for the whole job."""
+        self._earlier_cost = self._cost
 
     def spend_step(self, call: ToolCall) -> Failure | None:
         if self._max_steps is None:
@@ -30,9 +35,10 @@ class Budget:
         if self._max_cost is None or cost is None:
             return None
         self.cost_is_unknown = False
-        if cost.amount <= self._max_cost:
+        self._cost = self._earlier_cost + cost.amount
+        if self._cost <= self._max_cost:
             return None
-        spent = f"{cost.amount:g} {cost.currency:.10}"
+        spent = f"{self._cost:g} {cost.currency:.10}"
         problem = f"the agent reports a cost of {spent}, past the limit of {self._max_cost:g}"
         return Failure("budget", problem, hint=("max_cost",))
 

@@ -22,13 +22,16 @@ from agenthost.secrets import Secrets
 from agenthost.session.connection import Connection, launch_of
 from agenthost.session.login import logged_in
 from agenthost.session.login_links import LoginLinks
-from agenthost.session.named import open_named
+from agenthost.session.named import open_named, pass_name_on
 from agenthost.session.session import Session, driver_of
+from agenthost.session.successor import open_successor, retire
 from agenthost.state import events
 from agenthost.state.result import Failure, Result, result_of, unasked_change, verdict, with_stderr
 from agenthost.state.turn import Permission, ToolCall, Turn
 from libacp import Tap
 from libacp import schema as s
+
+_FORGETS = re.compile(r"/(clear|reset|new)(?=\s|$)")
 
 
 class Sink:
@@ -64,6 +67,7 @@ class Conversation(Harness):
         self._budget = Budget(job.max_steps, job.max_cost)
         self._blocked_hosts: list[str] = []
         self._earlier_turns: list[Turn] = []
+        self._earlier_sessions: list[Session] = []
         self._secrets = Secrets()
         self._refused: set[str] = set()
 
@@ -100,11 +104,33 @@ class Conversation(Harness):
             if self._budget.cost_is_unknown:
                 self._notice(f"{job.agent_name} reported no cost, so the limit on it had no effect")
 
-    async def say(self, text: str) -> None:
+    async def start_anew(self) -> Session:
+        """Go on in a new session of the same agent. If that fails, the old one stays in use."""
+        assert self.conn is not None and self.session is not None
+        old = self.session
+        self.wait_for("open a session")
+        new = await open_successor(self.conn, old)
+        pass_name_on(old, new)
+        self.session = new
+        self._earlier_sessions.append(old)
+        self._earlier_turns.append(old.turn)
+        self._budget.next_session()
+        self._sink.note(events.SessionOpened(new.id))
+        await retire(old, new)
+        return new
+
+    async def say(self, text: str, links: Sequence[s.ContentBlock] = ()) -> None:
         """Run one turn. The job's files go with the first."""
         assert self.session is not None
         self.wait_for("answer")
-        prompt, driver = [*([text] if text else ()), *self._attachments], driver_of(self.session)
+        prompt = [*([text] if text else ()), *links, *self._attachments]
+        driver = driver_of(self.session)
+        # claude then goes on under a new id, which ACP gives it no way to tell us.
+        if self.job.session and (command := _FORGETS.match(text)):
+            self._notice(
+                f"the session {self.job.session!r} may later resume from before this {command[0]}; "
+                "to start anew for good, use another name, or //new in a chat"
+            )
         # A slash command may have nothing to say, and a chain prints only what its author wants.
         is_chain = self.conn is not None and self.conn.profile == "contenox"
         is_command = re.match(r"/[\w:.-]+(\s|$)", text) is not None
@@ -172,7 +198,8 @@ class Conversation(Harness):
             self._sink.note(events.Blocked(host))
 
     def had_a_yes(self, path: Path) -> bool:
-        return self.session is not None and driver_of(self.session).guard.approved_change(path)
+        sessions = filter(None, [*self._earlier_sessions, self.session])
+        return any(driver_of(each).guard.approved_change(path) for each in sessions)
 
     @property
     def started(self) -> bool:
@@ -203,8 +230,10 @@ class Conversation(Harness):
         self._sink.note(events.Waiting(self.control.awaited))
 
     async def on_update(self, session: Session, update: s.SessionUpdate) -> None:
+        if session in self._earlier_sessions:
+            return
         # What an agent says as its session opens is kept, even if the opening then fails.
-        self.session = session
+        self.session = self.session or session
         call = None
         if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
             call = session.tool_call(update.tool_call_id)

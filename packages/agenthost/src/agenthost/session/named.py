@@ -5,15 +5,17 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from agenthost.errors import BadRequest, CannotContinue
-from agenthost.guard.guard import Guard
 from agenthost.local.folders import PathLike
 from agenthost.secrets import Secrets
 from agenthost.session.connection import Connection, launch_of
-from agenthost.session.driver import Prompt
+from agenthost.session.driver import Prompt, SessionDriver
 from agenthost.session.session import Session, driver_of
 from agenthost.state.turn import Turn
 from agentregistry import Registry, SavedSession
 from libacp import schema as s
+
+NEW_CONVERSATION = "[new conversation]"
+"""The prompt of the empty turn that marks, in a transcript, where the agent began anew."""
 
 
 @asynccontextmanager
@@ -50,17 +52,23 @@ async def open_named(
     copy_of: tuple[Path, str] | None = None,
 ) -> AsyncIterator[Session]:
     """The caller holds the name's lock. `copy_of` is the user's folder and the copy's name."""
-    if saved := registry.sessions.find(name):
+    if (saved := registry.sessions.find(name)) and saved.session_id:
         session = await _continue(conn, saved, folders)
     else:
         session = await conn.new_session(folders[0], folders[1:])
     driver, secrets = driver_of(session), launch_of(conn).secrets
-    saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver.guard, secrets, copy_of)
+    saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver, secrets, copy_of)
     try:
         yield session
     finally:
-        driver.recorder = None
-        saver.save_turn(driver.unanswered)
+        saver.driver.recorder = None
+        saver.save_turn(saver.driver.unanswered)
+
+
+def pass_name_on(old: Session, new: Session) -> None:
+    """If `old` is saved under a name, that name stands for `new` from now on."""
+    if isinstance(saver := driver_of(old).recorder, _TurnSaver):
+        saver.move_to(driver_of(new))
 
 
 def require_folder(saved: SavedSession, cwd: Path) -> None:
@@ -88,21 +96,32 @@ class _TurnSaver:
         registry: Registry,
         name: str,
         agent: str,
-        guard: Guard,
+        driver: SessionDriver,
         secrets: Secrets,
         copy_of: tuple[Path, str] | None,
     ) -> None:
         self._sessions = registry.sessions
         self._name = name
         self._agent = agent
-        self._guard = guard
+        self.driver = driver
         self._mask = secrets.mask
         self._copy_of = copy_of
         self._last: tuple[Turn, str] | None = None
 
+    def move_to(self, driver: SessionDriver) -> None:
+        """An agent need not keep a session that had no prompt, so the new id waits for one."""
+        self.save_turn(None)
+        if (saved := self._sessions.find(self._name)) and saved.session_id:
+            self._sessions.set_session_id(self._name, "")
+            self._sessions.append_turn(
+                self._name, prompt=NEW_CONVERSATION, reply="", stop_reason="end_turn"
+            )
+        self.driver.recorder, driver.recorder = None, self
+        self.driver, self._last = driver, None
+
     def before_prompt(self) -> None:
-        state = self._guard.state
-        if self._sessions.find(self._name) is None:
+        state = self.driver.guard.state
+        if (saved := self._sessions.find(self._name)) is None:
             cwd, *more = state.folders.roots
             cwd, copy = self._copy_of or (cwd, None)
             self._sessions.create(
@@ -113,20 +132,23 @@ class _TurnSaver:
                 additional_directories=more,
                 copy=copy,
             )
+        elif not saved.session_id:
+            self._sessions.set_session_id(self._name, state.id)
 
     def save_turn(self, prompt: Prompt | None) -> None:
         """Bring the last saved reply up to date, then add the turn of `prompt`, if there is one."""
         if self._last and self._last[0].text != self._last[1]:
             self._sessions.amend_reply(self._name, self._mask(self._last[0].text))
-        turn = self._guard.state.turn
+        guard = self.driver.guard
+        turn = guard.state.turn
         if prompt is not None:
             self._sessions.append_turn(
                 self._name,
                 prompt=self._mask(_describe(prompt)),
                 reply=self._mask(turn.text),
-                stop_reason="cancelled" if self._guard.grants_nothing else turn.stop_reason,
+                stop_reason="cancelled" if guard.grants_nothing else turn.stop_reason,
                 tool_calls=[self._mask(call.title) for call in turn.tool_calls],
-                tool_outcomes=list(map(self._guard.outcome_of, turn.tool_calls)),
+                tool_outcomes=list(map(guard.outcome_of, turn.tool_calls)),
             )
             self._last = turn, turn.text
 
