@@ -3,7 +3,7 @@
 import sys
 
 from agenthost import Connection, Failure, Session
-from agenthost.toolkit import Control
+from agenthost.toolkit import AgentFiles, Control
 from contenoxcli.chat.loop import ChatLoop
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.advice import advised
@@ -38,9 +38,16 @@ class _Lines:
         self._first = first
         self._unread = bytearray()
 
-    def opened(self, conn: Connection, session: Session) -> None:
+    def opened(self, conn: Connection, session: Session, files: AgentFiles) -> None:
         if sys.stdin and sys.stdin.isatty():
             note(f"Each line is a message to {conn.name}. Ctrl-D ends.")
+
+    def show_recap(self, lines: list[str]) -> None:
+        if sys.stdin and sys.stdin.isatty():
+            self.tell("\n".join(lines))
+
+    def started_anew(self, session: Session) -> None:
+        self.tell("This is a new conversation.")
 
     async def next_message(self) -> str | None:
         message, self._first = self._first, ""

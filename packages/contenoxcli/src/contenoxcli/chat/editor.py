@@ -2,15 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
-from prompt_toolkit.application import Application
+from prompt_toolkit.application import Application, get_app
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
-from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.filters import Condition, has_completions, has_focus
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, ConditionalContainer, HSplit, Window
@@ -18,12 +16,10 @@ from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.layout.processors import BeforeInput
 from prompt_toolkit.widgets import SearchToolbar
 
-from agenthost import Session
-from contenoxcli.chat import slash
+from contenoxcli.chat.completion import ChatCompleter
 from contenoxcli.chat.history import PrivateHistory
 from contenoxcli.terminal.person import PAUSE_SECONDS
 from contenoxcli.terminal.stdin import from_words
-from contenoxcli.terminal.text import inert, one_line
 
 # Someone in the middle of a message may only have stopped to think.
 DRAFT_PAUSE_SECONDS = 1.5
@@ -41,6 +37,10 @@ class Lines:
         self.waiting.append(line)
         self._added.set()
 
+    def add_first(self, line: str) -> None:
+        self.waiting.appendleft(line)
+        self._added.set()
+
     async def take(self) -> str | None:
         await anyio.lowlevel.checkpoint_if_cancelled()
         while not self.waiting:
@@ -49,30 +49,19 @@ class Lines:
         return self.waiting.popleft()
 
 
-class SlashCompleter(Completer):
-    session: Session | None = None
-
-    def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        text = document.text_before_cursor
-        if not text.startswith("/"):
-            return
-        typed, offers = text, slash.commands(self.session)
-        if " " in text and self.session and (ours := slash.our_command(self.session, text)):
-            typed, offers = text.partition(" ")[2], slash.arguments(self.session, ours[0])
-        for word, about in offers.items():
-            # What cannot be shown as it is cannot be typed either.
-            if word.startswith(typed) and word.isprintable():
-                yield Completion(word, -len(typed), display_meta=inert(one_line(about)))
-
-
 class Editor:
-    def __init__(self, *, interrupt: Callable[[], None], leave: Callable[[], None]) -> None:
+    """Ctrl-C calls `interrupt`, and Ctrl-D `leave`. While `busy`, Esc calls `interrupt` too."""
+
+    def __init__(
+        self, *, interrupt: Callable[[], None], leave: Callable[[], None], busy: Callable[[], bool]
+    ) -> None:
+        self._busy = busy
         self.messages = Lines()
         self.answers: Lines | None = None
         """Set while a question has the keyboard."""
         self.question_waits = False
         self.prompt = ""
-        self.completer = SlashCompleter()
+        self.completer = ChatCompleter()
         self.draft = Buffer(
             history=PrivateHistory(), completer=self.completer, complete_while_typing=True
         )
@@ -129,6 +118,11 @@ class Editor:
         keys.add("escape", "enter", filter=drafting)(lambda _: self.draft.insert_text("\n"))
         keys.add("enter", filter=has_focus(self._answer))(self._reply)
         keys.add("c-c", filter=drafting | has_focus(self._answer))(self._cancel)
+        # Alt-Enter arrives as Esc and Enter together, so only an Esc with no key behind it counts.
+        alone = Condition(lambda: not get_app().key_processor.input_queue)
+        cancels = alone & Condition(self._busy) & (drafting | has_focus(self._answer))
+        keys.add("escape", filter=cancels & ~has_completions, eager=True)(self._cancel)
+        keys.add("escape", filter=alone & has_completions, eager=True)(self._close_menu)
         keys.add("c-d", filter=empty)(self._end_input)
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         return keys
@@ -151,6 +145,9 @@ class Editor:
         # An Enter that is read before the question closes must not send a half-typed yes.
         self._answer.reset()
         self._interrupt()
+
+    def _close_menu(self, _: KeyPressEvent) -> None:
+        self.draft.cancel_completion()
 
     def _end_input(self, _: KeyPressEvent) -> None:
         if self.answers:

@@ -9,10 +9,11 @@ import anyio
 from rich.text import Text
 
 from agenthost import Connection, Failure, Session
-from agenthost.toolkit import Control, events
+from agenthost.toolkit import AgentFiles, Control, events
 from contenoxcli.chat import slash
 from contenoxcli.chat.editor import Editor
 from contenoxcli.chat.loop import ChatLoop
+from contenoxcli.chat.mentions import FileNames
 from contenoxcli.chat.screen import Notes, Screen
 from contenoxcli.chat.view import ChatView, styled
 from contenoxcli.terminal import progress
@@ -34,9 +35,9 @@ class _Interactive:
         self._loop = loop
         self._control = control
         self._name = loop.job.agent_name
-        self._editor = Editor(interrupt=self._interrupt, leave=loop.leave)
+        self._editor = Editor(interrupt=self._interrupt, leave=loop.leave, busy=lambda: loop.busy)
         self._screen = Screen(self._editor, self._live_rows, self._toolbar)
-        self.sink = self._view = ChatView(self._name, self._screen, self._editor)
+        self.sink = self._view = ChatView(self._name, self._screen, self._editor, self._explain)
         self._session: Session | None = None
 
     async def run(self) -> None:
@@ -52,12 +53,21 @@ class _Interactive:
             finally:
                 self._finish()
 
-    def opened(self, conn: Connection, session: Session) -> None:
+    def opened(self, conn: Connection, session: Session, files: AgentFiles) -> None:
         self._session = self._editor.completer.session = session
+        self._view.files, self._editor.completer.files = files, FileNames(files)
         info, named = conn.info, self._loop.job.session
         about = f" ({one_line(f'{info.title or info.name} {info.version}')})" if info else ""
         where = f"{about} in {session.cwd}" + (f", session {named}" if named else "")
         self._screen.print([Text.assemble((inert(self._name), "bold"), (inert(where), "dim"))])
+
+    def show_recap(self, lines: list[str]) -> None:
+        self._screen.say("\n".join(lines), "dim")
+
+    def started_anew(self, session: Session) -> None:
+        self._session = self._editor.completer.session = session
+        self._view.usage = None
+        self.tell("This is a new conversation.")
 
     async def next_message(self) -> str | None:
         self._view.note(events.Waiting(""))
@@ -71,6 +81,8 @@ class _Interactive:
 
     def turn_ended(self) -> None:
         self._view.end_turn()
+        if names := self._editor.completer.files:
+            names.forget()
         if self._session and self._session.turn.usage:
             self._view.make_way("outcome")
             self._screen.say(progress.usage_line(self._session.turn.usage), "dim")
@@ -97,6 +109,10 @@ class _Interactive:
     def _drop_queue(self) -> None:
         while self._editor.messages.waiting:
             self._screen.say(f"not sent: {self._editor.messages.waiting.popleft()}", "yellow")
+
+    def _explain(self, message: str) -> None:
+        self._editor.messages.add_first(message)
+        self._loop.interrupt()
 
     def _interrupt(self) -> None:
         if self._loop.interrupt():
@@ -160,7 +176,7 @@ class _Interactive:
         if usage and usage.size:
             parts.append(f"{usage.used / usage.size:.0%} of context")
         if self._view.awaited:
-            parts.append("Ctrl-C cancels")
+            parts.append("Esc cancels" if self._loop.busy else "Ctrl-C cancels")
         else:
             parts += [slash.spelling(session, "help"), "Ctrl-D ends"]
         return "  " + " · ".join(one_line(part, 40) for part in parts if part)

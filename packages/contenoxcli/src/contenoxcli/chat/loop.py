@@ -16,8 +16,11 @@ from agenthost import (
     Result,
     Session,
 )
-from agenthost.toolkit import Course, Job, Sink, check_timeout, failure_of, timed_out
+from agenthost.toolkit import AgentFiles, Course, Job, Sink, check_timeout, failure_of, timed_out
+from agentregistry import SavedTurn
 from contenoxcli.chat import slash
+from contenoxcli.chat.mentions import links_in
+from contenoxcli.chat.recap import recap
 from contenoxcli.terminal.running import fail_with
 from contenoxcli.terminal.summary import patch_lines
 from libacp import background_tasks
@@ -29,7 +32,9 @@ class Front(Protocol):
 
     @property
     def sink(self) -> Sink: ...
-    def opened(self, conn: Connection, session: Session) -> None: ...
+    def opened(self, conn: Connection, session: Session, files: AgentFiles) -> None: ...
+    def show_recap(self, lines: list[str]) -> None: ...
+    def started_anew(self, session: Session) -> None: ...
     async def next_message(self) -> str | None: ...
     def turn_ended(self) -> None: ...
     def tell(self, text: str) -> None: ...
@@ -49,11 +54,15 @@ class ChatLoop:
         self._work: anyio.CancelScope | None = None
         self._patience: anyio.CancelScope | None = None
 
+    @property
+    def busy(self) -> bool:
+        return self._patience is not None
+
     def interrupt(self) -> bool:
         """Cancel the turn or command that is under way. Tells whether there was one."""
         if self._patience:
             self._patience.cancel()
-        return self._patience is not None
+        return self.busy
 
     def leave(self) -> None:
         """End the chat now. The agent's last words are still taken."""
@@ -77,16 +86,21 @@ class ChatLoop:
             starting = self._work
             async with self._conversation.open(course.plan) as (conn, session):
                 starting.deadline = math.inf
-                self._front.opened(conn, session)
+                self._files = AgentFiles(conn, session, course.workplace)
+                self._front.opened(conn, session, self._files)
+                if lines := recap(_transcript(course)):
+                    self._front.show_recap(lines)
                 with anyio.CancelScope() as self._work:
                     next_message = self._front.next_message
                     # An agent that dies while a message is being written is reported at once.
                     while message := await first(next_message, partial(_death_of, conn)):
-                        await self._handle(session, message)
+                        await self._handle(message)
         if starting.cancelled_caught and not self._leaving:
             course.control.fail(timed_out(self._timeout, course.control.awaited))
 
-    async def _handle(self, session: Session, message: str) -> None:
+    async def _handle(self, message: str) -> None:
+        session = self._conversation.session
+        assert session is not None
         command = slash.our_command(session, message)
         if command and command[0] == "exit":
             self.leave()
@@ -98,6 +112,9 @@ class ChatLoop:
             if command and command[0] == "diff" and self._course:
                 with patience:
                     self._front.show_patch(patch_lines(await self._course.patch_so_far()))
+            elif command and command[0] == "new":
+                with patience:
+                    await self._start_anew(session, command[1])
             elif command:
                 with patience:
                     self._front.tell(await slash.carry_out(session, *command))
@@ -119,6 +136,16 @@ class ChatLoop:
         if failure:
             self._front.turn_failed(self._conversation.explained(failure))
 
+    async def _start_anew(self, old: Session, argument: str) -> None:
+        if argument:
+            raise BadRequest("/new takes no words; send your message after it")
+        try:
+            await self._conversation.start_anew()
+        finally:
+            # A cancel may come after the switch, while the old session is being closed.
+            if (session := self._conversation.session) and session is not old:
+                self._front.started_anew(session)
+
     async def _turn(
         self, session: Session, text: str, patience: anyio.CancelScope
     ) -> Failure | None:
@@ -134,7 +161,7 @@ class ChatLoop:
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(cancel_when_told)
-                await self._conversation.say(text)
+                await self._conversation.say(text, links_in(text, self._files.find))
         finally:
             self._front.turn_ended()
         self._answered = True
@@ -142,6 +169,13 @@ class ChatLoop:
         control = self._conversation.control
         stopped_for, control.failure = control.failure, None
         return silence or stopped_for or self._conversation.verdict()
+
+
+def _transcript(course: Course) -> list[SavedTurn]:
+    name, registry = course.job.session, course.plan.registry
+    if name and registry and registry.sessions.find(name):
+        return registry.sessions.transcript(name)
+    return []
 
 
 async def _death_of(conn: Connection) -> NoReturn:

@@ -19,6 +19,8 @@ from contenoxcli.chat.editor import Editor
 from contenoxcli.terminal.text import inert
 
 _HELD_LINES = 500
+# Arrow keys and Alt also start with Esc. It is a key of its own if nothing follows this soon.
+_ESCAPE_SECONDS = 0.1
 _STYLE = Style.from_dict(
     {
         "prompt": "bold ansicyan",
@@ -65,6 +67,7 @@ class Screen:
             before_render=lambda _: self.flush(),
             output=output,
         )
+        self.app.ttimeoutlen = _ESCAPE_SECONDS
         self.app.key_processor.before_key_press += editor.key_pressed
 
     def print(self, lines: Iterable[Text]) -> None:

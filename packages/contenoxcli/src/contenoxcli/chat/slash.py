@@ -8,20 +8,25 @@ OURS = {
     "help": "Show the commands and keys",
     "mode": "[ID] Show the agent's modes, or switch",
     "set": "[OPTION=VALUE] Show the agent's options, or set one",
+    "new": "Start a new conversation with the same agent",
     "diff": "Show what has changed on disk",
     "exit": "End the chat",
 }
+# claude obeys these without listing them. It then goes on under a new id that it does not tell,
+# so a named session would resume from before them. Our own `/new` can be followed.
+_ALIASES = {"clear": "new", "reset": "new"}
 _KEYS = """\
 Enter sends. Alt-Enter, or \\ before Enter, starts a new line. Tab completes.
-Up and Ctrl-R bring back earlier messages. Ctrl-C cancels a turn. Ctrl-D ends."""
+@ mentions a file. Up and Ctrl-R bring back earlier messages.
+Esc or Ctrl-C cancels a turn. Ctrl-D ends."""
 
 
 def our_command(session: Session | None, message: str) -> tuple[str, str] | None:
     """The name and argument, if this is for us. `//NAME` always is, whatever the agent has."""
     word, _, argument = message.strip().partition(" ")
     name = word.lstrip("/")
-    if name in OURS and word in (f"//{name}", spelling(session, name)):
-        return name, argument.strip()
+    if name in OURS | _ALIASES and word in (f"//{name}", spelling(session, name)):
+        return _ALIASES.get(name, name), argument.strip()
     return None
 
 

@@ -9,8 +9,10 @@ import anyio
 from rich.text import Text
 
 from agenthost import Event, Question, ToolCall
-from agenthost.toolkit import Sink, events
+from agenthost.toolkit import AgentFiles, Sink, events
+from contenoxcli.chat import denials
 from contenoxcli.chat.editor import Editor
+from contenoxcli.chat.edits import edit_lines
 from contenoxcli.chat.markdown import MarkdownStream
 from contenoxcli.chat.screen import Screen
 from contenoxcli.terminal import progress
@@ -52,6 +54,7 @@ class ChatPerson(Person):
         self._view = view
         self._headline = ""
         self._shown_up_to = 0
+        self._hinted = False
 
     @asynccontextmanager
     async def attention(self) -> AsyncIterator[None]:
@@ -65,6 +68,19 @@ class ChatPerson(Person):
         if self._screen.lines_printed == self._shown_up_to:
             return []
         return styled([f"Still open, from above: {self._headline}"])
+
+    def describe(self, question: Question) -> list[str]:
+        return progress.question_lines(question, partial(edit_lines, files=self._view.files))
+
+    async def read_decision(self, question: Question, prompt: str) -> str | None:
+        if not self._hinted:
+            self._hinted = True
+            self._screen.say(denials.HINT, "dim")
+        answer = await self.read_line(prompt)
+        if message := denials.explanation(question.title, answer or ""):
+            self._view.explain(message)
+            return "n"
+        return answer
 
     def show(self, text: str) -> None:
         self._screen.print(styled([text]))
@@ -81,11 +97,18 @@ class ChatPerson(Person):
 
 
 class ChatView(Sink):
-    """A tool call stays among the live rows while it runs, and is printed once, when it ends."""
+    """A tool call stays among the live rows while it runs, and is printed once, when it ends.
+
+    `explain` gets the message that tells the agent why it was denied something.
+    """
 
     needs_text = False
+    files: AgentFiles | None = None
 
-    def __init__(self, agent: str, screen: Screen, editor: Editor) -> None:
+    def __init__(
+        self, agent: str, screen: Screen, editor: Editor, explain: Callable[[str], None]
+    ) -> None:
+        self.explain = explain
         self.person = ChatPerson(screen, editor, self)
         self.ask, self.elicit = self._put, partial(self.person.elicit, agent=agent)
         self.awaited, self.awaited_since = "", time.monotonic()
@@ -96,6 +119,7 @@ class ChatView(Sink):
         self._running: dict[ToolCall, None] = {}
         self._printed: dict[ToolCall, str] = {}
         self._diffed: dict[ToolCall, list[s.Diff]] = {}
+        self._edits_shown: dict[ToolCall, list[list[str]]] = {}
         self._last_lines: list[str] = []
         self._keys_read = time.monotonic()
         self.thought = ""
@@ -114,6 +138,7 @@ class ChatView(Sink):
         self._reply = MarkdownStream(self._screen.console)
         self._printed.clear()
         self._diffed.clear()
+        self._edits_shown.clear()
         self._last_lines, self.thought = [], ""
 
     def live_rows(self) -> list[Text]:
@@ -156,8 +181,10 @@ class ChatView(Sink):
             self._screen.say(line, "red" if denial else "bold red")
 
     async def _put(self, question: Question) -> bool | s.PermissionOption:
+        edits = [edit_lines(diff, self.files) for diff in question.diffs]
         answer = await self.person.ask(question)
         if question.tool_call:
+            self._edits_shown[question.tool_call] = edits
             self._diffed[question.tool_call] = list(question.diffs)
         return answer
 
@@ -188,8 +215,15 @@ class ChatView(Sink):
             self._screen.print(styled(plan))
         if call.diffs and self._diffed.get(call) != call.diffs:
             self._diffed[call] = call.diffs
-            if lines := self._progress.diff_lines(call):
-                self._screen.print(styled(lines))
+            self._print_edits(call)
+
+    def _print_edits(self, call: ToolCall) -> None:
+        applied = call.status == "completed"
+        for diff in call.diffs:
+            lines = edit_lines(diff, self.files, applied=applied, most=progress.DIFF_LINES)
+            # claude sends an approved edit again with context, which the question already showed.
+            if lines and lines not in self._edits_shown.get(call, ()):
+                self._screen.print(styled(f"  {self._progress.mask(line)}" for line in lines))
 
     def _print_reply(self, lines: list[Text]) -> None:
         if self._section != "reply":

@@ -49,6 +49,12 @@ class Person(ABC):
         async with self._lock:
             yield
 
+    def describe(self, question: Question) -> list[str]:
+        return question_lines(question)
+
+    async def read_decision(self, question: Question, prompt: str) -> str | None:
+        return await self.read_line(prompt)
+
     async def confirm(self, text: str, question: str) -> bool:
         async with self.attention():
             self.show(text)
@@ -60,7 +66,7 @@ class Person(ABC):
     async def ask(self, question: Question) -> bool | s.PermissionOption:
         # The labels are the agent's, and may mislead, so the kind stands beside each.
         offered = {str(n): option for n, option in enumerate(question.options, 1)}
-        lines = question_lines(question)
+        lines = self.describe(question)
         lines += [f"  {n}. {o.kind}: {one_line(o.name)}" for n, o in offered.items()]
         if any(option.kind == "allow_always" for option in question.options):
             lines.append(_ALWAYS_LASTS)
@@ -69,7 +75,7 @@ class Person(ABC):
         async with self.attention():
             self.show("\n".join(lines))
             while True:
-                answer = (await self.read_line(prompt) or "n").strip().lower()
+                answer = (await self.read_decision(question, prompt) or "n").strip().lower()
                 if answer in offered:
                     return offered[answer]
                 if answer in ("n", "no", "", *(() if question.is_choice else ("y", "yes"))):

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from textwrap import indent
@@ -18,6 +18,8 @@ DIFF_LINES = 200
 _COMPARED_LINES = 5000
 _VERIFY_LINES = 20
 _PLAN_MARKS = {"completed": "x", "in_progress": ">"}
+
+EditLines = Callable[[s.Diff], list[str]]
 
 
 class Progress:
@@ -148,17 +150,17 @@ def usage_line(usage: s.UsageUpdate) -> str:
     return f"usage: {usage.used:,} of {usage.size:,} tokens{cost}"
 
 
-def question_lines(question: Question) -> list[str]:
+def question_lines(question: Question, edit_lines: EditLines = diff_lines) -> list[str]:
     """All that a person must see to decide. Nothing here is cut short but the title."""
-    lines = _subject_lines(question)
+    lines = _subject_lines(question, edit_lines)
     for other in question.others:
         # One call may be told of twice, as it was announced and as it is asked about.
-        if more := [line for line in _subject_lines(other)[1:] if line not in lines]:
+        if more := [line for line in _subject_lines(other, edit_lines)[1:] if line not in lines]:
             lines += [f"And to {one_line(other.action.kind)}: {one_line(other.title)}", *more]
     return lines
 
 
-def _subject_lines(question: Question) -> list[str]:
+def _subject_lines(question: Question, edit_lines: EditLines) -> list[str]:
     action = question.action
     verb = {"other": "use a tool", "switch_mode": "switch its mode"}.get(action.kind, action.kind)
     lines = [f"The agent asks to {one_line(verb)}: {one_line(question.title)}"]
@@ -170,7 +172,7 @@ def _subject_lines(question: Question) -> list[str]:
     if action.env:
         lines.append(f"  with its own {', '.join(action.env)}")
     lines += [f"  {one_line(str(path), 4096)}" for path in action.paths]
-    lines += [f"  {line}" for diff in question.diffs for line in diff_lines(diff)]
+    lines += [f"  {line}" for diff in question.diffs for line in edit_lines(diff)]
     shown |= {diff.old_text or "" for diff in question.diffs}
     return lines + [f"  {line}" for line in _other_details(question, shown)]
 
