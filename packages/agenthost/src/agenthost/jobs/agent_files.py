@@ -1,6 +1,7 @@
 """A job's files as its agent sees them: the copy's in a copy, and none that a sandbox hides."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -37,10 +38,11 @@ class AgentFiles:
             return None
         try:
             place = self._folders.confine(path)
-            os.lstat(place if self._root is None else f".{place}", dir_fd=self._root)
+            mode = os.lstat(place if self._root is None else f".{place}", dir_fd=self._root).st_mode
         except (OutsideFolders, OSError):
             return None
-        return place
+        # In a copy, a sandbox hides a file by mounting a device over it.
+        return place if stat.S_ISREG(mode) or stat.S_ISDIR(mode) else None
 
     def read(self, path: str) -> str | None:
         """A file's text. None if it is not found, is too large, or is not UTF-8."""
