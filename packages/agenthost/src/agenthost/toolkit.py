@@ -5,6 +5,7 @@ from agenthost.harness.connect import connect_launch as connect_launch
 from agenthost.history.replay import follow as follow
 from agenthost.history.saved_job import look_up as look_up
 from agenthost.history.saved_job import record_of as record_of
+from agenthost.jobs.agent_files import AgentFiles as AgentFiles
 from agenthost.jobs.continuing import continued_session as continued_session
 from agenthost.jobs.continuing import refuse_two_sessions as refuse_two_sessions
 from agenthost.jobs.control import Control as Control
@@ -25,6 +26,7 @@ from agenthost.launch.profiles.profile import profile_for as profile_for
 from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.secrets import Secrets as Secrets
 from agenthost.session.login_links import LoginLinks as LoginLinks
+from agenthost.session.named import NEW_CONVERSATION as NEW_CONVERSATION
 from agenthost.state import events as events
 from agenthost.state.changes import some_of as some_of
 from agenthost.state.reply import Reply as Reply
