@@ -2,12 +2,21 @@
 
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
 MARKER = "E2E_TEST_ID"
 POLL_SECONDS = 0.02
+
+
+def wait_until(condition: Callable[[], object], seconds: float = 40) -> None:
+    """For what no event tells of, such as a change in a process that is not our child."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(POLL_SECONDS)
 
 
 class Processes:

@@ -1,8 +1,10 @@
 """Real processes that misbehave. The agents are shell scripts, which start quickly."""
 
+import operator
 import os
 import resource
 import signal
+import subprocess
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 
@@ -12,6 +14,8 @@ import pytest
 
 from libacp import Conn
 from libacp.acpexec import ProcessGone, SpawnFailed, describe_exit, spawn, supervise
+from libacp.acpexec.descendants import Descendants, mark, stamping
+from libacp.toolkit import CallFailed, call_bounded
 
 pytestmark = pytest.mark.anyio
 
@@ -27,6 +31,7 @@ CHILDREN = {
     "in its own session, with no marker": "setsid env -i sleep 300 & child=$!",
     "orphaned in its own session": "child=$(setsid sleep 300 >&- & echo $!)",
     "orphaned with no marker": "child=$(env -i sleep 300 >&- & echo $!)",
+    "orphaned in its own session, with no marker": "child=$(env -i setsid sleep 300 >&- & echo $!)",
     "deaf to SIGTERM": "trap '' TERM; setsid sleep 300 & child=$!; trap - TERM",
     "stopped": "sleep 300 & child=$!; kill -STOP $child",
 }
@@ -205,6 +210,45 @@ async def test_no_child_outlives_its_agent(child):
         pid = await conn.request("m")
         assert is_alive(pid)
     assert not is_alive(pid)
+
+
+@pytest.mark.parametrize("child", [name for name in CHILDREN if "session, with no" not in name])
+async def test_children_are_found_without_proc(child, monkeypatch):
+    monkeypatch.setattr("libacp.acpexec.descendants.HAS_PROC", False)
+    monkeypatch.delattr("libacp.acpexec.descendants._Proc")
+    async with agent(f"{CHILDREN[child]}; answer $child; cat") as (_, conn):
+        pid = await conn.request("m")
+    assert not is_alive(pid)
+
+
+async def test_children_are_found_with_no_descriptor_to_search_with():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        async with supervise(["sh", "-c", "setsid sleep 300 & echo $!; wait"]) as (_, output):
+            pid = int(await output.receive())
+            resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert not is_alive(pid)
+
+
+def test_what_another_thread_starts_at_the_same_moment_is_left_alone():
+    _, token = mark({})
+    with stamping(token):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        bystander = subprocess.Popen(["sh", "-c", "echo; cat; true"], **pipes)
+    with bystander:
+        bystander.stdout.readline()
+        assert Descendants(None, token).search() == []
+
+
+async def test_a_bounded_call_gives_its_result_or_its_error(leftovers):
+    before, limits = leftovers(), {"cpu_seconds": 30, "mebibytes": 512}
+    long = "é\n" * 500_000
+    assert await call_bounded(operator.add, long, "\ud800", **limits) == long + "\ud800"
+    with pytest.raises(CallFailed, match="by zero"):
+        await call_bounded(operator.mod, 1, 0, **limits)
+    assert leftovers() == before
 
 
 @needs_proc

@@ -103,6 +103,7 @@ class PipeStream(ByteStream):
     def __init__(self, read_fd: int, write_fd: int) -> None:
         self._reader = PipeReader(read_fd)
         self._write_fd = write_fd
+        self._write_error: OSError | None = None
         # A terminal stays blocking, since the user's shell shares that setting.
         if _is_pipe(write_fd):
             os.set_blocking(write_fd, False)
@@ -121,6 +122,7 @@ class PipeStream(ByteStream):
         except BlockingIOError:
             return 0
         except OSError as error:
+            self._write_error = error
             raise anyio.BrokenResourceError from error
 
     async def send(self, item: bytes) -> None:

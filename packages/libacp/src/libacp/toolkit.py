@@ -1,7 +1,12 @@
 """What Contenox's other packages use of libacp's internals. It is not public, and may change."""
 
+from libacp.acpexec.bounded import CallFailed as CallFailed
+from libacp.acpexec.bounded import call_bounded as call_bounded
 from libacp.acpexec.descendants import mark as mark
+from libacp.acpexec.lifeline import lifeline as lifeline
 from libacp.acpexec.lifeline import temporary_folder as temporary_folder
+from libacp.acpexec.lifeline import tied_environment as tied_environment
+from libacp.acpexec.pausing import trees_paused as trees_paused
 from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.capabilities import require_version as require_version
 from libacp.exports import claim_exports as claim_exports
@@ -11,4 +16,5 @@ from libacp.masking import StreamMasker as StreamMasker
 from libacp.masking import mask_strings as mask_strings
 from libacp.masking import masker as masker
 from libacp.tasks import first as first
+from libacp.transports import checked_stdio as checked_stdio
 from libacp.wire.limits import limits_from_environment as limits_from_environment

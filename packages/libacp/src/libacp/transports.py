@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import anyio
 from anyio.abc import ByteStream
@@ -22,6 +24,19 @@ def stdio() -> ByteStream:
     os.dup2(2, 1)
     sys.stdout.flush()
     return stream
+
+
+@contextmanager
+def checked_stdio() -> Iterator[ByteStream]:
+    """`stdio`, which raises `OSError` after the block if stdout failed, as on a full disk.
+
+    A connection takes any failed write for a peer that has left, and so ends without an error.
+    """
+    stream = stdio()
+    assert isinstance(stream, PipeStream)
+    yield stream
+    if (error := stream._write_error) and not isinstance(error, ConnectionError):
+        raise OSError(error.errno, f"cannot write to stdout: {error.strerror}") from error
 
 
 def memory_pair() -> tuple[ByteStream, ByteStream]:

@@ -1,6 +1,5 @@
 """The course of a grading: three connections, one after the other, in one scratch folder."""
 
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from agenthost.launch.running import start_agent
 from libacp.masking import hidden_from_logs
 from libacp.report import Report
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Broken, Scorecard, Skip
+from libacp.toolkit import temporary_folder
 
 TIMEOUT_SECONDS = 60.0
 
@@ -67,10 +67,10 @@ async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> 
     config = launch.agent.config
     # A sandbox and a gateway let an agent see the current folder, but not the temporary one.
     parent = Path.cwd() if config.url or config.sandbox else None
-    scratch = tempfile.TemporaryDirectory("", "acp-conform-", parent, ignore_cleanup_errors=True)
+    scratch = temporary_folder("acp-conform-", parent)
     # An agent may repeat the secrets that it was given, in a frame or as it dies.
     with scratch as path, hidden_from_logs(launch.secrets.values):
-        run = Run(launch, Path(path).resolve(), timeout)
+        run = Run(launch, path.resolve(), timeout)
         return Grade(await _examine(run), run.needs_login)
 
 

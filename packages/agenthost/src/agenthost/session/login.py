@@ -12,6 +12,7 @@ from agenthost.launch.launch import Launch
 from agenthost.session.caller import Caller
 from libacp import acpexec
 from libacp import schema as s
+from libacp.toolkit import tied_environment
 
 R = TypeVar("R")
 
@@ -73,14 +74,11 @@ async def _run_on_terminal(launch: Launch, command: list[str], env: dict[str, st
         line = launch.secrets.mask(shlex.join(command))
         raise BadRequest(f"this login would run outside the sandbox; if you trust it, run: {line}")
     try:
-        ended = await anyio.run_process(
-            command,
-            cwd=launch.start_folder,
-            env=launch.env | env,
-            stdout=None,
-            stderr=None,
-            check=False,
-        )
+        # A login that succeeds may leave a browser open, which is the user's by then.
+        with tied_environment(launch.env | env, may_stay=True) as tied:
+            ended = await anyio.run_process(
+                command, cwd=launch.start_folder, env=tied, stdout=None, stderr=None, check=False
+            )
     except (OSError, ValueError) as error:
         raise AgentError(f"cannot start the login: {error}", phase="login") from error
     if ended.returncode != 0:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -60,17 +59,23 @@ def _check_profile(name: str, config: AgentConfig) -> None:
 
 
 def _edit_draft(registry: Registry, agent: Agent) -> None:
-    original = (agent.config.model_dump_json(indent=2) + "\n").encode()
+    from libacp.toolkit import lifeline
+
+    # Private, beside the database, and gone if we are killed, because it holds the agent's secrets.
+    draft = registry.folder / f"edit-{os.urandom(5).hex()}.json"
+    with lifeline("starting-with", str(draft)):
+        _edit_in(draft, registry, agent)
+
+
+def _edit_in(draft: Path, registry: Registry, agent: Agent) -> None:
+    original, path = (agent.config.model_dump_json(indent=2) + "\n").encode(), str(draft)
     try:
-        # Private, and beside the database, because it holds the agent's secrets.
-        descriptor, path = tempfile.mkstemp(prefix="edit-", suffix=".json", dir=registry.folder)
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(original)
+        draft.touch(0o600, exist_ok=False)
+        draft.write_bytes(original)
     except OSError as error:
         raise CommandError(
             "usage", f"cannot write to {registry.folder}: {error.strerror}."
         ) from error
-    draft = Path(path)
     try:
         _run_editor(draft)
         _apply(registry, agent, draft)

@@ -13,8 +13,9 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteReceiveStream
 
-from libacp.acpexec.descendants import Descendants, mark
+from libacp.acpexec.descendants import Descendants, mark, stamping
 from libacp.acpexec.lifeline import lifeline
+from libacp.acpexec.pausing import pausable
 from libacp.errors import AcpError
 from libacp.masking import mask_command
 from libacp.pipes import PipeReader
@@ -164,31 +165,35 @@ async def start_tree(
     marked, token = mark(os.environ if env is None else env)
     with ExitStack() as stack:
         try:
-            tell_lifeline = stack.enter_context(lifeline("tree", token))
+            line = stack.enter_context(lifeline("tree", token))
             # Not in a worker thread: a sandbox dies with the thread that started it.
-            process = subprocess.Popen(  # noqa: ASYNC220
-                command,
-                cwd=cwd,
-                env=marked,
-                stdin=stdio[0],
-                stdout=stdio[1],
-                stderr=stdio[2],
-                pass_fds=pass_fds,
-                start_new_session=True,
-            )
+            with stamping(token):
+                process = subprocess.Popen(  # noqa: ASYNC220
+                    command,
+                    cwd=cwd,
+                    env=marked,
+                    stdin=stdio[0],
+                    stdout=stdio[1],
+                    stderr=stdio[2],
+                    pass_fds=pass_fds,
+                    start_new_session=True,
+                )
         except (OSError, ValueError, IndexError) as error:
             raise SpawnFailed(command, _explain(error, command, cwd, marked)) from error
         finally:
             for fd in set(stdio) - {subprocess.DEVNULL}:
                 os.close(fd)
-        tell_lifeline(process.pid)
+        line.tell(process.pid)
         tree = ProcessTree(process, token)
+        stack.enter_context(pausable(tree._descendants))
         async with background_tasks() as tasks:
             tasks.start_soon(tree._watch)
             try:
                 yield tree
             finally:
                 await tree.stop()
+                if tree._descendants.blind:
+                    line.cut()  # The undertaker has descriptors of its own to search with.
 
 
 class CommandOutput(ByteReceiveStream):
@@ -259,6 +264,8 @@ def _explain(
             return f"{program} was not found{where}; install it, or correct the command"
         case errno.EACCES:
             return f"{program} is not executable; check that it is a file, and `chmod +x` it"
+        case errno.EMFILE:
+            return f"{os.strerror(errno.EMFILE)}; raise `ulimit -n`"
         case errno.ENOEXEC:
             return f"{program} is not executable on this machine; a script needs a #! line"
     return str(error)

@@ -1,4 +1,7 @@
-"""The program that a lifeline runs once its host has died: `tree TOKEN [PID]` or `folder PATH`.
+"""The program that a lifeline runs once its host has died.
+
+`tree TOKEN [PID]` ends a process tree. `starting-with PREFIX` removes a temporary file or folder,
+the end of whose name may not have been chosen when the lifeline began.
 
 It is run as a script, with the standard library alone, so that it starts at once.
 """
@@ -13,6 +16,8 @@ from importlib import import_module
 
 _ATTEMPTS = 100
 _PAUSE_SECONDS = 0.02
+# Some tools leave read-only folders, whose content cannot be removed as it is.
+_REMOVE = 'for each in "$0"*; do [ -h "$each" ] || chmod -R u+rwX "$each"; rm -rf "$each"; done'
 
 
 def end_tree(token: str, root: int | None) -> None:
@@ -28,11 +33,10 @@ def end_tree(token: str, root: int | None) -> None:
         time.sleep(_PAUSE_SECONDS)
 
 
-def remove_folder(folder: str) -> None:
-    """Processes that are being killed at the same time may still add to it."""
+def remove(prefix: str) -> None:
+    """Processes that are being killed at the same time may still add to a folder."""
     for _ in range(_ATTEMPTS):
-        # Some tools leave read-only folders, whose content cannot be removed as it is.
-        if subprocess.call(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', folder]) == 0:
+        if subprocess.call(["sh", "-c", _REMOVE, prefix]) == 0:
             return
         time.sleep(_PAUSE_SECONDS)
 
@@ -41,5 +45,5 @@ if __name__ == "__main__":
     _, kind, subject, *told = sys.argv
     if kind == "tree":
         end_tree(subject, int(told[0]) if told else None)
-    else:
-        remove_folder(subject)
+    elif kind == "starting-with":
+        remove(subject)

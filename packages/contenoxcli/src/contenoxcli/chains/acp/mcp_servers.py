@@ -15,6 +15,7 @@ from contenoxcli.chains.extras import import_extra
 from contenoxcli.chains.interface import McpTool
 from libacp import schema as s
 from libacp.masking import mask_text, mask_values
+from libacp.toolkit import tied_environment
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -45,6 +46,7 @@ async def _client_for(server: s.McpServer, cwd: str, stack: AsyncExitStack) -> "
 
     if isinstance(server, s.McpServerStdio):
         env = {**os.environ, **{variable.name: variable.value for variable in server.env}}
+        env = stack.enter_context(tied_environment(env))
         program = StdioServerParameters(command=server.command, args=server.args, env=env, cwd=cwd)
         # Servers old and new take the `initialize` handshake; some old ones die of the newer probe.
         return Client(program, mode="legacy")
