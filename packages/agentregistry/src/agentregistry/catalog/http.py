@@ -18,6 +18,11 @@ def fetch(
 ) -> Iterator[bytes]:
     """Yield the body in pieces. Gives up when the server is quiet for `silence` seconds."""
     import httpx
+    from socksio import SOCKSError
+
+    from agentregistry.catalog.network import SocksWatch, trusted_roots
+
+    watch = SocksWatch(silence)
 
     def refusal(cause: str) -> CatalogError:
         return CatalogError(mask_urls(f"cannot fetch {url} ({cause})"))
@@ -30,11 +35,12 @@ def fetch(
         with (
             httpx.Client(
                 timeout=silence,
+                verify=trusted_roots(),
                 follow_redirects=True,
                 headers={"Accept-Encoding": "identity"},
                 event_hooks={"request": [stay_encrypted]},
             ) as client,
-            client.stream("GET", url) as response,
+            client.stream("GET", url, extensions={"trace": watch}) as response,
         ):
             if not response.is_success:
                 raise refusal(f"HTTP status {response.status_code}")
@@ -49,6 +55,9 @@ def fetch(
                 yield piece
     except httpx.TimeoutException:
         raise refusal(f"no answer for {silence:g} s") from None
+    except SOCKSError:
+        problem = f"no answer for {silence:g} s" if watch.expired else "a broken answer"
+        raise refusal(f"{problem} from the SOCKS proxy") from None
     # The last three come from proxy and certificate settings in the environment.
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, OSError, ImportError) as error:
         raise refusal(str(error) or type(error).__name__) from None
