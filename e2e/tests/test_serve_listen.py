@@ -5,12 +5,15 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from contenox_e2e import peers
+from contenox_e2e.processes import wait_until
 from contenox_e2e.serving import TOKEN, Client, declare, listening, write_certificate
 
 pytestmark = pytest.mark.slow
@@ -288,3 +291,42 @@ def test_a_hundred_clients_of_which_some_are_cut_off(shell):
         assert server.process.poll() is None
     for number, reply in enumerate(replies):
         assert reply == (2 * [f"{number}.{i}" for i in range(100)] if number % 4 else None)
+
+
+@pytest.mark.parametrize(
+    ("offered", "chosen"),
+    [
+        (["acp", "bearer.a%2Fb%3D"], "acp"),
+        (["bearer.a%2Fb%3D"], "bearer.a%2Fb%3D"),
+        (["acp", "bearer.wrong"], None),
+        (["acp"], None),
+    ],
+)
+def test_a_browser_gives_the_token_as_a_subprotocol(shell, offered, chosen):
+    page = "https://app.example.com"
+    browser = {"additional_headers": {}, "origin": page, "subprotocols": offered}
+    with listening(shell, declare(shell, "m"), "--origin", page, token="a/b=") as server:
+        if chosen:
+            with server.socket(**browser) as connection:
+                assert connection.subprotocol == chosen
+        else:
+            with pytest.raises(InvalidStatus, match="401"), server.socket(**browser):
+                pass
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="sets another process's limit")
+def test_running_out_of_descriptors_is_one_line_and_passes(shell, contenox):
+    with listening(shell, declare(shell, "m")) as server:
+        gateway = psutil.Process(server.process.pid)
+        at_rest = gateway.num_fds()
+        gateway.rlimit(psutil.RLIMIT_NOFILE, (40, 40))
+        with ExitStack() as crowd:
+            for _ in range(60):
+                address = ("127.0.0.1", urlsplit(server.url).port)
+                last = crowd.enter_context(socket.create_connection(address))
+            assert last.recv(1) == b""
+        wait_until(lambda: gateway.num_fds() <= at_rest)
+        assert HELLO in contenox("run", far(shell, server), "hi").stdout
+        server.process.terminate()
+        said = server.process.stderr.read()
+    assert said.count("Too many open files") == 1 and "Traceback" not in said

@@ -9,12 +9,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote
 from weakref import WeakSet
 
 import anyio
 from anyio.abc import TaskGroup
 
 from agenthost.errors import BadRequest, HostError
+from agenthost.gateway.accepting import ListeningSocket, trio_listener
 from agenthost.gateway.gateway import Gateway, launch_for
 from agenthost.gateway.relaying import relay
 from agenthost.launch.websocket.stream import (
@@ -34,6 +36,7 @@ PATH = "/acp"
 
 _GOING_AWAY, _INTERNAL_ERROR = 1001, 1011
 _BACKLOG = 512
+_SUBPROTOCOL, _TOKEN_PREFIX = "acp", "bearer."
 
 log = logging.getLogger("agenthost")
 
@@ -75,6 +78,7 @@ async def _listening(gateway: Gateway, listener: Listener) -> AsyncIterator[str]
             "ssl": tls,
             "process_request": door.check,
             "process_response": door.admit,
+            "select_subprotocol": _select_subprotocol,
             "max_size": gateway.limits.message_bytes,
             "server_header": None,
         }
@@ -101,10 +105,8 @@ class _Door:
         listed = {origin.rstrip("/").lower() for origin in self._listener.origins}
         if not listed.issuperset(origin.lower() for origin in request.headers.get_all("Origin")):
             return _refuse(connection, 403, "This Origin is not among the gateway's origins")
-        scheme, _, given = ",".join(request.headers.get_all("Authorization")).partition(" ")
-        expected = self._listener.token.encode()
-        matches = hmac.compare_digest(given.strip().encode(errors="replace"), expected)
-        if not matches or scheme.lower() != "bearer":
+        given = _token_in(request.headers).encode(errors="replace")
+        if not hmac.compare_digest(given, self._listener.token.encode()):
             response = _refuse(connection, 401, "The bearer token is missing or wrong")
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
@@ -154,7 +156,7 @@ class _Door:
     async def _relay(self, stream: WebSocketStream, client: str) -> None:
         try:
             await relay(self._gateway, stream, remote=client)
-        except HostError as error:
+        except (HostError, OSError) as error:
             log.warning("%s: %s", client, error)
             stream.farewell = _INTERNAL_ERROR, str(error).partition("\n")[0]
 
@@ -167,7 +169,24 @@ class _Door:
             await over.wait()
 
 
-async def _on_asyncio(door: _Door, bound: socket.socket, options: Any, tasks: TaskGroup) -> Any:
+def _token_in(headers: Any) -> str:
+    """A browser cannot set a header on a WebSocket, so it gives the token as a subprotocol."""
+    scheme, _, token = ",".join(headers.get_all("Authorization")).partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    offered = map(str.strip, ",".join(headers.get_all("Sec-WebSocket-Protocol")).split(","))
+    first = next((each for each in offered if each.startswith(_TOKEN_PREFIX)), "")
+    return unquote(first.removeprefix(_TOKEN_PREFIX))
+
+
+def _select_subprotocol(connection: Any, offered: Sequence[str]) -> str | None:
+    """A browser drops the connection unless one of those that it offered is chosen."""
+    if _SUBPROTOCOL in offered:
+        return _SUBPROTOCOL
+    return next((each for each in offered if each.startswith(_TOKEN_PREFIX)), None)
+
+
+async def _on_asyncio(door: _Door, bound: ListeningSocket, options: Any, tasks: TaskGroup) -> Any:
     from websockets.asyncio.server import ServerConnection, serve
 
     connected: WeakSet[ServerConnection] = WeakSet()
@@ -193,11 +212,10 @@ async def _on_asyncio(door: _Door, bound: socket.socket, options: Any, tasks: Ta
     return close
 
 
-async def _on_trio(door: _Door, bound: socket.socket, options: Any, tasks: TaskGroup) -> Any:
-    import trio
+async def _on_trio(door: _Door, bound: ListeningSocket, options: Any, tasks: TaskGroup) -> Any:
     from websockets.trio.server import serve
 
-    listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(bound))]
+    listeners = [trio_listener(bound)]
 
     lifetime = anyio.CancelScope(shield=True)
 
@@ -248,7 +266,7 @@ def _tls(listener: Listener) -> ssl.SSLContext | None:
     return context
 
 
-def _bind(listener: Listener, *, encrypted: bool) -> socket.socket:
+def _bind(listener: Listener, *, encrypted: bool) -> ListeningSocket:
     try:
         family, *_, address = socket.getaddrinfo(
             listener.host, listener.port, type=socket.SOCK_STREAM
@@ -259,7 +277,7 @@ def _bind(listener: Listener, *, encrypted: bool) -> socket.socket:
                 "network, so it needs a certificate",
                 hint=("tls",),
             )
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
+        return ListeningSocket(socket.create_server(address, family=family, backlog=_BACKLOG))
     except (OSError, UnicodeError) as error:
         place = _place(listener.host, listener.port)
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
