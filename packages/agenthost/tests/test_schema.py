@@ -63,6 +63,12 @@ def test_what_does_not_fit_is_named(message, problem):
         ('{"items": {"$ref": "https://example.invalid/a.json"}}', "nothing is fetched"),
         ('{"items": {"$ref": "other.json"}}', "nothing is fetched"),
         ('{"items": {"$ref": "#/$defs/missing"}}', "not in it"),
+        ('{"x": {"type": "strng"}, "items": {"$ref": "#/x"}}', r"'#/x', which is not a valid"),
+        ('{"x": {"$ref": "other.json"}, "items": {"$ref": "#/x"}}', "nothing is fetched"),
+        ('{"x": {"items": {"$ref": "#/y"}}, "y": 1, "items": {"$ref": "#/x"}}', "'#/y', which"),
+        ('{"$ref": "#/required", "required": ["a"]}', "not a valid schema"),
+        ('{"$ref": "#/required/a", "required": ["a"]}', "not in it"),
+        ('{"$ref": "#/minimum/a", "minimum": 1}', "not in it"),
         ('{"$ref": "#"}', "defined as itself"),
         ('{"not":' * 5000 + "{}" + "}" * 5000, "too deeply"),
         (" " * 2_000_000, "limit"),
@@ -79,3 +85,19 @@ def test_a_bad_schema_is_refused(text, cause, tmp_path):
 def test_a_schema_is_read_as_windows_saves_it(encoding, tmp_path):
     (tmp_path / "s.json").write_bytes('{\r\n"const": "é"\r\n}\r\n'.encode(encoding))
     assert load_schema(tmp_path / "s.json") == {"const": "é"}
+
+
+def test_a_definition_under_an_unknown_key_may_refer_to_itself():
+    tree = {"type": "array", "items": {"$ref": "#/components/tree"}}
+    schema = load_schema({"components": {"tree": tree}, "$ref": "#/components/tree"})
+    assert read_reply(schema, "[[], [[]]]") == ([[], [[]]], [])
+
+
+def test_definitions_that_double_at_each_step_load():
+    steps = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
+    assert load_schema({"$defs": steps | {"40": {}}, "$ref": "#/$defs/0"})
+
+
+def test_a_number_too_large_to_divide_is_a_plain_problem():
+    value, [problem] = read_reply({"multipleOf": 0.1}, "9" * 400)
+    assert value is None and "too large" in problem

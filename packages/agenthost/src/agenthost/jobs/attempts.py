@@ -1,5 +1,6 @@
 """Giving a job's prompt to its agent, checking the work, and letting the agent try again."""
 
+import time
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ class Attempts:
     def __init__(self, course: Course) -> None:
         self._course, self._job, self._control = course, course.job, course.control
         self._conversation = course.conversation
+        self._checked = ""
 
     async def make(self) -> None:
         conversation, silence, failure = self._conversation, anyio.CancelScope(), None
@@ -43,7 +45,7 @@ class Attempts:
         # Some agents speak only after they have answered, so their words are judged last.
         if not self._job.has_checks and not self._control.failure:
             failure = conversation.verdict()
-        elif failure and failure.kind == "invalid_reply" and not self._check_reply():
+        elif failure and failure.kind == "invalid_reply" and await self._mended_late():
             failure = None
         if failure:
             self._control.fail(failure)
@@ -61,7 +63,7 @@ class Attempts:
                 # Code that the policy denies is not run, and no retry would mend that.
                 if failure := self._conversation.verdict() or self._course.objection(review):
                     return failure
-                shortfalls = [*await self._verify(review, attempt), *self._check_reply()]
+                shortfalls = [*await self._verify(review, attempt), *await self._check_reply()]
             if not shortfalls or attempt > job.retries:
                 return shortfalls[0][0] if shortfalls else None
             problem = shortfalls[0][0].message.partition("\n")[0].rstrip(":")
@@ -96,12 +98,21 @@ class Attempts:
         problem = f"the verification exited with status {outcome.exit_code}"
         return [(Failure("verify_failed", problem), report_of(outcome))]
 
-    def _check_reply(self) -> list[Shortfall]:
+    async def _mended_late(self) -> bool:
+        """Whether words that came after the check make the reply fit. The timer has stopped."""
+        with anyio.move_on_after(self._control.deadline - time.monotonic()):
+            spoke_again = self._conversation.last_message != self._checked
+            return spoke_again and not await self._check_reply()
+        return False
+
+    async def _check_reply(self) -> list[Shortfall]:
         if self._job.schema is None:
             return []
-        from agenthost.jobs.schema import read_reply
+        from agenthost.jobs.schema import check_reply
 
-        value, problems = read_reply(self._job.schema, self._conversation.last_message)
+        self._course.wait_for("the check of the reply")
+        self._checked = self._conversation.last_message
+        value, problems = await check_reply(self._job.schema, self._checked)
         self._course.findings = replace(self._course.findings, value=value)
         listed = "".join(f"\n  {problem}" for problem in problems)
         shown = self._course.plan.launch.secrets.mask(listed)

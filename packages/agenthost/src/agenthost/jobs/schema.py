@@ -5,25 +5,31 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import pydantic_core
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from jsonschema_specifications import REGISTRY as METASCHEMAS  # type: ignore[import-untyped]
 from referencing import Resource
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT202012, specification_with
 
 from agenthost.errors import BadRequest
 from agenthost.local.folders import PathLike
+from libacp.toolkit import CallFailed, call_bounded
 
 MAX_SCHEMA_BYTES = 1024**2
 MAX_CANDIDATES = 200
+CHECK_SECONDS = 20
+CHECK_MEBIBYTES = 2048
 _SHOWN_ERRORS = 10
+_TRIED_REFERENCES = 10_000
+_REFERENCES = ("$ref", "$dynamicRef")
+_UNUSABLE = "the schema cannot be applied to it"
 _FENCE = re.compile(r"(?m)^[ \t]*+(?:```++|~~~++)[^`\n]*+$")
 _OPENING = re.compile(r"[\[{]")
 
@@ -44,10 +50,9 @@ def load_schema(given: Schema | PathLike) -> Any:
         schema: Any = json.loads(text)
         if type(schema) not in (dict, bool) or not isinstance(_dialect(schema), str):
             raise BadRequest(f'{name} must be an object, such as {{"type": "array"}}')
-        (validator := _validator(schema)).check_schema(schema)
-        resource = Resource.from_contents(schema, DRAFT202012)
-        _follow_references(resource, METASCHEMAS.resolver_with_root(resource))
-        validator.is_valid(None)
+        _validator(schema).check_schema(schema)
+        _check_references(schema, name)
+        _try_out(schema)
     except OSError as error:
         raise BadRequest(f"cannot read {name}: {error.strerror}") from error
     except SchemaError as error:
@@ -71,6 +76,17 @@ def request_for(schema: Schema) -> str:
     )
 
 
+async def check_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
+    """`read_reply`, where it can be stopped: a `pattern` may take for ever on a short string."""
+    try:
+        value, problems = await call_bounded(
+            read_reply, schema, message, cpu_seconds=CHECK_SECONDS, mebibytes=CHECK_MEBIBYTES
+        )
+    except CallFailed as error:
+        return None, [f"{_UNUSABLE}: {error}"]
+    return value, problems
+
+
 def read_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
     """The value in a message, or else None and what is wrong with it."""
     validator, first_problems = _validator(schema), None
@@ -78,8 +94,8 @@ def read_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
         try:
             errors = islice(validator.iter_errors(value), _SHOWN_ERRORS)
             problems = [f"{e.json_path:.200}: {_shortened(e.message)}" for e in errors]
-        except (RecursionError, Unresolvable, re.error) as error:
-            problems = [f"the schema cannot be applied to it: {error}"]
+        except (RecursionError, Unresolvable, re.error, ArithmeticError) as error:
+            problems = [f"{_UNUSABLE}: {error}"]
         if not problems:
             return value, []
         first_problems = first_problems or problems
@@ -130,13 +146,57 @@ def _validator(schema: Any) -> Validator:
     return validator_for(schema, Draft202012Validator)(schema, registry=METASCHEMAS)
 
 
-def _follow_references(resource: Resource[Any], resolver: Any) -> None:
-    resolver = resolver.in_subresource(resource)
-    for keyword in ("$ref", "$dynamicRef"):
-        if isinstance(resource.contents, dict) and keyword in resource.contents:
-            resolver.lookup(resource.contents[keyword])
-    for part in resource.subresources():
-        _follow_references(part, resolver)
+def _check_references(schema: Any, name: str) -> None:
+    """Each reference must lead to a valid schema.
+
+    One may lead under a key that JSON Schema does not know, such as OpenAPI's `components`. Nothing
+    has looked at what is there, so it is checked here, and its references are followed in turn.
+    """
+    dialect = type(_validator(schema))
+    specification = specification_with(str(_dialect(schema)), default=DRAFT202012)
+    root, seen = specification.create_resource(schema), set[int]()
+    references = list(_references(root, METASCHEMAS.resolver_with_root(root), seen))
+    for reference, resolver in references:
+        try:
+            target = resolver.lookup(reference)
+        except (ValueError, TypeError, AttributeError):  # As for a word that indexes an array.
+            raise Unresolvable(reference) from None
+        if id(target.contents) in seen:
+            continue
+        try:
+            is_object = isinstance(target.contents, dict)
+            own = validator_for(target.contents, dialect) if is_object else dialect
+            own.check_schema(target.contents)
+        except SchemaError as error:
+            problem = f"{name} refers to {reference!r:.200}, which is not a valid schema"
+            raise BadRequest(f"{problem} at {error.json_path}: {error.message:.300}") from None
+        part = Resource.from_contents(target.contents, specification)
+        references += _references(part, target.resolver, seen)
+
+
+def _references(part: Resource[Any], resolver: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """The references in a schema, each with the resolver that knows what it is relative to."""
+    seen.add(id(part.contents))
+    if isinstance(part.contents, dict):
+        yield from ((part.contents[key], resolver) for key in _REFERENCES if key in part.contents)
+        for inner in part.subresources():
+            if isinstance(inner.contents, dict):
+                yield from _references(inner, resolver.in_subresource(inner), seen)
+
+
+def _try_out(schema: Any) -> None:
+    """Raises RecursionError if a schema is defined as itself.
+
+    Definitions that each use the next one twice take exponential time, so the trial is cut short.
+    """
+    dialect, followed = type(_validator(schema)), count()
+
+    def limited(follow: Any) -> Any:
+        return lambda *arguments: follow(*arguments) if next(followed) < _TRIED_REFERENCES else ()
+
+    keywords = {k: limited(dialect.VALIDATORS[k]) for k in _REFERENCES if k in dialect.VALIDATORS}
+    trial = extend(dialect, keywords)  # type: ignore[no-untyped-call]
+    trial(schema, registry=METASCHEMAS).is_valid(None)
 
 
 def _shortened(message: str) -> str:

@@ -63,7 +63,10 @@ class _Run:
         )
 
     async def _perform(self, step: Step) -> str:
-        task, action = step.task, self._action(step)
+        task = step.task
+        if task.handler == "command":
+            step.argv = [await step.render(word) for word in task.execute_config.argv]
+        action = self._action(step)
         if action and not await self._io.begin(action):
             raise TurnStopped("refusal")
         try:
@@ -78,7 +81,7 @@ class _Run:
         if action:
             await self._io.finish(action, output if task.handler in ("command", "route") else "")
         self._values[task.id] = output
-        await self._io.say(step.render(task.print))
+        await self._io.say(await step.render(task.print))
         return output
 
     def _action(self, step: Step) -> Action | None:

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.interface import Attachment, ChainIO, Prompt, TaskOutput
 from contenoxcli.chains.spec import Task, is_plain
+from libacp.toolkit import call_bounded
+
+TEMPLATE_SECONDS = 5
+TEMPLATE_MEBIBYTES = 512
 
 
 @dataclass
@@ -16,27 +20,31 @@ class Step:
     previous_output: str
     attachments: Sequence[Attachment]
     output: TaskOutput = field(default_factory=TaskOutput)
+    argv: list[str] = field(default_factory=list)
+    """A command's words. They are rendered once, so that what runs is what was allowed."""
 
-    def render(self, source: str | None) -> str:
+    async def render(self, source: str | None) -> str:
         if source is None or is_plain(source):
             return source or ""
-        from contenoxcli.chains.templates import render
+        from contenoxcli.chains.templates import fill, is_simple
 
-        return render(source, self.values)
+        values = {name: text for name, text in self.values.items() if name in source}
+        try:
+            if is_simple(source):
+                return fill(source, values)
+            text: str = await call_bounded(
+                fill, source, values, cpu_seconds=TEMPLATE_SECONDS, mebibytes=TEMPLATE_MEBIBYTES
+            )
+        except Exception as error:  # An expression can raise whatever Python can.
+            raise TaskFailed(f"a template failed: {error}") from error
+        return text
 
-    @cached_property
-    def input(self) -> str:
+    async def input(self) -> str:
         template = self.task.prompt_template
-        return self.previous_output if template is None else self.render(template)
+        return self.previous_output if template is None else await self.render(template)
 
-    @property
-    def instruction(self) -> str:
-        return self.render(self.task.system_instruction)
+    async def instruction(self) -> str:
+        return await self.render(self.task.system_instruction)
 
-    @property
-    def prompt(self) -> Prompt:
-        return Prompt(self.input, self.attachments)
-
-    @cached_property
-    def argv(self) -> list[str]:
-        return [self.render(argument) for argument in self.task.execute_config.argv]
+    async def prompt(self) -> Prompt:
+        return Prompt(await self.input(), self.attachments)

@@ -4,15 +4,26 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import (
+    StrictUndefined,
+    Template,
+    TemplateSyntaxError,
+    Undefined,
+    meta,
+    nodes,
+    pass_context,
+)
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from contenoxcli.chains.errors import TaskFailed, suggest
+from contenoxcli.chains.errors import suggest
 
 MAX_RENDERED_CHARACTERS = 16 * 1024 * 1024
 _TOO_LONG = f"the result is longer than {MAX_RENDERED_CHARACTERS:,} characters"
+# With these alone, a template neither loops nor computes.
+_SIMPLE = (nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.If, nodes.CondExpr)
+_LOGIC = (nodes.Not, nodes.And, nodes.Or)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -29,7 +40,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return left * right
 
 
-_SANDBOX = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+# Jinja would work out `"a" | center(1000000000)` as it compiles, where no limit holds. It does
+# not if its optimizer is off, and if what is printed goes through a function that needs a context.
+_SANDBOX = _Sandbox(
+    undefined=StrictUndefined,
+    keep_trailing_newline=True,
+    optimized=False,
+    finalize=pass_context(lambda _, value: value),
+)
 
 
 @lru_cache(maxsize=1024)
@@ -41,6 +59,9 @@ def check(source: str, names: Collection[str]) -> None:
     """Raise ValueError if the template is malformed or reads a name that no run provides."""
     try:
         tree = _SANDBOX.parse(source)
+        for setting in tree.find_all(nodes.EvalContextModifier):
+            if not all(isinstance(option.value, nodes.Const) for option in setting.options):
+                raise ValueError("bad template: autoescape takes only true or false")
         _compile(source)
         unknown = sorted(name for name in meta.find_undeclared_variables(tree) if name not in names)
     except TemplateSyntaxError as error:
@@ -56,18 +77,22 @@ def check(source: str, names: Collection[str]) -> None:
         raise ValueError(f"the template reads {', '.join(map(repr, unknown))}, unknown; {hint}")
 
 
-def render(source: str, values: Mapping[str, str | None]) -> str:
-    """Fill a template. A value of None, a task that has not run yet, is empty and false."""
+@lru_cache(maxsize=1024)
+def is_simple(source: str) -> bool:
+    """Whether filling a template takes no more time and memory than its result is long."""
+    parts = _SANDBOX.parse(source).find_all(nodes.Node)
+    return all(isinstance(part, _SIMPLE + _LOGIC) for part in parts)
+
+
+def fill(source: str, values: Mapping[str, str | None]) -> str:
+    """A value of None, a task that has not run yet, is empty and false."""
     context = {
         name: Undefined(name=name) if text is None else text for name, text in values.items()
     }
     pieces, size = [], 0
-    try:
-        for piece in _compile(source).generate(context):
-            size += len(piece)
-            if size > MAX_RENDERED_CHARACTERS:
-                raise SecurityError(_TOO_LONG)
-            pieces.append(piece)
-    except Exception as error:  # An expression can raise whatever Python can.
-        raise TaskFailed(f"a template failed: {error}") from error
+    for piece in _compile(source).generate(context):
+        size += len(piece)
+        if size > MAX_RENDERED_CHARACTERS:
+            raise SecurityError(_TOO_LONG)
+        pieces.append(piece)
     return "".join(pieces)

@@ -9,6 +9,7 @@ from contenoxcli.chains.acp.agent import ChainAgent
 from contenoxcli.chains.acp.session import Advise, Service
 from contenoxcli.chains.spec import Chain
 from contenoxcli.chains.store import SessionStore
+from libacp.toolkit import checked_stdio
 
 DEPTH_VARIABLE = "CONTENOX_CHAIN_DEPTH"
 
@@ -17,8 +18,9 @@ async def serve_chain(chain: Chain, auto: bool, limits: libacp.Limits, advise: A
     store = SessionStore(state_folder() / "chain-sessions", chain.id)
     async with libacp.background_tasks() as tasks:
         service = Service(chain, auto, _descend(), store, tasks, advise)
-        await libacp.serve(libacp.stdio(), partial(ChainAgent, service), limits=limits)
-        await service.close()
+        with checked_stdio() as stream:
+            await libacp.serve(stream, partial(ChainAgent, service), limits=limits)
+            await service.close()
 
 
 def _descend() -> int:

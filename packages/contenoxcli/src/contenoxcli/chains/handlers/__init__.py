@@ -10,12 +10,12 @@ from contenoxcli.chains.step import Step
 
 
 async def _noop(step: Step) -> str:
-    return step.input
+    return await step.input()
 
 
 async def _raise_error(step: Step) -> str:
-    await step.io.say(step.render(step.task.print))
-    raise TaskFailed(step.input or step.task.title)
+    await step.io.say(await step.render(step.task.print))
+    raise TaskFailed(await step.input() or step.task.title)
 
 
 async def _command(step: Step) -> str:
@@ -24,9 +24,9 @@ async def _command(step: Step) -> str:
 
 
 async def _agent(step: Step) -> str:
-    prompt = step.prompt
-    if step.instruction:
-        prompt = Prompt(f"{step.instruction}\n\n{prompt.text}", prompt.attachments)
+    prompt = await step.prompt()
+    if instruction := await step.instruction():
+        prompt = Prompt(f"{instruction}\n\n{prompt.text}", prompt.attachments)
     step.io.new_paragraph()
     await step.io.delegate(step.task.execute_config.agent, prompt, step.output)
     return str(step.output)

@@ -34,14 +34,14 @@ async def chat_completion(step: Step) -> str:
     io = step.io
     toolbox = await Toolbox.open(step.task.execute_config.tools, io)
     parameters = ModelRequestParameters(function_tools=toolbox.definitions)
-    instructions = step.instruction or None
+    instructions = await step.instruction() or None
     if toolbox.definitions:
-        instructions = f"{step.instruction}\nThe working folder is {io.workspace.cwd}".lstrip()
+        instructions = f"{instructions or ''}\nThe working folder is {io.workspace.cwd}".lstrip()
     history = _recall(step)
     # Only what the model has answered is kept, or a prompt that it rejects would be sent for ever.
     answered = earlier = len(history)
     said = TaskOutput()
-    history.append(ModelRequest([user_part(step.prompt)], instructions=instructions))
+    history.append(ModelRequest([user_part(await step.prompt())], instructions=instructions))
     try:
         async with open_model(step.task) as model:
             for _ in range(MAX_MODEL_REQUESTS):

@@ -14,8 +14,8 @@ async def route(step: Step) -> str:
     branches = step.task.transition.branches
     labels = [branch.when for branch in branches if branch.operator == "equals" and branch.when]
     question = "Classify the user's message. Answer with exactly one of these labels:"
-    instructions = "\n".join([step.instruction, question, *labels]).strip()
-    request = ModelRequest([user_part(step.prompt)], instructions=instructions)
+    instructions = "\n".join([await step.instruction(), question, *labels]).strip()
+    request = ModelRequest([user_part(await step.prompt())], instructions=instructions)
     async with open_model(step.task) as model:
         response = await ask(model, [request], ModelRequestParameters())
     answer = (response.text or "").strip()
