@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from agentregistry.errors import StorageError
 from agentregistry.folders import writing_in
 from agentregistry.migrations import MIGRATIONS
 from agentregistry.names import is_name
+from agentregistry.patience import ATTEMPT_SECONDS, may_wait_on
 
 FILE_NAME = "contenox.db"
 BUSY_SECONDS = 30
@@ -22,6 +24,10 @@ T = TypeVar("T")
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
 
 
 class Database:
@@ -36,7 +42,7 @@ class Database:
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
         with self._translating():
             self._connection = sqlite3.connect(
-                self.path, timeout=BUSY_SECONDS, isolation_level=None
+                self.path, timeout=ATTEMPT_SECONDS, isolation_level=None
             )
         self._connection.row_factory = sqlite3.Row
         try:
@@ -52,8 +58,15 @@ class Database:
         self._connection.close()
 
     def execute(self, statement: str, *values: object) -> list[sqlite3.Row]:
+        began = time.monotonic()
         with self._translating():
-            return self._connection.execute(statement, values).fetchall()
+            while True:
+                try:
+                    return self._connection.execute(statement, values).fetchall()
+                except sqlite3.OperationalError as error:
+                    busy = _code(error) == sqlite3.SQLITE_BUSY
+                    if not (busy and may_wait_on(began, BUSY_SECONDS)):
+                        raise
 
     def select(self, read: Callable[[sqlite3.Row], T], query: str, *values: object) -> list[T]:
         try:
@@ -133,12 +146,12 @@ class Database:
         except UnicodeDecodeError as error:
             raise self._damaged("its schema cannot be read") from error
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            code = _code(error)
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
                 # Without a code it is a decoding error, which quotes the stored value.
                 cause = str(error) if hasattr(error, "sqlite_errorcode") else "unreadable text"
                 raise self._damaged(cause) from None
             advice = "Check its permissions and the free space on its disk."
             if code == sqlite3.SQLITE_BUSY:
-                advice = f"Another process held it for {BUSY_SECONDS} s; try again when it ends."
+                advice = "Another process is holding it; try again when that ends."
             raise StorageError(f"cannot use {self.path}: {error}. {advice}") from error

@@ -27,7 +27,11 @@ def state_folder() -> Path:
         return Path(absolute(chosen))
     from platformdirs import user_data_path
 
-    return user_data_path("contenox", appauthor=False)
+    # With no home, some versions raise, and some give a path that starts with a literal `~`.
+    with suppress(RuntimeError):
+        if (folder := user_data_path("contenox", appauthor=False)).is_absolute():
+            return folder
+    raise StorageError("there is no home folder to keep state in. Set HOME, or CONTENOX_HOME.")
 
 
 @contextmanager

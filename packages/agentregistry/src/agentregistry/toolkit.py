@@ -8,5 +8,6 @@ from agentregistry.jobs import JobIndex as JobIndex
 from agentregistry.locks import exclusive as exclusive
 from agentregistry.locks import is_held as is_held
 from agentregistry.locks import shared as shared
+from agentregistry.patience import giving_up_when as giving_up_when
 from agentregistry.registry import job_index as job_index
 from agentregistry.sessions import COPIES as COPIES

@@ -20,6 +20,8 @@ EXIT_CODES = {
     "output_closed": 141,
     "terminated": 143,
 }
+GIVEN_UP = 124
+"""From this exit code on, the command was stopped, so it waits for no reader of its output."""
 
 
 class CommandError(Exception):

@@ -12,9 +12,11 @@ import typer
 
 from agentregistry import RegistryError
 from contenoxcli.commands.table import COMMANDS, with_commands
-from contenoxcli.errors import EXIT_CODES, CommandError
+from contenoxcli.errors import EXIT_CODES, GIVEN_UP, CommandError
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.logs import showing_logs
+from contenoxcli.terminal.machine import trouble_in
+from contenoxcli.terminal.stderr import STDERR
 from contenoxcli.terminal.text import discard, note, say
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -45,7 +47,9 @@ def contenox(
     """
 
 
-def _prepare_output() -> None:
+def _prepare_streams() -> None:
+    if sys.stdin is None:  # The shell closed it, as in `<&-`. The next file would take its place.
+        sys.stdin = open(os.devnull)  # noqa: PTH123, SIM115
     for descriptor, name in enumerate(("stdout", "stderr"), 1):
         if getattr(sys, name) is None:  # The shell closed it, as in `2>&-`.
             discard(descriptor)
@@ -60,16 +64,43 @@ def main(argv: Sequence[str] | None = None) -> None:
         argv = sys.argv[1:]
         # Python would end by collecting every class and schema, which is a tenth of a short run.
         atexit.register(gc.freeze)
-    _prepare_output()
-    command = with_commands(typer.main.get_command(app), COMMANDS)
+    _prepare_streams()
+    code = _run(argv)
     try:
+        STDERR.finish(hurry=code >= GIVEN_UP)
+    except KeyboardInterrupt:
+        code = EXIT_CODES["interrupted"]
+    sys.exit(code)
+
+
+def _run(argv: Sequence[str]) -> int:
+    try:
+        command = with_commands(typer.main.get_command(app), COMMANDS)
         with showing_logs():
             command(list(argv), prog_name="contenox", obj=argv)
-    except (CommandError, RegistryError) as error:
-        kind = error.kind if isinstance(error, CommandError) else "usage"
-        if kind != "output_closed":
-            note(f"error: {advised(error, error.hint)}")
-        sys.exit(EXIT_CODES[kind])
+    except SystemExit as ended:
+        return int(ended.code or 0)
     except BrokenPipeError:
         discard(sys.stdout.fileno())
-        sys.exit(EXIT_CODES["output_closed"])
+        return EXIT_CODES["output_closed"]
+    except (CommandError, RegistryError) as error:
+        kind = error.kind if isinstance(error, CommandError) else "usage"
+        return _report(kind, advised(error, error.hint))
+    except Exception as error:
+        if (trouble := trouble_in(error)) is None:
+            STDERR.finish(hurry=True)
+            raise
+        return _report("usage", trouble)
+    return 0
+
+
+def _report(kind: str, message: str) -> int:
+    if kind != "output_closed":
+        note(f"error: {message}")
+    # What a full disk has refused is still buffered, and Python would complain of it at the exit.
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            discard(stream.fileno())
+    return EXIT_CODES[kind]

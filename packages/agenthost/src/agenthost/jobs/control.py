@@ -55,6 +55,13 @@ class Control:
         if self._timer:
             self._timer.cancel()
 
+    def is_overdue(self) -> bool:
+        """For code that blocks, and so keeps the timer from running. Notes the timeout."""
+        overdue = time.monotonic() >= self.deadline
+        if overdue and not (self._timer and self._timer.cancel_called):
+            self.fail(timed_out(self.timeout or 0, "another process's lock on the state folder"))
+        return overdue
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """One part of the work. If it fails or is stopped, that is in `failure`, not raised."""

@@ -23,6 +23,7 @@ from agenthost.state.changes import Changes, some_of
 from agenthost.state.events import Notice, Waiting
 from agenthost.state.result import Failure, Result
 from agentregistry import RegistryError
+from agentregistry.toolkit import giving_up_when
 from libacp import background_tasks
 
 
@@ -45,7 +46,7 @@ class Course:
         self._began = time.monotonic()
 
     async def run(self, talk: Callable[[], Awaitable[None]]) -> Result:
-        with ExitStack() as stack:
+        with giving_up_when(self.control.is_overdue), ExitStack() as stack:
             try:
                 async with self.control.running(), background_tasks() as tasks:
                     await self._begin(stack)

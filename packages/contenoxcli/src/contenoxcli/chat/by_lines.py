@@ -9,7 +9,7 @@ from contenoxcli.errors import CommandError
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.running import fail_with, run_controlled
 from contenoxcli.terminal.sinks import TextSink
-from contenoxcli.terminal.stdin import MAX_STDIN_BYTES, read_stdin
+from contenoxcli.terminal.stdin import MAX_STDIN_BYTES, decoded, read_stdin
 from contenoxcli.terminal.text import note
 
 
@@ -48,7 +48,7 @@ class _Lines:
             while not message.strip():
                 if not (line := await self._read_line()):
                     return None
-                message = line.decode("utf-8-sig", "replace").rstrip("\r\n")
+                message = decoded(line, "a line of stdin").rstrip("\r\n")
         return message
 
     def tell(self, text: str) -> None:

@@ -14,7 +14,7 @@ from contenoxcli.chains.loader import DEFAULT
 from contenoxcli.commands.chain import checked_chain
 from contenoxcli.errors import EXIT_CODES, CommandError
 from contenoxcli.terminal.advice import advised
-from contenoxcli.terminal.signals import SIGNALS, with_signals
+from contenoxcli.terminal.signals import SIGNALS, run_with_signals
 from contenoxcli.terminal.text import note, say
 from libacp import AcpError
 from libacp.toolkit import limits_from_environment
@@ -54,24 +54,25 @@ def acp(
     except ValueError as error:
         raise CommandError("usage", str(error)) from error
     try:
-        code = anyio.run(_until_a_signal, partial(serve_chain, checked, auto, limits, advised))
+        code = _until_a_signal(partial(serve_chain, checked, auto, limits, advised))
     except AcpError as error:
         raise CommandError("agent_failed", str(error)) from error
     raise typer.Exit(code)
 
 
-async def _until_a_signal(serve: Callable[[], Awaitable[None]]) -> int:
+def _until_a_signal(serve: Callable[[], Awaitable[None]]) -> int:
     """Gives the exit code. An editor that ends us needs no message."""
     received: list[Signals] = []
-    serving = anyio.CancelScope()
+    scopes: list[anyio.CancelScope] = []
 
     def stop(number: Signals) -> None:
         received.append(number)
-        serving.cancel()
+        scopes[0].cancel()
 
     async def until_stopped() -> None:
-        with serving:
+        with anyio.CancelScope() as serving:
+            scopes.append(serving)
             await serve()
 
-    await with_signals(until_stopped, stop)
+    run_with_signals(until_stopped, stop)
     return EXIT_CODES[SIGNALS[received[0]]] if received else 0

@@ -11,7 +11,6 @@ from typing import Annotated
 import anyio
 import typer
 
-import libacp
 from agenthost import gateway
 from agenthost.toolkit import policy_of
 from agentregistry import Registry
@@ -20,6 +19,7 @@ from contenoxcli.commands.arguments import AgentName
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_async
 from contenoxcli.terminal.text import note
+from libacp.toolkit import checked_stdio
 
 _ADDRESS = re.compile(r"(?:(?:\[([^\]]+)\]|([^:\[\]]+)):)?([0-9]{1,5})")
 
@@ -135,7 +135,8 @@ def serve(
 async def _on_stdio(served: gateway.Gateway) -> None:
     if sys.stdin.isatty():
         note("Waiting for an ACP client on stdin. See `contenox agent serve --help`.")
-    await gateway.relay(served, libacp.stdio())
+    with checked_stdio() as stream:
+        await gateway.relay(served, stream)
 
 
 def _address(text: str) -> tuple[str, int]:

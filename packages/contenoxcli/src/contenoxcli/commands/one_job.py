@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -11,6 +12,7 @@ from typer.core import TyperCommand
 from agenthost import Failure, Result
 from agenthost.toolkit import Control, Conversation, Course, Job, run_job
 from contenoxcli.errors import CommandError
+from contenoxcli.terminal.machine import trouble_in
 from contenoxcli.terminal.running import run_controlled
 from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
 
@@ -36,7 +38,10 @@ def run_one_job(
 ) -> tuple[Result, Conversation | None]:
     """`make_job` may wait for stdin, so it too is under the timeout, and can fail the job."""
 
+    course: Course | None = None
+
     async def work() -> tuple[Result, Conversation | None]:
+        nonlocal course
         control.awaited = "the end of stdin"
         async with control.running():
             try:
@@ -49,4 +54,10 @@ def run_one_job(
         async with sink.showing(control):
             return await run_job(course), course.conversation
 
-    return run_controlled(work, control)
+    try:
+        return run_controlled(work, control)
+    except Exception as error:
+        if (trouble := trouble_in(error)) is None:
+            raise
+        so_far = (course and course.result) or Result(name)
+        return replace(so_far, error=Failure("usage", trouble)), None

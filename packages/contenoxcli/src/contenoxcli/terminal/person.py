@@ -148,13 +148,20 @@ class TerminalPerson(Person):
 
     @staticmethod
     def device() -> str | None:
-        terminals = [file for file in (sys.stdin, sys.stderr) if file and file.isatty()]
+        terminals = [file.fileno() for file in (sys.stdin, sys.stderr) if file and file.isatty()]
         if not terminals:
             return None
+        # macOS cannot wait for /dev/tty, so the terminal's own name comes first. After `su`, that
+        # name belongs to another user, and only /dev/tty opens.
+        for terminal in terminals:
+            with suppress(OSError):
+                os.tcgetpgrp(terminal)  # Fails unless it is the terminal that controls us.
+                return _openable(os.ttyname(terminal))
         with suppress(OSError):
-            os.close(os.open("/dev/tty", os.O_RDWR))
-            return "/dev/tty"
-        return os.ttyname(terminals[0].fileno())
+            return _openable("/dev/tty")
+        with suppress(OSError):
+            return _openable(os.ttyname(terminals[0]))
+        return None
 
     @asynccontextmanager
     async def attention(self) -> AsyncIterator[None]:
@@ -211,3 +218,8 @@ class TerminalPerson(Person):
                     return os.read(self._fd, 65536)
         finally:
             os.set_blocking(self._fd, True)
+
+
+def _openable(device: str) -> str:
+    os.close(os.open(device, os.O_RDWR | os.O_NOCTTY))
+    return device

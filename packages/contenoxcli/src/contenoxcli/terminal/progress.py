@@ -10,12 +10,11 @@ from textwrap import indent
 from agenthost import Event, Permission, Question, ToolCall, Verification
 from agenthost.toolkit import Secrets, events, read_call
 from contenoxcli.terminal.advice import advised
+from contenoxcli.terminal.diffs import diff_lines
 from contenoxcli.terminal.text import one_line
 from libacp import schema as s
 
 DIFF_LINES = 200
-# Matching lines takes more than linear time, so past this a change is only counted.
-_COMPARED_LINES = 5000
 _VERIFY_LINES = 20
 _PLAN_MARKS = {"completed": "x", "in_progress": ">"}
 
@@ -114,26 +113,11 @@ class Progress:
         return None
 
     def diff_lines(self, call: ToolCall) -> list[str]:
-        shown = (line for diff in call.diffs for line in diff_lines(diff, DIFF_LINES))
-        return [f"  {self.mask(line)}" for line in shown]
+        return [f"  {self.mask(line)}" for line in diff_lines(call.diffs, DIFF_LINES)]
 
     def _line(self, text: str, width: int = 200) -> str:
         """Mask first: half of a secret would not be found."""
         return one_line(self.mask(text), width)
-
-
-def diff_lines(diff: s.Diff, most: int | None = None) -> list[str]:
-    from difflib import unified_diff
-
-    old, new = (diff.old_text or "").splitlines(), diff.new_text.splitlines()
-    path = one_line(diff.path, 4096)
-    if min(len(old), len(new)) > _COMPARED_LINES:
-        return [f"{path}: {len(old)} lines become {len(new)}; too long to compare"]
-    source = "/dev/null" if diff.old_text is None else path
-    lines = list(unified_diff(old, new, source, path, lineterm=""))
-    if most is not None and len(lines) > most:
-        return [*lines[:most], f"… and {len(lines) - most} more lines"]
-    return lines
 
 
 def verification_lines(verification: Verification) -> str:
@@ -170,7 +154,7 @@ def _subject_lines(question: Question) -> list[str]:
     if action.env:
         lines.append(f"  with its own {', '.join(action.env)}")
     lines += [f"  {one_line(str(path), 4096)}" for path in action.paths]
-    lines += [f"  {line}" for diff in question.diffs for line in diff_lines(diff)]
+    lines += [f"  {line}" for line in diff_lines(question.diffs)]
     shown |= {diff.old_text or "" for diff in question.diffs}
     return lines + [f"  {line}" for line in _other_details(question, shown)]
 

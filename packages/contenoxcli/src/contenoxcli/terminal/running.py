@@ -4,12 +4,11 @@ from collections.abc import Awaitable, Callable, Collection
 from signal import Signals
 from typing import NoReturn, TypeVar
 
-import anyio
-
 from agenthost import Failure
 from agenthost.toolkit import Control
 from contenoxcli.errors import CommandError
-from contenoxcli.terminal.signals import SIGNALS, with_signals
+from contenoxcli.terminal.signals import SIGNALS, run_with_signals
+from contenoxcli.terminal.stderr import STDERR
 
 T = TypeVar("T")
 
@@ -19,10 +18,16 @@ def run_controlled(
 ) -> T:
     """Run `work` in an event loop of its own. Each of `signals` stops `control`."""
 
-    def stop(number: Signals) -> None:
-        control.stop(Failure(SIGNALS[number], f"stopped by {number.name}"))
+    def failure(number: Signals) -> Failure:
+        return Failure(SIGNALS[number], f"stopped by {number.name}")
 
-    return anyio.run(with_signals, work, stop, signals)
+    STDERR.deadline = control.deadline
+    return run_with_signals(
+        work,
+        lambda number: control.stop(failure(number)),
+        signals,
+        at_once=lambda number: control.fail(failure(number)),
+    )
 
 
 def run_async(work: Callable[[Control], Awaitable[T]], signals: Collection[Signals] = SIGNALS) -> T:

@@ -1,31 +1,72 @@
-"""The signals that end a command, and the kind of failure that each one is."""
+"""The signals that end a command, and Ctrl-Z, which suspends it along with its agents."""
 
+import os
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import anyio
 
+from agentregistry.toolkit import giving_up_when
+from contenoxcli.terminal.machine import check_room_for_a_loop
 from libacp import background_tasks
+from libacp.toolkit import trees_paused
 
 T = TypeVar("T")
 
 SIGNALS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hangup"}
 
 
-async def with_signals(
+def run_with_signals(
     work: Callable[[], Awaitable[T]],
-    on_signal: Callable[[signal.Signals], None],
+    stop: Callable[[signal.Signals], None],
     signals: Collection[signal.Signals] = SIGNALS,
+    at_once: Callable[[signal.Signals], None] = lambda _: None,
 ) -> T:
+    """Run `work` in an event loop of its own, which calls `stop` for each of `signals`.
+
+    The loop stands still while the registry waits for a lock. So a signal also ends such a wait,
+    and first calls `at_once`, which may interrupt any line and so must do no more than take note.
+    """
     # Under nohup, a hangup stays ignored.
     ignored = {signal.SIGHUP} if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else set()
+    wanted, arrived = set(signals) - ignored, set[int]()
+
+    def take_note(number: int, _: object) -> None:
+        at_once(signal.Signals(number))
+        arrived.add(number)
 
     async def watch(received: AsyncIterator[signal.Signals]) -> None:
         async for number in received:
-            on_signal(number)
+            stop(number)
 
-    with anyio.open_signal_receiver(*set(signals) - ignored) as received:
-        async with background_tasks() as tasks:
-            tasks.start_soon(watch, received)
-            return await work()
+    async def watched() -> T:
+        with anyio.open_signal_receiver(*wanted) as received, giving_up_when(lambda: bool(arrived)):
+            # asyncio hears of a signal through a pipe, and its own handler does nothing.
+            for number in wanted:
+                signal.signal(number, take_note)
+            async with background_tasks() as tasks:
+                tasks.start_soon(watch, received)
+                return await work()
+
+    check_room_for_a_loop()
+    with _passing_on_ctrl_z():
+        return anyio.run(watched)
+
+
+@contextmanager
+def _passing_on_ctrl_z() -> Iterator[None]:
+    def suspend(*_: object) -> None:
+        with trees_paused():
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            os.kill(os.getpid(), signal.SIGTSTP)  # This returns at `fg` or `bg`.
+            signal.signal(signal.SIGTSTP, suspend)
+
+    before = signal.getsignal(signal.SIGTSTP)
+    if before is not signal.SIG_IGN:
+        signal.signal(signal.SIGTSTP, suspend)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, before)

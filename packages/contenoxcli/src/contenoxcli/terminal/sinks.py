@@ -9,7 +9,7 @@ import anyio
 
 from agenthost import Event, Failure
 from agenthost.toolkit import Control, Sink, events
-from contenoxcli.errors import EXIT_CODES
+from contenoxcli.errors import EXIT_CODES, GIVEN_UP
 from contenoxcli.terminal import progress
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.person import TerminalPerson
@@ -79,14 +79,12 @@ class ProgressSink(Sink):
     ) -> Failure | None:
         """Print what is left. Gives the command's failure, which may be that of stdout itself."""
         # Someone who has given up on the agent does not want to wait for the reader either.
-        if hurry := failure is not None and EXIT_CODES[failure.kind] >= 124:
-            self._stdout.leave_stalled_stderr()
+        hurry = failure is not None and EXIT_CODES[failure.kind] >= GIVEN_UP
         self.end_turn()
         if failure and result.get("error"):
             result["error"]["message"] = advised(failure.message, failure.hint)
         self._print_result(result)
         if not self._stdout.drain(hurry=hurry, deadline=deadline):
-            self._stdout.leave_stalled_stderr()
             stalled = "timed out, waiting for the reader of stdout"
             return failure or Failure("timeout", stalled, hint=("timeout",))
         return failure or self._stdout.failure

@@ -5,11 +5,12 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import anyio
 
 from contenoxcli.terminal import text
+from contenoxcli.terminal.stderr import STDERR
 from contenoxcli.terminal.stdout import Stdout
 
 _QUIET_SECONDS = 1.5
@@ -58,5 +59,4 @@ class Status:
                 self._draw(text.inert(text.one_line(line, width)))
 
     def _draw(self, line: str) -> None:
-        with suppress(OSError):
-            os.write(2, f"\r\x1b[K{line}\r".encode())
+        STDERR.write(f"\r\x1b[K{line}\r".encode())

@@ -16,7 +16,19 @@ _PATIENCE_SECONDS = 1.0
 
 def from_words(words: Sequence[str] | None) -> str:
     """A shell may pass bytes that are not UTF-8, which JSON cannot carry."""
-    return os.fsencode(" ".join(words or ())).decode(errors="replace")
+    return decoded(os.fsencode(" ".join(words or ())), "the prompt")
+
+
+def decoded(data: bytes | bytearray, source: str) -> str:
+    """A diff with one line of Latin-1 is still worth sending, so this only warns."""
+    try:
+        return data.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        note(
+            f"warning: {source} is not UTF-8, first at byte {error.start + 1}; what cannot be "
+            "read is sent as \ufffd. To keep it, convert it first, as with `iconv -t UTF-8`."
+        )
+        return data.decode("utf-8-sig", "replace")
 
 
 async def read_stdin() -> bytes:
@@ -39,7 +51,7 @@ async def from_stdin() -> str:
     while len(data) <= MAX_STDIN_BYTES:
         with anyio.move_on_after(patience):
             if not (chunk := await read_stdin()):
-                return data.decode("utf-8-sig", "replace")
+                return decoded(data, "stdin")
             data += chunk
             continue
         note("Waiting for the end of stdin, to add it to the prompt. See --no-stdin.")

@@ -16,10 +16,12 @@ from typing import Any
 import anyio
 
 from agenthost import Failure
-from contenoxcli.terminal.text import discard, inert
+from contenoxcli.terminal.stderr import STDERR
+from contenoxcli.terminal.text import inert
 
 _BATCH_CHARACTERS = 64 * 1024
 _HURRIED_SECONDS = 1.0
+_POLL_SECONDS = 0.02
 _STDOUT, _STDERR = 1, 2
 
 
@@ -37,6 +39,7 @@ class Stdout:
         self.shares_terminal = os.isatty(_STDOUT) and os.isatty(_STDERR)
         self._shares_file = os.path.sameopenfile(_STDOUT, _STDERR)
         self.before_write: Callable[[], None] = lambda: None
+        self._stalled = False
         self.mid_line = False
         self.full = False
         self.failure: Failure | None = None
@@ -61,18 +64,16 @@ class Stdout:
         """Before a line on stderr: where both streams show together, keep them in order."""
         if self.shares_terminal or self._shares_file:
             self.end_line()
-            self.drain(hurry=True)
+            # A reader that has stalled is waited for once, and not again for each line.
+            self._encode()
+            self._stalled = not self._write(patience=0 if self._stalled else _HURRIED_SECONDS)
 
     async def wait_for_stderr(self) -> None:
-        """Wait until a line on stderr would not block."""
+        """Slow the agent down to the pace at which stderr is read."""
         if self._shares_file:
             await self.flush()
-        while not select.select([], [_STDERR], [], 0)[1]:
-            await anyio.wait_writable(_STDERR)
-
-    def leave_stalled_stderr(self) -> None:
-        if not select.select([], [_STDERR], [], _HURRIED_SECONDS)[1]:
-            discard(_STDERR)
+        while not STDERR.wait(0):  # noqa: ASYNC110
+            await anyio.sleep(_POLL_SECONDS)
 
     async def keep_flowing(self, on_failure: Callable[[Failure], None]) -> None:
         """Write whatever was added, as soon as the agent pauses."""
@@ -115,6 +116,8 @@ class Stdout:
         """Tells whether nothing is left."""
         try:
             while self._unwritten and self.failure is None:
+                if self._shares_file and not STDERR.wait(patience):
+                    return False
                 if not select.select([], [_STDOUT], [], patience)[1]:
                     return False
                 self.before_write()

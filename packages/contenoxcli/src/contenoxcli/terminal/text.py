@@ -7,6 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.stderr import STDERR
+
 # Controls other than tab and line ends, marks that reorder what is shown, and lone surrogates.
 _ACTIVE = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)"
@@ -26,15 +29,21 @@ def one_line(text: str, width: int = 200) -> str:
 
 def say(text: str) -> None:
     """Print a command's result."""
-    print(inert(text), flush=True)
+    STDERR.wait(None if os.path.sameopenfile(1, 2) else 0)
+    try:
+        print(inert(text), flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CommandError("usage", f"cannot write to stdout: {error.strerror}") from error
 
 
 def note(text: str) -> None:
     """Print progress, a warning or an error. The work goes on if no one reads it."""
-    try:
+    if sys.stderr is sys.__stderr__:
+        STDERR.write(f"{inert(text)}\n".encode())
+    else:  # A chat has put its screen there.
         print(inert(text), file=sys.stderr, flush=True)
-    except OSError:
-        discard(sys.stderr.fileno())
 
 
 def discard(descriptor: int) -> None:
@@ -43,7 +52,7 @@ def discard(descriptor: int) -> None:
 
 
 def say_json(value: Any) -> None:
-    print(json.dumps(value, indent=2), flush=True)
+    say(json.dumps(value, indent=2))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -1,0 +1,34 @@
+"""Waiting for another process's lock, in a way that a timeout or a signal can cut short.
+
+The registry is synchronous, so while it waits, a host's event loop stands still and can cancel
+nothing. A wait is therefore made of short attempts, and between them the host is asked.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+ATTEMPT_SECONDS = 0.05
+# An ordinary write is over well within this, so a job that was stopped still gets its record.
+_LEAST_SECONDS = 0.5
+
+_reasons: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("agentregistry", default=())
+
+
+@contextmanager
+def giving_up_when(reason: Callable[[], bool]) -> Iterator[None]:
+    """In the block, a wait ends once `reason` says so. It may be called in a worker thread."""
+    before = _reasons.set((*_reasons.get(), reason))
+    try:
+        yield
+    finally:
+        _reasons.reset(before)
+
+
+def may_wait_on(began: float, most_seconds: float) -> bool:
+    """Whether a wait that `began` at that time on the monotonic clock makes another attempt."""
+    waited = time.monotonic() - began
+    if waited >= most_seconds:
+        return False
+    return waited < _LEAST_SECONDS or not any(reason() for reason in _reasons.get())
