@@ -11,6 +11,7 @@ from contenoxcli.chat.denials import explanation
 from contenoxcli.chat.edits import in_context
 from contenoxcli.chat.mentions import best_matches, links_in, unfinished_mention
 from contenoxcli.chat.recap import recap
+from contenoxcli.terminal.diffs import diff_lines
 from libacp import schema as s
 
 TEXT = "".join(f"{letter} = 1\n" for letter in "abcdefghij")
@@ -37,7 +38,8 @@ AS_SENT = "@@ -1 +1 @@|-e = 1|+e = 2"
 )
 def test_an_edit_gets_context_only_where_its_place_is_certain(text, old, new, applied, shown):
     diff = s.Diff(path="/a", old_text=old, new_text=new)
-    assert "|".join(in_context(diff, text, applied=applied)[2:]) == shown
+    lines = diff_lines([diff], widen=lambda diff: in_context(diff, text, applied=applied))
+    assert "|".join(list(lines)[2:]) == shown
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,11 @@ from agenthost import Event, Question, ToolCall
 from agenthost.toolkit import AgentFiles, Sink, events
 from contenoxcli.chat import denials
 from contenoxcli.chat.editor import Editor
-from contenoxcli.chat.edits import edit_lines
+from contenoxcli.chat.edits import widen_from
 from contenoxcli.chat.markdown import MarkdownStream
 from contenoxcli.chat.screen import Screen
 from contenoxcli.terminal import progress
+from contenoxcli.terminal.diffs import diff_lines
 from contenoxcli.terminal.person import Person
 from contenoxcli.terminal.text import inert, note, one_line
 from libacp import schema as s
@@ -70,7 +71,7 @@ class ChatPerson(Person):
         return styled([f"Still open, from above: {self._headline}"])
 
     def describe(self, question: Question) -> list[str]:
-        return progress.question_lines(question, partial(edit_lines, files=self._view.files))
+        return progress.question_lines(question, widen_from(self._view.files))
 
     async def read_decision(self, question: Question, prompt: str) -> str | None:
         if not self._hinted:
@@ -119,7 +120,7 @@ class ChatView(Sink):
         self._running: dict[ToolCall, None] = {}
         self._printed: dict[ToolCall, str] = {}
         self._diffed: dict[ToolCall, list[s.Diff]] = {}
-        self._edits_shown: dict[ToolCall, list[list[str]]] = {}
+        self._edits_shown: dict[ToolCall, list[str]] = {}
         self._last_lines: list[str] = []
         self._keys_read = time.monotonic()
         self.thought = ""
@@ -181,7 +182,7 @@ class ChatView(Sink):
             self._screen.say(line, "red" if denial else "bold red")
 
     async def _put(self, question: Question) -> bool | s.PermissionOption:
-        edits = [edit_lines(diff, self.files) for diff in question.diffs]
+        edits = list(diff_lines(question.diffs, progress.DIFF_LINES, widen_from(self.files)))
         answer = await self.person.ask(question)
         if question.tool_call:
             self._edits_shown[question.tool_call] = edits
@@ -218,12 +219,11 @@ class ChatView(Sink):
             self._print_edits(call)
 
     def _print_edits(self, call: ToolCall) -> None:
-        applied = call.status == "completed"
-        for diff in call.diffs:
-            lines = edit_lines(diff, self.files, applied=applied, most=progress.DIFF_LINES)
-            # claude sends an approved edit again with context, which the question already showed.
-            if lines and lines not in self._edits_shown.get(call, ()):
-                self._screen.print(styled(f"  {self._progress.mask(line)}" for line in lines))
+        widen = widen_from(self.files, applied=call.status == "completed")
+        lines = list(diff_lines(call.diffs, progress.DIFF_LINES, widen))
+        # claude sends an approved edit again with context, which the question already showed.
+        if lines and lines != self._edits_shown.get(call):
+            self._screen.print(styled(f"  {self._progress.mask(line)}" for line in lines))
 
     def _print_reply(self, lines: list[Text]) -> None:
         if self._section != "reply":

@@ -7,7 +7,8 @@ from typing import NoReturn, TypeVar
 from agenthost import Failure
 from agenthost.toolkit import Control
 from contenoxcli.errors import CommandError
-from contenoxcli.terminal.signals import EVENT_LOOP, SIGNALS, with_signals
+from contenoxcli.terminal.signals import SIGNALS, run_with_signals
+from contenoxcli.terminal.stderr import STDERR
 
 T = TypeVar("T")
 
@@ -17,11 +18,16 @@ def run_controlled(
 ) -> T:
     """Run `work` in an event loop of its own. Each of `signals` stops `control`."""
 
-    def stop(number: Signals) -> None:
-        control.stop(Failure(SIGNALS[number], f"stopped by {number.name}"))
+    def failure(number: Signals) -> Failure:
+        return Failure(SIGNALS[number], f"stopped by {number.name}")
 
-    result: T = EVENT_LOOP.get()(lambda: with_signals(work, stop, signals))
-    return result
+    STDERR.deadline = control.deadline
+    return run_with_signals(
+        work,
+        lambda number: control.stop(failure(number)),
+        signals,
+        at_once=lambda number: control.fail(failure(number)),
+    )
 
 
 def run_async(work: Callable[[Control], Awaitable[T]], signals: Collection[Signals] = SIGNALS) -> T:
