@@ -61,6 +61,14 @@ bench-isolation:
     uv run python e2e/bench/isolation.py
     uv run python e2e/bench/proxy.py
 
+# Measure a follow-up to real agents, beside acpx. Needs the outside peers.
+bench-keep:
+    uv run python e2e/bench/keep.py
+
 # Run 1,000 connections with faults mixed in, and fail if anything is left.
 soak *args:
     uv run python e2e/soak.py "$@"
+
+# Send prompts to kept agents from many processes, kill some at random, and account for each.
+soak-keep *args:
+    uv run python e2e/soak_keep.py "$@"

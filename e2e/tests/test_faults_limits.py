@@ -126,6 +126,6 @@ def test_the_agent_role_logs_its_frames_too_and_only_when_asked(shell):
 def test_a_short_soak_leaves_nothing(shell):
     soak = [sys.executable, peers.ROOT / "e2e" / "soak.py"]
 
-    result = shell.run([*soak, "--cycles", "40", "--at-once", "10"])
+    result = shell.run([*soak, "--cycles", "40", "--at-once", "10", "--kills", "10"])
 
     assert "nothing is left" in result.stdout

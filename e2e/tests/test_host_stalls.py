@@ -157,6 +157,19 @@ def test_a_signal_ends_the_wait_for_the_database(command, number, locked_databas
         assert host.wait(20) == 128 + number
 
 
+@pytest.mark.parametrize("option", ["--policy", "--file", "--schema"])
+def test_a_timeout_ends_the_wait_for_a_pipe(option, declare, shell):
+    declare()
+    os.mkfifo(shell.workspace / "pipe")
+    shell.run([*RUN, option, "pipe", "--timeout", "3"], expect=124)
+
+
+def test_a_policy_may_come_from_a_pipe(declare, shell):
+    declare()
+    line = "contenox run mock go --policy <(echo version=2; sleep 0.2; echo fly=1)"
+    assert "fly" in shell.run(["bash", "-c", line], expect=2).stderr
+
+
 @pytest.mark.parametrize("command", ["run", "chat"])
 def test_stdin_that_is_not_utf_8_is_named(command, declare, shell):
     declare()

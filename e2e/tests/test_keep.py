@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import stat
+import sys
 from pathlib import Path
 
 import psutil
@@ -12,8 +13,9 @@ import pytest
 from agenthost import run_sync
 from agentregistry import state_folder
 from contenox_e2e.box import as_the_agent
+from contenox_e2e.peers import ROOT
 from contenox_e2e.scripts import able, ask, call, does, tool
-from contenoxcli.keeper.client import keepers_folder
+from contenoxcli.keeper_sockets import keepers_folder
 
 ECHO = {"say": "${prompt}"}
 LOADS = able(loadSession=True) | {"session/load": []}
@@ -152,6 +154,20 @@ def test_a_death_after_the_prompt_is_never_a_second_try(
     assert client.returncode == (-signal.SIGKILL if victim == "client" else 3)
     processes.assert_none_left(grace=20)
     assert (tmp_path / "starts").read_text() == "\n"
+
+
+def test_a_detached_job_of_a_kept_conversation_runs_once(declare, say, contenox):
+    declare([ECHO], LOADS)
+    say("one")
+    job_id, _ = say("two", "--detach")
+    assert contenox("job", "watch", job_id).stdout == "two\n"
+    assert len(json.loads(contenox("job", "list", "--json").stdout)) == 2
+
+
+@pytest.mark.slow
+def test_a_short_soak_accounts_for_every_prompt(shell):
+    soaked = shell.run([sys.executable, ROOT / "e2e/soak_keep.py", "--prompts", "40"])
+    assert "nothing is left" in soaked.stdout
 
 
 def test_keep_needs_a_conversation(declare, shell):

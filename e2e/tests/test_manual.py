@@ -101,11 +101,13 @@ def test_the_python_page_runs(stand_ins, shell):
 
 
 def test_the_jobs_page_runs(stand_ins, sh, shell, declare):
-    fixing, asking = blocks("docs/jobs.md", "sh")
+    fixing, asking, background = blocks("docs/jobs.md", "sh")
     declare([does("echo fixed > README.md"), {"say": '{"risks": []}'}], name="claude")
     assert "+fixed" in sh(fixing)
     assert (shell.workspace / "README.md").read_text() == "fixed\n"
     assert sh(asking) == '{"risks":[]}\n'
+    declare(on=able(loadSession=True) | {"session/load": []}, name="claude")
+    assert HELLO in sh(background)
 
 
 def test_the_hosts_readme_runs(stand_ins, shell):

@@ -26,6 +26,7 @@ EXAMPLES = ROOT / "examples/policies"
         ("no-secrets-no-push", "--command", "make && git commit -am 'Use process.env'", "allow"),
         ("no-secrets-no-push", "--command", "make && git -C app push", "deny"),
         ("no-secrets-no-push", "--command", "cat ~/.ssh/id_rsa", "deny"),
+        ("no-secrets-no-push", "--command", "cat server.key", "deny"),
         ("no-secrets-no-push", "--read", "~/.ssh/id_rsa", "deny"),
     ],
 )

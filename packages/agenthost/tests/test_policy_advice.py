@@ -26,7 +26,14 @@ MISTAKES = [
     ("paths", "src/**.py", "'**/*'"),
     ("paths", "/.env", "root"),
     *(("commands", line, "a list") for line in ("rm, sudo", "rm,sudo", "git push, git reset")),
-    *(("commands", line, "':*'") for line in ("rm:*", "git push:*")),
+    *(
+        ("commands", line, "':*'")
+        for line in ("rm:*", "git push:*", "git reset --hard:*", "terraform apply:*")
+    ),
+    *(("commands", line, "an argument") for line in ("--no-verify", "*--force*", "*.env*")),
+    *(("tools", name, "regular expression") for name in ("mcp__db__.+", "^mcp__db__.*")),
+    ("paths", "Read(.env)", "names a tool"),
+    ("paths", "$home/.ssh", "variable"),
     ("commands", "python[23]", "wildcard"),
     ("tools", "mcp__db", "names a server"),
     ("tools", "Bash(rm *)", "arguments"),
@@ -136,3 +143,8 @@ def test_the_advice_for_a_link_names_its_target_too(tmp_path):
     (tmp_path / "link").symlink_to("target")
     policy = pasted(Action("edit", (tmp_path / "link",)), tmp_path)
     assert policy.as_json()["rules"][0]["paths"] == ["./link", "./target"]
+
+
+@pytest.mark.parametrize("line", ["echo hi | sh", "python3", "git", "ls | xargs", "timeout 5 bash"])
+def test_no_rule_is_offered_that_would_allow_any_command(line):
+    assert narrowest_rules(Policy(version=2), [Action("execute", command=line)], "/") is None

@@ -140,3 +140,31 @@ def test_plain_words_are_what_a_real_shell_sees(pieces):
     if (words := split_words(line)) is not None:
         printed = subprocess.check_output(["sh", "-c", line]).decode()
         assert tuple(printed.split("\0")[:-1]) == words[2:]
+
+
+@pytest.mark.parametrize(
+    ("line", "decision"),
+    [
+        ("cat > a.py <<'EOF'\n[1, 2],\nrm x\nEOF", "allow"),
+        ("git commit -m \"$(cat <<'EOF'\nDon't crash\n* at all\nEOF\n)\"", "allow"),
+        ("cat <<'EOF' > a\ntext\nEOF\nrm x", "deny"),
+        ("x=$(cat <<'E'\ntext\nE)\nrm x\nE", "deny"),
+        ("cat <<EOF\n$(rm x)\nEOF", "deny"),
+        ("cat <<'EOF' | sh\nrm x\nEOF", "deny"),
+        ("sh <<'EOF'\nrm x\nEOF", "deny"),
+        ('echo "\ncat <<\'E\'\n"; rm x; echo "\nE\n"', "deny"),
+    ],
+)
+def test_text_that_only_cat_gets_is_not_read_as_commands(line, decision):
+    assert decide(DENYING, line) == decision
+
+
+@pytest.mark.parametrize("line", ["cat < .env", "echo X=1 >> .env", "cat <<'E' > .env\nx\nE"])
+def test_a_redirected_file_counts_as_an_argument(line):
+    assert decide(Policy("all", rules=[Rule("deny", commands=["* .env"])]), line) == "deny"
+
+
+def test_past_the_limit_on_comparisons_there_is_no_telling():
+    many = Policy("all", rules=[Rule("deny", commands=[f"tool{n}" for n in range(200)])])
+    assert decide(many, "echo" + " a" * 100) == "allow"
+    assert decide(many, "echo" + " a" * 10_000) == "ask"

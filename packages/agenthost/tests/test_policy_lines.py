@@ -112,7 +112,11 @@ def test_each_rule_holds_where_a_command_runs(cwd, line, decision):
     ("line", "reason"),
     [
         ("pytest | sort -u | tail", "; no rule allows 'sort -u'"),
-        ("pytest && tail a > b", "; no rule can allow 'tail a > b'"),
+        (
+            "pytest && tail a > b",
+            "; 'tail a > b' has a variable, a redirect or other shell syntax"
+            " that rules do not follow",
+        ),
         ("pytest | tail", "rule 1 (allow pytest, git status) and rule 2 (allow tail, "),
     ],
 )

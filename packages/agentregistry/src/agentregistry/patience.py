@@ -1,9 +1,12 @@
-"""Waiting for another process's lock, in a way that a timeout or a signal can cut short.
+"""Waiting for another process, in a way that a timeout or a signal can cut short.
 
 The registry is synchronous, so while it waits, a host's event loop stands still and can cancel
 nothing. A wait is therefore made of short attempts, and between them the host is asked.
 """
 
+import errno
+import os
+import select
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,3 +35,22 @@ def may_wait_on(began: float, most_seconds: float) -> bool:
     if waited >= most_seconds:
         return False
     return waited < _LEAST_SECONDS or not any(reason() for reason in _reasons.get())
+
+
+def read_at_most(path: str | os.PathLike[str], size: int) -> bytes:
+    """The start of a file that the user named, which may be a pipe whose writer is slow."""
+    began, content = time.monotonic(), bytearray()
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        readable = select.poll()
+        readable.register(descriptor, select.POLLIN)
+        while len(content) < size:
+            if not may_wait_on(began, float("inf")):
+                raise OSError(errno.EINTR, "its writer has not finished")
+            if readable.poll(ATTEMPT_SECONDS * 1000):
+                if not (more := os.read(descriptor, size - len(content))):
+                    break
+                content += more
+    finally:
+        os.close(descriptor)
+    return bytes(content)

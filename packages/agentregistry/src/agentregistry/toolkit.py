@@ -14,6 +14,7 @@ from agentregistry.locks import is_held as is_held
 from agentregistry.locks import shared as shared
 from agentregistry.names import check_name as check_name
 from agentregistry.patience import giving_up_when as giving_up_when
+from agentregistry.patience import read_at_most as read_at_most
 from agentregistry.registry import agent_defaults as agent_defaults
 from agentregistry.registry import job_index as job_index
 from agentregistry.session_locks import is_kept as is_kept

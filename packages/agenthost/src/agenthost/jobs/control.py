@@ -62,7 +62,8 @@ class Control:
         """For code that blocks, and so keeps the timer from running. Notes the timeout."""
         overdue = time.monotonic() >= self.deadline
         if overdue and not (self._timer and self._timer.cancel_called):
-            self.fail(timed_out(self.timeout or 0, "another process's lock on the state folder"))
+            awaited = "a file that is a pipe, or another process's lock on the state folder"
+            self.fail(timed_out(self.timeout or 0, awaited))
         return overdue
 
     @asynccontextmanager

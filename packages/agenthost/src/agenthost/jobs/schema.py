@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count, islice
-from pathlib import Path
 from typing import Any
 
 import pydantic_core
@@ -20,6 +19,7 @@ from referencing.jsonschema import DRAFT202012, specification_with
 
 from agenthost.errors import BadRequest
 from agenthost.local.folders import PathLike
+from agentregistry.toolkit import read_at_most
 from libacp.toolkit import CallFailed, call_bounded
 
 MAX_SCHEMA_BYTES = 1024**2
@@ -41,8 +41,7 @@ def load_schema(given: Schema | PathLike) -> Any:
     name = f"the schema {given}" if isinstance(given, str | os.PathLike) else "the schema"
     try:
         if isinstance(given, str | os.PathLike):
-            with Path(given).open("rb") as file:
-                text: str | bytes = file.read(MAX_SCHEMA_BYTES + 1)
+            text: str | bytes = read_at_most(given, MAX_SCHEMA_BYTES + 1)
         else:
             text = json.dumps(given, default=dict)
         if len(text) > MAX_SCHEMA_BYTES:

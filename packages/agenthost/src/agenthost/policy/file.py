@@ -12,6 +12,7 @@ from agenthost.errors import PolicyError
 from agenthost.policy.actions import parse_kinds
 from agenthost.policy.mistakes import mistakes
 from agenthost.policy.rules import RULE_LISTS, Rule
+from agentregistry.toolkit import read_at_most
 
 log = logging.getLogger(__name__)
 
@@ -87,8 +88,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        content = read_at_most(path, MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise PolicyError(f"larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
         return tomllib.loads(content.decode("utf-8-sig"))

@@ -78,7 +78,10 @@ def _judge_parts(
 
 def _why_not(part: Part) -> str:
     shown = part.text[:_SHOWN_LENGTH] + "…" * (len(part.text) > _SHOWN_LENGTH)
-    return f"no rule {'allows' if part.argvs else 'can allow'} {repr(shown) if shown else 'it'}"
+    named = repr(shown) if shown else "it"
+    if part.argvs:
+        return f"no rule allows {named}"
+    return f"{named} has a variable, a redirect or other shell syntax that rules do not follow"
 
 
 def _folders_of(part: Part) -> list[str]:

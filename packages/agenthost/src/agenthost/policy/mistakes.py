@@ -15,8 +15,9 @@ _LIST = "is a list in one string; give each its own quotes"
 # Each is tried on the pattern with its escaped or quoted characters blanked out, so an author who
 # does mean such a character has a way to say so.
 _IN_PATHS = {
-    r"\$[A-Z{(]|%[A-Z_]{2,}%": "has a variable, which is not expanded; '~/' is your home folder",
+    r"\$[A-Z{(]|^\$home\b|%[A-Z_]{2,}%": "has a variable, which is not expanded; '~/' is your home",
     r"\{[^{}]*(?:,|\.\.)[^{}]*\}": "has braces, which are not expanded; give each its own quotes",
+    r"^(?:Read|Edit|Write)\(": "names a tool; give the path alone, and the tool's kind in 'kinds'",
     r"^\w+://": "is a URL, and rules see only paths; decide on the kind 'fetch'",
     r"^\^|\$$|\(\?|\||^\.\*\0": "is a regular expression; write a glob, such as '*.pem'",
     r"[,;][ *.~/]|\S [*~]|\S \.\w|\.\w+,\w": _LIST,
@@ -30,14 +31,17 @@ _IN_PATHS = {
 }
 _IN_COMMANDS = {
     r"^\S*,|(?<!\s-\w),\s": _LIST,
-    r"^(?:(?:git|npm|docker|kubectl|gh|uv|pip|cargo|go) +)?\S+:\*$": (
-        "ends with ':*', which needs a colon; leave it out, as any arguments may follow"
+    r"^(?!(?:.* )?(?:run|rake|rails) ).*:\*$": (
+        "ends with ':*', which needs a colon; leave it out, as any arguments may follow, or quote"
+        " that word"
     ),
+    r"^\*?-|^\*\S+\*$": "starts with an argument; put a program before it, or * for any",
     r"^\S*\?|^\S+\[|^\[\S": "has ? or [ ] in its program; the only wildcard is '*'",
 }
 _IN_TOOLS = {
     r"\(": "has arguments; put a command in 'commands', and a path in 'paths'",
     r"[,|{]": _LIST,
+    r"^\^|\.\+|_\.\*": "is a regular expression; write a glob, such as 'mcp__db__*'",
     r"[\s/:$]|^mcp[_.-](?![_*])": "is no tool's name; an MCP tool is 'mcp__SERVER__TOOL'",
     r"^mcp__(?!.*(?:__.|\*))": "names a server, and no tool; write 'mcp__SERVER__*'",
 }

@@ -12,7 +12,7 @@ from agenthost.policy.lines import parts_of
 from agenthost.policy.mistakes import mistakes
 from agenthost.policy.policy import Policy, extended
 from agenthost.policy.rules import Rule
-from agenthost.policy.shell import join_words, plain_argv
+from agenthost.policy.shell import join_words, plain_argv, runs_anything
 from agenthost.policy.workspace import PathLike, Workspace, as_named, as_resolved
 
 MAX_ADVICE_LENGTH = 2000
@@ -65,8 +65,13 @@ def _commands_in(action: Action, workspace: Workspace) -> list[Argv]:
 
 
 def _has_a_pattern(argv: Argv) -> bool:
-    """A `*` in a pattern is always a wildcard, so the one for `git *` would allow all of git."""
-    return bool(argv) and "*" not in argv[0] and not any(set(word) == {"*"} for word in argv)
+    """A `*` in a pattern is always a wildcard, so the one for `git *` would allow all of git.
+
+    And any arguments may follow a pattern, so the one for `sh` would allow every command.
+    """
+    if not argv or runs_anything(argv):
+        return False
+    return "*" not in argv[0] and not any(set(word) == {"*"} for word in argv)
 
 
 def _rule_for(action: Action, workspace: Workspace) -> Rule:

@@ -6,12 +6,15 @@ To restrict one we must suspect it: `survey` looks for every program that a line
 
 import re
 import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from agenthost.policy.actions import Command
 
 MAX_COMMAND_LENGTH = 128 * 1024
 MAX_NESTING = 8
+MAX_COMPARED_WORDS = 1_000_000
 
 # These change how output looks, never which code runs. PAGER and EDITOR name programs.
 HARMLESS_VARIABLES = frozenset(
@@ -30,6 +33,7 @@ _LAUNCHERS = _SHELLS | (
     | {"flock", "function", "ionice", "nice", "nohup", "npx", "parallel", "setsid", "stdbuf"}
     | {"strace", "su", "sudo", "time", "timeout", "trap", "uv", "uvx", "watch", "xargs"}
 )
+_INTERPRETERS = re.compile(r"python[\d.]*|node|deno|bun|perl|ruby|php|git")
 _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until", "do", "coproc"})
 
 _LITERAL = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^']*+'|"(?:[^"$`\\]|\\[^\n])*+"|\\[^\n]"""
@@ -40,6 +44,10 @@ _HARMLESS_PREFIX = re.compile(rf"(?:(?:{'|'.join(HARMLESS_VARIABLES)})=[\w.:/+-]
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _QUOTED = r"""'(?P<single>[^']*+)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(?P<escaped>.)"""
 _QUOTING = re.compile(_QUOTED, re.DOTALL)
+# A file or a commit message is often written so. The quotes keep the shell out of the text.
+_LITERAL_TEXT = re.compile(
+    r"""cat(?: >>? ?[\w./-]+)? << ?(?P<quote>['"])(?P<end>\w+)(?P=quote)(?: >>? ?[\w./-]+)?(?=\n)"""
+)
 _TOKEN = re.compile(
     r"(?P<comment>#[^\n]*+)"
     r"|(?P<redirect>\d*+[<>]++[&|]?|&>++)"
@@ -92,16 +100,32 @@ def program_name(word: str) -> str:
     return word.rpartition("/")[2]
 
 
+def runs_anything(argv: tuple[str, ...]) -> bool:
+    """Whether further arguments could make it run any program, as with `sh` or `timeout 5 env`."""
+    first, last = program_name(argv[0]), program_name(argv[-1])
+    is_open = last in _LAUNCHERS or bool(_INTERPRETERS.fullmatch(last))
+    return is_open and (len(argv) == 1 or first in _LAUNCHERS)
+
+
 @dataclass
 class Survey:
     """The simple commands found in a command. `complete` is false if it may run others too."""
 
-    commands: list[tuple[str, ...]] = field(default_factory=list)
+    commands: set[tuple[str, ...]] = field(default_factory=set)
     complete: bool = True
+    _compared: int = 0
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(map(len, self.commands))
 
     def arguments_of(self, program: re.Pattern[str]) -> list[tuple[str, ...]]:
         """The arguments of each run of a program, be it direct or through the likes of `sudo`."""
         runs = []
+        self._compared += self._size
+        if self._compared > MAX_COMPARED_WORDS:
+            self.complete = False
+            return []
         for words in self.commands:
             candidates = words if program_name(words[0]) in _LAUNCHERS else words[:1]
             for index, word in enumerate(candidates):
@@ -128,23 +152,42 @@ def _survey_line(line: str, found: Survey, depth: int) -> None:
         found.complete = False
         return
     words: list[str] = []
+    targets: list[str] = []
     previous = None
-    for token in _TOKEN.finditer(line):
+    for token in _tokens(line):
         if token.lastgroup == "word":
             _survey_substitutions(token[0], found, depth)
             word = _unquote(token[0])
             is_preamble = not words and (word in _KEYWORDS or _ASSIGNMENT.match(token[0]))
-            if previous != "redirect" and not is_preamble:
+            if previous == "redirect":
+                targets.append(word)
+            elif not is_preamble:
                 words.append(word)
         elif token.lastgroup == "separator":
             if token[0] == "`" and not words and previous != "word":
                 found.complete = False  # The program is the output of another.
-            _survey_words(tuple(words), found, depth)
-            words = []
+            _survey_words(tuple(words), found, depth, targets)
+            words, targets = [], []
         elif token.lastgroup == "stray":
             found.complete = False
         previous = token.lastgroup
-    _survey_words(tuple(words), found, depth)
+    _survey_words(tuple(words), found, depth, targets)
+
+
+def _tokens(line: str) -> Iterator[re.Match[str]]:
+    """The tokens of a line, less the text of each here-document that only `cat` gets."""
+    position, starts_command, may_skip = 0, True, True
+    while token := _TOKEN.search(line, position):
+        position = token.end()
+        if may_skip and starts_command and (head := _LITERAL_TEXT.match(line, token.start())):
+            end = re.compile(rf"\n{head['end']}(?=[\n)`]|\Z)").search(line, head.end())
+            may_skip = end is not None
+            if end:
+                yield from _TOKEN.finditer(line, token.start(), head.end() + 1)
+                position = end.end()
+                continue
+        starts_command = token.lastgroup == "separator"
+        yield token
 
 
 def _survey_substitutions(word: str, found: Survey, depth: int) -> None:
@@ -154,10 +197,13 @@ def _survey_substitutions(word: str, found: Survey, depth: int) -> None:
             _survey_line(quoted["double"][start.end() :], found, depth + 1)
 
 
-def _survey_words(words: tuple[str, ...], found: Survey, depth: int) -> None:
+def _survey_words(
+    words: tuple[str, ...], found: Survey, depth: int, targets: Sequence[str] = ()
+) -> None:
+    """The `targets` of its redirects count as arguments, since `cat < .env` is `cat .env`."""
     if not words:
         return
-    found.commands.append(words)
+    found.commands.add((*words, *targets))
     program = program_name(words[0])
     reads_script_from_stdin = program in _SHELLS and all(word[:1] == "-" for word in words[1:])
     is_computed = program not in ("[", "[[") and re.search(r"[$*?\[{]", words[0])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agenthost.errors import BadRequest
 from agenthost.local.files import MAX_TEXT_BYTES
+from agentregistry.toolkit import read_at_most
 from libacp import schema as s
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -32,8 +33,7 @@ def attachment(path: Path, can: s.PromptCapabilities) -> s.ContentBlock:
 
 def _read(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+        data = read_at_most(path, MAX_TEXT_BYTES + 1)
     except OSError as error:
         raise BadRequest(f"cannot attach {path}: {error.strerror}") from error
     if len(data) > MAX_TEXT_BYTES:

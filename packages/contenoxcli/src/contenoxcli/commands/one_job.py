@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 from agenthost import Failure, Result
 from agenthost.toolkit import Control, Conversation, Course, Job, run_job, start_detached
+from agentregistry.toolkit import giving_up_when
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.machine import trouble_in
 from contenoxcli.terminal.running import run_controlled
@@ -51,7 +52,8 @@ def run_one_job(
         control.awaited = "the end of stdin"
         async with control.running():
             try:
-                job = await make_job()
+                with giving_up_when(control.is_overdue):
+                    job = await make_job()
             except CommandError as error:
                 control.fail(Failure(error.kind, str(error)))
         if control.failure:

@@ -1,13 +1,11 @@
 """What `contenox run` does about a kept agent, which depends on the process that it runs in."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 
-from agenthost import HostError
 from agenthost.toolkit import Job, KeptConversation
-from agentregistry import RegistryError
-from contenoxcli.errors import CommandError
+
+JobToKeep = Callable[[], Job | None]
 
 
 class Role:
@@ -16,7 +14,7 @@ class Role:
     died = False
     """Whether a keeper took this command, and died. Its prompt must then not be sent again."""
 
-    def before_run(self, job_of: Callable[[], Job], keep: float | None) -> KeptConversation | None:
+    def before_run(self, job_of: JobToKeep, keep: float | None) -> KeptConversation | None:
         """This comes before anything is read or printed."""
         return None
 
@@ -29,20 +27,13 @@ class WantsKeeper(BaseException):
 
 
 class Starter(Role):
-    def before_run(self, job_of: Callable[[], Job], keep: float | None) -> None:
-        if keep and (job := job_or_none(job_of)) and job.session:
+    def before_run(self, job_of: JobToKeep, keep: float | None) -> None:
+        if keep and (job := job_of()) and job.session:
             raise WantsKeeper(job.agent_name, job.session)
 
 
 class Bereaved(Role):
     died = True
-
-
-def job_or_none(job_of: Callable[[], Job]) -> Job | None:
-    """A mistake in the options is reported by the ordinary path."""
-    with suppress(HostError, RegistryError, CommandError, OSError):
-        return job_of()
-    return None
 
 
 ROLE: ContextVar[Role] = ContextVar("contenox.role", default=Role())  # noqa: B039

@@ -1,12 +1,15 @@
 """`contenox run`: one job."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from agenthost import HostError
 from agenthost.toolkit import Control, Job
+from agentregistry import RegistryError
 from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.defaults import WithDefaults
@@ -33,10 +36,17 @@ _KEEPER_DIED = (
 
 class RunCommand(JobCommand, WithDefaults):
     def invoke(self, ctx: Any) -> Any:
-        if not ctx.params["detach"]:
-            job_of = partial(o.job_from, ctx.params["name"], "", ctx.params)
-            ctx.meta["kept"] = ROLE.get().before_run(job_of, ctx.params["keep"])
+        # Every command passes here, or a keeper would run one that its client then runs again.
+        job_of = partial(_job_to_keep, ctx.params)
+        ctx.meta["kept"] = ROLE.get().before_run(job_of, ctx.params["keep"])
         return super().invoke(ctx)
+
+
+def _job_to_keep(params: dict[str, Any]) -> Job | None:
+    """None if it is detached, or if the options have a mistake, which the usual path reports."""
+    with suppress(HostError, RegistryError, CommandError, OSError):
+        return None if params["detach"] else o.job_from(params["name"], "", params)
+    return None
 
 
 COMMAND_CLASS = RunCommand
@@ -112,7 +122,7 @@ def run(
     if detach and form in (ValueSink, TextSink):
         form = IdSink
     sink, control = form(terse=quiet), Control(timeout)
-    result, _ = run_one_job(name, make_job, sink, control, kept=ctx.meta.get("kept"), detach=detach)
+    result, _ = run_one_job(name, make_job, sink, control, kept=ctx.meta["kept"], detach=detach)
     failure = sink.finish(result.as_json(), result.error, control.deadline)
     if not (detach or quiet or (failure and failure.kind == "output_closed")):
         show_summary(result)

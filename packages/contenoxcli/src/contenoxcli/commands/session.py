@@ -1,6 +1,7 @@
 """`contenox session list`, `show` and `remove`."""
 
 from itertools import zip_longest
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from agentregistry import ConflictError, Registry, SavedTurn
 from agentregistry.toolkit import is_kept
 from contenoxcli.commands.arguments import AsJson, complete_session
 from contenoxcli.errors import CommandError
+from contenoxcli.keeper_sockets import keepers_folder, socket_name
 from contenoxcli.terminal.declarations import as_json, local_time
 from contenoxcli.terminal.text import note, one_line, say, say_json, table
 
@@ -67,11 +69,14 @@ def stop(name: SessionName) -> None:
       contenox session stop refactor
     """
     with Registry.open() as registry:
-        refuse_if_in_use(registry, registry.sessions.get(name).name)
+        agent = registry.sessions.get(name).agent
+        refuse_if_in_use(registry, name)
         was_kept = is_kept(registry.folder, name)
         with registry.sessions.lock(name):  # A keeper gives way to whoever takes its session.
             if is_kept(registry.folder, name):
                 raise CommandError("timeout", f"the process that keeps {name!r} does not answer")
+            # A keeper that was killed has left its socket.
+            Path(keepers_folder(), socket_name(agent, name)).unlink(missing_ok=True)
     say(f"Stopped the agent of {name}." if was_kept else f"No agent is kept for {name}.")
 
 

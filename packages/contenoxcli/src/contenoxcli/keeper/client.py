@@ -12,25 +12,12 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, suppress
-from hashlib import sha256
+
+from contenoxcli.keeper_sockets import digest, keepers_folder
 
 OFFER_SECONDS = 2.0
 DIED = -1
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-
-
-def keepers_folder() -> str:
-    """In the state folder, which is private, and which sandboxes hide."""
-    # As `agentregistry.state_folder`, which takes a quarter of a second to import.
-    if not (state := os.environ.get("CONTENOX_HOME")):
-        from platformdirs import user_data_dir
-
-        state = user_data_dir("contenox", appauthor=False)
-    return f"{os.path.abspath(os.path.expanduser(state))}/keepers"  # noqa: PTH100, PTH111
-
-
-def socket_name(agent: str, session: str) -> str:
-    return f"{_digest(agent)}-{_digest(session)}"
 
 
 def identity() -> list[object]:
@@ -57,7 +44,7 @@ def hand_over(argv: Sequence[str]) -> int | None:
     """The exit code, or `DIED`. None if no keeper takes the command, which has then not begun."""
     if not can_hand_over(argv):
         return None
-    words = {_digest(part) for word in argv for part in (word, word.partition("=")[2])}
+    words = {digest(part) for word in argv for part in (word, word.partition("=")[2])}
     with suppress(OSError):
         for name in os.listdir(keepers_folder()):  # noqa: PTH208
             agent, _, session = name.partition("-")
@@ -108,7 +95,3 @@ def _pass_signals_to(pid: int | None) -> None:
     for number in (*_PASSED_ON, signal.SIGTSTP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, pass_on if pid else signal.SIG_DFL)
-
-
-def _digest(word: str) -> str:
-    return sha256(os.fsencode(word)).hexdigest()[:16]

@@ -19,11 +19,12 @@ from typing import Any, NoReturn
 
 import anyio
 
-from agenthost.toolkit import Job, KeptConversation
+from agenthost.toolkit import KeptConversation
 from agentregistry import Registry, RegistryError, state_folder
 from agentregistry.toolkit import Bell, keeping, writing_in
-from contenoxcli.commands.roles import ROLE, Role, job_or_none
-from contenoxcli.keeper.client import OFFER_SECONDS, identity, keepers_folder, socket_name
+from contenoxcli.commands.roles import ROLE, JobToKeep, Role
+from contenoxcli.keeper.client import OFFER_SECONDS, identity
+from contenoxcli.keeper_sockets import keepers_folder, socket_name
 from contenoxcli.main import main
 from contenoxcli.terminal.signals import EVENT_LOOP
 from libacp.toolkit import first
@@ -72,8 +73,8 @@ class Keeper(Role):
         finally:
             self._loop.run(self._conversation.close())
 
-    def before_run(self, job_of: Callable[[], Job], keep: float | None) -> KeptConversation:
-        job = job_or_none(job_of)
+    def before_run(self, job_of: JobToKeep, keep: float | None) -> KeptConversation:
+        job = job_of()
         is_ours = job and (job.agent, job.session) == (self._agent, self._session)
         if (
             not is_ours

@@ -17,7 +17,7 @@ NAMESPACES = (
     *("--cap-drop", "ALL"),  # Or root could mount everything writable again.
 )
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-_IN_DOCKER = "--security-opt seccomp=unconfined --security-opt systempaths=unconfined"
+_IN_DOCKER = " ".join(f"--security-opt {name}=unconfined" for name in ("seccomp", "systempaths"))
 _overlay_works: dict[tuple[str, int, int], bool] = {}
 
 
