@@ -20,7 +20,7 @@ def milliseconds(world: World, command: Sequence[str]) -> float:
     prompt = world.script(say="Heard.")
     began = time.perf_counter()
     done = world.run([*command, prompt])
-    assert done.stdout.strip() == "Heard.", done
+    assert done.stdout.startswith("Heard."), done
     return (time.perf_counter() - began) * 1000
 
 

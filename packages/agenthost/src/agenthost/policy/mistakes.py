@@ -15,7 +15,9 @@ _LIST = "is a list in one string; give each its own quotes"
 # Each is tried on the pattern with its escaped or quoted characters blanked out, so an author who
 # does mean such a character has a way to say so.
 _IN_PATHS = {
-    r"\$[A-Z{(]|^\$home\b|%[A-Z_]{2,}%": "has a variable, which is not expanded; '~/' is your home",
+    r"\$[A-Z{(]|^\$home\b|%[A-Z_]{2,}%": (
+        "has a variable, which is not expanded; '~/' is your home folder"
+    ),
     r"\{[^{}]*(?:,|\.\.)[^{}]*\}": "has braces, which are not expanded; give each its own quotes",
     r"^(?:Read|Edit|Write)\(": "names a tool; give the path alone, and the tool's kind in 'kinds'",
     r"^\w+://": "is a URL, and rules see only paths; decide on the kind 'fetch'",
