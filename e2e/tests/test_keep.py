@@ -82,7 +82,7 @@ def test_the_agent_goes_when_its_time_is_up(declare, say, processes):
 @pytest.mark.parametrize(
     "change",
     ["policy", "variable", "declaration", "used from Python", "keeper killed", "agent killed",
-     "keeper stuck", "agent stuck", "umask"],
+     "keeper stuck", "agent stuck", "umask", "folder", "closed stdin"],
 )  # fmt: skip
 def test_in_any_doubt_the_agent_is_started_anew(change, declare, say, find, shell, contenox):
     declare([ECHO], LOADS)
@@ -92,7 +92,12 @@ def test_in_any_doubt_the_agent_is_started_anew(change, declare, say, find, shel
         case ["policy"]:
             options = ["--allow", "edit"]
         case ["variable"]:
-            how = {"env": {"API_KEY": "another"}}
+            how = {"env": {"MATTERMOST_TOKEN": "another"}}
+        case ["closed", "stdin"]:
+            how = {"preexec_fn": lambda: os.close(0)}
+        case ["folder"]:
+            shell.workspace.rename(shell.workspace.with_name("old"))
+            shell.workspace.mkdir()
         case ["umask"]:
             how = {"umask": 0o027}
         case ["declaration"]:

@@ -6,6 +6,7 @@ It is only ever a speed-up. In any doubt the agent is closed, and the job starts
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 
@@ -123,4 +124,13 @@ def _terms_of(plan: Plan) -> object:
     """All that went into the agent's start, but for the environment, which is the process's own."""
     job, launch = plan.job, replace(plan.launch, inherited_env={}, isolation=None)
     tapped = job.record, job.idle_timeout is not None
-    return launch, plan.copy, job.isolate, tuple(job.pass_env), dict(job.settings), tapped
+    folders = [_identity_of(folder) for folder in (plan.cwd, *(plan.launch.folders or ()))]
+    return launch, folders, plan.copy, job.isolate, tuple(job.pass_env), dict(job.settings), tapped
+
+
+def _identity_of(folder: Path) -> tuple[int, int] | None:
+    """A folder may have been moved aside and made again, with the agent still in the old one."""
+    with suppress(OSError):
+        status = folder.stat()
+        return status.st_dev, status.st_ino
+    return None

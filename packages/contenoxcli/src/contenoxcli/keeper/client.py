@@ -33,7 +33,12 @@ def identity() -> list[object]:
 
 
 def can_hand_over(argv: Sequence[str]) -> bool:
-    """A path such as /dev/fd/63 would mean something else in another process."""
+    """A path such as /dev/fd/63 would mean something else in another process.
+
+    And if the shell has closed a stream, as in `<&-`, our socket would take its number.
+    """
+    if None in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
+        return False
     values = (word.partition("=")[2] if word.startswith("--") else word for word in argv)
     return argv[:1] == ["run"] and not any(
         value.startswith(("/dev/", "/proc/")) for value in values
