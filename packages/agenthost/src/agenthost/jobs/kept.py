@@ -124,7 +124,7 @@ def _terms_of(plan: Plan) -> object:
     """All that went into the agent's start, but for the environment, which is the process's own."""
     job, launch = plan.job, replace(plan.launch, inherited_env={}, isolation=None)
     tapped = job.record, job.idle_timeout is not None
-    folders = [_identity_of(folder) for folder in (plan.cwd, *(plan.launch.folders or ()))]
+    folders = [_identity_of(folder) for folder in (plan.cwd, *plan.folders)]
     return launch, folders, plan.copy, job.isolate, tuple(job.pass_env), dict(job.settings), tapped
 
 
