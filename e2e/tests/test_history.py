@@ -55,7 +55,7 @@ def test_the_record_holds_the_result(repo, declare, run_json, shown, contenox):
     assert {key: saved[key] for key in result} == result
     assert (saved["state"], saved["prompt"], saved["options"]["max_steps"]) == ("done", "go", 9)
     kinds = [event["type"] for event in find_job(result["job_id"]).events()]
-    assert [kind for kind in kinds if kind != "update"] == [
+    assert [kind for kind in kinds if kind not in ("update", "notice")] == [
         "session",
         "prompt",
         "permission",
