@@ -154,7 +154,8 @@ def test_a_signal_ends_the_wait_for_the_database(command, number, locked_databas
         wait_until(lambda: locked_database in [file.path for file in opened()])
         host.send_signal(number)
         # Only a guard: it is well short of the 30 s after which the wait would end by itself.
-        assert host.wait(20) == 128 + number
+        # In the first half second, the signal may still have its default action.
+        assert host.wait(20) in (128 + number, -number)
 
 
 @pytest.mark.parametrize("option", ["--policy", "--file", "--schema"])

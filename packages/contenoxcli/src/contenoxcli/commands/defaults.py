@@ -4,15 +4,19 @@ They are kept as they were typed, and the command's own parser reads them again 
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from typer import Context
 from typer.core import TyperCommand, TyperOption
 
+from agenthost.toolkit import Control
 from agentregistry import Registry, RegistryError
-from agentregistry.toolkit import Options, agent_defaults
+from agentregistry.toolkit import Options, agent_defaults, giving_up_when
 from contenoxcli.commands.grouped_help import GroupedHelp
+from contenoxcli.commands.options import duration
 from contenoxcli.terminal.declarations import as_typed
+from contenoxcli.terminal.running import fail_with, run_controlled
 from contenoxcli.terminal.text import note
 
 NEVER_STORED = (
@@ -69,7 +73,8 @@ class WithDefaults(GroupedHelp):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         (name, typed), options = read_typed(self, ctx, args), options_of(self)
         wanted = "--no-defaults" not in typed and not ctx.resilient_parsing
-        self._used = in_effect(_stored(ctx, name) if name and wanted else {}, typed, options)
+        stored = _stored(ctx, name, typed) if name and wanted else {}
+        self._used = in_effect(stored, typed, options)
         ctx.default_map = {}
         for flag, values in self._used.items():
             single = values[0] if values else True
@@ -83,12 +88,28 @@ class WithDefaults(GroupedHelp):
         return super().invoke(ctx)
 
 
-def _stored(ctx: Context, name: str) -> Options:
+def _stored(ctx: Context, name: str, typed: Options) -> Options:
     """Running without them could drop a `--deny`, so a failure here ends the command."""
-    try:
+
+    def read() -> Options:
         with Registry.open() as registry:
             return agent_defaults(registry).get(name)
+
+    with suppress(RegistryError), giving_up_when(lambda: True):
+        return read()
+
+    # The database may be locked for long, and the job's own timeout has not yet begun.
+    ctx.params["name"] = name
+    control = Control(duration(typed["--timeout"][0]) if "--timeout" in typed else None)
+
+    async def read_in_time() -> Options:
+        with giving_up_when(control.is_overdue):
+            return read()
+
+    try:
+        return run_controlled(read_in_time, control)
     except RegistryError as error:
+        if control.failure:
+            fail_with(control.failure)
         # As a mistake in the command line, it has a result under `--json` too.
-        ctx.params["name"] = name
         ctx.fail(str(error))

@@ -25,9 +25,10 @@ class JobCommand(TyperCommand):
         options = set(takewhile(lambda word: word != "--", args))
         try:
             return super().parse_args(ctx, args)
-        except TyperException as error:
+        except (TyperException, CommandError) as error:
             if options & {"--json", "--ndjson"}:
-                failure = Failure("usage", getattr(error, "format_message", error.__str__)())
+                kind = error.kind if isinstance(error, CommandError) else "usage"
+                failure = Failure(kind, getattr(error, "format_message", error.__str__)())
                 result = Result(ctx.params.get("name") or "", error=failure)
                 sink = JsonSink() if "--json" in options else NdjsonSink()
                 sink.finish(result.as_json(), failure, math.inf)

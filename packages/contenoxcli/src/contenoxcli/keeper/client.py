@@ -50,7 +50,7 @@ def hand_over(argv: Sequence[str]) -> int | None:
     if not can_hand_over(argv):
         return None
     words = {digest(part) for word in argv for part in (word, word.partition("=")[2])}
-    with suppress(OSError):
+    with suppress(OSError, RuntimeError):  # There may be no keeper, or no home folder at all.
         for name in os.listdir(keepers_folder()):  # noqa: PTH208
             agent, _, session = name.partition("-")
             is_meant = agent in words and (session in words or "--continue" in argv)
