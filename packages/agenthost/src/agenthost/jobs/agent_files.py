@@ -30,6 +30,7 @@ class AgentFiles:
         self._folders = guard.state.folders
         self._root = guard.enclosure.root if guard.enclosure else None
         self._remote = launch_of(conn).is_remote
+        self._jail = guard.enclosure.jail if guard.enclosure else None
         self._watch = workplace.watch if workplace else None
 
     def find(self, path: str) -> Path | None:
@@ -41,7 +42,9 @@ class AgentFiles:
             mode = os.lstat(place if self._root is None else f".{place}", dir_fd=self._root).st_mode
         except (OutsideFolders, OSError):
             return None
-        # In a copy, a sandbox hides a file by mounting a device over it.
+        # In a copy, an empty file stands in for a hidden one.
+        if self._jail and self._jail.hides(place):
+            return None
         return place if stat.S_ISREG(mode) or stat.S_ISDIR(mode) else None
 
     def read(self, path: str) -> str | None:

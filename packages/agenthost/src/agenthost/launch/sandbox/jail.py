@@ -114,6 +114,9 @@ class Jail:
         # Another program may remove an entry of /tmp or of the home folder at any time.
         return ["--bind" if self._table[path] == "write" else "--ro-bind-try", path]
 
+    def hides(self, path: Path) -> bool:
+        return self._access(path) == "hide"
+
     def _set(self, path: Path, access: _Access, *options: str | Path) -> None:
         self._table[path], self._mounts[path] = access, list(options)
 
