@@ -397,7 +397,7 @@ class TestEnforce:
     @pytest.mark.parametrize("program", ["no-such-agent", "/no/such/agent", __file__])
     def test_a_program_that_cannot_start_gives_the_same_error(self, declare, run, program):
         declare(argv=[program])
-        assert run("--sandbox", expect=3).stderr == run(expect=3).stderr
+        assert run("--quiet", "--sandbox", expect=3).stderr == run("--quiet", expect=3).stderr
 
     def test_a_state_folder_in_no_ones_home_is_refused(self, declare, run):
         declare(profile={"state_folders": ["~no-such-user/state"]})
