@@ -5,6 +5,9 @@ result = await run("claude", "Fix the failing test", allow="edit")
 For more than one turn, or more than one session, use `connect`.
 """
 
+from agenthost.batches.cells import BatchResult, Cell
+from agenthost.batches.run import batch, batch_sync
+from agenthost.batches.tasks import Task
 from agenthost.errors import (
     AgentError,
     AgentFailed,
@@ -42,7 +45,9 @@ __all__ = [
     "AgentFailed",
     "Ask",
     "BadRequest",
+    "BatchResult",
     "CannotContinue",
+    "Cell",
     "Changes",
     "Connection",
     "Elicit",
@@ -65,12 +70,15 @@ __all__ = [
     "SavedJob",
     "ScriptedHarness",
     "Session",
+    "Task",
     "Tokens",
     "ToolCall",
     "Turn",
     "Updates",
     "Verdict",
     "Verification",
+    "batch",
+    "batch_sync",
     "connect",
     "find_job",
     "list_jobs",

@@ -1,5 +1,13 @@
 """What the command line uses of agenthost's internals. It is not public, and may change."""
 
+from agenthost.batches.batch import Batch as Batch
+from agenthost.batches.batch import Entrant as Entrant
+from agenthost.batches.batch import Onlooker as Onlooker
+from agenthost.batches.cells import Tally as Tally
+from agenthost.batches.cells import record_of_cell as record_of_cell
+from agenthost.batches.cells import tally as tally
+from agenthost.batches.cells import unsolved as unsolved
+from agenthost.batches.tasks import gather_tasks as gather_tasks
 from agenthost.guard.reading import read_call as read_call
 from agenthost.harness.connect import connect_launch as connect_launch
 from agenthost.history.replay import follow as follow
@@ -14,8 +22,8 @@ from agenthost.jobs.conversation import Conversation as Conversation
 from agenthost.jobs.conversation import Sink as Sink
 from agenthost.jobs.course import Course as Course
 from agenthost.jobs.job import Job as Job
+from agenthost.jobs.job import job_of as job_of
 from agenthost.jobs.job import policy_of as policy_of
-from agenthost.jobs.job import schema_of as schema_of
 from agenthost.jobs.kept import KeptConversation as KeptConversation
 from agenthost.jobs.plan import refuse_if_in_use as refuse_if_in_use
 from agenthost.jobs.run import run_job as run_job

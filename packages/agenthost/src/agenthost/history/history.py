@@ -27,6 +27,8 @@ from agentregistry.toolkit import (
 SIZE_VARIABLE = "CONTENOX_HISTORY_BYTES"
 DEFAULT_BYTES = 512 * 1024**2
 UNAPPLIED_SECONDS = 30 * 24 * 3600
+# A batch reads its jobs' records again when it ends, to apply patches and to write its reports.
+UNNAMED_BATCH_SECONDS = 24 * 3600
 
 
 def new_job_id() -> str:
@@ -178,6 +180,8 @@ def _loss_notice(record: Record) -> Notice | None:
 
 def _is_spared(record: Record) -> bool:
     with suppress(RegistryError, ValueError):
-        began = datetime.fromisoformat(record.facts.created_at).timestamp()
-        return record.holds_work and time.time() - began < UNAPPLIED_SECONDS
+        age = time.time() - datetime.fromisoformat(record.facts.created_at).timestamp()
+        if record.batch and (record.batch["name"] or age < UNNAMED_BATCH_SECONDS):
+            return True
+        return record.holds_work and age < UNAPPLIED_SECONDS
     return False

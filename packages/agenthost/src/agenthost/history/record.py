@@ -14,11 +14,12 @@ from agenthost.patches.differences import Comparison
 from agenthost.patches.snapshots import Snapshot
 from agenthost.patches.transfer import Patch, Transfer
 from agenthost.patches.watch import Watch, note_applied
-from agenthost.state.changes import Changes, FileChange, some_of
+from agenthost.state.changes import Changes, FileChange, some_of, without_approval
 from agentregistry import StorageError
-from agentregistry.toolkit import COPIES, exclusive, is_held, write_json
+from agentregistry.toolkit import COPIES, exclusive, is_held, replacing, write_json
 
 VERSION = 1
+_EXPORTED = ("job.json", "events.jsonl", "patch", "changes.json", "result.json")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class SavedChanges:
     """Ignored files that a job in place removed or moved."""
     late: bool = False
     """Whether the patch was made long after the job died, so that it may hold later edits."""
+    unapproved: Sequence[str] = ()
+    """Files whose change needed an approval that nobody gave."""
 
 
 class Record:
@@ -90,11 +93,16 @@ class Record:
         try:
             return Facts(**saved)
         except TypeError as error:
-            raise self._damaged("job.json") from error
+            raise self.damaged("job.json") from error
 
     def save_facts(self, facts: Facts) -> None:
         self.facts = facts
         write_json(self.folder / "job.json", {"version": VERSION, **asdict(facts)})
+
+    @property
+    def batch(self) -> Mapping[str, Any]:
+        """The job's place in a batch. It is empty for a job that ran by itself."""
+        return self.facts.options.get("batch") or {}
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -119,14 +127,20 @@ class Record:
         return saved
 
     def save_changes(
-        self, watch: Watch, found: Comparison, denial: str | None, *, late: bool = False
+        self,
+        watch: Watch,
+        found: Comparison,
+        denial: str | None,
+        unapproved: Sequence[str] = (),
+        *,
+        late: bool = False,
     ) -> None:
         found.write_patch(self.patch_file)
         in_place, end = not watch.is_copy, replace(found.after, ignored=[])
         changes = SavedChanges(found.files, in_place, denial, watch.object_format, end)
         if in_place:
             changes = replace(changes, denial=None, vanished=found.vanished[:100], late=late)
-        self._save(changes)
+        self._save(replace(changes, unapproved=unapproved))
 
     def move_end(self, end: Snapshot) -> None:
         """The job's copy was made again. `end` is the new one's state with the patch in it."""
@@ -147,6 +161,15 @@ class Record:
         with suppress(PatchError):
             return Watch.open(self.watch_folder).git.work_tree if self.facts.copy else None
         return None
+
+    def apply_unreviewed(self) -> None:
+        """For `--apply`. Nobody has seen the patch, so it must be complete and approved."""
+        saved = self.require_patch()
+        if unkept := [file.path for file in saved.files if not file.kept]:
+            raise PatchError(f"the patch is not applied, as it lacks {some_of(unkept)}")
+        if saved.unapproved:
+            raise PatchDenied(f"the patch is not applied: {without_approval(saved.unapproved)}")
+        self.transfer(reverse=False)
 
     def transfer(self, *, reverse: bool) -> bool:
         """Apply the patch or, in `reverse`, take it back. Tells whether a file changed."""
@@ -185,6 +208,21 @@ class Record:
         )
         return transfer.carry_out(patch, reverse=reverse, on_done=done)
 
+    def export(self) -> dict[str, bytes]:
+        """An ended job's files by name, for `take_in` on another machine."""
+        files = (self.folder / name for name in _EXPORTED)
+        return {file.name: file.read_bytes() for file in files if file.exists()}
+
+    def take_in(self, files: Mapping[str, bytes]) -> None:
+        """Make this the record of a job that ran elsewhere. Its id and its folder stay ours."""
+        # That machine has masked the prompt with the secrets of its own agent.
+        self.save_facts(replace(self.facts, prompt=json.loads(files["job.json"])["prompt"]))
+        for name in files.keys() & {"events.jsonl", "patch", "changes.json"}:
+            with replacing(self.folder / name) as draft:
+                draft.write_bytes(files[name])
+        ours = {"job_id": self.id, "cwd": self.facts.cwd}
+        self.save_result(json.loads(files["result.json"]) | ours)
+
     def size(self) -> int:
         """On disk, where even a small file takes a block."""
         with suppress(OSError), os.scandir(self.folder) as entries:
@@ -208,7 +246,7 @@ class Record:
             files = [FileChange(**file) for file in saved.pop("files")]
             return SavedChanges(files, end=Snapshot(**saved.pop("end")), **saved)
         except (TypeError, KeyError) as error:
-            raise self._damaged("changes.json") from error
+            raise self.damaged("changes.json") from error
 
     def _read(self, name: str) -> dict[str, Any] | None:
         try:
@@ -216,7 +254,7 @@ class Record:
         except FileNotFoundError:
             return None
         except (OSError, ValueError, TypeError) as error:
-            raise self._damaged(name) from error
+            raise self.damaged(name) from error
 
-    def _damaged(self, name: str) -> StorageError:
+    def damaged(self, name: str) -> StorageError:
         return StorageError(f"{self.folder / name} is damaged.", hint=("remove_job", self.id))

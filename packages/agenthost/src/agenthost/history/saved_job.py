@@ -14,12 +14,13 @@ from agenthost.history.event_log import read_events
 from agenthost.history.history import open_history
 from agenthost.history.record import Record
 from agenthost.history.replay import POLL_SECONDS, replayed
+from agenthost.history.stored_result import DIED
 from agenthost.local.folders import PathLike
 from agenthost.patches.git import unusable
 from agenthost.patches.transfer import interrupted
 from agenthost.state.changes import Changes
 from agenthost.state.events import Notice
-from agenthost.state.result import Failure, Result
+from agenthost.state.result import Result
 from agentregistry.toolkit import ring
 
 log = logging.getLogger("agenthost")
@@ -71,8 +72,7 @@ class SavedJob:
         saved = self._record.result or {}
         saved.pop("hint", None)
         if state == "lost":
-            died = Failure("agent_failed", "the job's process died before it had a result")
-            saved["error"] = Result(facts.agent, error=died).as_json()["error"]
+            saved["error"] = Result(facts.agent, error=DIED).as_json()["error"]
         return {
             **told,
             **saved,

@@ -71,6 +71,8 @@ def _unnamed_jobs(
             if session := facts.options.get("session"):
                 names.add(session)
             elif (facts.agent, facts.cwd) == (agent_name, str(folder)):
+                if record.batch.get("on_cluster"):
+                    continue  # Its conversation is on a worker.
                 prompts = (e for e in read_events(record.events_file) if e["type"] == "prompt")
                 if _name_of(record) not in names and (record.is_live or any(prompts)):
                     yield record

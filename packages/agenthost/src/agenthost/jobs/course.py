@@ -19,7 +19,7 @@ from agenthost.jobs.recording import Recording
 from agenthost.jobs.workplace import Review, Workplace, origin_of
 from agenthost.patches.git import in_thread
 from agenthost.patches.repository import Repository
-from agenthost.state.changes import Changes, some_of
+from agenthost.state.changes import Changes, some_of, without_approval
 from agenthost.state.events import Notice, Waiting
 from agenthost.state.result import Failure, Result
 from agentregistry import RegistryError
@@ -149,7 +149,7 @@ class Course:
             verify=self.findings.verify,
             changes=changes,
         )
-        if self.job.apply and changes and result.ok:
+        if self.job.apply and not self.job.batch and changes and result.ok:
             result = await self._apply(result, changes)
         result = replace(result, seconds=round(time.monotonic() - self._began, 3))
         return await self.sink.end(result, started=self.conversation.started)
@@ -164,7 +164,8 @@ class Course:
             self.sink.note(Notice(f"{what}. If that was not you, it was the agent."))
         if (record := self.sink.record) is None:
             return Changes(review.found.files, None, applied=True)
-        await in_thread(partial(record.save_changes, workplace.watch, review.found, review.denial))
+        judged = review.found, review.denial, review.unapproved
+        await in_thread(partial(record.save_changes, workplace.watch, *judged))
         return Changes(review.found.files, record.patch_file, applied=not self.plan.copy)
 
     async def _apply(self, result: Result, changes: Changes) -> Result:
@@ -172,14 +173,12 @@ class Course:
         assert record is not None
         self.wait_for("the patch to be applied")
         try:
-            if unkept := [file.path for file in changes.files if not file.kept]:
-                raise PatchError(f"the patch is not applied, as it lacks {some_of(unkept)}")
-            await in_thread(partial(record.transfer, reverse=False))
+            await in_thread(record.apply_unreviewed)
         except (HostError, RegistryError) as error:
             return replace(result, error=Failure("apply_failed", str(error)))
         return replace(result, changes=replace(changes, applied=True))
 
 
 def _unapproved(review: Review) -> Failure | None:
-    problem = f"{some_of(review.unapproved)} changed, which needed a yes that nobody gave"
+    problem = without_approval(review.unapproved)
     return Failure("unasked", problem, hint=("allow_edit",)) if review.unapproved else None

@@ -16,6 +16,11 @@ from agenthost.policy.actions import as_tuple
 
 Kinds = str | Iterable[str]
 
+_TAKEN_AS_GIVEN = (
+    *("session", "mode", "sandbox", "isolate", "copy", "apply", "strict", "verify", "retries"),
+    *("idle_timeout", "max_steps", "max_cost", "no_history"),
+)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -57,6 +62,8 @@ class Job:
     no_history: bool = False
     watched: bool = True
     """Whether to look at what changes on disk."""
+    batch: Mapping[str, Any] | None = None
+    """Its place in a batch. The batch then applies patches and prunes the history, not the job."""
 
     def __post_init__(self) -> None:
         for name in ("retries", "max_steps", "max_cost"):
@@ -64,8 +71,6 @@ class Job:
                 raise BadRequest(f"the {name.replace('_', ' ')} must be a number, 0 or more")
         if self.verify is not None and not self.verify.strip():
             raise BadRequest("the command to verify with is empty; give one, such as `pytest -q`")
-        if self.retries and not self.has_checks:
-            raise BadRequest("there is no check to retry after", hint=("checks",))
 
     @property
     def has_checks(self) -> bool:
@@ -80,7 +85,7 @@ class Job:
             return dict(value) if isinstance(value, Mapping) else os.fspath(value)
 
         names = {each.name for each in fields(self)} - {"agent", "prompt", "must_speak", "watched"}
-        names.remove("policy_is_chosen")
+        names -= {"policy_is_chosen", *(() if self.batch else ["batch"])}
         given = {name: getattr(self, name) for name in sorted(names)}
         # `--continue` reads these back, perhaps from another folder.
         given["add_dir"] = [folder.absolute() for folder in self.add_dir]
@@ -89,6 +94,34 @@ class Job:
     @property
     def agent_name(self) -> str:
         return self.agent if isinstance(self.agent, str) else as_agent(self.agent).name
+
+
+def job_of(agent: str | AgentLike, prompt: str, options: Mapping[str, Any]) -> Job:
+    """Build a job from options named as the keywords of `agenthost.run`. None means not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    allow, policy = given.get("allow", ()), given.get("policy")
+    model = {"model": given["model"]} if given.get("model") else {}
+    as_fields: dict[str, Any] = {
+        **{name: given[name] for name in _TAKEN_AS_GIVEN if name in given},
+        **{name: Path(given[name]) for name in ("cwd", "record") if name in given},
+        **{name: paths_of(given.get(name, ())) for name in ("add_dir", "sandbox_write", "hide")},
+        **{name: as_tuple(given.get(name, ())) for name in ("allow_host", "pass_env")},
+    }
+    return Job(
+        agent,
+        prompt,
+        files=paths_of(given.get("file", ())),
+        policy=policy_of(allow, given.get("deny", ()), policy),
+        policy_is_chosen=bool(allow) or policy is not None,
+        settings=model | dict(given.get("set", {})),
+        schema=_schema_of(given.get("schema")),
+        **as_fields,
+    )
+
+
+def paths_of(given: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
+    """Accept one path where several may be given."""
+    return tuple(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
 
 
 def policy_of(allow: Kinds, deny: Kinds, policy: Policy | PathLike | None) -> Policy:
@@ -103,7 +136,7 @@ def policy_of(allow: Kinds, deny: Kinds, policy: Policy | PathLike | None) -> Po
     return policy
 
 
-def schema_of(given: Mapping[str, Any] | PathLike | None) -> Mapping[str, Any] | bool | None:
+def _schema_of(given: Mapping[str, Any] | PathLike | None) -> Mapping[str, Any] | bool | None:
     """The option `--schema`, read and checked. jsonschema is slow to import, and seldom needed."""
     if given is None:
         return None

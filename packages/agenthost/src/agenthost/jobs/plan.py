@@ -78,14 +78,18 @@ def plan_job(
     cwd = launch.session_folders(folders[0], folders[1:]).cwd
     if saved:
         require_folder(saved, cwd)
-    for path in job.files:
-        if not os.access(path, os.R_OK) or path.is_dir():
-            raise BadRequest(f"cannot attach {path}: it is not a file that can be read")
+    require_attachments(job)
     copy = saved.copy if saved else job_id if job.copy or job.isolate else None
     _refuse_conflicts(job, launch, in_copy=copy is not None)
     if job.isolate:
         _require_isolation()
     return Plan(job, launch, cwd, folders, job.files, registry, copy)
+
+
+def require_attachments(job: Job) -> None:
+    for path in job.files:
+        if not os.access(path, os.R_OK) or path.is_dir():
+            raise BadRequest(f"cannot attach {path}: it is not a file that can be read")
 
 
 def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None:
@@ -133,6 +137,8 @@ def _require_isolation() -> None:
 
 
 def _refuse_conflicts(job: Job, launch: Launch, in_copy: bool) -> None:
+    if job.retries and not job.has_checks:
+        raise BadRequest("there is no check to retry after", hint=("checks",))
     if launch.is_remote and (job.copy or job.verify):
         problem = "works on another machine, where its files cannot be copied or verified"
         raise BadRequest(f"{job.agent_name!r} {problem}")

@@ -13,6 +13,7 @@ from agenthost.errors import PatchError
 from agenthost.history.event_log import EventLog
 from agenthost.history.history import open_history, size_limit
 from agenthost.history.record import Facts, Record
+from agenthost.history.stored_result import stored_form
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import Plan
@@ -23,6 +24,22 @@ from agenthost.state.result import Failure, Result
 from agentregistry import RegistryError
 from agentregistry.toolkit import Bell
 from libacp.toolkit import mask_strings
+
+
+def facts_of(
+    job: Job, cwd: Path, root: Path, copy: str | None, mask: Callable[[str], str]
+) -> Facts:
+    """With no history, only what is needed to make and judge the patch is stored."""
+    bare = {"policy": job.policy.as_json(), "session": job.session}
+    return Facts(
+        agent=job.agent_name,
+        prompt="" if job.no_history else mask(job.prompt),
+        options=mask_strings(bare if job.no_history else job.options(), mask),
+        created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        cwd=str(cwd),
+        root=str(root),
+        copy=copy,
+    )
 
 
 class Recording(Sink):
@@ -106,19 +123,9 @@ class Recording(Sink):
 
     def _add(self, plan: Plan, root: Path, stack: ExitStack) -> list[Notice]:
         job, here = plan.job, Path.cwd() if plan.launch.is_remote else plan.cwd
-        bare = {"policy": job.policy.as_json(), "session": job.session}
-        options = bare if job.no_history else job.options()
-        facts = Facts(
-            agent=job.agent_name,
-            prompt="" if job.no_history else self._mask(job.prompt),
-            options=mask_strings(options, self._mask),
-            created_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            cwd=str(plan.cwd),
-            root=str(root),
-            copy=plan.copy,
-        )
+        facts = facts_of(job, plan.cwd, root, plan.copy, self._mask)
         with open_history() as history:
-            notices = history.tidy(here)
+            notices = [] if job.batch else history.tidy(here)
             if self.record:
                 self.record.save_facts(facts)
                 self.record.queued_mark.unlink()
@@ -132,14 +139,11 @@ class Recording(Sink):
     def _close(self, record: Record, result: Result, started: bool) -> None:
         if self._job.no_history:
             result = Result(result.agent, error=result.error, seconds=result.seconds)
-        # The reply is in the events, and the changes have a file of their own.
-        saved = replace(result, text="", messages=(), changes=None).as_json()
-        del saved["text"], saved["messages"], saved["changes"]
-        hint = {"hint": list(result.error.hint)} if result.error else {}
-        record.save_result(mask_strings(saved | hint, self._mask))
+        record.save_result(mask_strings(stored_form(result), self._mask))
         with open_history(record.state_folder) as history:
             history.close(record, worked=started)
-            history.prune(self._limit)
+            if not self._job.batch:
+                history.prune(self._limit)
 
     def _discard(self, record: Record) -> None:
         with open_history(record.state_folder) as history:

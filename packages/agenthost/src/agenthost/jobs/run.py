@@ -1,11 +1,9 @@
 """One job, from its start to its result. `contenox run` and `agenthost.run` are both this."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from inspect import iscoroutinefunction
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -18,12 +16,11 @@ from agenthost.jobs.continuing import continued_session, refuse_two_sessions
 from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.course import Course
-from agenthost.jobs.job import Job, policy_of, schema_of
+from agenthost.jobs.job import Job, job_of
 from agenthost.launch.command import AgentLike, as_agent
 from agenthost.local.folders import PathLike
 from agenthost.patches.git import in_thread
 from agenthost.policy import Policy
-from agenthost.policy.actions import as_tuple
 from agenthost.state.events import Event, Notice, Updated
 from agenthost.state.result import Result, failure_of
 from agentregistry import RegistryError
@@ -89,6 +86,7 @@ async def run(
     options of `contenox run`. `ask` and `elicit` are as for a `Harness`. `on_event` is a plain
     function that gets each event that `--ndjson` would print before the result.
     """
+    options = dict(locals())
     if iscoroutinefunction(on_event):
         raise TypeError("on_event is not awaited; give a plain function, which may feed a queue")
     name = agent if isinstance(agent, str) else ""
@@ -97,36 +95,8 @@ async def run(
         control = Control(timeout)
         if continue_:
             refuse_two_sessions(session)
-            session = await in_thread(partial(continued_session, name, cwd))
-        job = Job(
-            agent,
-            prompt,
-            cwd=None if cwd is None else Path(cwd),
-            add_dir=_paths(add_dir),
-            files=_paths(file),
-            session=session,
-            policy=policy_of(allow, deny, policy),
-            sandbox=sandbox,
-            sandbox_write=_paths(sandbox_write),
-            mode=mode,
-            settings=({"model": model} if model else {}) | dict(set or {}),
-            idle_timeout=idle_timeout,
-            record=None if record is None else Path(record),
-            hide=_paths(hide),
-            allow_host=as_tuple(allow_host),
-            isolate=isolate,
-            pass_env=as_tuple(pass_env),
-            policy_is_chosen=bool(allow) or policy is not None,
-            copy=copy,
-            apply=apply,
-            strict=strict,
-            verify=verify,
-            schema=schema_of(schema),
-            retries=retries,
-            max_steps=max_steps,
-            max_cost=max_cost,
-            no_history=no_history,
-        )
+            options["session"] = await in_thread(partial(continued_session, name, cwd))
+        job = job_of(agent, prompt, options)
         course = Course(job, _ToProgram(ask, elicit, on_event), control)
     except (HostError, RegistryError) as error:
         return Result(name, error=failure_of(error))
@@ -155,8 +125,3 @@ class _ToProgram(Sink):
                 log.exception("on_event failed; the job goes on")
         elif isinstance(event, Notice):
             log.warning("%s", event.message)
-
-
-def _paths(given: PathLike | Sequence[PathLike]) -> tuple[Path, ...]:
-    """One path is not a sequence of letters."""
-    return tuple(map(Path, [given] if isinstance(given, str | os.PathLike) else given))

@@ -61,3 +61,7 @@ def some_of(paths: Sequence[str]) -> str:
     """A list of paths that is short enough for a message."""
     more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
     return ", ".join(f"{path!r:.200}" for path in paths[:3]) + more
+
+
+def without_approval(paths: Sequence[str]) -> str:
+    return f"{some_of(paths)} changed, which needed an approval that nobody gave"

@@ -12,7 +12,7 @@ from contenoxcli.commands.arguments import AsJson, complete_agent, words_after_d
 from contenoxcli.commands.options import duration
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_async
-from contenoxcli.terminal.text import note, say, say_json
+from contenoxcli.terminal.text import note, say, say_json, write_report
 
 
 def conform(
@@ -49,13 +49,13 @@ def conform(
     """
     agent = _agent(words or [], words_after_dashes(ctx))
     if junit:
-        _write(junit, "")  # Find out now, not after the prompts are paid for.
+        write_report("--junit", junit, [])  # Find out now, not after the prompts are paid for.
     if sys.stderr.isatty():
         note("Grading. With a real model, this takes a minute or two.")
     grade = run_async(lambda _: grade_agent(agent, timeout=timeout))
     report = grade.report
     if junit:
-        _write(junit, report.junit())
+        write_report("--junit", junit, [report.junit()])
     if json_:
         say_json(report.as_json())
     else:
@@ -79,10 +79,3 @@ def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[
         with Registry.open() as registry:
             return registry.resolve(words[0])
     raise CommandError("usage", "give either the NAME of a declared agent, or `-- COMMAND...`.")
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise CommandError("usage", f"--junit: cannot write {path}: {error.strerror}") from error

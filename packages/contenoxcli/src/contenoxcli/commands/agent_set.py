@@ -58,9 +58,9 @@ def set_(
     name: AgentName,
     clear: Annotated[bool, typer.Option("--clear", help="First forget what is stored.")] = False,
 ) -> None:
-    """Store options as an agent's defaults for `run` and `chat`. With none, show them.
+    """Store options as an agent's defaults for `run`, `chat` and `batch`. With none, show them.
 
-    An option replaces the stored one, here and on the command line of `run` or `chat`.
+    An option replaces the stored one, here and on the command line.
 
     \b
     Examples:
@@ -95,9 +95,9 @@ def one_spelling(typed: Options) -> Options:
 
 
 def _try_out(name: str, given: dict[str, Any]) -> None:
-    """Refuse now what would fail each run. `--retries` may get its check later, so lend it one."""
+    """Refuse now what would fail every run, such as a policy file that cannot be read."""
     try:
-        job_from(name, "", given | ({"verify": "true"} if given["verify"] is None else {}))
+        job_from(name, "", given)
     except HostError as error:
         fail_with(failure_of(error))
 

@@ -1,4 +1,4 @@
-"""How the options that `agent set` stored reach `run` and `chat`.
+"""How the options that `agent set` stored reach `run`, `chat` and `batch`.
 
 They are kept as they were typed, and the command's own parser reads them again each time.
 """
@@ -75,10 +75,7 @@ class WithDefaults(GroupedHelp):
         wanted = "--no-defaults" not in typed and not ctx.resilient_parsing
         stored = _stored(ctx, name, typed) if name and wanted else {}
         self._used = in_effect(stored, typed, options)
-        ctx.default_map = {}
-        for flag, values in self._used.items():
-            single = values[0] if values else True
-            ctx.default_map[options[flag].name] = values if options[flag].multiple else single
+        ctx.default_map = _default_map(self._used, options)
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
@@ -86,6 +83,34 @@ class WithDefaults(GroupedHelp):
         if self._used and not ctx.params.get("quiet"):
             note(f"defaults: {as_typed(self._used)}")
         return super().invoke(ctx)
+
+
+def params_for_agent(ctx: Any, args: list[str], name: str, *, has_check: bool) -> dict[str, Any]:
+    """For a batch: the command's parameters, read again with one agent's defaults.
+
+    `has_check` tells whether its tasks bring checks of their own, for a stored `--retries`.
+    """
+    (_, typed), options = read_typed(ctx.command, ctx, args), options_of(ctx.command)
+    stored = {} if "--no-defaults" in typed else _stored(ctx, name, typed)
+    # These two are about the batch as a whole, which no one agent's defaults can decide.
+    stored = {flag: values for flag, values in stored.items() if flag not in ("--apply", "--quiet")}
+    used = in_effect(stored, typed, options)
+    if has_check and "--retries" in stored.keys() - typed:
+        used["--retries"] = stored["--retries"]
+    if used and not ctx.params["quiet"]:
+        note(f"defaults of {name}: {as_typed(used)}")
+    again = ctx.command.make_context(
+        ctx.info_name, list(args), ctx.parent, default_map=_default_map(used, options)
+    )
+    return dict(again.params)
+
+
+def _default_map(used: Options, options: dict[str, TyperOption]) -> dict[str | None, Any]:
+    """Stored options, in the form in which the parser takes defaults."""
+    return {
+        options[flag].name: values if options[flag].multiple else values[0] if values else True
+        for flag, values in used.items()
+    }
 
 
 def _stored(ctx: Context, name: str, typed: Options) -> Options:

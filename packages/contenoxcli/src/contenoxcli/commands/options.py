@@ -12,17 +12,16 @@ from agenthost.toolkit import (
     Job,
     check_timeout,
     continued_session,
-    policy_of,
+    job_of,
     refuse_two_sessions,
-    schema_of,
 )
 from contenoxcli.commands.arguments import complete_session, pairs
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 
-GROUPS = ("Agent", "Policy", "Checks", "Limits", "Isolation", "Life")
+GROUPS = ("Batch", "Reports", "Agent", "Policy", "Checks", "Limits", "Isolation", "Life")
 """The headings of `--help`. Each has its own `typer.Option` below."""
-_agent, _policy, _checks, _limits, _isolation, _life = (
+in_batch, in_reports, _agent, _policy, _checks, _limits, _isolation, _life = (
     partial(typer.Option, rich_help_panel=group) for group in GROUPS
 )
 
@@ -60,6 +59,7 @@ SessionName = Annotated[
 Continue = Annotated[
     bool, _life("--continue", help="Continue this agent's latest conversation in this folder.")
 ]
+NoStdin = Annotated[bool, typer.Option("--no-stdin", help="Do not add piped stdin to the prompt.")]
 Quiet = Annotated[bool, _life("--quiet", help="Show no progress and no summary.")]
 NoDefaults = Annotated[bool, _life("--no-defaults", help="Ignore what `agent set` stored.")]
 Allow = Annotated[
@@ -168,42 +168,9 @@ NoHistory = Annotated[bool, _life("--no-history", help="Keep no record of this j
 
 
 def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
-    """The job for the options of `run` or `chat`. `given` has them by parameter name."""
-
-    def paths(option: str) -> list[Path]:
-        return [Path(path) for path in given[option] or ()]
-
-    session = given["session"]
-    if given["continue_"]:
-        refuse_two_sessions(session)
-        session = continued_session(name, given["cwd"])
-    return Job(
-        name,
-        prompt,
-        cwd=given["cwd"] and Path(given["cwd"]),
-        add_dir=paths("add_dir"),
-        files=paths("files"),
-        session=session,
-        policy=policy_of(given["allow"] or (), given["deny"] or (), given["policy"]),
-        sandbox=given["sandbox"],
-        sandbox_write=paths("sandbox_write"),
-        mode=given["mode"],
-        settings=({"model": given["model"]} if given["model"] else {})
-        | pairs("--set", given["settings"]),
-        idle_timeout=given["idle_timeout"],
-        record=given["record"] and Path(given["record"]),
-        hide=paths("hide"),
-        allow_host=given["allow_host"] or (),
-        isolate=given["isolate"],
-        pass_env=given["pass_env"] or (),
-        policy_is_chosen=bool(given["allow"] or given["policy"]),
-        copy=given["copy"],
-        apply=given["apply"],
-        strict=given["strict"],
-        verify=given.get("verify"),
-        schema=schema_of(given.get("schema")),
-        retries=given.get("retries", 0),
-        max_steps=given["max_steps"],
-        max_cost=given["max_cost"],
-        no_history=given["no_history"],
-    )
+    """The job for a command's options. `given` has them by parameter name."""
+    options = {**given, "file": given["files"], "set": pairs("--set", given["settings"])}
+    if given.get("continue_"):
+        refuse_two_sessions(given["session"])
+        options["session"] = continued_session(name, given["cwd"])
+    return job_of(name, prompt, options)

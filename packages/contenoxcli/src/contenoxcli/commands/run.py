@@ -25,7 +25,7 @@ from contenoxcli.terminal.sinks import (
     TextSink,
     ValueSink,
 )
-from contenoxcli.terminal.stdin import from_stdin, from_words
+from contenoxcli.terminal.stdin import prompt_from
 from contenoxcli.terminal.summary import show_summary
 
 _KEEPER_DIED = (
@@ -74,9 +74,7 @@ def run(
     model: o.Model = None,
     settings: o.Settings = None,
     timeout: o.Timeout = None,
-    no_stdin: Annotated[
-        bool, typer.Option("--no-stdin", help="Do not add piped stdin to the prompt.")
-    ] = False,
+    no_stdin: o.NoStdin = False,
     idle_timeout: o.IdleTimeout = None,
     verify: o.Verify = None,
     schema: o.Schema = None,
@@ -114,8 +112,7 @@ def run(
         job = o.job_from(name, "", ctx.params)
         if keep and job.session is None:
             raise CommandError("usage", "--keep needs a conversation; add --session or --continue")
-        parts = [from_words(words), "" if no_stdin else await from_stdin()]
-        return replace(job, prompt="\n\n".join(part for part in parts if part.strip()))
+        return replace(job, prompt=await prompt_from(words, with_stdin=not no_stdin))
 
     form: type[ProgressSink]
     form = JsonSink if json_ else NdjsonSink if ndjson else ValueSink if schema else TextSink

@@ -20,6 +20,7 @@ class Noun:
 COMMANDS: Mapping[str, str | Noun] = {
     "run": "run:run",
     "chat": "chat:chat",
+    "batch": "batch:batch",
     "job": Noun(
         "See what jobs did, and apply or undo their patches.",
         {

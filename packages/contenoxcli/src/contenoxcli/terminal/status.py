@@ -16,6 +16,11 @@ from contenoxcli.terminal.stdout import Stdout
 _QUIET_SECONDS = 1.5
 
 
+def can_redraw() -> bool:
+    """Whether stderr is a terminal on which a line can be written over."""
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
 class Status:
     def __init__(self, stdout: Stdout) -> None:
         self._stdout = stdout
@@ -47,7 +52,7 @@ class Status:
             self._paused = False
 
     async def keep_showing(self) -> None:
-        while sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        while can_redraw():
             await anyio.sleep(0.5)
             now = time.monotonic()
             in_the_way = self._stdout.shares_terminal and self._stdout.mid_line

@@ -14,6 +14,11 @@ MAX_STDIN_BYTES = 32 * 1024 * 1024
 _PATIENCE_SECONDS = 1.0
 
 
+async def prompt_from(words: Sequence[str] | None, *, with_stdin: bool) -> str:
+    parts = [from_words(words), await from_stdin() if with_stdin else ""]
+    return "\n\n".join(part for part in parts if part.strip())
+
+
 def from_words(words: Sequence[str] | None) -> str:
     """A shell may pass bytes that are not UTF-8, which JSON cannot carry."""
     return decoded(os.fsencode(" ".join(words or ())), "the prompt")

@@ -57,11 +57,16 @@ def verdict_of(result: Mapping[str, Any]) -> str:
 
 
 def count_changes(changes: Changes) -> str:
-    if not (files := changes.files):
-        return "no file changed"
+    files = changes.files
     added, removed = sum(f.lines_added for f in files), sum(f.lines_removed for f in files)
-    where = "" if changes.applied else ", not applied"
-    return f"{len(files):,} file{'s' * (len(files) > 1)} changed (+{added:,} -{removed:,}){where}"
+    where = ", not applied" if files and not changes.applied else ""
+    return files_changed(len(files), added, removed) + where
+
+
+def files_changed(files: int, added: int, removed: int) -> str:
+    if not files:
+        return "no file changed"
+    return f"{files:,} file{'s' * (files > 1)} changed (+{added:,} -{removed:,})"
 
 
 def _file_line(file: FileChange) -> str:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from contenoxcli.errors import CommandError
@@ -53,6 +54,15 @@ def discard(descriptor: int) -> None:
 
 def say_json(value: Any) -> None:
     say(json.dumps(value, indent=2))
+
+
+def write_report(option: str, file: Path, pieces: Iterable[str]) -> None:
+    """Write the file that the user named with `option`."""
+    try:
+        with file.open("w", encoding="utf-8", errors="backslashreplace") as opened:
+            opened.writelines(pieces)
+    except OSError as error:
+        raise CommandError("usage", f"{option}: cannot write {file}: {error.strerror}") from error
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -1,9 +1,10 @@
 """The outcome of a run, as a table, as JSON and as JUnit XML."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
-from xml.etree import ElementTree
+
+from libacp.report.junit import TestCase, junit_xml
 
 Role = Literal["agent", "client"]
 Status = Literal["pass", "fail", "warn", "skip"]
@@ -66,28 +67,17 @@ class Report:
         return {**head, "counts": self.counts, "checks": checks}
 
     def junit(self) -> str:
+        return junit_xml({self._name: list(map(self._test_case, self.results))})
+
+    def _test_case(self, result: Result) -> TestCase:
         """JUnit has no warnings, so a warning is a test that passes with output."""
-        totals = {
-            "tests": str(len(self.results)),
-            "failures": str(self.counts["fail"]),
-            "errors": "0",
-            "skipped": str(self.counts["skip"]),
-        }
-        root = ElementTree.Element("testsuites", totals)
-        suite = ElementTree.SubElement(root, "testsuite", totals, name=self._name)
-        for result in self.results:
-            names = {"classname": f"acp.{self.role}", "name": result.id}
-            case = ElementTree.SubElement(suite, "testcase", names)
-            evidence = "\n".join(_evidence(result))
-            if result.status == "fail":
-                ElementTree.SubElement(case, "failure", message=result.detail).text = evidence
-            elif result.status == "warn":
-                output = ElementTree.SubElement(case, "system-out")
-                output.text = f"warning: {result.detail}\n{evidence}"
-            elif result.status == "skip":
-                ElementTree.SubElement(case, "skipped", message=result.detail)
-        ElementTree.indent(root)
-        return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+        case, evidence = TestCase(f"acp.{self.role}", result.id), "\n".join(_evidence(result))
+        return {
+            "pass": case,
+            "fail": replace(case, failure=result.detail, details=evidence),
+            "warn": replace(case, details=f"warning: {result.detail}\n{evidence}"),
+            "skip": replace(case, skipped=result.detail),
+        }[result.status]
 
 
 def _evidence(result: Result) -> list[str]:

@@ -1,0 +1,1 @@
+"""Many jobs at once: tasks, times agents, times attempts."""

@@ -1,0 +1,123 @@
+"""What a batch comes to: a cell for each task, agent and attempt."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agenthost.history.record import Record
+from agenthost.history.stored_result import result_in
+from agenthost.state.result import Failure, Result
+from agentregistry import StorageError
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one job, or several together, took and changed. `costs` are by currency."""
+
+    seconds: float = 0
+    tokens: int = 0
+    costs: Counter[str] = field(default_factory=Counter)
+    files: int = 0
+    lines_added: int = 0
+    lines_removed: int = 0
+
+    @classmethod
+    def of(cls, result: Result) -> "Tally":
+        files = result.changes.files if result.changes else ()
+        cost = result.usage.cost if result.usage else None
+        return cls(
+            result.seconds or 0,
+            result.tokens.input + result.tokens.output if result.tokens else 0,
+            Counter({cost.currency: cost.amount} if cost else {}),
+            len(files),
+            sum(file.lines_added for file in files),
+            sum(file.lines_removed for file in files),
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+
+
+@dataclass(eq=False)
+class Cell:
+    """One task, given to one agent, once. `attempt` counts from 1.
+
+    `state` is `waiting`, `running`, and then `passed`, `failed` or `cancelled`; or `skipped`, if
+    its job never began. A cell holds little, so that a large batch stays small in memory: `result`
+    reads the rest from the history.
+    """
+
+    task: str
+    agent: str
+    attempt: int
+    state: str = "waiting"
+    job_id: str | None = None
+    error: Failure | None = None
+    applied: bool = False
+    _record: Record | None = field(default=None, repr=False)
+    _tally: Tally = field(default=Tally(), repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.state == "passed"
+
+    def result(self) -> Result:
+        """Its job's result. If that job has been removed, only the id and the error are left."""
+        try:
+            found = result_in(self._record) if self._record else Result(self.agent)
+        except StorageError:
+            found = Result(self.agent, job_id=self.job_id)
+        return replace(found, error=self.error)
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self.result().as_json(), "task": self.task, "attempt": self.attempt}
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """The cells of a batch, by task, then attempt, then agent."""
+
+    name: str | None
+    cells: Sequence[Cell]
+
+    @property
+    def ok(self) -> bool:
+        """Whether each task has a job that succeeded."""
+        return not any(unsolved(self.cells))
+
+    def as_json(self) -> dict[str, Any]:
+        """What `contenox batch --json` prints."""
+        return {"name": self.name, "jobs": [cell.as_json() for cell in self.cells]}
+
+
+def end_cell(cell: Cell, result: Result, record: Record | None) -> None:
+    cell.job_id, cell.error = result.job_id, result.error
+    cell._record, cell._tally = record, Tally.of(result)
+    cell.applied = bool(result.changes and result.changes.files and result.changes.applied)
+    if result.error is None:
+        cell.state = "passed"
+    else:
+        cell.state = "cancelled" if result.error.kind == "interrupted" else "failed"
+
+
+def skip_cell(cell: Cell, why: Failure) -> None:
+    """A cell that an earlier run of the batch ended keeps that result."""
+    if cell.job_id is None:
+        cell.state, cell.error = "skipped", why
+    else:
+        cell.state = "cancelled" if cell.error and cell.error.kind == "interrupted" else "failed"
+
+
+def record_of_cell(cell: Cell) -> Record | None:
+    return cell._record
+
+
+def tally(cells: Iterable[Cell]) -> Tally:
+    return sum((cell._tally for cell in cells), Tally())
+
+
+def unsolved(cells: Sequence[Cell]) -> Iterator[str]:
+    """The tasks in which no job has succeeded."""
+    solved = {cell.task for cell in cells if cell.ok}
+    return (task for task in dict.fromkeys(cell.task for cell in cells) if task not in solved)

@@ -1,0 +1,132 @@
+"""A batch's tasks: from a file of JSON lines, from globs of folders, or from a program."""
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from agenthost.errors import BadRequest
+from agenthost.local.folders import PathLike
+from agentregistry.toolkit import read_at_most
+
+MAX_FILE_BYTES = 32 * 1024**2
+MAX_ID_LENGTH = 1000
+_EXAMPLE = '{"id": "bug-1", "prompt": "Fix the test", "cwd": "app", "verify": "pytest -q"}'
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One piece of work in a batch. What is None is taken from the batch's own options."""
+
+    id: str
+    prompt: str | None = None
+    cwd: PathLike | None = None
+    verify: str | None = None
+
+
+def gather_tasks(
+    given: PathLike | Iterable[Task] | None, each: Sequence[str], prompt: str, cwd: Path
+) -> list[Task]:
+    """The tasks in `given`, or one for each folder that `each` matches, or else one in `cwd`.
+
+    Each comes back checked, with a prompt and a full path. Relative paths start at `cwd`.
+    """
+    if given is not None and each:
+        raise BadRequest("a batch takes tasks or folders, but not both")
+    found: Iterable[tuple[str, Task]]
+    if isinstance(given, str | os.PathLike):
+        found = _read_file(Path(given))
+    elif given is not None:
+        found = ((f"task {number}", task) for number, task in enumerate(given, 1))
+    else:
+        tasks = _folders(each, cwd) if each else [Task(cwd.resolve().name or "/")]
+        found = (("", task) for task in tasks)
+    gathered: dict[str, Task] = {}
+    for place, task in found:
+        try:
+            if task.id in gathered:
+                raise BadRequest(f"the id {task.id!r:.100} is used twice; give each task its own")
+            gathered[task.id] = _completed(task, prompt, cwd)
+        except BadRequest as error:
+            raise BadRequest(f"{place}: {error}" if place else error, hint=error.hint) from None
+    if not gathered:
+        raise BadRequest(f"there is no task; a line of a tasks file looks like {_EXAMPLE}")
+    return list(gathered.values())
+
+
+def _completed(task: Task, prompt: str, start: Path) -> Task:
+    if not task.id.strip() or len(task.id) > MAX_ID_LENGTH:
+        raise BadRequest(f"an id must have 1 to {MAX_ID_LENGTH:,} characters")
+    prompt = prompt if task.prompt is None else task.prompt
+    if not prompt.strip():
+        raise BadRequest("there is no prompt", hint=("batch_prompt",))
+    if task.verify is not None and not task.verify.strip():
+        raise BadRequest("`verify` is empty; give a shell line, or leave it out")
+    cwd = start / os.path.expanduser(task.cwd or "")  # noqa: PTH111
+    if not os.path.isdir(cwd):  # noqa: PTH112 (`Path` raises for a name that is too long)
+        raise BadRequest(f"{str(cwd)!r:.300} is not a folder; correct `cwd`")
+    return replace(task, prompt=prompt, cwd=cwd.resolve())
+
+
+def _folders(patterns: Sequence[str], start: Path) -> list[Task]:
+    """A folder that several patterns match, or that has several names, is one task."""
+    found: dict[Path, Task] = {}
+    for pattern in map(os.path.expanduser, patterns):
+        # A folder's own name may have a bracket in it.
+        exact = [pattern] if pattern and os.path.isdir(start / pattern) else []  # noqa: PTH112
+        matches = exact or glob.glob(pattern, root_dir=start, recursive=True)  # noqa: PTH207
+        if not (folders := sorted(name for name in matches if (start / name).is_dir())):
+            raise BadRequest(f"no folder matches {pattern!r:.300} in {start.absolute()}")
+        for name in folders:
+            found.setdefault((start / name).resolve(), Task(os.path.normpath(name), cwd=name))
+    return list(found.values())
+
+
+def _read_file(file: Path) -> Iterator[tuple[str, Task]]:
+    try:
+        data = read_at_most(file, MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadRequest(f"cannot read the tasks file {file}: {error.strerror}") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise BadRequest(f"{file} is past the limit of {MAX_FILE_BYTES // 1024**2} MiB; split it")
+    for number, line in enumerate(data.splitlines(), 1):
+        place = f"{file}, line {number}"
+        try:
+            text = line.decode("utf-8-sig").strip()
+            if text and not text.startswith(("#", "//")):
+                yield place, _task_from(json.loads(text, object_pairs_hook=_without_repeats))
+        except UnicodeDecodeError:
+            raise BadRequest(f"{place}: this is not UTF-8; save the file as that") from None
+        except BadRequest as error:
+            raise BadRequest(f"{place}: {error}") from None
+        except (ValueError, RecursionError) as error:
+            why = f" at column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+            problem = f"this is not JSON{why}; write each task on one line, as in {_EXAMPLE}"
+            raise BadRequest(f"{place}: {problem}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entry := dict(pairs)) < len(pairs):
+        raise BadRequest("a key is given twice; keep one")
+    return entry
+
+
+def _task_from(entry: Any) -> Task:
+    if not isinstance(entry, dict) or entry.get("id") is None:
+        raise BadRequest(f"a task is an object with an `id`, such as {_EXAMPLE}")
+    keys = [field.name for field in fields(Task)]
+    if type(entry["id"]) is int:
+        entry["id"] = str(entry["id"])
+    for key, value in entry.items():
+        if key not in keys:
+            raise BadRequest(f"{key!r:.100} is no key of a task; use {', '.join(keys)}")
+        if value is not None and not isinstance(value, str):
+            raise BadRequest(f"`{key}` must be a string")
+        if value and _NOT_TEXT.search(value):
+            raise BadRequest(f"`{key}` has a NUL or half of a surrogate pair; remove that")
+    return Task(**entry)

@@ -1,0 +1,51 @@
+"""A result as a record stores it, in `result.json`, and the way back to a `Result`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agenthost.history.record import Record
+from agenthost.history.replay import replayed
+from agenthost.state.changes import Verification
+from agenthost.state.result import Failure, Result
+from agenthost.state.turn import Tokens
+from libacp import decode
+from libacp import schema as s
+
+DIED = Failure("agent_failed", "the job's process died before it had a result")
+
+
+def stored_form(result: Result) -> dict[str, Any]:
+    """The reply is left out because the events have it, and the changes have their own file."""
+    stored = replace(result, text="", messages=(), changes=None).as_json()
+    del stored["text"], stored["messages"], stored["changes"]
+    return stored | ({"hint": list(result.error.hint)} if result.error else {})
+
+
+def outline_of(record: Record) -> Result:
+    """An ended job's result, without the reply and the tool calls. No events are read."""
+    return _filled_in(Result(record.facts.agent), record)
+
+
+def result_in(record: Record) -> Result:
+    """An ended job's whole result."""
+    return _filled_in(replayed(record).result(record.facts.agent), record)
+
+
+def _filled_in(result: Result, record: Record) -> Result:
+    result = replace(result, job_id=record.id, cwd=Path(record.facts.cwd), changes=record.changes)
+    if (stored := record.result) is None:
+        return replace(result, error=DIED)
+    try:
+        error, usage = stored["error"], stored["usage"]
+        return replace(
+            result,
+            **{key: stored[key] for key in ("session_id", "stop_reason", "model", "seconds")},
+            value=stored["value"],
+            usage=usage and decode(s.UsageUpdate, {"sessionUpdate": "usage_update", **usage}),
+            tokens=stored["tokens"] and Tokens(**stored["tokens"]),
+            verify=stored["verify"] and Verification(**stored["verify"]),
+            error=error and Failure(**error, hint=tuple(stored["hint"])),
+        )
+    except (KeyError, TypeError) as problem:
+        raise record.damaged("result.json") from problem

@@ -1,0 +1,47 @@
+"""A folder's files as one value, for a machine that has no access to the folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agenthost.errors import PatchError
+from agenthost.patches.git import PrivateGit
+from agenthost.patches.watch import Watch
+
+MAX_PARCEL_BYTES = 512 * 1024**2
+_AS_US = ("-c", "user.name=Contenox", "-c", "user.email=contenox@localhost")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A git pack with one tree, and no history."""
+
+    name: str
+    object_format: str
+    tree: str
+    ignore_rules: bytes
+    left_out: Sequence[str]
+    """Files that git cannot hold, such as very large ones."""
+    pack: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, watch: Watch) -> "Parcel":
+        """The files as they were when the watch began."""
+        git, tree = watch.git, watch.start.tree
+        pack = git("pack-objects", "--quiet", "--revs", "--stdout", given=f"{tree}\n".encode())
+        if len(pack) > MAX_PARCEL_BYTES:
+            limit = f"the limit of {MAX_PARCEL_BYTES // 1024**2} MiB, compressed"
+            raise PatchError(f"{watch.root} is past {limit}, for a folder that is sent to a worker")
+        rules, name = (git.folder / "info/exclude").read_bytes(), watch.root.name or "root"
+        return cls(name, watch.object_format, tree, rules, list(watch.start.unkept), pack)
+
+    def unpack(self, parent: Path) -> Path:
+        """Make a repository in `parent` whose one commit has the files. Returns its root."""
+        root = parent / self.name
+        git = PrivateGit(root / ".git", root).create(self.object_format, self.ignore_rules)
+        git("index-pack", "--stdin", given=self.pack)
+        git("read-tree", "--reset", "-u", self.tree)
+        commit = git(*_AS_US, "commit-tree", "-m", "Start of the task", self.tree)
+        git("symbolic-ref", "HEAD", "refs/heads/main")
+        git("update-ref", "HEAD", commit.decode().strip())
+        return root

@@ -1,0 +1,214 @@
+"""`contenox batch`: many jobs, from the command line."""
+
+import json
+import os
+from pathlib import Path
+from textwrap import indent
+from typing import Annotated, Any
+
+import typer
+
+from agenthost import BatchResult, HostError
+from agenthost.toolkit import Batch, Control, Entrant, failure_of, gather_tasks, some_of, unsolved
+from contenoxcli.batches import wording
+from contenoxcli.batches.progress import BatchProgress
+from contenoxcli.commands import options as o
+from contenoxcli.commands.arguments import AsJson, complete_agent
+from contenoxcli.commands.defaults import params_for_agent
+from contenoxcli.commands.grouped_help import GroupedHelp
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.running import fail_with, run_async, run_controlled
+from contenoxcli.terminal.stdin import prompt_from
+from contenoxcli.terminal.text import note, say, write_report
+
+Agents = Annotated[
+    list[str] | None,
+    o.in_batch(
+        "--agent",
+        metavar="NAME",
+        help="A declared agent. May be repeated.",
+        autocompletion=complete_agent,
+    ),
+]
+Each = Annotated[
+    list[str] | None,
+    o.in_batch(metavar="GLOB", help="One task for each folder that matches. Quote it."),
+]
+Tasks = Annotated[
+    Path | None,
+    o.in_batch(metavar="FILE", help="One task a line, as JSON: id, prompt, cwd, verify."),
+]
+Attempts = Annotated[int, o.in_batch(metavar="N", help="Jobs for each task and agent.")]
+First = Annotated[bool, o.in_batch("--first", help="Cancel a task's other jobs when one succeeds.")]
+Parallel = Annotated[
+    int | None, o.in_batch(metavar="N", help="Jobs at once. Default: 4, or one for each agent.")
+]
+Name = Annotated[
+    str | None,
+    o.in_batch("--name", metavar="NAME", help="Run only what has not succeeded under this name."),
+]
+Scheduler = Annotated[
+    str | None,
+    o.in_batch(metavar="ADDRESS", help="Send the jobs to this Dask scheduler's workers."),
+]
+ApplyOne = Annotated[
+    bool, o.in_batch("--apply", help="At the end, apply one successful patch for each task.")
+]
+Report = Annotated[
+    Path | None, o.in_reports(metavar="FILE", help="Write a report as one HTML page.")
+]
+Junit = Annotated[Path | None, o.in_reports(metavar="FILE", help="Write a report as JUnit XML.")]
+
+
+class BatchCommand(GroupedHelp):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["args"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+COMMAND_CLASS = BatchCommand
+
+
+def batch(
+    ctx: typer.Context,
+    words: o.PromptWords = None,
+    agents: Agents = None,
+    each: Each = None,
+    tasks: Tasks = None,
+    attempts: Attempts = 1,
+    first: First = False,
+    apply: ApplyOne = False,
+    parallel: Parallel = None,
+    batch_name: Name = None,
+    scheduler: Scheduler = None,
+    report: Report = None,
+    junit: Junit = None,
+    cwd: o.Cwd = None,
+    add_dir: o.AddDir = None,
+    files: o.Files = None,
+    mode: o.Mode = None,
+    model: o.Model = None,
+    settings: o.Settings = None,
+    allow: o.Allow = None,
+    deny: o.Deny = None,
+    policy: o.PolicyFile = None,
+    strict: o.Strict = False,
+    verify: o.Verify = None,
+    schema: o.Schema = None,
+    retries: o.Retries = 0,
+    timeout: o.Timeout = None,
+    idle_timeout: o.IdleTimeout = None,
+    max_steps: o.MaxSteps = None,
+    max_cost: o.MaxCost = None,
+    copy: o.Copy = False,
+    isolate: o.Isolate = False,
+    sandbox: o.Sandbox = False,
+    sandbox_write: o.SandboxWrite = None,
+    hide: o.Hide = None,
+    allow_host: o.AllowHost = None,
+    pass_env: o.PassEnv = None,
+    quiet: o.Quiet = False,
+    no_defaults: o.NoDefaults = False,
+    no_stdin: o.NoStdin = False,
+    json_: AsJson = False,
+) -> None:
+    """Give each task to each agent, every job in a copy of its own.
+
+    Nobody is asked: what the policy does not allow is denied. Limits hold for each job. It exits
+    with 0 if each task has a job that succeeded.
+
+    \b
+    Examples:
+      contenox batch --agent claude --each 'repos/*' --isolate --name py313 "move to Python 3.13"
+      contenox batch --agent claude,codex --isolate --verify 'pytest -q' --first --apply "fix it"
+      contenox batch --agent claude,codex --tasks tasks.jsonl --isolate --report report.html
+    """
+    args, progress, control = ctx.meta["args"], BatchProgress(quiet=quiet), Control()
+    _refuse_expanded_glob(args, words or [])
+    reads_stdin = not (no_stdin or (tasks and _is_stdin(tasks)))
+    prompt = run_async(lambda _: prompt_from(words, with_stdin=reads_stdin))
+    try:
+        found = gather_tasks(tasks, each or (), prompt, cwd or Path())
+        entrants, has_check = [], any(task.verify for task in found)
+        for name in (name for given in agents or () for name in given.split(",")):
+            params = params_for_agent(ctx, args, name.strip(), has_check=has_check)
+            entrants.append(Entrant(o.job_from(name.strip(), "", params), params["timeout"]))
+        running = Batch(
+            entrants,
+            found,
+            progress,
+            attempts=attempts,
+            first=first,
+            apply=apply,
+            parallel=parallel,
+            name=batch_name,
+            scheduler=scheduler,
+        )
+    except HostError as error:
+        fail_with(failure_of(error))
+    for option, file in {"--report": report, "--junit": junit}.items():
+        _require_writable(option, file)
+
+    async def work() -> None:
+        async with progress.showing(running.result), control.running():
+            await running.run()
+
+    run_controlled(work, control)
+    if running.began:
+        _show(running.result, as_json=json_, quiet=quiet, advise_applying=not apply)
+        _write_reports(running.result, report, junit)
+    if control.failure:
+        fail_with(control.failure)
+    if failed := list(unsolved(running.result.cells)):
+        raise CommandError("check_failed", f"no job succeeded for {some_of(failed)}")
+
+
+def _refuse_expanded_glob(args: list[str], words: list[str]) -> None:
+    """A shell turns `--each repos/*` into many words, and all but the first would be the prompt."""
+    for flag, value, following in zip(args, args[1:], args[2:], strict=False):
+        are_siblings = Path(value).parent == Path(following).parent and following in words
+        if flag == "--each" and are_siblings and all(map(os.path.lexists, (value, following))):
+            problem = f"{following!r} would become part of the prompt, as the shell expanded a glob"
+            raise CommandError("usage", f"{problem}; quote it, as in --each 'repos/*'")
+
+
+def _is_stdin(file: Path) -> bool:
+    return file.is_fifo() and os.path.samestat(file.stat(), os.fstat(0))
+
+
+def _require_writable(option: str, file: Path | None) -> None:
+    """Find out before the jobs are paid for. An empty file made now would be in every copy."""
+    if file is None:
+        return
+    place = file if os.path.lexists(file) else file.parent
+    if os.path.isdir(place) == (place is file) or not os.access(place, os.W_OK):  # noqa: PTH112
+        raise CommandError(
+            "usage", f"{option}: cannot write {file}; name a file in a folder of yours"
+        )
+
+
+def _show(result: BatchResult, *, as_json: bool, quiet: bool, advise_applying: bool) -> None:
+    if as_json:
+        # One job at a time, as the replies of a large batch may not fit in memory together.
+        say(f'{{\n  "name": {json.dumps(result.name)},\n  "jobs": [')
+        for cell in result.cells:
+            shown = indent(json.dumps(wording.cell_as_json(cell), indent=2), "    ")
+            say(shown + ("" if cell is result.cells[-1] else ","))
+        say("  ]\n}")
+    else:
+        say(f"{wording.jobs_table(result)}\n\n{wording.agents_table(result)}")
+    if not quiet:
+        lines = [wording.agents_table(result)] if as_json else []
+        lines += wording.next_steps(result, advise_applying=advise_applying)
+        if lines:
+            note("\n".join(["", *lines]))
+
+
+def _write_reports(result: BatchResult, report: Path | None, junit: Path | None) -> None:
+    if report or junit:
+        from contenoxcli.batches import reports
+
+        if junit:
+            write_report("--junit", junit, [reports.junit(result)])
+        if report:
+            write_report("--report", report, reports.html(result))
