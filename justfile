@@ -65,6 +65,10 @@ bench-isolation:
 bench-keep:
     uv run python e2e/bench/keep.py
 
+# Measure a batch of 1,000 jobs, beside xargs over `contenox run`.
+bench-batch *args:
+    uv run python e2e/bench/batch.py "$@"
+
 # Run 1,000 connections with faults mixed in, and fail if anything is left.
 soak *args:
     uv run python e2e/soak.py "$@"

@@ -110,6 +110,16 @@ def test_the_jobs_page_runs(stand_ins, sh, shell, declare):
     assert HELLO in sh(background)
 
 
+def test_the_batches_page_runs(stand_ins, sh, shell, declare):
+    declare(name="codex")
+    make_repository(shell.workspace / "repos/site", {"index.html": "Hello"})
+    [commands], [program] = blocks("docs/batches.md", "sh"), blocks("docs/batches.md", "python")
+    (shell.workspace / "tasks.jsonl").write_text(blocks("docs/batches.md", "jsonl")[0])
+    assert "2 of 2" in sh(commands.replace("--isolate", "--copy"))
+    assert HELLO in (shell.workspace / "report.html").read_text()
+    assert shell.run([sys.executable, "-c", program]).stdout.count(f"passed {HELLO}") == 2
+
+
 def test_the_hosts_readme_runs(stand_ins, shell):
     [program] = blocks("packages/agenthost/README.md", "python")
     assert shell.run([sys.executable, "-c", program]).stdout == f"end_turn {HELLO}\n"

@@ -2,12 +2,16 @@
 
 import json
 import os
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from contenox_e2e import peers
 from contenox_e2e.box import path_with
+from contenox_e2e.model_server import Rule
+from contenox_e2e.real_agents import REAL_AGENTS
 from contenox_e2e.repositories import contents
 
 KEY = "sk-0123456789abcdef"
@@ -80,3 +84,33 @@ def test_a_follow_up_goes_on_in_the_copy_and_answers_in_a_shape(world_of, tmp_pa
     assert world.contenox("run", name, prompt, *options).stdout == '{"sign":"*"}\n'
     assert "a * b" in world.model.requests[-1].texts("result")[-1]
     assert "a - b" in (world.workspace / "calc.py").read_text()
+
+
+def test_three_agents_race_on_one_failing_test(world_of, use_peer):
+    winner, rivals = world_of("gemini"), [REAL_AGENTS["claude"], REAL_AGENTS["codex"]]
+    for agent in rivals:
+        use_peer(agent)
+    prompt, *checks = winner.give_a_bug()
+    with ExitStack() as stack:
+        wrong, slow = (stack.enter_context(winner.joined_by(agent)) for agent in rivals)
+        wrong.model.rules.append(Rule(prompt, "Fixed.", [wrong.agent.execute("echo >> calc.py")]))
+        slow.model.rules.append(Rule(prompt, "Let me think.", stall=True))
+        # The winner's model holds back its last answer until the other two have done their part.
+        winner.model.rules[:] = [
+            replace(r, stall=r.say == "Now it adds.") for r in winner.model.rules
+        ]
+        agents = ",".join(world.register() for world in (wrong, slow, winner))
+        options = ["--agent", agents, "--isolate", "--first", "--apply", "--json", "--no-stdin"]
+        with winner.popen(["contenox", "batch", prompt, *checks, *options]) as race:
+            assert any("claude: failed" in line for line in race.stderr)
+            assert slow.model.stalled.wait(120)
+            winner.model.release()
+            jobs = json.loads(race.stdout.read())["jobs"]
+    assert race.returncode == 0
+    assert [job["error"] and job["error"]["kind"] for job in jobs] == [
+        "verify_failed",
+        "interrupted",
+        None,
+    ]
+    assert [job["changes"]["applied"] for job in jobs] == [False, False, True]
+    assert (winner.workspace / "calc.py").read_text() == "def add(a, b): return a + b\n"

@@ -76,6 +76,14 @@ class World(Shell):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(fill(text))
 
+    @contextmanager
+    def joined_by(self, agent: RealAgent) -> Iterator["World"]:
+        """Another agent with a model of its own, in the same namespace, home and workspace."""
+        with ModelServer(agent.side_rules, listener=self.listen()) as model:
+            other = replace(self, agent=agent, command=agent.command(), model=model)
+            other.set_up(agent.env, agent.files)
+            yield other
+
     def make_permissive(self) -> list[str]:
         """Call this first. Returns the options of `contenox run` that complete it."""
         self.env.update(self.agent.permissive_env)

@@ -13,6 +13,7 @@ from agenthost.errors import BadRequest
 from agenthost.local.folders import PathLike
 from agentregistry.toolkit import read_at_most
 
+VERSION = 1
 MAX_FILE_BYTES = 32 * 1024**2
 MAX_ID_LENGTH = 1000
 _EXAMPLE = '{"id": "bug-1", "prompt": "Fix the test", "cwd": "app", "verify": "pytest -q"}'
@@ -119,6 +120,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _task_from(entry: Any) -> Task:
     if not isinstance(entry, dict) or entry.get("id") is None:
         raise BadRequest(f"a task is an object with an `id`, such as {_EXAMPLE}")
+    if (version := entry.pop("version", VERSION)) != VERSION:
+        raise BadRequest(f"this Contenox reads tasks of version {VERSION}, not {version!r:.20}")
     keys = [field.name for field in fields(Task)]
     if type(entry["id"]) is int:
         entry["id"] = str(entry["id"])

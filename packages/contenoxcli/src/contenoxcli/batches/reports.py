@@ -13,7 +13,7 @@ from agenthost.toolkit import tally, unsolved
 from contenoxcli.batches import wording
 from contenoxcli.terminal.summary import patch_lines
 from contenoxcli.terminal.text import inert, one_line
-from libacp.report.junit import TestCase, junit_xml
+from libacp.report.toolkit import TestCase, junit_xml
 
 MAX_REPLY_CHARACTERS = 100_000
 _READ_PATCH_BYTES = 1024**2

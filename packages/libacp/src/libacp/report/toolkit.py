@@ -11,6 +11,8 @@ from libacp.report.checks import Skip as Skip
 from libacp.report.checks import require as require
 from libacp.report.checks import some as some
 from libacp.report.examiner import Examiner as Examiner
+from libacp.report.junit import TestCase as TestCase
+from libacp.report.junit import junit_xml as junit_xml
 from libacp.report.probes import RPC_PROBES as RPC_PROBES
 from libacp.report.scorecard import Scorecard as Scorecard
 from libacp.report.traffic import Exchange as Exchange
