@@ -4,13 +4,14 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from textwrap import indent
 
 from agenthost import BatchResult, Cell, Event
 from agenthost.toolkit import Onlooker, events
 from contenoxcli.batches import wording
 from contenoxcli.terminal.status import can_redraw
 from contenoxcli.terminal.terse import TerseProgress
-from contenoxcli.terminal.text import note, one_line
+from contenoxcli.terminal.text import note
 from libacp import background_tasks
 
 MAX_WARNINGS = 100
@@ -56,7 +57,7 @@ class BatchProgress(Onlooker):
             note(f"{wording.label(cell)}: {', '.join(filter(None, facts))}")
         if cell.state == "failed" and (not self._quiet or cell.job_id is None):
             # A job that was refused has no record in which to look for the reason.
-            note(f"  {one_line(wording.reason(cell), 500)}")
+            note(indent(wording.reason(cell), "  "))
 
     def event(self, cell: Cell, event: Event) -> None:
         job = self._underway[cell]
