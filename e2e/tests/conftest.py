@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import socket
 import sysconfig
 from contextlib import ExitStack, closing
@@ -22,6 +23,11 @@ from contenox_e2e.wire import Wire
 
 # Time for a process that was just killed to be gone.
 EXIT_GRACE_SECONDS = 5
+MODEL = {"id": "model", "name": "Model", "type": "select", "currentValue": "opus"}
+SETTINGS = {
+    "modes": {"currentModeId": "plan", "availableModes": [{"id": "plan", "name": "Plan"}]},
+    "configOptions": [MODEL | {"options": [{"value": "opus", "name": "Opus"}]}],
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -167,3 +173,31 @@ def declare_mock(tmp_path):
             registry.agents.create("mock", AgentConfig.parse(config, "the test"))
 
     return declare
+
+
+@pytest.fixture
+def sh(shell):
+    """Runs lines that must all succeed, and gives their stdout."""
+    return lambda script: shell.run(["bash", "-e", "-o", "pipefail", "-c", script]).stdout
+
+
+@pytest.fixture
+def stand_ins(declare, shell, tmp_path, monkeypatch):
+    """The agents and the programs that the manual's pages name."""
+    on = scripts.able(loadSession=True, auth={"logout": {}})
+    on["initialize"][0]["reply"]["authMethods"] = [{"id": "key", "name": "Key"}]
+    on |= {"session/new": [{"reply": SETTINGS}], "session/set_config_option": [{"reply": SETTINGS}]}
+    on |= {method: [] for method in ("session/load", "session/set_mode", "authenticate", "logout")}
+    script = declare(on=on, name="claude").config.env["ACP_MOCK_SCRIPT"]
+    (shell.workspace / "README.md").write_text("A project.")
+    programs = dict.fromkeys(["opencode", "my-agent", "ssh", "docker", "kubectl"], "exec mockpeer")
+    programs["npx"] = f"ACP_MOCK_SCRIPT={shlex.quote(script)} exec mockpeer"
+    programs["pytest"] = "true"
+    make_repository(shell.workspace, {})
+    (tmp_path / "bin").mkdir()
+    for name, line in programs.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")

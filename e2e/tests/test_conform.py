@@ -110,7 +110,7 @@ def test_our_host_passes_servers_and_settings_as_the_rules_say(report_path, cont
 def test_a_failure_exits_1_and_shows_the_frame(contenox):
     env = {"ACP_MOCK_MALFORMED_OUTPUT": "1"}
     result = contenox("agent", "conform", "--", "mockpeer", env=env, expect=1)
-    page = (peers.ROOT / "docs/conformance.md").read_text()
+    page = (peers.ROOT / "docs/reference/conformance.md").read_text()
     example = page.split("```text\n")[1].split("```")[0]
     assert example in result.stdout
     assert result.stderr == "error: the agent failed frames.json\n"

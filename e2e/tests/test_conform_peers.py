@@ -1,4 +1,4 @@
-"""The grades of outside peers, which docs/conformance.md must state as they are measured."""
+"""The grades of outside peers, which docs/reference/conformance.md must state as they are measured."""
 
 import json
 import re
@@ -17,7 +17,7 @@ RACES = {"cancel.late", "connection.exit", "load.order", "updates.early", "updat
 
 def assert_documented(name, report, races=frozenset()):
     """The page has a row `| name | pass | skip | failed ids | warned ids |`."""
-    page = (peers.ROOT / "docs/conformance.md").read_text()
+    page = (peers.ROOT / "docs/reference/conformance.md").read_text()
     [row] = [line for line in page.splitlines() if line.startswith(f"| {name} ")]
     *_, passed, skipped, failed, warned = row.strip("|").split("|")
     stated = dict.fromkeys(re.findall("`(.+?)`", failed), "fail")

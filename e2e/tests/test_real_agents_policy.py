@@ -1,4 +1,4 @@
-"""The table in docs/policy.md, with each real agent in its default set-up."""
+"""The table in docs/reference/policy.md, with each real agent in its default set-up."""
 
 import json
 
@@ -18,7 +18,7 @@ CANCEL_WHEN_DENIED = ("codex", "opencode-2")
 
 def documented(world):
     """The cells of the agent's row: what the default policy does, and a failing model's exit."""
-    page = (peers.ROOT / "docs/policy.md").read_text()
+    page = (peers.ROOT / "docs/reference/policy.md").read_text()
     row = next(line for line in page.splitlines() if line.startswith(f"| `{world.agent.name}` |"))
     *_, default_policy, failing_model = (cell.strip() for cell in row.strip("|").split("|"))
     return default_policy, int(failing_model.split()[0])

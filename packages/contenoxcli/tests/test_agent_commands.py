@@ -197,7 +197,7 @@ def test_declaring_a_command_loads_no_network_code(contenox):
 
 
 def test_the_manuals_examples_run(contenox):
-    manual = (Path(__file__).parents[3] / "docs/agents.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/agents.md").read_text(encoding="utf-8")
     agents, servers = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
     [config] = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
     (contenox.cwd / "config.json").write_text(config)
