@@ -1,4 +1,4 @@
-"""The grades of outside peers, which docs/reference/conformance.md must state as they are measured."""
+"""The grades of outside peers, which the conformance page must state as they are measured."""
 
 import json
 import re

@@ -6,7 +6,8 @@ import pytest
 
 from contenox_e2e.peers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")])]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", *MANUAL, *sorted(ROOT.glob("packages/*/README.md"))]
 
 
 def prose(page):
@@ -29,4 +30,4 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     readme = prose(ROOT / "README.md")
-    assert [p.name for p in ROOT.glob("docs/*.md") if f"](docs/{p.name}) |" not in readme] == []
+    assert [page for page in MANUAL if f"]({page.relative_to(ROOT)})" not in readme] == []

@@ -243,7 +243,7 @@ def test_the_plain_form_keeps_the_version_the_tools_and_what_is_named_in_ask():
 
 
 def test_the_manual_shows_the_sample_file():
-    manual = Path(__file__).parents[3] / "docs" / "policy.md"
+    manual = Path(__file__).parents[3] / "docs/reference/policy.md"
     if not manual.exists():
         pytest.skip("the manual is not part of this package")
     assert SAMPLE_2.read_text() in manual.read_text(encoding="utf-8")

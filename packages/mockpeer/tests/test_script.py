@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-DOCS = Path(__file__).parents[3] / "docs" / "mockpeer.md"
+DOCS = Path(__file__).parents[3] / "docs/reference/mockpeer.md"
 READ = {"request": "fs/read_text_file", "params": {"path": "${cwd}/a"}}
 
 

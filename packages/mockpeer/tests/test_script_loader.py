@@ -8,7 +8,7 @@ from mockpeer.script.loader import load_script
 
 PACKAGE = Path(__file__).parents[1]
 SHIPPED = PACKAGE / "src" / "mockpeer" / "script" / "shipped"
-DOCS = (PACKAGE.parents[1] / "docs" / "mockpeer.md").read_text()
+DOCS = (PACKAGE.parents[1] / "docs/reference/mockpeer.md").read_text()
 
 
 def turn(*steps):
