@@ -14,6 +14,8 @@ from contenox_e2e.processes import wait_until
 from contenox_e2e.repositories import contents, make_repository
 from contenox_e2e.scripts import ask, does, tool, update
 
+pytestmark = pytest.mark.slow
+
 SAY = {"say": "Done."}
 HANG = {"wait_for": "cancel"}
 CHECK = ["--allow", "edit", "--verify", "grep -q new a"]
@@ -134,6 +136,54 @@ def test_a_patch_that_nobody_approved_is_held_back_later_too(declare, batch_json
     batch_json("--agent", "mock", "--name", "n")
     [job] = batch_json("--agent", "mock", "--name", "n", "--apply", expect=1)
     assert "approval" in job["error"]["message"] and (repo / "a").read_text() == "old\n"
+    batch_json("--agent", "mock", "--name", "n", "--apply", "--allow", "edit")
+    assert (repo / "a").read_text() == "new\n"
+
+
+def test_an_agent_that_does_nothing_wins_no_race_for_a_patch(declare, contenox, repo):
+    declare([SAY], name="idle")
+    declare(writes("new"))
+    race = ["batch", "go", "--allow", "edit", "--first", "--apply", "--parallel", "1"]
+    assert "nothing to apply" in contenox(*race, "--agent", "idle").stderr
+    contenox(*race, "--agent", "idle,mock")
+    assert (repo / "a").read_text() == "new\n"
+
+
+@pytest.mark.parametrize(("parallel", "runs"), [("1", 2), ("4", 1)])
+def test_broken_folders_do_not_starve_the_rest(declare, batch_json, shell, parallel, runs):
+    for name in "abcde":
+        (shell.workspace / name).mkdir()
+    # A sound job goes on only when the three others have failed.
+    failed = "cat $CONTENOX_HOME/jobs/*/result.json | grep -o agent_failed | wc -l"
+    waits = does(f"until [ $({failed}) -ge 3 ]; do sleep 0.05; done")
+    opens = {"spawn": ["sh", "-c", 'case "$0" in */[abc]) kill $PPID;; esac', "${params.cwd}"]}
+    declare([waits, SAY], {"session/new": [opens | {"wait": True}]})
+    options = ["--agent", "mock", "--each", "*", "--name", "n", "--parallel", parallel]
+    jobs = [batch_json(*options, expect=1) for _ in range(runs)][-1]
+    assert kinds(jobs) == ["agent_failed"] * 3 + [None] * 2
+
+
+def test_what_makes_a_job_the_same_as_an_earlier_one(declare, shell, starts):
+    declare([SAY])
+    (shell.workspace / "postgres-tools").mkdir()
+    for spec in ("one", "one", "two"):
+        (shell.workspace / "spec").write_text(spec)
+        options = ["--agent", "mock", "--each", "post*", "--name", "postgres", "--file", "spec"]
+        shell.contenox("batch", "go", *options, env={"DB_PASSWORD": "postgres"})
+    assert starts() == 2
+
+
+def test_a_reader_that_leaves_costs_no_report(declare, shell, repo):
+    declare([SAY])
+    shell.run(["sh", "-c", "contenox batch go --agent mock --junit ../j.xml --json | true"])
+    assert "<testcase" in (repo.parent / "j.xml").read_text()
+
+
+def test_more_jobs_at_once_than_open_files_allow(declare, shell, repo):
+    declare([SAY])
+    line = "ulimit -n 64; contenox batch go --agent mock --attempts 4"
+    assert "ulimit -n" in shell.run(["sh", "-c", f"{line} --parallel 4"], expect=2).stderr
+    assert "4 of 4" in shell.run(["sh", "-c", line]).stdout
 
 
 def test_a_tasks_file_overrides_the_command(declare, batch_json, repos, shell):
@@ -151,8 +201,11 @@ def test_a_tasks_file_overrides_the_command(declare, batch_json, repos, shell):
 def test_tasks_may_be_piped_in(declare, shell, repo):
     declare([{"say": "${prompt}"}])
     options = ["--agent", "mock", "--tasks", "/dev/stdin", "--json"]
-    done = shell.contenox("batch", "go", *options, input='{"id": "a"}')
-    assert [job["text"] for job in json.loads(done.stdout)["jobs"]] == ["go"]
+    (file := shell.workspace / "tasks").write_text('{"id": "a"}')
+    with file.open() as redirected:
+        for how in ({"input": file.read_text()}, {"stdin": redirected}):
+            done = shell.contenox("batch", "go", *options, **how)
+            assert [job["text"] for job in json.loads(done.stdout)["jobs"]] == ["go"]
 
 
 def test_each_agent_has_its_own_defaults(declare, contenox, batch_json, repo):

@@ -130,3 +130,14 @@ def test_a_cluster_that_is_not_ready_or_goes_away(cluster, repo, processes):
     assert running.returncode == 1 and "Traceback" not in log, log
     assert all("the cluster" in job["error"]["message"] for job in json.loads(printed)["jobs"])
     assert "cannot reach a Dask scheduler" in cluster.client.run(BATCH, expect=2).stderr
+
+
+def test_workers_that_are_stopped_end_their_agents_and_the_client_says_so(cluster, repo, processes):
+    declare_on(cluster.workers, does("exec sleep 600"))
+    with cluster.client.popen([*BATCH, "--attempts", "2"]) as running:
+        wait_until(lambda: len(sleepers(processes)) == 2)
+        for worker in cluster.workers:
+            worker.process.send_signal(signal.SIGINT)
+        assert any("has no worker" in line for line in running.stderr)
+        wait_until(lambda: not sleepers(processes))
+        running.terminate()

@@ -9,6 +9,7 @@ from libacp.acpexec.lifeline import tied_environment as tied_environment
 from libacp.acpexec.pausing import trees_paused as trees_paused
 from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.capabilities import require_version as require_version
+from libacp.chunks import take_text_that_follows as take_text_that_follows
 from libacp.exports import claim_exports as claim_exports
 from libacp.held import Held as Held
 from libacp.held import held_open as held_open

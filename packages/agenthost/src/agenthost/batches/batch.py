@@ -1,6 +1,7 @@
 """Running a batch: which cell goes next, which are spared, and whose patch is applied."""
 
 import logging
+import resource
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -12,8 +13,21 @@ from pathlib import Path
 
 import anyio
 
-from agenthost.batches.cells import BatchResult, Cell, end_cell, record_of_cell, skip_cell, tally
-from agenthost.batches.earlier_runs import latest_jobs, place_in_batch
+from agenthost.batches.cells import (
+    BatchResult,
+    Cell,
+    end_cell,
+    fail_cell,
+    record_of_cell,
+    skip_cell,
+    tally,
+)
+from agenthost.batches.earlier_runs import (
+    digest_of_attachments,
+    key_of,
+    latest_jobs,
+    place_in_batch,
+)
 from agenthost.batches.false_starts import FalseStarts
 from agenthost.batches.places import Place, ThisMachine
 from agenthost.batches.tasks import Task
@@ -32,6 +46,7 @@ from agentregistry.toolkit import check_name, exclusive
 
 MAX_CELLS = 100_000
 MAX_PARALLEL = 256
+_OWN_DESCRIPTORS = 32
 
 _BEATEN = Failure("interrupted", "another job of its task succeeded first")
 _APPLIED_BEFORE = Failure("interrupted", "a patch for its task is applied already")
@@ -80,6 +95,7 @@ class Batch:
     ) -> None:
         _refuse_mistakes(entrants, len(tasks), attempts, parallel)
         self._entrants = {entrant.job.agent_name: entrant for entrant in entrants}
+        self._attached = {e.job.agent_name: digest_of_attachments(e.job) for e in entrants}
         self._tasks = {task.id: task for task in tasks}
         self._any_task_verifies = any(task.verify for task in tasks)
         self._onlooker, self._first, self._apply = onlooker, first, apply
@@ -100,6 +116,7 @@ class Batch:
         self._passed: defaultdict[str, list[Cell]] = defaultdict(list)
         """For each task, in the order in which they ended."""
         self._false_starts = FalseStarts()
+        self._one_ended: anyio.Event | None = None
 
     async def run(self) -> None:
         limit = size_limit()
@@ -111,9 +128,10 @@ class Batch:
             place = await stack.enter_async_context(self._place())
             samples = self.result.cells[: len(self._entrants)]
             suggested = await place.prepare([self._job_for(cell) for cell in samples])
+            parallel = _at_once(self._parallel, suggested, place.descriptors_per_job)
             for notice in await in_thread(self._look_back):
                 self._onlooker.notice(notice)
-            await self._run_cells(place, self._parallel or min(suggested, MAX_PARALLEL))
+            await self._run_cells(place, parallel)
             for task in self._tasks if self._apply else ():
                 await self._apply_one(task)
             await in_thread(partial(_prune, limit))
@@ -140,18 +158,16 @@ class Batch:
         )
         if self._any_task_verifies and not job.has_checks:
             job = replace(job, retries=0)  # They were meant for the tasks that have a check.
-        return replace(job, batch=place_in_batch(self._name, cell, job))
+        return replace(job, batch=place_in_batch(self._name, cell, job, self._attached[cell.agent]))
 
     def _look_back(self) -> list[events.Notice]:
         """Finish the records of jobs that died, and take over an earlier run's results."""
-        cells = {(cell.task, cell.agent, cell.attempt): cell for cell in self.result.cells}
+        cells = {key_of(self._name, cell): cell for cell in self.result.cells if self._name}
         outdated = 0
         with open_history() as history:
             notices = history.tidy(Path.cwd())
-            for key, record in latest_jobs(history, self._name) if self._name else ():
-                if (cell := cells.get(key)) is None:
-                    continue
-                if record.batch["digest"] != (self._job_for(cell).batch or {})["digest"]:
+            for key, record in latest_jobs(history, cells).items() if cells else ():
+                if record.batch["work"] != (self._job_for(cell := cells[key]).batch or {})["work"]:
                     outdated += 1
                     continue
                 with suppress(StorageError):
@@ -159,6 +175,10 @@ class Batch:
         if outdated:
             problem = f"{outdated:,} of this batch's earlier jobs had another prompt, folder or"
             notices.append(events.Notice(f"{problem} check, so they do not count"))
+        if done := [cell for cell in self.result.cells if cell.ok or cell.applied]:
+            applied = sum(cell.applied for cell in done)
+            told = f"jobs done in an earlier run: {len(done):,}; patches applied then: {applied:,}"
+            notices.append(events.Notice(told))
         return notices
 
     async def _run_cells(self, place: Place, parallel: int) -> None:
@@ -169,6 +189,8 @@ class Batch:
             else:
                 cell.state = "waiting"
         waiting = [cell for cell in self.result.cells if cell.state == "waiting"]
+        # If the same few folders kept failing first, the agent would be given up in every run.
+        waiting.sort(key=lambda cell: cell.job_id is not None)
         self._unended.update(cell.task for cell in waiting)
         queue = iter(waiting)
         try:
@@ -176,7 +198,7 @@ class Batch:
                 for _ in range(min(parallel, len(waiting))):
                     lanes.start_soon(self._work_through, queue, place)
         finally:
-            for cell in queue:
+            for cell in (cell for cell in waiting if cell.state == "waiting"):
                 skip_cell(cell, _STOPPED)
 
     async def _work_through(self, queue: Iterator[Cell], place: Place) -> None:
@@ -184,6 +206,7 @@ class Batch:
             await anyio.lowlevel.checkpoint()
             if (cell := next(queue, None)) is None:
                 return
+            await self._wait_if_giving_up(cell)
             if reason := self._reason_to_skip(cell):
                 skip_cell(cell, reason)
                 self._onlooker.changed(cell)
@@ -193,13 +216,25 @@ class Batch:
             if not self._unended[cell.task]:
                 place.forget(cell.task)
 
+    async def _wait_if_giving_up(self, cell: Cell) -> None:
+        """False starts end quickly, so a job that is still running may prove the agent sound."""
+        while self._false_starts.reason_to_skip(cell.agent, cell.task) and any(
+            other.agent == cell.agent for other in self._running
+        ):
+            self._one_ended = self._one_ended or anyio.Event()
+            await self._one_ended.wait()
+
     def _reason_to_skip(self, cell: Cell) -> Failure | None:
-        if passed := self._passed[cell.task]:
-            if self._first:
-                return _BEATEN
-            if any(other.applied for other in passed):
-                return _APPLIED_BEFORE
+        if any(other.applied for other in self._passed[cell.task]):
+            return _APPLIED_BEFORE
+        if any(map(self._wins_race, self._passed[cell.task])):
+            return _BEATEN
         return self._false_starts.reason_to_skip(cell.agent, cell.task)
+
+    def _wins_race(self, passed: Cell) -> bool:
+        """With no check, an agent that does nothing passes, and is usually the first to."""
+        is_idle = self._apply and not (tally([passed]).files or self._job_for(passed).verify)
+        return self._first and not is_idle
 
     async def _run_cell(self, cell: Cell, place: Place) -> None:
         sink = _CellSink(partial(self._onlooker.event, cell))
@@ -225,9 +260,12 @@ class Batch:
             self._false_starts.note(cell.agent, cell.task, result.error, prompted=sink.prompted)
         if cell.ok:
             self._passed[cell.task].append(cell)
-            for other, control in self._running.items() if self._first else ():
+            for other, control in self._running.items() if self._wins_race(cell) else ():
                 if other.task == cell.task:
                     control.stop(_BEATEN)
+        if self._one_ended:
+            self._one_ended.set()
+            self._one_ended = None
         self._onlooker.changed(cell)
 
     async def _apply_one(self, task: str) -> None:
@@ -250,8 +288,10 @@ class Batch:
                     cell.applied = True
                     return
         for cell, failure in refused.items():
-            cell.state, cell.error = "failed", failure
+            await in_thread(partial(fail_cell, cell, failure))
             self._onlooker.changed(cell)
+        if passed and not refused:
+            self._onlooker.notice(events.Notice(f"nothing to apply for {task!r}: no file changed"))
 
 
 class _CellSink(Sink):
@@ -288,6 +328,16 @@ def _refuse_mistakes(
         raise BadRequest(f"{cells:,} jobs are past the limit of {MAX_CELLS:,}; split the batch")
     for entrant in entrants:
         check_timeout(entrant.timeout)
+
+
+def _at_once(wanted: int | None, suggested: int, descriptors_per_job: int) -> int:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    room = (limit - _OWN_DESCRIPTORS) // descriptors_per_job
+    most = MAX_PARALLEL if limit == resource.RLIM_INFINITY else min(max(room, 1), MAX_PARALLEL)
+    if wanted and wanted > most:
+        problem = f"the limit of {limit:,} open files allows {most} jobs at once"
+        raise BadRequest(f"{problem}; run fewer, or raise `ulimit -n`")
+    return wanted or min(suggested, most)
 
 
 def _prune(limit: int) -> None:

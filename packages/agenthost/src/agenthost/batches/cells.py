@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agenthost.history.record import Record
-from agenthost.history.stored_result import result_in
+from agenthost.history.stored_result import result_in, stored_form
 from agenthost.state.result import Failure, Result
 from agentregistry import StorageError
 
@@ -101,6 +102,14 @@ def end_cell(cell: Cell, result: Result, record: Record | None) -> None:
         cell.state = "cancelled" if result.error.kind == "interrupted" else "failed"
 
 
+def fail_cell(cell: Cell, failure: Failure) -> None:
+    """Fail a job after its end. Its record says so too, so that a later run tries it again."""
+    cell.state, cell.error = "failed", failure
+    with suppress(StorageError):
+        if cell._record:
+            cell._record.save_result(stored_form(cell.result()))
+
+
 def skip_cell(cell: Cell, why: Failure) -> None:
     """A cell that an earlier run of the batch ended keeps that result."""
     if cell.job_id is None:
@@ -118,6 +127,6 @@ def tally(cells: Iterable[Cell]) -> Tally:
 
 
 def unsolved(cells: Sequence[Cell]) -> Iterator[str]:
-    """The tasks in which no job has succeeded."""
-    solved = {cell.task for cell in cells if cell.ok}
+    """The tasks in which no job has succeeded. A patch that the user applied counts as success."""
+    solved = {cell.task for cell in cells if cell.ok or cell.applied}
     return (task for task in dict.fromkeys(cell.task for cell in cells) if task not in solved)

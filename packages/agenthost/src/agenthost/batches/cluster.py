@@ -43,6 +43,7 @@ from libacp.toolkit import temporary_folder
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10
+_COUNT_SECONDS = 3
 _INSTALL = "Install `contenox-cli[cluster]` for the scheduler and for each worker."
 
 
@@ -75,11 +76,14 @@ async def connect_cluster(
 class Cluster:
     """A `Place`. Dask's client blocks, so each call to it goes through a thread."""
 
+    descriptors_per_job = 3
+
     def __init__(self, client: Any, tell: Callable[[events.Notice], None]) -> None:
         self._client, self._tell = client, tell
         self._parcels: defaultdict[str, dict[bool, Any]] = defaultdict(dict)
         """Each task's start state, as a Dask future. An isolated job's lacks the `.env` files."""
         self._packing = anyio.Lock()
+        self._had_threads, self._counted_at = True, time.monotonic()
 
     async def prepare(self, samples: Sequence[Job]) -> int:
         for job in samples:
@@ -88,9 +92,7 @@ class Cluster:
                 raise BadRequest("a worker runs its own declared agents; give an agent's name")
             if job.add_dir:
                 raise BadRequest("only a task's own folder is sent to a worker; add no other")
-        if not await _ask(self._client.nthreads):
-            self._tell(events.Notice("the scheduler has no worker yet; waiting for one"))
-        while not (threads := await _ask(self._client.nthreads)):  # noqa: ASYNC110
+        while not (threads := await self._count_threads()):  # noqa: ASYNC110
             await anyio.sleep(10 * POLL_SECONDS)
         check = partial(self._client.run, worker.objection_to, samples, VERSION, on_error="return")
         for address, objection in (await _ask(check)).items():
@@ -98,7 +100,7 @@ class Cluster:
                 objection = f"{objection!r}. {_INSTALL}"
             if objection:
                 raise BadRequest(f"the worker {address} cannot run these jobs: {objection}")
-        return int(sum(threads.values()))
+        return threads
 
     async def run(
         self, job: Job, sink: Sink, control: Control, on_result: Callable[[Result], None]
@@ -123,6 +125,15 @@ class Cluster:
         """Dask frees a result when the last future for it is gone."""
         self._parcels.pop(task, None)
 
+    async def _count_threads(self) -> int:
+        """With no worker, Dask waits for one without a word, so tell the user."""
+        self._counted_at = time.monotonic()
+        threads = int(sum((await _ask(self._client.nthreads)).values()))
+        if self._had_threads and not threads:
+            self._tell(events.Notice("the scheduler has no worker; waiting for one"))
+        self._had_threads = threads > 0
+        return threads
+
     async def _delegate(
         self,
         job: Job,
@@ -146,6 +157,8 @@ class Cluster:
             while not future.done():
                 if control.failure or bell.has_rung():
                     return control.failure or Failure("interrupted", "the job was cancelled")
+                if time.monotonic() - self._counted_at > _COUNT_SECONDS:
+                    await self._count_threads()
                 await anyio.sleep(POLL_SECONDS)
             delivery: worker.Delivery = await _ask(future.result)
         finally:

@@ -5,9 +5,10 @@ written before the job starts, so a batch that was killed leaves nothing to repa
 """
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from typing import Any
 
 from agenthost.batches.cells import Cell
@@ -16,24 +17,37 @@ from agenthost.history.record import Record
 from agenthost.jobs.job import Job
 from agentregistry import StorageError
 
-CellKey = tuple[str, str, int]
-"""A task's id, an agent's name and an attempt."""
+
+def key_of(name: str | None, cell: Cell) -> str:
+    """A hash, because a record masks whatever looks like a secret, also in a task's id."""
+    return _digest([name, cell.task, cell.agent, cell.attempt])
 
 
-def place_in_batch(name: str | None, cell: Cell, job: Job) -> dict[str, Any]:
-    """For `Job.batch`. `digest` tells whether a later run still asks for the same work."""
-    asked = [job.prompt, str(job.cwd), job.verify, job.schema]
-    digest = sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
-    return {"name": name, "task": cell.task, "attempt": cell.attempt, "digest": digest}
+def place_in_batch(name: str | None, cell: Cell, job: Job, attached: str) -> dict[str, Any]:
+    """For `Job.batch`. `work` tells whether a later run still asks for the same thing."""
+    work = _digest([job.prompt, attached, str(job.cwd), job.verify, job.schema])
+    named = {"name": name, "task": cell.task, "attempt": cell.attempt}
+    return named | {"cell": key_of(name, cell), "work": work}
 
 
-def latest_jobs(history: History, name: str) -> Iterator[tuple[CellKey, Record]]:
-    """The latest job of each cell that has one."""
-    seen = set()
+def digest_of_attachments(job: Job) -> str:
+    """A pipe can be read only once, and a file that cannot be read is refused later."""
+    digests = []
+    for path in filter(os.path.isfile, job.files):
+        with suppress(OSError), path.open("rb") as file:
+            digests.append(file_digest(file, sha256).hexdigest())
+    return _digest(digests)
+
+
+def latest_jobs(history: History, keys: Collection[str]) -> dict[str, Record]:
+    """The latest job of each of these cells that has one."""
+    found: dict[str, Record] = {}
     for record in history.records():
         with suppress(StorageError):
-            if record.batch.get("name") == name:
-                key = (record.batch["task"], record.facts.agent, record.batch["attempt"])
-                if key not in seen:
-                    seen.add(key)
-                    yield key, record
+            if (key := record.batch.get("cell", "")) in keys:
+                found.setdefault(key, record)
+    return found
+
+
+def _digest(values: Sequence[Any]) -> str:
+    return sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]

@@ -16,6 +16,9 @@ DEFAULT_PARALLEL = 4
 
 
 class Place(Protocol):
+    descriptors_per_job: int
+    """How many files a running job may hold open in this process."""
+
     async def prepare(self, samples: Sequence[Job]) -> int:
         """Raise if one of these jobs would be refused. Returns how many to run at once."""
 
@@ -32,6 +35,8 @@ class Place(Protocol):
 
 
 class ThisMachine:
+    descriptors_per_job = 15
+
     async def prepare(self, samples: Sequence[Job]) -> int:
         for job in samples:
             try_planning(job)

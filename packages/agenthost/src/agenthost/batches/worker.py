@@ -89,12 +89,16 @@ def fulfil(order: Order, parcel: Parcel) -> Delivery:
 
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
+
+    def is_unwanted() -> bool:
+        """Dask cannot stop a running task, even if it has given the task to another worker."""
+        return task.state == "cancelled" or worker.status.name in ("closing", "closed")
+
     try:
         with temporary_folder() as folder:
             job = _settled_in(folder, order, parcel)
             course = Course(job, _Unwatched(), Control(order.timeout))
-            # Dask cannot stop a running task. It only marks one that its client no longer wants.
-            result = anyio.run(partial(_run, course, lambda: task.state == "cancelled"))
+            result = anyio.run(partial(_run, course, is_unwanted))
             return _delivery_of(result, course.conversation.started)
     except (HostError, RegistryError) as error:
         return Delivery({}, failure_of(error))

@@ -1,11 +1,9 @@
 """JSON as people save it: with comments, trailing commas, a BOM or CRLF."""
 
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any
-
-import json5
 
 from agentregistry.config import AgentConfig
 from agentregistry.errors import InvalidError
@@ -38,7 +36,7 @@ def read_object(path: Path, *, unrepeatable: Container[str] | None = None) -> di
     if not text.strip():
         raise InvalidError(f"{path} is empty. It should hold a JSON object.")
     try:
-        value = json5.loads(text, object_pairs_hook=as_dict)
+        value = _loads(text, as_dict)
         # json5 leaves the two halves of an escaped emoji apart; json joins them.
         value = json.loads(json.dumps(value))
     except ValueError as error:
@@ -49,6 +47,16 @@ def read_object(path: Path, *, unrepeatable: Container[str] | None = None) -> di
     if not isinstance(value, dict):
         raise InvalidError(f"{path} should hold a JSON object, in braces.")
     return value
+
+
+def _loads(text: str, as_dict: Callable[[Any], Any]) -> Any:
+    """Most settings files are plain JSON, which `json` reads a thousand times faster."""
+    try:
+        return json.loads(text, object_pairs_hook=as_dict)
+    except json.JSONDecodeError:
+        import json5
+
+        return json5.loads(text, object_pairs_hook=as_dict)
 
 
 def read_config(path: Path, *, unmasking: AgentConfig | None = None) -> AgentConfig:

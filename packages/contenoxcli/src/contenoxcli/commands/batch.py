@@ -155,8 +155,10 @@ def batch(
 
     run_controlled(work, control)
     if running.began:
-        _show(running.result, as_json=json_, quiet=quiet, advise_applying=not apply)
-        _write_reports(running.result, report, junit)
+        try:
+            _write_reports(running.result, report, junit)
+        finally:
+            _show(running.result, as_json=json_, quiet=quiet, advise_applying=not apply)
     if control.failure:
         fail_with(control.failure)
     if failed := list(unsolved(running.result.cells)):
@@ -173,7 +175,7 @@ def _refuse_expanded_glob(args: list[str], words: list[str]) -> None:
 
 
 def _is_stdin(file: Path) -> bool:
-    return file.is_fifo() and os.path.samestat(file.stat(), os.fstat(0))
+    return os.path.exists(file) and os.path.samestat(file.stat(), os.fstat(0))  # noqa: PTH110
 
 
 def _require_writable(option: str, file: Path | None) -> None:
