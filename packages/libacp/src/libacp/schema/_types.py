@@ -413,8 +413,8 @@ class EnvVariable(Model):
 class CreateTerminalRequest(Model):
     session_id: str
     command: str
-    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
-    env: Annotated[list[EnvVariable], NULL_IS_DEFAULT] = Field(default_factory=list)
+    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
+    env: Annotated[list[EnvVariable], NULL_IS_DEFAULT] = Field(default=[])
     cwd: str | None = None
     output_byte_limit: Annotated[int, Field(ge=0)] | None = None
 
@@ -534,7 +534,7 @@ ElicitationPropertySchema = Annotated[
 class ElicitationSchema(Model):
     type: Annotated[ElicitationSchemaType, OR_DEFAULT] = "object"
     title: Annotated[str | None, OR_DEFAULT] = None
-    properties: dict[str, ElicitationPropertySchema] = Field(default_factory=dict)
+    properties: dict[str, ElicitationPropertySchema] = Field(default={})
     required: list[str] | None = None
     description: Annotated[str | None, OR_DEFAULT] = None
 
@@ -657,8 +657,8 @@ class AuthMethodTerminal(Model):
     id: str
     name: str
     description: Annotated[str | None, OR_DEFAULT] = None
-    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
-    env: Annotated[dict[str, str], NULL_IS_DEFAULT] = Field(default_factory=dict)
+    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
+    env: Annotated[dict[str, str], NULL_IS_DEFAULT] = Field(default={})
 
 
 class AuthMethodAgent(Model):
@@ -681,9 +681,7 @@ class InitializeResponse(Model):
     agent_capabilities: Annotated[AgentCapabilities, OR_DEFAULT] = Field(
         default_factory=AgentCapabilities
     )
-    auth_methods: Annotated[list[AuthMethod], SKIP_INVALID, OR_DEFAULT] = Field(
-        default_factory=list
-    )
+    auth_methods: Annotated[list[AuthMethod], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
     agent_info: Annotated[Implementation | None, OR_DEFAULT] = None
 
 
@@ -772,9 +770,7 @@ class LoadSessionResponse(Model):
 class SessionInfo(Model):
     session_id: str
     cwd: str
-    additional_directories: Annotated[list[str], SKIP_INVALID, OR_DEFAULT] = Field(
-        default_factory=list
-    )
+    additional_directories: Annotated[list[str], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
     title: Annotated[str | None, OR_DEFAULT] = None
     updated_at: Annotated[str | None, OR_DEFAULT] = None
 
@@ -839,12 +835,8 @@ class ToolCall(Model):
     name: Annotated[str | None, OR_DEFAULT] = None
     kind: Annotated[ToolKind, OR_DEFAULT] = "other"
     status: Annotated[ToolCallStatus, OR_DEFAULT] = "pending"
-    content: Annotated[list[ToolCallContent], SKIP_INVALID, OR_DEFAULT] = Field(
-        default_factory=list
-    )
-    locations: Annotated[list[ToolCallLocation], SKIP_INVALID, OR_DEFAULT] = Field(
-        default_factory=list
-    )
+    content: Annotated[list[ToolCallContent], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
+    locations: Annotated[list[ToolCallLocation], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
     raw_input: Any = None
     raw_output: Any = None
 
@@ -1203,7 +1195,7 @@ class SystemPrompt(Model):
 
 class NewSessionRequest(Model):
     cwd: str
-    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
+    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
     mcp_servers: Annotated[list[McpServer], NULL_IS_EMPTY]
     system_prompt: SystemPrompt | None = None
 
@@ -1211,7 +1203,7 @@ class NewSessionRequest(Model):
 class LoadSessionRequest(Model):
     mcp_servers: Annotated[list[McpServer], NULL_IS_EMPTY]
     cwd: str
-    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
+    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
     session_id: str
     system_prompt: SystemPrompt | None = None
 
@@ -1228,8 +1220,8 @@ class DeleteSessionRequest(Model):
 class ResumeSessionRequest(Model):
     session_id: str
     cwd: str
-    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
-    mcp_servers: Annotated[list[McpServer], NULL_IS_DEFAULT] = Field(default_factory=list)
+    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
+    mcp_servers: Annotated[list[McpServer], NULL_IS_DEFAULT] = Field(default=[])
     system_prompt: SystemPrompt | None = None
 
 

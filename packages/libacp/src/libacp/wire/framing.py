@@ -1,6 +1,7 @@
 """From bytes to JSON values and back, with no I/O."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -101,7 +102,12 @@ def request_frame(request_id: int, method: str, params: Any) -> bytes:
 
 
 def notification_frame(method: str, params: Any) -> bytes:
-    return b'{"jsonrpc":"2.0","method":%b%b}\n' % (dump(method), _params(params))
+    return b"%b%b}\n" % (_notification_start(method), _params(params))
+
+
+@lru_cache(64)
+def _notification_start(method: str) -> bytes:
+    return b'{"jsonrpc":"2.0","method":' + dump(method)
 
 
 def result_frame(request_id: Any, result: Any) -> bytes:

@@ -92,13 +92,28 @@ class Tagged:
         known: dict[str, str] = {_tags(v)[field]: v.__name__ for v in variants if field in _tags(v)}
         others = [variant for variant in variants if field not in _tags(variant)]
         unknown, untagged = str(others[0].__name__), str(others[-1].__name__)
+        by_class = {v: str(v.__name__) for v in variants if field in _tags(v)}
 
         def select(value: Any) -> str:
-            tag = value.get(key) if type(value) is dict else getattr(value, field, None)
+            if type(value) is dict:
+                tag = value.get(key)
+            elif name := by_class.get(type(value)):
+                return name
+            else:
+                tag = getattr(value, field, None)
             return known.get(tag, unknown) if type(tag) is str else untagged
 
         choices: Any = {variant.__name__: build.generate_schema(variant) for variant in variants}
-        return core_schema.tagged_union_schema(choices, select)
+        # pydantic's own way to write a union converts the value to a dict first, and then to JSON.
+        directly = core_schema.plain_serializer_function_ser_schema(_ready_to_write)
+        return core_schema.tagged_union_schema(choices, select, serialization=directly)
+
+
+def _ready_to_write(variant: BaseModel) -> BaseModel:
+    """A class is built on first use, and being read as a part of another does not count."""
+    if not type(variant).__pydantic_complete__:
+        variant.model_rebuild()
+    return variant
 
 
 @cache
@@ -125,8 +140,9 @@ class Model(BaseModel):
     meta: Annotated[dict[str, Any] | None, OR_DEFAULT] = None
 
     def __init__(self, /, **fields: Any) -> None:
-        self.__pydantic_validator__.validate_python(
-            _tags(type(self)) | fields,
+        model = type(self)
+        model.__pydantic_validator__.validate_python(
+            _tags(model) | fields,
             self_instance=self,
             by_alias=False,
             by_name=True,
