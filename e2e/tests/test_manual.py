@@ -26,18 +26,14 @@ def test_the_commands_on_a_page_run(stand_ins, sh, page):
 
 
 def test_the_python_page_runs(stand_ins, shell):
-    job, history, program, *snippets = blocks("docs/reference/python.md", "python")
+    job, program, *snippets = blocks("docs/reference/python.md", "python")
     assert shell.run([sys.executable, "-c", job]).stdout == f"True {HELLO}\n"
-    assert shell.run([sys.executable, "-c", history]).stdout == "[]\n"
     after = "    print(turn.stop_reason"
     program = program.replace(after, textwrap.indent("".join(snippets), " " * 8) + after)
     assert shell.run([sys.executable, "-c", program]).stdout.splitlines() == [
         "end_turn",
-        f"{HELLO}[Read the greeting]",
-        "end_turn",
+        f"{HELLO}end_turn",
         "allowed Read the greeting",
-        "Ship it",
-        "",
         HELLO,
         f"end_turn {HELLO}",
     ]

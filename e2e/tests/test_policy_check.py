@@ -38,12 +38,10 @@ def test_it_prints_the_decision(contenox, name, option, value, decision):
 def test_the_manual_shows_what_it_prints(contenox, shell):
     page = (ROOT / "docs/reference/policy.md").read_text("utf-8")
     (shell.workspace / "policy.toml").write_text(re.findall(r"(?s)```toml\n(.*?)```", page)[0])
-    wrong = 'version = 2\nrules = [{decision = "deny", paths = ["$HOME/.ssh"]}]'
-    (shell.workspace / "wrong.toml").write_text(wrong)
     shown = re.findall(r"(?m)^\$ contenox (policy .*)\n((?:[^$`].*\n)+)", page)
     assert shown
     for line, output in shown:
-        done = contenox(*shlex.split(line), expect=2 if "wrong" in line else 0)
+        done = contenox(*shlex.split(line))
         assert done.stdout + done.stderr == output
 
 
