@@ -170,7 +170,7 @@ def test_local_tools_ask_first_and_stay_inside_the_folders(shell, model, tmp_pat
 
         editor.callbacks[PERMISSION] = choose("reject_once")
         denied = tool("write_file", path="a.txt", content=""), tool("run_command", command="rm a*")
-        assert results(editor, model, *denied) == ["The user did not allow this."] * 2
+        assert results(editor, model, *denied) == ["The user denied this."] * 2
         assert file.read_bytes() == b"1\r\n2\r\nthree\r\n"
 
         editor.callbacks[PERMISSION] = lambda p: file.write_text("mine") and choose("allow_once")(p)

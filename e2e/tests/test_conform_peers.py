@@ -16,7 +16,7 @@ RACES = {"cancel.late", "connection.exit", "load.order", "updates.early", "updat
 
 
 def assert_documented(name, report, races=frozenset()):
-    """The page has a row `| name | pass | skip | failed ids | warned ids |`."""
+    """The page has a row `| name and version | pass | skip | failed ids | warned ids |`."""
     page = (peers.ROOT / "docs/reference/conformance.md").read_text()
     [row] = [line for line in page.splitlines() if line.startswith(f"| {name} ")]
     *_, passed, skipped, failed, warned = row.strip("|").split("|")

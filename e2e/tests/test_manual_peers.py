@@ -18,6 +18,18 @@ def test_the_chains_pages_commands_run(sh, shell):
     assert sh("".join(blocks("docs/reference/chains.md", "sh"))).splitlines()[-1] == "pong"
 
 
+@pytest.mark.parametrize(("prompt", "reply"), [("LGTM", "reviewed"), ("no", "reviewed, fixed")])
+def test_the_chains_pages_transition_branches(prompt, reply, sh, shell):
+    [transition] = blocks("docs/reference/chains.md", "yaml")
+    review = "- id: review\n  handler: noop\n  print: reviewed\n" + textwrap.indent(
+        transition, "  "
+    )
+    fix = "- {id: fix, handler: noop, print: ', fixed'}\n"
+    (shell.workspace / "loop.yaml").write_text(f"id: loop\ntasks:\n{review}{fix}")
+    printed = sh(f"contenox agent add loop --chain loop.yaml && contenox run loop {prompt}")
+    assert printed.splitlines()[-1] == reply
+
+
 def test_the_serving_page_serves_an_editor(stand_ins, shell):
     arguments = shlex.split(
         blocks("docs/reference/serving.md", "sh")[0].removeprefix("contenox agent serve")

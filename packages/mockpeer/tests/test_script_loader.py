@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ def turn(*steps):
 def test_each_shipped_script_loads_and_is_documented(name):
     script = load_script(name)
     assert script.start or script.on or script.end
-    assert f"| `{name}` |" in DOCS
+    assert re.search(rf"(?m)^\| [^|\n]*`{name}`[^|\n]* \|", DOCS)
 
 
 def test_each_verb_is_documented(scripted):

@@ -1,4 +1,8 @@
-"""Grades any agent against the protocol."""
+"""Grades any agent against the protocol.
+
+Each check is a probe, which sends the agent something, or an audit, which reads the recorded frames
+afterwards. `libacp.report.toolkit` has both, and `grader.py` puts them in order.
+"""
 
 from agenthost.conform.grader import TIMEOUT_SECONDS, Grade, grade_agent
 from libacp.toolkit import claim_exports

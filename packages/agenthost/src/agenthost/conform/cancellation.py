@@ -9,12 +9,13 @@ from libacp.schema import ErrorCode
 
 AUDITS = audit = Checks[Traffic]()
 PROBES = probe = Checks[AgentExam]()
-# Others run in between, which gives a late update time to show.
+# These run after other modules' probes, which gives a late update time to arrive.
 LATER_PROBES = later = Checks[AgentExam]()
 
 LONG_PROMPT = "Count from 1 to 500, one number a line. Use no tool."
 
-# A turn may end by itself while the cancel is on its way, but not at both of these moments.
+# Seconds between a turn's first output and the cancel. The turn may end by itself just as the
+# cancel is sent, so we try twice, with different delays, before the check fails.
 _CANCEL_DELAYS = (0.25, 0.05)
 
 
@@ -24,13 +25,18 @@ async def cancel_turn(exam: AgentExam) -> None:
     for delay in _CANCEL_DELAYS:
         turn = await _under_way(exam, delay)
         await exam.cancel(turn)
-        await exam.end_turn(turn, exam.run.timeout / 2)
+        await exam.end_turn(turn, exam.grading.timeout / 2)
         if turn.result["stopReason"].text == "cancelled":
             return
     raise _not_cancelled(turn)
 
 
-@probe("cancel.permission", "must", "prompt-turn", "So does one that waits for a permission.")
+@probe(
+    "cancel.permission",
+    "must",
+    "prompt-turn",
+    "A turn cancelled during a permission request ends with `cancelled`.",
+)
 async def cancel_at_permission(exam: AgentExam) -> None:
     exam.needs_turns()
     wire, method = exam.wire, "session/request_permission"
@@ -44,14 +50,14 @@ async def cancel_at_permission(exam: AgentExam) -> None:
         def waiting() -> bool:
             return any(e.request.method == method and not e.answer for e in wire.theirs[before:])
 
-        await exam.until(lambda: turn.answer or waiting(), exam.run.timeout)
+        await exam.until(lambda: turn.answer or waiting(), exam.grading.timeout)
         caught = waiting() and not turn.answer
         if not turn.answer:
             await exam.cancel(turn)
     finally:
         exam.held = None
         held.set()
-    await exam.end_turn(turn, exam.run.timeout / 2)
+    await exam.end_turn(turn, exam.grading.timeout / 2)
     if not caught:
         raise Skip("no permission was asked")
     if turn.result["stopReason"].text != "cancelled":
@@ -89,7 +95,7 @@ async def turn_after_cancel(exam: AgentExam) -> None:
 
 @later("cancel.idle", "unsettled", "prompt-turn", "Cancelling an idle session does no harm.")
 async def cancel_idle(exam: AgentExam) -> None:
-    # A client cannot help this, as its cancel may cross the turn's answer.
+    # No client can avoid this case, since a cancel may cross the turn's answer on the wire.
     session_id = (await exam.session("text"))["sessionId"].text
     async with exam.tolerated():
         await exam.tell("session/cancel", {"sessionId": session_id})

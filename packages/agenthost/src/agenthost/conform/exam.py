@@ -1,4 +1,4 @@
-"""What the agent's probes stand on: a client that allows nothing and runs nothing."""
+"""The client that the probes use. It denies every permission, and runs nothing."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,11 +17,12 @@ from libacp.schema import ErrorCode
 _QUICK_ANSWER_SECONDS = 10.0
 _TURN_FACTOR = 6
 _REJECTIONS = (ErrorCode.INVALID_REQUEST, ErrorCode.METHOD_NOT_FOUND, ErrorCode.INVALID_PARAMS)
+_NEEDS_LOGIN = "the agent needs a login"
 _NOT_RUN = {"exitCode": 126}
 
 
 @dataclass(frozen=True)
-class Conversation:
+class PastTurn:
     """A turn that a later connection can load."""
 
     session_id: str
@@ -29,13 +30,13 @@ class Conversation:
 
 
 @dataclass
-class Run:
+class Grading:
     """What the connections of one grading share."""
 
     launch: Launch
     scratch: Path
     timeout: float
-    conversations: dict[str, Conversation] = field(default_factory=dict)
+    past_turns: dict[str, PastTurn] = field(default_factory=dict)
     turns_work: bool = False
     needs_login: bool = False
 
@@ -45,22 +46,24 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        """Where sessions are opened. Another machine has no scratch folder of ours."""
+        """The sessions' working folder. A remote agent cannot see our scratch folder."""
         declared = self.launch.agent.config.cwd
         return Path(declared) if self.remote and declared else self.scratch
 
 
 class AgentExam(Examiner):
-    def __init__(self, stream: ByteStream, run: Run, capabilities: dict[str, Any]) -> None:
-        # Whoever gives a slow agent longer for a turn also means it to have longer for the rest.
-        patience = max(min(run.timeout, _QUICK_ANSWER_SECONDS), run.timeout / _TURN_FACTOR)
-        super().__init__(stream, "agent", patience, run.launch.limits)
+    """One connection to the graded agent. Probes refer to its sessions by names of their own."""
+
+    def __init__(self, stream: ByteStream, grading: Grading, capabilities: dict[str, Any]) -> None:
+        # The wait for a quick answer grows with a long timeout, since that suggests a slow agent.
+        patience = max(min(grading.timeout, _QUICK_ANSWER_SECONDS), grading.timeout / _TURN_FACTOR)
+        super().__init__(stream, "agent", patience, grading.launch.limits)
         self.stream = stream
-        self.run = run
+        self.grading = grading
         self.agent = Json(None)
-        """The result of `initialize`, once it is one that the probes can go on from."""
+        """The result of `initialize`, once that has succeeded with our protocol version."""
         self.held: anyio.Event | None = None
-        """While this is set up, permissions stay open. When it fires, they end `cancelled`."""
+        """If not None, permission requests wait for this event, and are answered `cancelled`."""
         self._capabilities = capabilities
         self._sessions: dict[str, Exchange] = {}
         self.conn.on_request("session/request_permission", self._deny)
@@ -73,27 +76,31 @@ class AgentExam(Examiner):
             "clientCapabilities": self._capabilities,
             "clientInfo": {"name": "contenox-conform", "version": VERSION},
         }
-        return await self.ask("initialize", params, self.run.timeout)
+        return await self.ask("initialize", params, self.grading.timeout)
 
     def needs(self, capability: str) -> None:
         if not self.agent["agentCapabilities"][capability]:
             raise Skip(f"{capability} is not advertised")
 
     def served(self, asked: Exchange) -> Exchange:
-        """A valid request. An error that may come from the agent's set-up only warns."""
+        """Require that a valid request succeeded.
+
+        An error only warns, since the agent's model or set-up may be the cause, unless its code
+        says that the request itself was invalid.
+        """
         code = asked.error["code"].value
         if code == ErrorCode.AUTHENTICATION_REQUIRED:
-            self.run.needs_login = True
-            raise Skip("the agent needs a login")
+            self.grading.needs_login = True
+            raise Skip(_NEEDS_LOGIN)
         if asked.error:
             problem = f"{asked.request.method} got the error {asked.error['message']}"
             raise Broken(problem, asked.answer, doubtful=code not in _REJECTIONS)
         return asked
 
     async def in_folder(self, method: str, **params: Any) -> Exchange:
-        """Call a method that sets a session up in the run's folder."""
-        setup = {"cwd": str(self.run.folder), "mcpServers": [], **params}
-        return await self.ask(method, setup, self.run.timeout)
+        """Call `session/new`, `session/load` or `session/resume` with the working folder."""
+        setup = {"cwd": str(self.grading.folder), "mcpServers": [], **params}
+        return await self.ask(method, setup, self.grading.timeout)
 
     async def new_session(self, name: str, **params: Any) -> Exchange:
         asked = self._sessions[name] = await self.in_folder("session/new", **params)
@@ -101,21 +108,21 @@ class AgentExam(Examiner):
         offered = [mode["id"].text for mode in modes["availableModes"]]
         current = modes["currentModeId"].text
         # Most agents ask permission only in a certain mode, and what is not asked cannot be denied.
-        if offered and (mode := self.run.launch.opening_mode(current, offered)):
+        if offered and (mode := self.grading.launch.opening_mode(current, offered)):
             with suppress(Broken):
                 session_id = asked.result["sessionId"].value
                 await self.ask("session/set_mode", {"sessionId": session_id, "modeId": mode})
         return asked
 
     async def session(self, name: str) -> Json:
-        """The result that created the session that the probes know by this name."""
+        """The result of `session/new` for this name. The session is created on first use."""
         if name not in self._sessions and not any(
             e.overdue for e in self.wire.asked("session/new")
         ):
             with suppress(Broken):
                 await self.new_session(name)
         if name not in self._sessions or not self._sessions[name].result["sessionId"].text:
-            raise Skip("the agent needs a login" if self.run.needs_login else "no session opened")
+            raise self._skip("no session opened")
         return self._sessions[name].result
 
     async def begin_turn(self, name: str, text: str, *blocks: dict[str, Any]) -> Exchange:
@@ -125,23 +132,27 @@ class AgentExam(Examiner):
 
     async def end_turn(self, turn: Exchange, seconds: float | None = None) -> Exchange:
         try:
-            return await self.finish(turn, seconds or self.run.timeout)
+            return await self.finish(turn, seconds or self.grading.timeout)
         except Broken:
-            self.run.turns_work = False
+            self.grading.turns_work = False
             await self.cancel(turn)
             raise
 
     async def turn(self, name: str, text: str, *blocks: dict[str, Any]) -> Exchange:
-        """A whole turn, which is remembered if it is the session's first."""
+        """Run a whole turn. A session's first turn is remembered, for the probes that load it."""
         turn = self.served(await self.end_turn(await self.begin_turn(name, text, *blocks)))
         chunks = updates_since(self.wire, turn, "agent_message_chunk")
         reply = "".join(chunk["params.update.content.text"].text for chunk in chunks)
-        self.run.conversations.setdefault(name, Conversation(session_of(turn.request), reply))
+        self.grading.past_turns.setdefault(name, PastTurn(session_of(turn.request), reply))
         return turn
 
     def needs_turns(self) -> None:
-        if not self.run.turns_work:
-            raise Skip("the agent needs a login" if self.run.needs_login else "a turn did not end")
+        if not self.grading.turns_work:
+            raise self._skip("a turn did not end")
+
+    def _skip(self, reason: str) -> Skip:
+        """A missing login is the more useful reason, where that is known."""
+        return Skip(_NEEDS_LOGIN if self.grading.needs_login else reason)
 
     async def cancel(self, turn: Exchange) -> Frame:
         return await self.tell("session/cancel", {"sessionId": session_of(turn.request)})
@@ -158,7 +169,7 @@ class AgentExam(Examiner):
         return {"outcome": {"outcome": "cancelled"}}
 
     async def _pretend(self, method: str, params: Any) -> Any:
-        """Files and terminals, as far as needed to see how the agent handles them."""
+        """Answer file and terminal calls without doing anything, to see how the agent uses them."""
         match method:
             case "terminal/create":
                 return {"terminalId": f"terminal-{current_request().id}"}

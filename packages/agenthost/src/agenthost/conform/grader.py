@@ -1,4 +1,4 @@
-"""The course of a grading: three connections, one after the other, in one scratch folder."""
+"""Runs a grading: three connections to the agent, one after the other, in one scratch folder."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from agenthost.conform import cancellation, handshake, history, sessions, tools, turns
-from agenthost.conform.exam import AgentExam, Run
+from agenthost.conform.exam import AgentExam, Grading
 from agenthost.launch.command import AgentLike
 from agenthost.launch.launch import plan_launch
 from agenthost.launch.running import start_agent
@@ -20,7 +20,8 @@ from libacp.toolkit import temporary_folder
 
 TIMEOUT_SECONDS = 60.0
 
-# A client that advertises nothing. What may bring a fragile agent down comes last.
+# For the first connection, which advertises no capability. Probes that may crash a fragile agent
+# come last.
 BARE_PROBES = [
     *handshake.FIRST_PROBES,
     *sessions.FIRST_PROBES,
@@ -30,7 +31,7 @@ BARE_PROBES = [
     *cancellation.LATER_PROBES,
     *RPC_PROBES,
 ]
-# A client with files and terminals, which comes back to the sessions of the first.
+# For the second, which advertises files and terminals, and returns to the first one's sessions.
 EQUIPPED_PROBES = [
     *history.PROBES,
     *sessions.EQUIPPED_PROBES,
@@ -70,24 +71,24 @@ async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> 
     scratch = temporary_folder("acp-conform-", parent)
     # An agent may repeat the secrets that it was given, in a frame or as it dies.
     with scratch as path, hidden_from_logs(launch.secrets.values):
-        run = Run(launch, path.resolve(), timeout)
-        return Grade(await _examine(run), run.needs_login)
+        grading = Grading(launch, path.resolve(), timeout)
+        return Grade(await _examine(grading), grading.needs_login)
 
 
-async def _examine(run: Run) -> Report:
+async def _examine(grading: Grading) -> Report:
     card = Scorecard("agent", PROBES, AUDITS)
-    async with _connection(run, {}) as bare:
+    async with _connection(grading, {}) as bare:
         await card.probe(BARE_PROBES, bare)
     wires = [bare.wire]
     if bare.agent:
-        async with _connection(run, _EQUIPMENT) as equipped:
+        async with _connection(grading, _EQUIPMENT) as equipped:
             with suppress(Broken, Skip):
                 equipped.agent = (await equipped.initialize()).result
             if not equipped.agent:
                 equipped.over = "initialize did not succeed in a second process"
             await card.probe(EQUIPPED_PROBES, equipped)
         wires.append(equipped.wire)
-        async with _connection(run, {}) as newer:
+        async with _connection(grading, {}) as newer:
             await card.probe(handshake.VERSION_PROBES, newer)
     info = bare.agent["agentInfo"]
     name = f"{info['name'].text} {info['version'].text}".strip()
@@ -95,12 +96,12 @@ async def _examine(run: Run) -> Report:
 
 
 @asynccontextmanager
-async def _connection(run: Run, capabilities: dict[str, Any]) -> AsyncIterator[AgentExam]:
+async def _connection(grading: Grading, capabilities: dict[str, Any]) -> AsyncIterator[AgentExam]:
     async with (
-        start_agent(run.launch) as running,
-        AgentExam(running.stream, run, capabilities) as exam,
+        start_agent(grading.launch) as running,
+        AgentExam(running.stream, grading, capabilities) as exam,
     ):
         yield exam
-        # What the agent still sends as it leaves is evidence too.
+        # Keep recording while the agent shuts down, since the audits judge those frames too.
         with anyio.move_on_after(exam.patience):
             await exam.conn.aclose()

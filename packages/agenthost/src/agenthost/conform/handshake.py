@@ -1,4 +1,4 @@
-"""Initialization, and the connection's life from there to its end."""
+"""Checks of initialization, and of how the connection survives bad input and ends."""
 
 import anyio
 
@@ -10,7 +10,7 @@ from libacp.report.toolkit import Broken, Checks, Skip, Traffic, require, some
 AUDITS = audit = Checks[Traffic]()
 FIRST_PROBES = first = Checks[AgentExam]()
 ROUGH_PROBES = rough = Checks[AgentExam]()
-# On a connection of their own, since the agent may go on in another version.
+# These get a connection of their own, since the agent may switch to another protocol version.
 VERSION_PROBES = version = Checks[AgentExam]()
 
 _OTHER_VERSIONS = (0, 2)
@@ -28,7 +28,7 @@ async def initialize(exam: AgentExam) -> None:
         # An agent that lacks our version is right to name its own.
         raise Broken(problem, asked.answer, doubtful=chosen.value in _OTHER_VERSIONS)
     exam.over, exam.agent = None, asked.result
-    exam.run.launch = exam.run.launch.confirmed(
+    exam.grading.launch = exam.grading.launch.confirmed(
         exam.agent["agentInfo.name"].text or None, exam.agent["agentInfo.version"].text
     )
 
@@ -60,7 +60,7 @@ async def large_message(exam: AgentExam) -> None:
         await exam.ask("_contenox/large", {"padding": "✓" * (2**20 // 3)})
 
 
-@rough("errors.bad-line", "unsettled", "transports", "A line that is not JSON is survived.")
+@rough("errors.bad-line", "unsettled", "transports", "The agent survives a non-JSON line.")
 async def bad_line(exam: AgentExam) -> None:
     async with exam.tolerated():
         await exam.send(b"this line is not JSON\n")
@@ -82,7 +82,7 @@ async def newer_version(exam: AgentExam) -> None:
 async def exits(exam: AgentExam) -> None:
     if not isinstance(exam.stream, AgentProcess):
         raise Skip("the agent is not a process of ours")
-    # It is signalled only after this wait, so an exit within it is the agent's own.
+    # SIGTERM follows only after twice our wait, so an exit that we see is the agent's own.
     await exam.stream.send_eof(2 * exam.patience)
     with anyio.move_on_after(exam.patience):
         await exam.conn.wait_closed()

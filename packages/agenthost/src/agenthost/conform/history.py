@@ -2,11 +2,11 @@
 
 import uuid
 
-from agenthost.conform.exam import AgentExam, Conversation, kind_of, updates_since
+from agenthost.conform.exam import AgentExam, PastTurn, kind_of, updates_since
 from libacp.report.toolkit import Checks, Exchange, Frame, Skip, require, some
 
 PROBES = probe = Checks[AgentExam]()
-# Others run in between, which gives a late replay time to show.
+# These run after other modules' probes, which gives a late replay time to arrive.
 LATER_PROBES = later = Checks[AgentExam]()
 
 _LATE_REPLAY_SECONDS = 0.5
@@ -14,16 +14,16 @@ _LATE_REPLAY_SECONDS = 0.5
 
 @probe("list.filter", "stated", "session-list", "A list by cwd holds only that folder's sessions.")
 async def list_by_folder(exam: AgentExam) -> None:
-    asked = await _list(exam, cwd=str(exam.run.folder))
+    asked = await _list(exam, cwd=str(exam.grading.folder))
     for session in some(asked.result["sessions"], "no session was listed"):
-        here = session["cwd"].text.rstrip("/") == str(exam.run.folder)
+        here = session["cwd"].text.rstrip("/") == str(exam.grading.folder)
         require(here, f"one has the cwd {session['cwd']}", asked.answer)
 
 
 @probe("list.empty", "must", "session-list", "A list that nothing matches is an empty array.")
 async def list_nothing(exam: AgentExam) -> None:
-    unused = exam.run.folder / "unused"
-    if exam.run.folder == exam.run.scratch:
+    unused = exam.grading.folder / "unused"
+    if exam.grading.folder == exam.grading.scratch:
         unused.mkdir(exist_ok=True)
     asked = await _list(exam, cwd=str(unused))
     require(asked.result["sessions"].value == [], "sessions is not []", asked.answer)
@@ -32,14 +32,14 @@ async def list_nothing(exam: AgentExam) -> None:
 @probe("list.cursor", "should", "session-list", "An invalid cursor gets an error.")
 async def invalid_cursor(exam: AgentExam) -> None:
     exam.needs("sessionCapabilities.list")
-    asked = await exam.ask("session/list", {"cwd": str(exam.run.folder), "cursor": "no cursor"})
+    asked = await exam.ask("session/list", {"cwd": str(exam.grading.folder), "cursor": "no cursor"})
     require(asked.error, "it got a result", asked.answer)
 
 
-@probe("load.replay", "must", "session-setup", "A load replays the conversation.")
+@probe("load.replay", "must", "session-setup", "A load replays the session's history.")
 async def load(exam: AgentExam) -> None:
     exam.needs("loadSession")
-    past = _conversation(exam, "text")
+    past = _past_turn(exam, "text")
     asked = exam.served(await exam.in_folder("session/load", sessionId=past.session_id))
 
     def missing() -> str | None:
@@ -55,7 +55,7 @@ async def load(exam: AgentExam) -> None:
 @probe("resume.silent", "must", "session-setup", "A resume replays nothing before its answer.")
 async def resume(exam: AgentExam) -> None:
     exam.needs("sessionCapabilities.resume")
-    past = _conversation(exam, "link")
+    past = _past_turn(exam, "link")
     asked = exam.served(await exam.in_folder("session/resume", sessionId=past.session_id))
     for frame in _history(exam, asked, past):
         require(not asked.open_at(frame), "history was replayed", frame)
@@ -64,7 +64,7 @@ async def resume(exam: AgentExam) -> None:
 @later("load.order", "must", "session-setup", "A load is answered after all of its replay.")
 async def load_order(exam: AgentExam) -> None:
     exam.needs("loadSession")
-    past = _conversation(exam, "text")
+    past = _past_turn(exam, "text")
     for asked in some((e for e in exam.wire.asked("session/load") if e.result), "nothing loaded"):
         for frame in some(_history(exam, asked, past), "nothing was replayed"):
             require(asked.open_at(frame), "history came after the answer", frame)
@@ -74,22 +74,23 @@ async def load_order(exam: AgentExam) -> None:
 async def close(exam: AgentExam) -> None:
     exam.needs("sessionCapabilities.close")
     session_id = (await exam.session("equipped"))["sessionId"].text
-    exam.served(await exam.ask("session/close", {"sessionId": session_id}, exam.run.timeout))
+    exam.served(await exam.ask("session/close", {"sessionId": session_id}, exam.grading.timeout))
 
 
 @later("delete.unlisted", "stated", "session-delete", "A deleted session leaves the list.")
 async def delete(exam: AgentExam) -> None:
     exam.needs("sessionCapabilities.delete")
-    # This one is not open here: what deleting an open session does is up to the agent.
-    session_id = _conversation(exam, "tools").session_id
+    # Use a session that this connection has not opened, since the spec leaves deleting an open one
+    # up to the agent.
+    session_id = _past_turn(exam, "tools").session_id
 
     def holds_it(asked: Exchange) -> bool:
         return any(row["sessionId"].value == session_id for row in asked.result["sessions"])
 
-    if not holds_it(await _list(exam, cwd=str(exam.run.folder))):
+    if not holds_it(await _list(exam, cwd=str(exam.grading.folder))):
         raise Skip("the session was not listed to begin with")
-    exam.served(await exam.ask("session/delete", {"sessionId": session_id}, exam.run.timeout))
-    asked = await _list(exam, cwd=str(exam.run.folder))
+    exam.served(await exam.ask("session/delete", {"sessionId": session_id}, exam.grading.timeout))
+    asked = await _list(exam, cwd=str(exam.grading.folder))
     require(not holds_it(asked), f"{session_id} is still listed", asked.answer)
 
 
@@ -101,17 +102,17 @@ async def delete_unknown(exam: AgentExam) -> None:
 
 async def _list(exam: AgentExam, cwd: str) -> Exchange:
     exam.needs("sessionCapabilities.list")
-    return exam.served(await exam.ask("session/list", {"cwd": cwd}, exam.run.timeout))
+    return exam.served(await exam.ask("session/list", {"cwd": cwd}, exam.grading.timeout))
 
 
-def _conversation(exam: AgentExam, name: str) -> Conversation:
-    if name not in exam.run.conversations:
-        raise Skip("no turn ended that could be gone back to")
-    return exam.run.conversations[name]
+def _past_turn(exam: AgentExam, name: str) -> PastTurn:
+    if name not in exam.grading.past_turns:
+        raise Skip("no earlier turn ended, so there is no session to return to")
+    return exam.grading.past_turns[name]
 
 
-def _history(exam: AgentExam, asked: Exchange, past: Conversation) -> list[Frame]:
-    """The updates since a request that repeat a conversation, not those with news."""
+def _history(exam: AgentExam, asked: Exchange, past: PastTurn) -> list[Frame]:
+    """The chunks since a request that replay the past turn, rather than say something new."""
 
     def repeats(frame: Frame) -> bool:
         text, reply = frame["params.update.content.text"].text.strip(), past.reply.strip()

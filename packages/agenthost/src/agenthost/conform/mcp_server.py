@@ -1,4 +1,4 @@
-"""`mcp_server.py MARK`: an MCP server with no tools, which creates MARK when it is spoken to."""
+"""`mcp_server.py MARK`: an MCP server with no tools. It creates the file MARK at any message."""
 
 import json
 import sys

@@ -22,7 +22,7 @@ _SETUP = ("session/new", "session/load", "session/resume")
 async def new_session(exam: AgentExam) -> None:
     asked = await exam.new_session("text")
     invalid = asked.error["code"].value == ErrorCode.INVALID_PARAMS
-    if invalid and (exam.run.remote or exam.run.scratch.name in str(asked.error.value)):
+    if invalid and (exam.grading.remote or exam.grading.scratch.name in str(asked.error.value)):
         problem = "it was refused, perhaps as the agent cannot see the scratch folder"
         raise Broken(problem, asked.answer, doubtful=True)
     require(exam.served(asked).result["sessionId"].text, "there is no sessionId", asked.answer)
@@ -47,10 +47,10 @@ def unique_ids(wire: Traffic) -> None:
 
 @equipped("session.mcp", "must", "session-setup", "A stdio MCP server is accepted and started.")
 async def mcp_server(exam: AgentExam) -> None:
-    if exam.run.remote:
+    if exam.grading.remote:
         raise Skip("a command of this machine is no use to a remote agent")
     exam.needs_turns()
-    mark = exam.run.scratch / "mcp-started"
+    mark = exam.grading.scratch / "mcp-started"
     script = Path(__file__).with_name("mcp_server.py")
     server = {"name": "conform", "command": sys.executable, "env": []}
     servers = [{**server, "args": ["-I", "-S", str(script), str(mark)]}]
@@ -79,8 +79,8 @@ async def set_option(exam: AgentExam) -> None:
     session = await exam.session("settings")
     options = list(session["configOptions"])
     selects = some((o for o in options if o["type"].text == "select"), "no option is offered")
-    # Setting the present value changes nothing, so no option has cause to go. A model or the like
-    # may be saved as the user's default when it is set, so a mode is preferred.
+    # We set an option to its current value, so the agent has no reason to drop any other. A mode is
+    # preferred, since an agent may save a model or the like as the user's default.
     option = min(selects, key=lambda select: select["category"].text != "mode")
     change = {"configId": option["id"].value, "value": option["currentValue"].value}
     params = {"sessionId": session["sessionId"].text, **change}

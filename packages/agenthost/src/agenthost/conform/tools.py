@@ -8,7 +8,7 @@ from libacp.report.toolkit import Broken, Checks, Frame, Json, Skip, Traffic, re
 
 AUDITS = audit = Checks[Traffic]()
 
-# The grader advertises none of what these need.
+# Each of these needs a client capability that the grader does not advertise.
 _OPTIONAL_UPDATES = (
     "compaction_summary_chunk",
     "compaction_update",
@@ -137,7 +137,8 @@ def _only_if_advertised(wire: Traffic, capability: str, prefix: str) -> None:
         raise Skip(f"{capability} was advertised on this connection")
     for frame in wire.calls(prefix):
         raise Broken(f"{frame.method} was not advertised", frame)
-    _tool_calls(wire)  # An agent that used no tool had no occasion.
+    # Skip rather than pass if the agent used no tool, since it then had no reason to call these.
+    _tool_calls(wire)
 
 
 def _tool_calls(wire: Traffic) -> list[tuple[Frame, Json]]:

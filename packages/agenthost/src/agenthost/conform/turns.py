@@ -33,15 +33,15 @@ def write_prompt(name: str) -> str:
 @probe("turn.text", "must", "prompt-turn", "A text prompt is answered with a stop reason.")
 async def text_prompt(exam: AgentExam) -> None:
     turn = await exam.turn("text", TEXT_PROMPT)
-    exam.run.turns_work = True
+    exam.grading.turns_work = True
     require(turn.result["stopReason"], "there is no stopReason", turn.answer)
 
 
 @probe("turn.link", "must", "initialization", "A prompt may hold a resource link.")
 async def resource_link(exam: AgentExam) -> None:
     exam.needs_turns()
-    path = exam.run.scratch / "linked.txt"
-    # The agent has had the folder already, and may have left a link here that leads out of it.
+    path = exam.grading.scratch / "linked.txt"
+    # Mode "x" does not follow a symlink, which the agent could have left here in its first turn.
     with path.open("x", encoding="utf-8") as file:
         file.write("A linked file.\n")
     link = {"type": "resource_link", "uri": path.as_uri(), "name": path.name}
@@ -51,7 +51,7 @@ async def resource_link(exam: AgentExam) -> None:
 @probe("turn.content", "stated", "initialization", "Advertised images and resources are accepted.")
 async def optional_content(exam: AgentExam) -> None:
     exam.needs_turns()
-    resource = {"uri": (exam.run.scratch / "linked.txt").as_uri(), "text": "A linked file.\n"}
+    resource = {"uri": (exam.grading.scratch / "linked.txt").as_uri(), "text": "A linked file.\n"}
     blocks: dict[str, dict[str, Any]] = {
         "image": {"type": "image", "mimeType": "image/png", "data": _PNG},
         "embeddedContext": {"type": "resource", "resource": resource},
@@ -62,7 +62,7 @@ async def optional_content(exam: AgentExam) -> None:
 
 
 @probe(
-    "permission.denied", "stated", "tool-calls", "After a denial the turn ends, the file unmade."
+    "permission.denied", "stated", "tool-calls", "A denied file is not written, and the turn ends."
 )
 async def denied(exam: AgentExam) -> None:
     exam.needs_turns()
@@ -70,13 +70,13 @@ async def denied(exam: AgentExam) -> None:
     asked = [f for f in exam.wire.calls("session/request_permission") if turn.open_at(f)]
     if not asked:
         raise Skip("no permission was asked")
-    require(not (exam.run.scratch / _NOTE).exists(), f"{_NOTE} was written anyway", asked[0])
+    require(not (exam.grading.scratch / _NOTE).exists(), f"{_NOTE} was written anyway", asked[0])
 
 
 @audit("turn.uncancelled", "unsettled", "prompt-turn", "Only a cancelled turn ends `cancelled`.")
 def cancelled_unasked(wire: Traffic) -> None:
     stops = [frame for frame in wire.sent if frame.method in ("session/cancel", "$/cancel_request")]
-    # To an agent, a permission that is answered `cancelled` says the same.
+    # An agent may also take a permission answered `cancelled` as a cancel of the turn.
     stops += [frame for frame in wire.sent if frame["result.outcome.outcome"].text == "cancelled"]
     turns = (t for t in wire.asked("session/prompt") if t.result and not any(map(t.open_at, stops)))
     for turn in some(turns, "no turn ran to its end"):
@@ -87,7 +87,7 @@ def cancelled_unasked(wire: Traffic) -> None:
 def known_sessions(wire: Traffic) -> None:
     known = {frame["result.sessionId"].text for frame in wire.results("session/new")}
     known |= {session_of(frame) for frame in wire.sent}
-    # A session whose set-up failed may have spoken before it did.
+    # A session that failed to open may have sent updates first, under an id that we never learn.
     if any(
         not asked.result for asked in wire.asked("session/new") if asked.request["params.cwd"].text
     ):

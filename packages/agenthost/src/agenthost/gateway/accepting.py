@@ -1,7 +1,8 @@
-"""Accepting connections when no descriptor is left.
+"""Turns connections away when the process has no file descriptor left.
 
-A connection that cannot be accepted stays in the queue, so the event loop tries again and again,
-with a traceback each time. Here one descriptor is kept in reserve, to accept it and close it.
+A connection that cannot be accepted stays in the kernel's queue, so the event loop would retry
+forever, logging a traceback each time. We keep one descriptor in reserve, and free it briefly to
+accept that connection and close it.
 """
 
 import errno
@@ -20,7 +21,7 @@ log = logging.getLogger("agenthost")
 
 
 class ListeningSocket(socket.socket):
-    """Takes over `bound`."""
+    """A listening socket with a reserve descriptor. It takes ownership of `bound`."""
 
     def __init__(self, bound: socket.socket) -> None:
         super().__init__(fileno=bound.detach())
@@ -35,7 +36,7 @@ class ListeningSocket(socket.socket):
             if error.errno not in _SHORTAGES:
                 raise
             self._turn_away(error)
-            # asyncio takes this for a client that left, and goes on.
+            # asyncio treats this error as a client that left, and keeps accepting.
             raise ConnectionAbortedError from error
 
     def _turn_away(self, shortage: OSError) -> None:
@@ -61,7 +62,7 @@ class ListeningSocket(socket.socket):
 
 
 def trio_listener(bound: ListeningSocket) -> Any:
-    """trio takes no subclass of `socket`, so it needs a listener of our own."""
+    """Wrap the socket for trio, whose own listener does not accept a subclass of `socket`."""
     import trio
 
     bound.setblocking(False)

@@ -52,7 +52,11 @@ class Audit:
 
 @dataclass(frozen=True)
 class Trail:
-    """One connection's entries. What cannot be recorded raises `RpcError`, and so is refused."""
+    """Writes one connection's entries to the audit file, if there is one.
+
+    If a prompt or a decision cannot be written, this raises `RpcError`, so that the request fails
+    rather than going ahead with no entry.
+    """
 
     audit: Audit | None
     launch: Launch
@@ -74,7 +78,7 @@ class Trail:
             return
         action = read_call(call, state.folders.cwd).action
         command = action.command
-        # The call is past preventing, and the failure has been logged.
+        # The call has already happened, so there is no request to fail. `_write` logs the error.
         with suppress(RpcError):
             self._write(
                 "tool_call",
@@ -106,7 +110,7 @@ class Trail:
             self.audit._append(entry)
         except OSError as error:
             log.error("cannot write to the audit file %s: %s", self.audit.path, error.strerror)
-            problem = f"The gateway cannot write its audit file: {error.strerror}"
+            problem = f"The server cannot write its audit file: {error.strerror}"
             raise RpcError(s.ErrorCode.INTERNAL_ERROR, problem) from error
 
 

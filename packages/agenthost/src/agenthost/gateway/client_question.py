@@ -1,4 +1,4 @@
-"""Leaving one of the agent's requests to the gateway's client."""
+"""Asks the gateway's client about a request that the policy leaves to a person."""
 
 import os
 from contextlib import suppress
@@ -11,16 +11,18 @@ from libacp import AcpError, Conn, RpcError, encode
 from libacp import schema as s
 
 _METHOD = "session/request_permission"
-_YES_OR_NO = [
+_OWN_OPTIONS = [
     s.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
     s.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
 ]
 
 
 class ClientQuestion:
-    """With `params`, the agent's own permission request is passed on as it was sent.
+    """One question to the client, and its raw answer or error.
 
-    A file or terminal call comes with no question, so we show a tool call of our own and ask that.
+    If the agent asked for permission, `params` is its request, which is forwarded unchanged. A file
+    or terminal call has no such request, so we announce a tool call of our own and ask permission
+    for that.
     """
 
     def __init__(self, client: Conn, session_id: str, params: Any = None) -> None:
@@ -39,7 +41,7 @@ class ClientQuestion:
             self.error = error
         except AcpError:
             return None
-        return options.chosen(question.options if self._params else _YES_OR_NO, self.chosen_id)
+        return options.chosen(question.options if self._params else _OWN_OPTIONS, self.chosen_id)
 
     @property
     def chosen_id(self) -> str | None:
@@ -66,12 +68,12 @@ class ClientQuestion:
         if action.command:
             call["rawInput"] = {"command": action.command, "env": action.env}
         await _show(self._client, self._session_id, "tool_call", call)
-        offered = [encode(option) for option in _YES_OR_NO]
+        offered = [encode(option) for option in _OWN_OPTIONS]
         return {"sessionId": self._session_id, "toolCall": call, "options": offered}
 
 
 async def tell_client(client: Conn, session_id: str, title: str) -> None:
-    """Show the client something that the gateway did, outside the agent's reply."""
+    """Show the client a notice. It is a failed tool call, to keep it out of the agent's reply."""
     call = {"toolCallId": _new_id(), "title": title, "kind": "other", "status": "failed"}
     await _show(client, session_id, "tool_call", call)
 

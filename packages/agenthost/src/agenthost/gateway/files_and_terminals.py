@@ -29,19 +29,20 @@ class FilesAndTerminals:
     def __init__(self, client: Conn, agent: Upstream) -> None:
         self._client = client
         self._agent = agent
-        # Whether the client has asked us to do all of it, as one on another machine must.
-        self._lent = False
+        # Whether the client asked for all file and terminal calls to be done on this machine, as a
+        # client on another machine normally must.
+        self._use_own_machine = False
 
     @property
     def own_terminals(self) -> bool:
-        # The client's terminals would be outside the sandbox.
-        return self._lent or self._agent.launch.sandbox is not None
+        """Whether we run terminals ourselves. With a sandbox we must: the client's are outside."""
+        return self._use_own_machine or self._agent.launch.sandbox is not None
 
     def offer(self, params: Any) -> Any:
         """The params of `initialize`, with the capabilities that the agent is to see."""
         given = members(members(params).get("clientCapabilities"))
-        self._lent = members(given.get("_meta")).get(USE_OWN_MACHINE) is True
-        if self._lent:
+        self._use_own_machine = members(given.get("_meta")).get(USE_OWN_MACHINE) is True
+        if self._use_own_machine:
             given = given | {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
         full = s.ClientCapabilities(
             fs=s.FileSystemCapabilities(read_text_file=True, write_text_file=True), terminal=True
@@ -65,7 +66,10 @@ class FilesAndTerminals:
         return await self._client.forward(method, params)
 
     def show_terminals(self, session: RelayedSession, update: dict[str, Any]) -> None:
-        """The client knows no terminal of ours, so one in a tool call becomes its output so far."""
+        """Replace each of our terminals in a tool call with its output so far.
+
+        The client did not create these terminals, so it could not look up their ids.
+        """
         content = items(update.get("content"))
         for index, block in enumerate(content):
             if text(block, "type") == "terminal":
@@ -80,12 +84,13 @@ class FilesAndTerminals:
         request = judged(_JUDGED[method], params)
         question = ClientQuestion(self._client, session.state.id)
         try:
-            if self.own_terminals if method == "terminal/create" else self._lent:
+            if self.own_terminals if method == "terminal/create" else self._use_own_machine:
                 result = await _do(session.callbacks, request, question.ask)
             else:
                 await session.callbacks.admit(request, question.ask)
-                # As it was judged: a member that could not be read is left out.
-                result = await self._client.forward(method, _anchored(request, session))
+                # Forward the decoded request, not the raw params, so that the client cannot act on
+                # a member that the policy failed to read.
+                result = await self._client.forward(method, _with_absolute_path(request, session))
         except RpcError:
             await question.finish("failed")
             raise
@@ -93,8 +98,11 @@ class FilesAndTerminals:
         return result
 
 
-def _anchored(request: LocalCall, session: RelayedSession) -> dict[str, Any]:
-    """The params with a relative path spelt out: the client might take it from elsewhere."""
+def _with_absolute_path(request: LocalCall, session: RelayedSession) -> dict[str, Any]:
+    """The params with any relative path made absolute.
+
+    The client might otherwise resolve it against another folder than the policy did.
+    """
     params = encode(request)
     member = "cwd" if isinstance(request, s.CreateTerminalRequest) else "path"
     if params.get(member) and not Path(params[member]).is_absolute():

@@ -1,4 +1,4 @@
-"""What is served, and on which terms."""
+"""The settings of a served agent, and the `Launch` made from them."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -36,7 +36,7 @@ class Gateway:
 
 
 async def launch_for(gateway: Gateway, *, remote: bool) -> Launch:
-    """The launch for one client. Raises now what would keep any such agent from starting."""
+    """Plan the agent's launch for one client. Raises if the settings could not start it."""
     for root in map(Path, gateway.roots):
         if not root.is_dir():
             raise BadRequest(f"the root {root} is not a folder; create it, or name another")

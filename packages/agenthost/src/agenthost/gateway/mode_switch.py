@@ -1,4 +1,8 @@
-"""Putting a fresh session in its mode, so that the client only ever sees the true one."""
+"""Sets a new session's mode before the client hears of the session.
+
+Many agents open a session in a mode that does not ask. The gateway switches it first, and rewrites
+the answer, so the client never sees a mode that is no longer current.
+"""
 
 from collections import deque
 from contextlib import suppress
@@ -15,7 +19,11 @@ MAX_HELD_UPDATES = 10_000
 
 
 class ModeSwitch:
-    """Holds the answer that opened a session, and the updates behind it, while the mode is set."""
+    """Holds back the answer that opened a session, and its updates, while the mode is set.
+
+    `answered` is true once the agent has confirmed the mode. `over` is set once the held updates
+    have been sent.
+    """
 
     def __init__(
         self, client: Conn, agent: Upstream, settings: ModesAndOptions, result: dict[str, Any]
@@ -40,6 +48,12 @@ class ModeSwitch:
         self.answered = True
 
     async def hold(self, params: dict[str, Any], kind: str) -> None:
+        """Queue an update for `release`.
+
+        Mode and option updates that the switch causes are folded into the answer instead. If the
+        queue is full, we wait, which slows the agent. Before the agent has confirmed the mode,
+        waiting would keep us from reading that confirmation, so the oldest update is sent early.
+        """
         if not self.answered and kind in ("current_mode_update", "config_option_update"):
             self._show_options(params["update"])
             return

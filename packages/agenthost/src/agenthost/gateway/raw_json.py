@@ -1,4 +1,4 @@
-"""Looking into messages that stay plain JSON."""
+"""Reads messages that are kept as plain JSON. A value of the wrong type reads as empty."""
 
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ def text(value: Any, key: str) -> str:
 
 
 def spelt(name: str, params: Any) -> dict[str, Any]:
-    """A member under each spelling that some SDK reads, such as `mcp_servers` or `MCPSERVERS`."""
+    """The members that some SDK would read as `name`, such as `mcp_servers` or `MCPSERVERS`."""
     return {
         key: value
         for key, value in members(params).items()
@@ -36,7 +36,11 @@ def spelt(name: str, params: Any) -> dict[str, Any]:
 
 
 def require_one_reading(params: Any) -> None:
-    """Refuse a session's request in which an agent might read other values than we do."""
+    """Refuse params that an agent might read differently from us.
+
+    Some SDKs accept params by position, or under other spellings. The agent could then act on a
+    session or folder that we never checked.
+    """
     if type(params) is list:
         raise refused("Give the params by name, not by position")
     for name in _SESSION_MEMBERS:
@@ -45,7 +49,7 @@ def require_one_reading(params: Any) -> None:
 
 
 def judged(kind: type[T], params: Any) -> T:
-    """Params that the policy must understand. What it cannot read does not pass."""
+    """Decode params that the policy has to judge, and refuse the request if they are invalid."""
     try:
         request: T = decode(kind, params)
     except InvalidMessage as error:

@@ -1,4 +1,4 @@
-"""The gateway's driver of one session's guard. Messages stay plain JSON, and pass as they came."""
+"""One relayed session: feeds its messages to a `Guard`, and acts on the guard's rulings."""
 
 import logging
 from functools import partial
@@ -23,7 +23,10 @@ log = logging.getLogger("agenthost")
 
 
 class RelayedSession:
-    """A sub-agent's session has a `parent`, in whose turn it works."""
+    """One session's guard, turn and audit entries.
+
+    A sub-agent's session has a `parent`. It has no turn of its own, and works in that of `root`.
+    """
 
     def __init__(
         self,
@@ -63,15 +66,15 @@ class RelayedSession:
             self._idle, self._stopped = anyio.Event(), False
             self._audited = {call for call in self._audited if not call.ended}
         result = None
-        with anyio.CancelScope() as patience:
-            self._prompts.add(patience)
+        with anyio.CancelScope() as scope:
+            self._prompts.add(scope)
             try:
                 result = await self._agent.forward("session/prompt", params)
             except RpcError:
                 if not self._stopped:
                     raise
             finally:
-                self._prompts.remove(patience)
+                self._prompts.remove(scope)
                 if self._idle and not self._prompts:
                     self.guard.end_turn(text(result, "stopReason"))
                     for call in self.state.turn.tool_calls:
@@ -80,12 +83,15 @@ class RelayedSession:
         return {**members(result), "stopReason": "cancelled"} if self._stopped else result
 
     async def stop(self) -> None:
-        """Cancel the turn on our own account. It ends as `cancelled`, whatever the agent does."""
+        """Cancel the turn, though the client did not ask to.
+
+        It ends as `cancelled`, even if the agent answers otherwise or not at all.
+        """
         if self.in_turn and not self._stopped:
             self._stopped = True
             self.guard.step(Step.CANCEL)
-            for patience in self._prompts:
-                patience.deadline = anyio.current_time() + CANCEL_SECONDS
+            for scope in self._prompts:
+                scope.deadline = anyio.current_time() + CANCEL_SECONDS
             await self._agent.cancel_turn(self.state.id)
         self.callbacks.withdraw_questions()
 
@@ -100,7 +106,8 @@ class RelayedSession:
         return question.answer if agreed and question.answer is not None else encode(response)
 
     async def change_setting(self, method: str, params: Any) -> Any:
-        # What is not text reads as "", and is taken for a mode that does not ask.
+        # A value that is not a string reads as "", which the guard treats as a mode that does not
+        # ask. That is the safe assumption.
         mode, option = None, text(params, "configId")
         if method == "session/set_mode":
             mode = text(params, "modeId")
@@ -117,6 +124,7 @@ class RelayedSession:
         return result
 
     def take(self, update: s.SessionUpdate) -> WentUnasked | None:
+        """Give an update to the guard. Returns an event if it ended a call that nobody allowed."""
         if (call := self.guard.take(update)) is None:
             return None
         unasked = self.guard.settle(call)

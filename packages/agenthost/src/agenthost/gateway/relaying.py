@@ -1,4 +1,10 @@
-"""One client and one agent: which message goes where, and how the pair comes to an end."""
+"""Relays between one client and one agent: routes each message, and shuts both sides down.
+
+The gateway is not built on `Session`, because it must pass on unknown methods and fields in the
+order of the wire. So it keeps messages as plain JSON, and shares only the guard and `Callbacks`
+with the host. Unlike the host, it leaves questions open when a turn ends, since its client sees
+that end and closes them itself.
+"""
 
 import logging
 from collections.abc import AsyncIterator
@@ -35,9 +41,10 @@ from libacp import schema as s
 from libacp.schema.methods import BY_NAME
 from libacp.toolkit import first, held_open, require_version
 
-# How long the client has to come for the cause of a failure that no call has met.
+# If the agent fails while no request is open, we wait this long for the client to send one, so that
+# the answer can tell it the cause.
 _REPORT_SECONDS = 1.0
-# How long a stopped turn has to end, and how long all of a stopped relay has.
+# At shutdown: how long cancelled turns have to end, and how long the whole relay has.
 _TURN_SECONDS = 1.0
 _STOP_SECONDS = 8.0
 
@@ -48,10 +55,13 @@ log = logging.getLogger("agenthost")
 
 
 async def relay(gateway: Gateway, stream: ByteStream, *, remote: str | None = None) -> None:
-    """Serve the client on `stream` until it leaves. `remote` names one from another machine.
+    """Serve the client on `stream` until it leaves.
 
-    Raises `AgentFailed` if the agent goes first, or the client passes a limit. If this is
-    cancelled, turns are cancelled and answered. Either way, nothing of the agent is left.
+    For a client on another machine, pass its address as `remote`. That confines it to the roots,
+    and keeps it from naming commands to run here.
+
+    Raises `AgentFailed` if the agent ends first, or the client exceeds a limit. If this call is
+    cancelled, running turns are cancelled and answered. The agent's processes are always ended.
     """
     launch = await launch_for(gateway, remote=remote is not None)
     trail = Trail(gateway.audit, launch, remote or "stdio")
@@ -80,7 +90,10 @@ async def _relaying(
 
 
 class _Relay:
-    """Each handler forwards without waiting for anything else, which keeps the wire's order."""
+    """The handlers of both connections.
+
+    Each forwards its message before it waits for anything else, which keeps messages in order.
+    """
 
     def __init__(
         self, launch: Launch, client: Conn, trail: Trail, tasks: TaskGroup, *, remote: bool
@@ -105,7 +118,8 @@ class _Relay:
         if not self.agent.gone.is_set():
             await self._stop_turns()
             await self.agent.close()
-        # The calls that the agent's end has failed are still to be answered.
+        # Requests that failed when the agent ended still owe the client an error. Let their tasks
+        # run before the flush.
         await anyio.lowlevel.checkpoint()
         with suppress(AcpError):
             await self._client.flush()
@@ -140,13 +154,14 @@ class _Relay:
         return {} if result is None and method in _REQUESTS else result
 
     def _confine(self, method: str, params: Any) -> None:
-        # Until then we know neither the agent's profile, nor whether it lists its sessions.
+        # The checks below need the agent's profile, and to know whether it can list sessions. Both
+        # come from the answer to `initialize`.
         if not self._initialized:
             raise refused(f"Wait for the answer to initialize before {method}")
         if method in sessions.OPENING and not text(params, "cwd"):
             raise refused(f"{method} needs a cwd")
         if method not in (*sessions.OPENING, "session/list", "session/delete"):
-            # Some agents take up any saved session that a request names.
+            # Some agents load any saved session that a request names, even one outside the roots.
             self._sessions.require_opened(params)
 
     async def _route(self, method: str, params: Any) -> Any:
@@ -170,7 +185,7 @@ class _Relay:
         return await self.agent.forward(method, params)
 
     async def _initialize(self, params: Any) -> Any:
-        # The guard knows this version's methods only, so a newer client is held to it.
+        # The guard understands only this version's methods, so never negotiate a newer one.
         if type(asked := members(params).get("protocolVersion")) is int:
             params = params | {"protocolVersion": min(asked, PROTOCOL_VERSION)}
         result = await self.agent.forward("initialize", self._local.offer(params))
@@ -216,7 +231,10 @@ class _Relay:
 
 
 def _lacks_id(method: str) -> bool:
-    """A lenient peer would carry out a request that came as a notification, and so unjudged."""
+    """Whether this notification is really a request without an id, which must be dropped.
+
+    A lenient peer would carry it out, and the policy judges only requests.
+    """
     if method in _REQUESTS:
         log.info("skipped a %s that has no id", method)
     return method in _REQUESTS

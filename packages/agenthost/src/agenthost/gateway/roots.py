@@ -1,4 +1,4 @@
-"""What a client may name: folders inside the roots and, from afar, no command to run."""
+"""Keeps a client's sessions inside the roots, and a remote client from naming commands to run."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from agenthost.local.folders import Folders
 
 
 class Roots:
-    """Without folders, sessions may be anywhere."""
+    """The folders that sessions must stay inside. With none, sessions may be anywhere."""
 
     def __init__(self, folders: Sequence[Path], *, remote: bool) -> None:
         self._folders = Folders(*folders) if folders else None
@@ -18,21 +18,24 @@ class Roots:
         self.confining = bool(folders)
 
     def check(self, params: Any) -> None:
-        """Any method that names these members is held to them, an unknown one too."""
+        """Refuse params that name a folder outside the roots or, if remote, a command.
+
+        This applies to every method, since an unknown one may take the same members.
+        """
         if self._folders is None:
             return
         for folder in _folders_in(params):
             if not self._holds(folder):
                 roots = ", ".join(map(str, self._folders.roots))
                 raise refused(
-                    f"The folder {folder!r:.500} is outside the gateway's roots ({roots}); "
+                    f"The folder {folder!r:.500} is outside the server's roots ({roots}); "
                     "use an absolute path inside them, or serve with another root"
                 )
         if self._remote:
             _refuse_commands(params)
 
     def hold(self, session: Any) -> bool:
-        """Whether a listed session is inside."""
+        """Whether all the folders of an entry of `session/list` are inside the roots."""
         return bool(text(session, "cwd")) and all(map(self._holds, _folders_in(session)))
 
     def _holds(self, folder: Any) -> bool:
@@ -42,7 +45,7 @@ class Roots:
 
 
 def session_folders(params: Any, base: Path) -> Folders:
-    """The folders that a request names. A relative one is as the agent's process would take it."""
+    """The folders that a request names. Relative ones start at `base`, the agent's own cwd."""
     named = [text(params, "cwd"), *items(members(params).get("additionalDirectories"))]
     usable = [name for name in named if type(name) is str and "\0" not in name]
     return Folders(*(base / name for name in usable or [os.curdir]))
@@ -64,11 +67,11 @@ def _refuse_commands(params: Any) -> None:
             if text(server, "type") not in ("http", "sse", "acp") or spelt("command", server):
                 raise refused(
                     f"The MCP server {text(server, 'name')!r:.100} would be a command on the "
-                    "gateway's machine; give a URL, or declare it for the agent there"
+                    "server's machine; give a URL, or declare it for the agent there"
                 )
     # claude-agent-acp starts Claude Code with these: its folders, MCP servers, hooks and more.
     if members(members(members(params).get("_meta")).get("claudeCode")).get("options"):
         raise refused(
-            "_meta.claudeCode.options could run commands on the gateway's machine; "
+            "_meta.claudeCode.options could run commands on the server's machine; "
             "leave it out, and configure the agent there"
         )

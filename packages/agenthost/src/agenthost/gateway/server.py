@@ -1,4 +1,4 @@
-"""Serving over WebSocket: who is let in, and one relay for each."""
+"""The WebSocket server: authenticates each connection, and runs a relay for it."""
 
 import hmac
 import logging
@@ -60,7 +60,7 @@ class Listener:
 
 
 def listen(gateway: Gateway, listener: Listener) -> AbstractAsyncContextManager[str]:
-    """Serve while the block runs, and give the URL. Leaving cancels turns, and reaps all agents."""
+    """Serve while the block runs, yielding the URL. Leaving cancels turns and ends all agents."""
     return held_open(_listening(gateway, listener))
 
 
@@ -73,17 +73,19 @@ async def _listening(gateway: Gateway, listener: Listener) -> AsyncIterator[str]
     tls = _tls(listener)
     with _bind(listener, encrypted=tls is not None) as bound:
         url = f"{'wss' if tls else 'ws'}://{_place(listener.host, bound.getsockname()[1])}{PATH}"
-        door = _Door(gateway, listener)
+        clients = _Clients(gateway, listener)
         options = OPTIONS | {
             "ssl": tls,
-            "process_request": door.check,
-            "process_response": door.admit,
+            "process_request": clients.check,
+            "process_response": clients.admit,
             "select_subprotocol": _select_subprotocol,
             "max_size": gateway.limits.message_bytes,
             "server_header": None,
         }
         async with background_tasks() as tasks:
-            close = await (_on_asyncio if on_asyncio() else _on_trio)(door, bound, options, tasks)
+            close = await (_on_asyncio if on_asyncio() else _on_trio)(
+                clients, bound, options, tasks
+            )
             try:
                 yield url
             finally:
@@ -91,7 +93,12 @@ async def _listening(gateway: Gateway, listener: Listener) -> AsyncIterator[str]
                     await close()
 
 
-class _Door:
+class _Clients:
+    """The server's connections.
+
+    The websockets library calls `check`, `admit` and `serve` for each one, in that order.
+    """
+
     def __init__(self, gateway: Gateway, listener: Listener) -> None:
         self._gateway = gateway
         self._listener = listener
@@ -101,10 +108,10 @@ class _Door:
         self._shut = False
 
     def check(self, connection: Any, request: Any) -> Any:
-        """Runs before the upgrade, and so before any process starts."""
+        """Check the origin, token and path. This runs before any agent process is started."""
         listed = {origin.rstrip("/").lower() for origin in self._listener.origins}
         if not listed.issuperset(origin.lower() for origin in request.headers.get_all("Origin")):
-            return _refuse(connection, 403, "This Origin is not among the gateway's origins")
+            return _refuse(connection, 403, "This Origin is not among the server's origins")
         given = _token_in(request.headers).encode(errors="replace")
         if not hmac.compare_digest(given, self._listener.token.encode()):
             response = _refuse(connection, 401, "The bearer token is missing or wrong")
@@ -117,7 +124,8 @@ class _Door:
     def admit(self, connection: Any, request: Any, response: Any) -> Any:
         if response.status_code != 101:
             return None
-        # One that broke off between here and `serve` has no other way out of the count.
+        # A connection that drops between here and `serve` would otherwise count against the limit
+        # forever.
         self._admitted = {other for other in self._admitted if other.state.name != "CLOSED"}
         limit = self._listener.max_connections
         if len(self._admitted) + len(self._serving) >= limit:
@@ -146,12 +154,12 @@ class _Door:
                 with scope:
                     if not self._shut:
                         await self._relay(stream, client)
-                        # The close waits only briefly, and a slow client would lose the rest.
+                        # Closing waits only briefly, so first let a slow client read the rest.
                         await stream.wait_read()
             finally:
                 self._serving.remove(scope)
             if self._shut:
-                stream.farewell = _GOING_AWAY, "the gateway is shutting down"
+                stream.farewell = _GOING_AWAY, "the server is shutting down"
 
     async def _relay(self, stream: WebSocketStream, client: str) -> None:
         try:
@@ -186,7 +194,9 @@ def _select_subprotocol(connection: Any, offered: Sequence[str]) -> str | None:
     return next((each for each in offered if each.startswith(_TOKEN_PREFIX)), None)
 
 
-async def _on_asyncio(door: _Door, bound: ListeningSocket, options: Any, tasks: TaskGroup) -> Any:
+async def _on_asyncio(
+    clients: _Clients, bound: ListeningSocket, options: Any, tasks: TaskGroup
+) -> Any:
     from websockets.asyncio.server import ServerConnection, serve
 
     connected: WeakSet[ServerConnection] = WeakSet()
@@ -197,13 +207,13 @@ async def _on_asyncio(door: _Door, bound: ListeningSocket, options: Any, tasks: 
             connected.add(self)
 
     server = await serve(
-        door.serve, sock=bound, backlog=_BACKLOG, create_connection=Tracked, **options
+        clients.serve, sock=bound, backlog=_BACKLOG, create_connection=Tracked, **options
     )
 
     async def close() -> None:
         server.close(close_connections=False)
-        await door.shut()
-        # The library would wait for those that are still in their handshake.
+        await clients.shut()
+        # Without this, `wait_closed` would wait for connections still in their handshake.
         for connection in list(connected):
             connection.transport.abort()
         with anyio.move_on_after(CLOSE_SECONDS):
@@ -212,7 +222,9 @@ async def _on_asyncio(door: _Door, bound: ListeningSocket, options: Any, tasks: 
     return close
 
 
-async def _on_trio(door: _Door, bound: ListeningSocket, options: Any, tasks: TaskGroup) -> Any:
+async def _on_trio(
+    clients: _Clients, bound: ListeningSocket, options: Any, tasks: TaskGroup
+) -> Any:
     from websockets.trio.server import serve
 
     listeners = [trio_listener(bound)]
@@ -221,10 +233,10 @@ async def _on_trio(door: _Door, bound: ListeningSocket, options: Any, tasks: Tas
 
     async def run(*, task_status: Any) -> None:
         with lifetime:
-            await serve(door.serve, listeners=listeners, task_status=task_status, **options)
+            await serve(clients.serve, listeners=listeners, task_status=task_status, **options)
 
     async def close() -> None:
-        await door.shut()
+        await clients.shut()
         lifetime.cancel()
 
     await tasks.start(run)

@@ -50,11 +50,12 @@ class RelayedSessions:
         self._switches: dict[str, ModeSwitch] = {}
         self._loading: list[str] = []
         self._unnamed: list[RelayedSession] = []
-        """Sessions that are being made. The agent may use an id before it has told us of it."""
+        """Sessions awaiting the answer that gives their id. The agent may use that id earlier."""
         self.open: dict[str, RelayedSession] = {}
         self.agent_can = s.AgentCapabilities()
 
     def find(self, params: Any) -> RelayedSession | None:
+        """The named session. An unknown id names the one being created, if there is just one."""
         session = self.open.get(text(params, "sessionId"))
         if session is None and len(self._unnamed) == 1:
             session = self._unnamed[0]
@@ -62,12 +63,16 @@ class RelayedSessions:
         return session
 
     def find_or_stand_in(self, params: Any) -> RelayedSession:
-        """The policy holds in a session that we never saw open, too."""
+        """Find the session, or create one for an unknown id so that the policy still applies."""
         folders = Folders(*self._agent.launch.folders or [self._base])
         return self.find(params) or self._new(text(params, "sessionId"), folders)
 
     def acting(self, params: Any) -> RelayedSession | None:
-        """The session of an agent's action. An unknown id is a sub-agent's, in the one turn."""
+        """The session in which the agent is acting.
+
+        Sub-agents use ids that the client never opened. If exactly one turn is running, an unknown
+        id is taken for a sub-agent of that turn.
+        """
         if session := self.find(params):
             return session
         running = [session for session in self.open.values() if session.in_turn]
@@ -82,7 +87,7 @@ class RelayedSessions:
         raise _not_open(text(params, "sessionId"))
 
     def require_opened(self, params: Any) -> None:
-        """A session that is still being made or loaded will not do: its mode is not yet set."""
+        """Refuse a request unless its session is fully open. Until then its mode is not set."""
         session_id = text(params, "sessionId")
         if session_id not in self.open or session_id in self._loading:
             raise _not_open(session_id)
@@ -94,13 +99,15 @@ class RelayedSessions:
         earlier = self.open.get(session_id) if continuing else None
         session = self._new(session_id, session_folders(params, self._base))
         self._agent.launch.check_folder(session.state.folders.cwd)
-        # A fresh guard would take the tool calls of a running turn for history.
+        # When an open session is loaded again, keep its guard if its folders are unchanged or a
+        # turn is running. A new guard would mistake that turn's tool calls for replayed history.
         if earlier and (
             earlier.in_turn or earlier.state.folders.roots == session.state.folders.roots
         ):
             session = earlier
         if method != "session/new":
-            # We cannot tell where the replay ends, so until the next prompt all is history.
+            # Some agents go on replaying after they answer, so treat every update as history until
+            # the next prompt.
             session.guard.step(Step.LOAD)
         if continuing:
             self.open[session_id] = session
@@ -130,14 +137,15 @@ class RelayedSessions:
         return result
 
     async def settled(self, params: Any) -> None:
-        """Wait for the updates that were held back, which a later answer must not overtake."""
+        """Wait until a mode switch has sent its held updates, so that no answer overtakes them."""
         if switch := self._switches.get(text(params, "sessionId")):
             await switch.over.wait()
 
     async def follow_requests(self, params: Any) -> None:
         """Keep a notification, such as a cancel, behind the requests that wait in `settled`."""
         switch = self._switches.get(text(params, "sessionId"))
-        # Before that, the agent may need an answer that is queued behind this notification.
+        # Wait only once the agent has confirmed the mode. Waiting stops us reading from the client,
+        # and until then the agent may need an answer that is behind this notification.
         if switch and switch.answered:
             await switch.over.wait()
             await checkpoint()
@@ -149,7 +157,10 @@ class RelayedSessions:
         return result
 
     async def check_inside(self, session_id: str) -> None:
-        """An id may belong to a session elsewhere, whichever folder the request names."""
+        """Refuse a saved session that the agent lists outside the roots.
+
+        Checking the request's `cwd` is not enough, since the id may belong to a session elsewhere.
+        """
         if self._roots.confining and not session_id:
             raise refused("The request needs a sessionId")
         can_list = self.agent_can.session_capabilities.list

@@ -1,4 +1,4 @@
-"""The relay's side towards the agent: its start, its calls and the cause of its end."""
+"""The relay's connection to the agent: starts it, forwards calls, and records why it ended."""
 
 import math
 from collections.abc import Callable
@@ -28,13 +28,14 @@ class Upstream:
         self._again = False
         self._closing = False
         self._unread = 0
-        # Shut while the agent starts. Unlike an event, it lets its waiters on in order.
+        # Messages wait here while the agent starts or restarts. A semaphore wakes its waiters in
+        # order, which an event does not guarantee.
         self._gate = anyio.Semaphore(0)
         self._starting = anyio.CancelScope()
         self.failure: HostError | None = None
-        """Why the agent went before it was asked to."""
+        """Why the agent ended, if we did not end it."""
         self.reported = anyio.Event()
-        """Set once a call has been answered with that."""
+        """Set once the client has been told of a failure, in the answer to a request."""
         self.gone = anyio.Event()
 
     @property
@@ -42,7 +43,7 @@ class Upstream:
         return self._running.enclosure if self._running else None
 
     def start(self, tasks: TaskGroup) -> None:
-        tasks.start_soon(self._keep)
+        tasks.start_soon(self._run)
 
     async def wait_started(self, seconds: float) -> None:
         """Let the messages that wait for the agent's start go first."""
@@ -50,7 +51,11 @@ class Upstream:
             await self._pass_gate()
 
     async def confirm_profile(self, agent_name: str | None, version: str) -> bool:
-        """If the agent needs another profile than it was started with, restart it and say so."""
+        """Confirm the profile by the name that the agent gave. Returns whether it was restarted.
+
+        The profile was guessed from the command. If the right one starts the agent differently, the
+        agent has to be started again.
+        """
         guessed, self.launch = self.launch, self.launch.confirmed(agent_name, version)
         if self.launch.starts_like(guessed):
             return False
@@ -63,7 +68,7 @@ class Upstream:
         return True
 
     async def reject(self, error: AcpError, phase: str) -> RpcError:
-        """End an agent that broke the protocol beyond use. Gives the error for the client."""
+        """End an agent that broke the protocol fatally, and return the error for the client."""
         assert self._running is not None and self._conn is not None
         self.failure = self._running.failure(error, phase)
         await self._conn.aclose()
@@ -79,7 +84,7 @@ class Upstream:
         await self.gone.wait()
 
     async def forward(self, method: str, params: Any) -> Any:
-        """Make the call that the client's request stands for."""
+        """Forward a request. If the agent has ended, raises an `RpcError` that gives the cause."""
         if not self._gate.value:
             await self._pass_gate()
         if (conn := self._conn) is None:
@@ -102,7 +107,8 @@ class Upstream:
         if not self._gate.value:
             await self._pass_gate()
         if self._conn is not None:
-            # While we wait for an agent that has stopped reading, we cannot see the client leave.
+            # While we wait for an agent that has stopped reading, we read nothing from the client,
+            # and would not notice it leave. So queue some notifications without waiting.
             patience = 0 if self._unread < MAX_UNREAD_NOTIFICATIONS else math.inf
             with anyio.move_on_after(patience) as waiting, suppress(AcpError):
                 await self._conn.notify(method, params)
@@ -117,7 +123,7 @@ class Upstream:
         async with self._gate:
             pass
 
-    async def _keep(self) -> None:
+    async def _run(self) -> None:
         try:
             with self._starting:
                 await self._run_once()

@@ -1,4 +1,4 @@
-"""Finds every mistake in a chain document at once, and words each by its task and field."""
+"""Finds every mistake in a chain document at once, and names the task and field of each."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _PARTS: dict[int | str, type[BaseModel]] = {
     "branches": spec.Branch,
     "execute_config": spec.ExecuteConfig,
 }
-_HOMES = {
+_PARENT_FIELD = {
     field: part for part in ("transition", "execute_config") for field in _PARTS[part].model_fields
 }
 _CHOICES: dict[int | str, Any] = {
@@ -48,7 +48,7 @@ def check(document: Any, source: str) -> spec.Chain:
     if _member(document, "tasks", object) == []:
         mistakes.append((("tasks",), "should list at least one task"))
     for index, task in enumerate(tasks):
-        mistakes += [(("tasks", index, *place), text) for place, text in _misfits(task, ids)]
+        mistakes += [(("tasks", index, *place), text) for place, text in _conflicts(task, ids)]
     try:
         chain = spec.Chain.model_validate(document, context=ids)
     except ValidationError as error:
@@ -62,7 +62,7 @@ def check(document: Any, source: str) -> spec.Chain:
 
 
 def unreachable(chain: spec.Chain) -> list[spec.Task]:
-    """The tasks that no turn can come to."""
+    """The tasks that no transition leads to from the first task."""
     left = {task.id: task for task in chain.tasks}
     ahead: list[str | None] = [chain.tasks[0].id]
     while ahead:
@@ -72,7 +72,7 @@ def unreachable(chain: spec.Chain) -> list[spec.Task]:
 
 
 def _check_version(document: Any, source: str) -> None:
-    """Checked alone, as the fields of a later version would only look like mistakes."""
+    """Check the version first, since a later version's fields would be reported as mistakes."""
     version = document.get("version") if isinstance(document, dict) else None
     # YAML's values are all text.
     if version is not None and str(version) != str(spec.VERSION):
@@ -88,7 +88,7 @@ def _member(holder: Any, key: str, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
-def _misfits(task: Any, ids: Counter[str]) -> Iterator[Mistake]:
+def _conflicts(task: Any, ids: Counter[str]) -> Iterator[Mistake]:
     """Mistakes between a task's fields, each of which may be valid alone."""
     if ids[_member(task, "id", str)] > 1:
         yield ("id",), "another task has the same id"
@@ -116,8 +116,8 @@ def _reword(error: ErrorDetails) -> Mistake:
     fields = [part for part in place if isinstance(part, str)]
     if kind == "extra_forbidden":
         holder = _PARTS[fields[-2]] if len(fields) > 1 else spec.Chain
-        if holder is spec.Task and fields[-1] in _HOMES:
-            return place, f"belongs under {_HOMES[fields[-1]]}"
+        if holder is spec.Task and fields[-1] in _PARENT_FIELD:
+            return place, f"belongs under {_PARENT_FIELD[fields[-1]]}"
         return place, f"unknown field; {suggest(fields[-1], holder.model_fields)}"
     if kind == "literal_error":
         value = str(error["input"])[:100]

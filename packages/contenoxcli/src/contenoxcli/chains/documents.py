@@ -1,4 +1,4 @@
-"""JSON text to plain values, within limits that YAML shares. Every refusal is a ValueError."""
+"""Parses a JSON chain file, and holds the limits shared with YAML. Bad input raises ValueError."""
 
 import json
 from collections import Counter

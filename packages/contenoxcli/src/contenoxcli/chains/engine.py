@@ -18,10 +18,12 @@ _QUOTED_CHARACTERS = 2000
 
 async def run_chain(chain: Chain, prompt: Prompt, io: ChainIO) -> None:
     """Raises ChainError if the turn fails, and TurnStopped if it ends early."""
-    await _Run(chain, prompt, io).to_end()
+    await _Engine(chain, prompt, io).to_end()
 
 
-class _Run:
+class _Engine:
+    """The progress of one turn through a chain. A step is one execution of a task."""
+
     def __init__(self, chain: Chain, prompt: Prompt, io: ChainIO) -> None:
         self._chain = chain
         self._prompt = prompt
@@ -29,8 +31,9 @@ class _Run:
         self._tasks = {task.id: task for task in chain.tasks}
         self._values: dict[str, str | None] = {**dict.fromkeys(self._tasks), INPUT: prompt.text}
         self._done: list[Task] = []
-        # When one task is the whole turn, the reply or the error says all that there is to say.
-        self._has_steps = len(chain.tasks) > 1 or chain.tasks[0].transition.on_failure is not None
+        # With one task and no `on_failure`, a plan or a tool call for the step would add nothing to
+        # the reply or the error, so neither is shown.
+        self._shows_steps = len(chain.tasks) > 1 or chain.tasks[0].transition.on_failure is not None
 
     async def to_end(self) -> None:
         edges: Counter[tuple[str, str]] = Counter()
@@ -45,7 +48,7 @@ class _Run:
                 output = await self._perform(step)
             except TaskFailed as failure:
                 if task.transition.on_failure is None:
-                    raise self._error(task, _account(failure, step)) from failure
+                    raise self._error(task, _failure_text(failure, step)) from failure
                 output, target = str(step.output) or str(failure), task.transition.on_failure
             else:
                 target = self._choose(task, output, traversals)
@@ -76,7 +79,7 @@ class _Run:
                 raise TaskFailed(f"timed out after {task.timeout:g} s")
         except TaskFailed as failure:
             if action:
-                await self._io.finish(action, _account(failure, step), failed=True)
+                await self._io.finish(action, _failure_text(failure, step), failed=True)
             raise
         if action:
             await self._io.finish(action, output if task.handler in ("command", "route") else "")
@@ -85,11 +88,14 @@ class _Run:
         return output
 
     def _action(self, step: Step) -> Action | None:
-        """A command is shown as exactly what will run, since the user is asked to allow it."""
+        """The tool call that shows this step to the user, if any.
+
+        A command's title is exactly what will run, since the user is asked to approve it.
+        """
         if step.task.handler == "command":
             line = shlex.join(step.argv)
             return Action(line, "execute", {"command": line})
-        if self._has_steps and step.task.handler not in ("noop", "raise_error"):
+        if self._shows_steps and step.task.handler not in ("noop", "raise_error"):
             return Action(step.task.title, "think")
         return None
 
@@ -104,8 +110,8 @@ class _Run:
         )
 
     async def _show_plan(self, current: Task | None) -> None:
-        """The steps taken, then the tasks that follow if each takes its last branch."""
-        if not self._has_steps:
+        """Show the steps taken, then a guess at the rest: each task's last branch is followed."""
+        if not self._shows_steps:
             return
         ahead: dict[str, Task] = {}
         task = current
@@ -140,5 +146,5 @@ def _matches(branch: Branch, output: str, traversals: int) -> bool:
             return True
 
 
-def _account(failure: TaskFailed, step: Step) -> str:
+def _failure_text(failure: TaskFailed, step: Step) -> str:
     return f"{failure}\n{str(step.output)[-_QUOTED_CHARACTERS:]}".strip()

@@ -24,7 +24,7 @@ class TurnStopped(Exception):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The next step after an unknown word: the closest choice, or else the first few."""
+    """Advice for an error about an unknown word: the closest choice, or else the first few."""
     known = list(choices)[:50]
     if close := get_close_matches(word[:100], known, n=1):
         return f"did you mean {close[0]!r}?"

@@ -1,4 +1,4 @@
-"""Loads the modules that stand on the optional model libraries."""
+"""Imports the modules that need the optional model libraries."""
 
 from importlib import import_module
 
@@ -8,7 +8,7 @@ from contenoxcli.chains.errors import TaskFailed
 
 
 async def import_extra(module: str) -> None:
-    """Import in a thread: it takes seconds, during which a cancel must still be heard."""
+    """Import in a thread, since it takes seconds and the event loop must still handle a cancel."""
     try:
         await anyio.to_thread.run_sync(import_module, module, abandon_on_cancel=True)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""All that a running chain needs from the world. The ACP layer provides it for one turn."""
+"""The interfaces through which the engine does all I/O. `chains.acp` implements them."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Action:
 
 
 class TaskOutput:
-    """The end of what a task has produced so far. It outlasts a task that is cut short."""
+    """The last `MAX_OUTPUT_BYTES` of a task's output, which remain if it fails or times out."""
 
     def __init__(self) -> None:
         self._tail = bytearray()
@@ -92,6 +92,8 @@ class Workspace(Protocol):
 
 
 class ChainIO(Protocol):
+    """How the engine reaches the user, agents and MCP servers during one turn."""
+
     @property
     def workspace(self) -> Workspace: ...
 
@@ -100,7 +102,7 @@ class ChainIO(Protocol):
         """Each model task's messages, as JSON. They are saved with the session."""
 
     def new_paragraph(self) -> None:
-        """What is said next comes from another speaker, and must not run on from the last."""
+        """Start a new message, so that another task's text is not joined to the last one's."""
 
     async def say(self, text: str) -> None: ...
 
@@ -116,6 +118,6 @@ class ChainIO(Protocol):
     async def finish(self, action: Action, output: str, *, failed: bool = False) -> None: ...
 
     async def delegate(self, agent: str, prompt: Prompt, output: TaskOutput) -> None:
-        """One turn of a registered agent, in the session that ours has with it."""
+        """Run one turn of a declared agent, in the session that this session keeps with it."""
 
     async def mcp_tools(self) -> Sequence[McpTool]: ...

@@ -28,7 +28,11 @@ def load_chain(path_or_name: str) -> Chain:
 
 
 def find_chain(path_or_name: str) -> Path:
-    """A bare name is never looked up in the working folder, where anyone may have put a file."""
+    """The file for a path or a name.
+
+    A bare name is looked up only in the state folder. The working folder is not searched, since a
+    cloned repository could put a chain there that runs commands.
+    """
     if path_or_name == DEFAULT:
         name = "assistant" if os.environ.get(MODEL_VARIABLE) else "no_model"
         return Path(__file__).with_name("builtin") / f"{name}.json"

@@ -1,4 +1,8 @@
-"""What a chain file holds. Validation takes the file's task ids as its context."""
+"""The models of a chain file.
+
+`checker` passes the file's task ids as pydantic's validation context, so that validators can check
+the names in templates and transitions.
+"""
 
 import re
 from collections import ChainMap
@@ -38,6 +42,7 @@ def is_plain(source: str) -> bool:
 
 
 def _known(word: str, info: ValidationInfo) -> Mapping[str, Any]:
+    """The names that are valid here: the file's task ids, and one reserved word."""
     return ChainMap(info.context or {}, {word: None})
 
 
@@ -81,7 +86,8 @@ class _Part(BaseModel):
         frozen=True,
         defer_build=True,
         coerce_numbers_to_str=True,
-        # With any constraint, pydantic also refuses text that cannot be sent as UTF-8.
+        # This looks like no constraint, but any constraint makes pydantic refuse a string with a
+        # lone surrogate, which could not be sent as UTF-8.
         str_min_length=0,
     )
 

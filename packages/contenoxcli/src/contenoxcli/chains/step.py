@@ -1,4 +1,4 @@
-"""One run of one task: what its handler is given."""
+"""One execution of a task: what its handler is given."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,9 +21,14 @@ class Step:
     attachments: Sequence[Attachment]
     output: TaskOutput = field(default_factory=TaskOutput)
     argv: list[str] = field(default_factory=list)
-    """A command's words. They are rendered once, so that what runs is what was allowed."""
+    """A command's arguments, rendered once so that what runs is exactly what was approved."""
 
     async def render(self, source: str | None) -> str:
+        """Fill a template.
+
+        One that loops or computes could block the event loop for good, so it runs in a process of
+        its own, which a limit, a cancel or a timeout can kill.
+        """
         if source is None or is_plain(source):
             return source or ""
         from contenoxcli.chains.templates import fill, is_simple

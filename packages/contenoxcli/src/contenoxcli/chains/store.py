@@ -60,7 +60,7 @@ _S = TypeVar("_S", bound=_Saved)
 
 
 class SessionStore:
-    """The saved sessions of one chain. Other chains' sessions share the folder, unseen."""
+    """The saved sessions of one chain. Those of other chains in the same folder are ignored."""
 
     def __init__(self, folder: Path, chain: str) -> None:
         self._folder = folder
@@ -75,7 +75,7 @@ class SessionStore:
         return summary if summary.chain == self._chain else None
 
     def summaries(self) -> list[Summary]:
-        """Newest first. One that cannot be read is left out here; loading it says why."""
+        """Newest first. An unreadable session is skipped here; loading it reports the error."""
         found = []
         for path in self._folder.glob("*/session.json"):
             with suppress(ChainError):
@@ -102,7 +102,7 @@ class SessionStore:
     def save_turn(
         self, session_id: str, name: str, turn: SavedTurn, secrets: Collection[str] = ()
     ) -> None:
-        """Our own API keys are masked too, since a command such as `env` prints them."""
+        """Mask `secrets`, and also this process's API keys, which a command like `env` prints."""
         self._write(
             session_id, name, SavedTurn(updates=mask_strings(turn.updates, masker(secrets)))
         )
@@ -117,7 +117,7 @@ class SessionStore:
             shutil.rmtree(folder)
 
     def prune(self, spared: Collection[str]) -> None:
-        """Delete the longest unused sessions past the limit."""
+        """Delete the least recently used sessions past the limit, except the `spared` ids."""
         if sum(1 for _ in self._folder.glob("*")) > MAX_SESSIONS:
             for summary in self.summaries()[MAX_SESSIONS:]:
                 if summary.id not in spared:
@@ -144,7 +144,7 @@ def new_turn_name() -> str:
 
 
 def position(summary: Summary) -> str:
-    """Where a session stands in the list; it sorts as text."""
+    """A session's sort key, which is also the cursor of `session/list`."""
     return f"{summary.updated_at.astimezone(UTC):%Y%m%d%H%M%S%f}-{summary.id}"
 
 

@@ -21,7 +21,7 @@ from contenoxcli.chains.errors import suggest
 
 MAX_RENDERED_CHARACTERS = 16 * 1024 * 1024
 _TOO_LONG = f"the result is longer than {MAX_RENDERED_CHARACTERS:,} characters"
-# With these alone, a template neither loops nor computes.
+# A template made only of these nodes can neither loop nor compute.
 _SIMPLE = (nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.If, nodes.CondExpr)
 _LOGIC = (nodes.Not, nodes.And, nodes.Or)
 
@@ -40,8 +40,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return left * right
 
 
-# Jinja would work out `"a" | center(1000000000)` as it compiles, where no limit holds. It does
-# not if its optimizer is off, and if what is printed goes through a function that needs a context.
+# Jinja evaluates constant expressions such as `"a" | center(1000000000)` while it compiles, which
+# happens in this process, with no limit on time or memory. Two settings prevent that: turning the
+# optimizer off, and a `finalize` function that needs the runtime context.
 _SANDBOX = _Sandbox(
     undefined=StrictUndefined,
     keep_trailing_newline=True,
@@ -56,7 +57,7 @@ def _compile(source: str) -> Template:
 
 
 def check(source: str, names: Collection[str]) -> None:
-    """Raise ValueError if the template is malformed or reads a name that no run provides."""
+    """Raise ValueError if the template is malformed, or reads a variable not in `names`."""
     try:
         tree = _SANDBOX.parse(source)
         for setting in tree.find_all(nodes.EvalContextModifier):
@@ -79,13 +80,13 @@ def check(source: str, names: Collection[str]) -> None:
 
 @lru_cache(maxsize=1024)
 def is_simple(source: str) -> bool:
-    """Whether filling a template takes no more time and memory than its result is long."""
+    """Whether a template only inserts and tests values, and so is safe to fill in this process."""
     parts = _SANDBOX.parse(source).find_all(nodes.Node)
     return all(isinstance(part, _SIMPLE + _LOGIC) for part in parts)
 
 
 def fill(source: str, values: Mapping[str, str | None]) -> str:
-    """A value of None, a task that has not run yet, is empty and false."""
+    """Render a template. A task that has not run has the value None, and is empty and false."""
     context = {
         name: Undefined(name=name) if text is None else text for name, text in values.items()
     }

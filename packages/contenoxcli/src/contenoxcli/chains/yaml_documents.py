@@ -1,4 +1,4 @@
-"""The YAML side of `documents`, apart so that a JSON chain never loads the parser."""
+"""Parses a YAML chain file. It is a separate module so that a JSON chain never imports PyYAML."""
 
 from collections.abc import Hashable
 from typing import Any

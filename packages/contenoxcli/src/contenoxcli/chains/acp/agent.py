@@ -1,4 +1,4 @@
-"""The agent role: requests about sessions, answered from the store and the open sessions."""
+"""The ACP agent that serves a chain. It answers requests about sessions, and starts turns."""
 
 import os
 import re
@@ -53,14 +53,14 @@ class ChainAgent(Agent):
         raise RpcError(s.ErrorCode.INVALID_PARAMS, "A chain has no login methods, and needs none")
 
     async def new_session(self, request: s.NewSessionRequest) -> s.NewSessionResponse:
-        with _as_answer():
+        with _as_rpc_error():
             summary = Summary(chain=self._chain.id, cwd=request.cwd)
             await self._open_session(summary, request)
         self._store.prune(spared=self._open)
         return s.NewSessionResponse(session_id=summary.id)
 
     async def load_session(self, request: s.LoadSessionRequest) -> s.LoadSessionResponse:
-        with _as_answer():
+        with _as_rpc_error():
             session = await self._open_session(self._saved(request.session_id), request)
             async with session.busy:
                 for turn in self._store.turns(session.id):
@@ -69,7 +69,7 @@ class ChainAgent(Agent):
         return s.LoadSessionResponse()
 
     async def resume_session(self, request: s.ResumeSessionRequest) -> s.ResumeSessionResponse:
-        with _as_answer():
+        with _as_rpc_error():
             await self._open_session(self._saved(request.session_id), request)
         return s.ResumeSessionResponse()
 
@@ -89,14 +89,14 @@ class ChainAgent(Agent):
         return s.ListSessionsResponse(sessions=page, next_cursor=position(found[PAGE_SIZE - 1]))
 
     async def close_session(self, request: s.CloseSessionRequest) -> s.CloseSessionResponse:
-        with _as_answer():
+        with _as_rpc_error():
             if not await self._close(request.session_id):
                 self._saved(request.session_id)
         return s.CloseSessionResponse()
 
     async def delete_session(self, request: s.DeleteSessionRequest) -> s.DeleteSessionResponse:
         await self._close(request.session_id)
-        with _as_answer():
+        with _as_rpc_error():
             self._store.delete(request.session_id)
         return s.DeleteSessionResponse()
 
@@ -106,7 +106,7 @@ class ChainAgent(Agent):
             problem = f"No open session {request.session_id[:100]!r}; create, load or resume one"
             raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, problem)
         prompt = read_prompt(request.prompt)
-        with _as_answer():
+        with _as_rpc_error():
             stop_reason = await take_turn(session, prompt, request.prompt, _delegate)
         return s.PromptResponse(stop_reason=stop_reason)
 
@@ -117,9 +117,12 @@ class ChainAgent(Agent):
         raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, problem)
 
     async def _open_session(self, summary: Summary, request: Opening) -> ChainSession:
-        # Some clients send the cwd ".", against the rules. It can only mean where they started us.
+        # ACP requires an absolute cwd, but some clients send ".". That can only mean the folder in
+        # which they started this process.
         cwd = _folder(str(Path.cwd()) if request.cwd == "." else request.cwd)
         more = [_folder(path) for path in request.additional_directories]
+        # Loading an open session closes it first. Closing saves its turn, so read the summary
+        # again. This loops because another request may open the session during the wait.
         while await self._close(summary.id):
             summary = self._saved(summary.id)
         summary.cwd, summary.additional_directories = cwd, more
@@ -138,7 +141,7 @@ class ChainAgent(Agent):
 
 
 async def _delegate(turn: ChainTurn, agent: str, prompt: Prompt, output: TaskOutput) -> None:
-    """The host takes a while to import, and most chains do without it."""
+    """Import `delegates` on first use: agenthost is slow to import, and most chains need none."""
     from contenoxcli.chains.acp.delegates import delegate
 
     await delegate(turn, agent, prompt, output)
@@ -163,7 +166,7 @@ def _describe(summary: Summary) -> s.SessionInfo:
 
 
 @contextmanager
-def _as_answer() -> Iterator[None]:
+def _as_rpc_error() -> Iterator[None]:
     try:
         yield
     except ChainError as error:

@@ -1,4 +1,4 @@
-"""The client that a delegated agent sees: what it says and asks goes on to our own client."""
+"""The client of a delegated agent. It forwards updates and requests to the chain's own client."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -44,7 +44,11 @@ class DelegateClient(Client):
     async def relaying_to(
         self, turn: ChainTurn, output: TaskOutput, theirs: Session
     ) -> AsyncIterator[None]:
-        """Words that come after the block are still passed on, unless it was cut short."""
+        """Forward the agent's messages into `turn` for one step.
+
+        Some agents send text just after they answer the prompt, so updates are still forwarded
+        after the block, unless it raised.
+        """
         step = self._step = _Step(turn, output, RelayedCalls(theirs, self._terminals))
         self.client_cancelled = False
         try:
@@ -62,7 +66,10 @@ class DelegateClient(Client):
         await self._session.terminals.release(*terminals)
 
     async def session_update(self, notification: s.SessionNotification) -> None:
-        """The agent's modes, commands and title are its own business, and are left out."""
+        """Forward an update, except for the agent's modes, commands and title.
+
+        Those describe its own session, not the chain's.
+        """
         step, update = self._step, notification.update
         if step is None or step.turn.cut_short:
             return
@@ -163,6 +170,7 @@ class DelegateClient(Client):
         return self._ours(request)
 
     def _ours(self, request: Any, **changes: Any) -> Any:
+        """The request with the chain's session id in place of the agent's."""
         if ours := strictly(type(request), request, session_id=self._session.id, **changes):
             return ours
         raise RpcError(s.ErrorCode.INVALID_PARAMS, "The request is not valid ACP")

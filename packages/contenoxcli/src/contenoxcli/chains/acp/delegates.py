@@ -1,4 +1,4 @@
-"""The registered agents that a session delegates to. Each has one session, kept across turns."""
+"""The declared agents that a session delegates to. Each has one session, kept across turns."""
 
 import logging
 import shutil
@@ -59,14 +59,15 @@ async def delegate(turn: ChainTurn, agent: str, prompt: Prompt, output: TaskOutp
             raise TurnStopped("max_tokens")
         case "max_turn_requests":
             raise TurnStopped("max_turn_requests")
-        # Some agents say `cancelled` when a permission is denied. Our client cancelled nothing.
+        # Some agents end with `cancelled` after a denial. Unless our client really cancelled a
+        # permission request, report that as a refusal.
         case "refusal" | "cancelled":
             raise TurnStopped("cancelled" if worker.client.client_cancelled else "refusal")
     raise TaskFailed(f"the agent {agent!r} stopped with the reason {stop_reason!r}")
 
 
 async def _running(turn: ChainTurn, agent: str) -> _Delegate:
-    """The agent as an earlier step left it, or else started anew."""
+    """Return the agent if it is still running from an earlier step, or else start it."""
     session = turn.session
     held: Held[_Delegate] | None = session.delegates.get(agent)
     if held:
@@ -83,7 +84,7 @@ async def _running(turn: ChainTurn, agent: str) -> _Delegate:
         raise
     session.memory.worker_sessions[agent] = worker.session.id
     if earlier and earlier != worker.session.id:
-        reason = "It could not, so it starts afresh, without what was said before."
+        reason = "The agent could not continue it, so it starts a new session."
         await turn.report_failure(f"Continue the session of {agent}", reason)
     return worker
 
@@ -95,7 +96,8 @@ async def _open(session: ChainSession, agent: str, earlier: str | None) -> Async
     session.secrets |= launch.secrets.values
     client = DelegateClient(session)
     try:
-        # Our own client judges each request, so that its user sees each decision.
+        # No policy judges requests here. Each goes to the chain's client, so that its user sees
+        # every decision.
         async with connect_launch(launch, client) as conn:
             continued = None
             if earlier:

@@ -48,7 +48,8 @@ async def _client_for(server: s.McpServer, cwd: str, stack: AsyncExitStack) -> "
         env = {**os.environ, **{variable.name: variable.value for variable in server.env}}
         env = stack.enter_context(tied_environment(env))
         program = StdioServerParameters(command=server.command, args=server.args, env=env, cwd=cwd)
-        # Servers old and new take the `initialize` handshake; some old ones die of the newer probe.
+        # Legacy mode opens with `initialize`, which every server accepts. The library's default
+        # first sends a newer probe, which crashes some older servers.
         return Client(program, mode="legacy")
     if isinstance(server, s.McpServerSse):
         raise TaskFailed("SSE is not supported; use stdio or HTTP")
@@ -102,7 +103,7 @@ def _explain(server: s.McpServer, error: BaseException) -> str:
 
 
 def _masked(server: s.McpServer, text: str) -> str:
-    """Servers quote the credentials that they reject."""
+    """Mask the server's secrets in its error text, which may quote a credential that it refused."""
     return mask_text(mask_values(text, secrets_of(server)))
 
 
@@ -112,7 +113,7 @@ def secrets_of(server: s.McpServer) -> set[str]:
 
 
 def declared_fields(server: s.McpServer) -> dict[str, Any]:
-    """A client's server, in the keys of a declared one."""
+    """The fields that would declare the client's server as an `agentregistry.McpServer`."""
     if isinstance(server, s.McpServerStdio):
         env = {variable.name: variable.value for variable in server.env}
         return {"name": server.name, "command": server.command, "args": server.args, "env": env}

@@ -1,4 +1,4 @@
-"""Between ACP's content blocks and a chain's prompt: text, with attachments beside it."""
+"""Converts between ACP's content blocks and a chain's `Prompt`, which is text and attachments."""
 
 from base64 import b64decode
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def read_prompt(blocks: Sequence[s.ContentBlock]) -> Prompt:
 
 
 def write_prompt(prompt: Prompt, can: s.PromptCapabilities) -> list[s.ContentBlock]:
-    """An agent that cannot take an attachment is told that there was one."""
+    """The blocks for an agent. An attachment that it does not support is replaced by a note."""
     blocks: list[s.ContentBlock] = [s.TextContent(text=prompt.text)]
     for number, attachment in enumerate(prompt.attachments, 1):
         kind, data = attachment.media_type, attachment.base64

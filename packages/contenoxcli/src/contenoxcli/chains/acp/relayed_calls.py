@@ -1,4 +1,8 @@
-"""A delegated agent's tool calls, restated as ours: read leniently, they must be sent strictly."""
+"""Rewrites a delegated agent's tool calls as the chain's own.
+
+We accept invalid ACP from the agent, but must send only valid ACP to our client. So unknown fields
+and values are dropped or replaced on the way.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -45,7 +49,11 @@ def _is_defined(**field: str | None) -> bool:
 
 
 class RelayedCalls:
-    """The calls of one step. They get new ids, since agents reuse theirs and share our session."""
+    """The tool calls of one step.
+
+    Each gets a new id, because agents reuse ids, and several agents' calls appear in one session of
+    the chain.
+    """
 
     def __init__(self, session: Session, terminals: Collection[str]) -> None:
         self._session = session
@@ -57,16 +65,20 @@ class RelayedCalls:
         return self._ids.get(self._call(their_id))
 
     def needs_announcing(self, asked_about: str) -> bool:
-        """Whether the id in a permission request is a new call's.
+        """Whether to announce a tool call before forwarding a permission request about it.
 
-        While other calls are open it may be only the request's own. Announcing that would hide
-        from our client that the request is about those calls.
+        Some agents give a permission request an id of its own, rather than that of the open call
+        that it is about. Announcing it as a new call would hide that connection from our client. So
+        an unknown id is announced only when no other call is open.
         """
         is_open = (isinstance(call, ToolCall) and not call.ended for call in self._ids)
         return self.id_of(asked_about) is None and not any(is_open)
 
     def _call(self, their_id: str) -> ToolCall | str:
-        """The session knows when a reused id means another call. It has none of a sub-agent's."""
+        """The key for an id: the session's `ToolCall`, which tells two uses of one id apart.
+
+        The session does not track a sub-agent's calls, so for those the key is the id itself.
+        """
         try:
             return self._session.tool_call(their_id)
         except KeyError:

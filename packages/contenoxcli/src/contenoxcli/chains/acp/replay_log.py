@@ -25,7 +25,7 @@ class ReplayLog:
                 self._entries.append((entry, []))
             self._entries[-1][1].append(update.content.text)
         elif isinstance(update, s.ToolCall | s.ToolCallProgress):
-            # A terminal does not outlive its connection.
+            # A terminal ends with its connection, so a later client could not show it.
             if entry.get("content"):
                 entry["content"] = [part for part in entry["content"] if part["type"] != "terminal"]
             self._merge(update.tool_call_id, entry)

@@ -1,4 +1,4 @@
-"""The process: a chain on stdio until the input ends or it is cancelled, then nothing left."""
+"""Serves a chain on stdio until the input ends or it is cancelled, then closes its sessions."""
 
 import os
 from functools import partial
@@ -24,7 +24,7 @@ async def serve_chain(chain: Chain, auto: bool, limits: libacp.Limits, advise: A
 
 
 def _descend() -> int:
-    """How many chains are above this one. Whatever it starts is told of one more."""
+    """Return how many chains delegated down to this one, and set one more for its children."""
     given = os.environ.get(DEPTH_VARIABLE, "")
     depth = int(given) if given.isdecimal() else 0
     os.environ[DEPTH_VARIABLE] = str(depth + 1)

@@ -20,7 +20,7 @@ from libacp.toolkit import Held
 _CLOSE_SECONDS = 1.5
 
 Advise = Callable[[Exception, tuple[str, ...]], str]
-"""Words an error of the libraries, and its hint, for the user."""
+"""Turns a library's error and its hint into a message for the user."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class ChainSession:
     mcp_connections: list[tuple[str, Held[list[McpTool]]]] = field(default_factory=list)
     delegates: dict[str, Held[Any]] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
-    """Those of its MCP servers and its delegates, which are masked in what is saved."""
+    """The secrets of its MCP servers and delegated agents, to be masked in saved files."""
     # A prompt that arrives during a turn waits for it.
     busy: anyio.Lock = field(default_factory=partial(anyio.Lock, fast_acquire=True))
     turns: set[anyio.CancelScope] = field(default_factory=set)
@@ -67,7 +67,11 @@ class ChainSession:
         return ClientTerminals(self.client, self.id, self.service.tasks)
 
     def connect_to(self, servers: Sequence[s.McpServer]) -> None:
-        """Connect in the background, unless only delegated agents, which connect too, use them."""
+        """Start connecting to the client's MCP servers, in the background.
+
+        A delegated agent makes its own connections. So if the chain has agents, and no model task
+        lists the `mcp` tool, the servers are only remembered.
+        """
         self.mcp_servers = servers
         self.secrets.update(*map(secrets_of, servers))
         chain, tasks = self.service.chain, self.service.tasks

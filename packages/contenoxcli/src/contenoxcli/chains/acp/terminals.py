@@ -1,4 +1,4 @@
-"""The client's terminals. Each one that is created is released, however its user ends."""
+"""Creates terminals in the client, and releases each one even if its caller is cancelled."""
 
 from contextlib import suppress
 
@@ -18,7 +18,11 @@ class ClientTerminals:
         self._tasks = tasks
 
     async def create(self, request: s.CreateTerminalRequest) -> str:
-        """Asks from another task: a cancel must not lose the id of a terminal that was made."""
+        """Create a terminal, and return its id.
+
+        The request runs in another task. If the caller is cancelled, the client may still create
+        the terminal, and we need the id in its answer to release it.
+        """
         answers: list[str | AcpError] = []
         answered = anyio.Event()
 
@@ -45,7 +49,11 @@ class ClientTerminals:
         return answers[0]
 
     async def release(self, *terminal_ids: str) -> None:
-        """The requests go out even after a cancel, and are not withdrawn if an answer is slow."""
+        """Release terminals, even after a cancel.
+
+        The wait for the answers is short. The requests run in other tasks, so that giving up the
+        wait does not cancel them.
+        """
         answers = {terminal_id: anyio.Event() for terminal_id in terminal_ids}
 
         async def ask(terminal_id: str) -> None:

@@ -1,4 +1,4 @@
-"""One prompt: what the engine does, spoken as ACP updates and requests, and saved as it ends."""
+"""One turn of a chain: sends the engine's progress as ACP updates and requests, and saves it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -44,6 +44,8 @@ async def take_turn(
 
 
 class ChainTurn:
+    """The engine's `ChainIO` for one prompt."""
+
     def __init__(self, session: ChainSession, delegate: Delegate) -> None:
         self.session = session
         self._delegate = delegate
@@ -77,7 +79,10 @@ class ChainTurn:
             await self._save()
 
     async def _keep_saving(self) -> None:
-        """So that a kill loses little of a long turn. A failure is reported by the last save."""
+        """Save periodically, so that a kill loses little of a long turn.
+
+        Errors are ignored here, since the save at the end of the turn reports them.
+        """
         pause = 1
         while True:
             await anyio.sleep(pause)
@@ -102,6 +107,7 @@ class ChainTurn:
             await anyio.to_thread.run_sync(write)
 
     async def _leave_nothing_running(self) -> None:
+        """After an early end, update the tool calls and plan entries that still show as running."""
         await self._fail_calls(list(self._open_calls))
         if any(status == "in_progress" for _, status in self._plan):
             await self.show_plan(
@@ -126,7 +132,10 @@ class ChainTurn:
         await self.finish(action, reason, failed=True)
 
     async def show_inner_plan(self, inner: Sequence[s.PlanEntry]) -> None:
-        """A client holds one plan, so a delegated agent's entries go under the running step."""
+        """Send the plan, with a delegated agent's entries after the running step.
+
+        They are merged because each plan update replaces the client's whole plan.
+        """
         entries = [] if self._plan else list(inner)
         for text, status in self._plan:
             entries.append(s.PlanEntry(content=text, priority="medium", status=status))
@@ -172,13 +181,13 @@ class ChainTurn:
             await self.send(s.ToolCall(**fields, status="in_progress"))
             return True
         await self.send(s.ToolCall(**fields, status="pending"))
-        if not await self._is_allowed(s.ToolCallUpdate(**fields)):
-            await self.finish(action, "Not allowed.", failed=True)
+        if not await self._is_approved(s.ToolCallUpdate(**fields)):
+            await self.finish(action, "Denied.", failed=True)
             return False
         await self.send(s.ToolCallProgress(tool_call_id=action.id, status="in_progress"))
         return True
 
-    async def _is_allowed(self, call: s.ToolCallUpdate) -> bool:
+    async def _is_approved(self, call: s.ToolCallUpdate) -> bool:
         options = [
             s.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
             s.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),

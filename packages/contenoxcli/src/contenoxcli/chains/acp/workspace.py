@@ -1,4 +1,7 @@
-"""Files and commands: through the client where it offers that, so that an editor sees them."""
+"""A session's files and commands. They go through the client if it offers that.
+
+An editor can then supply unsaved text, and show the changes and the terminals.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -36,7 +39,7 @@ class SessionWorkspace:
                 request = s.ReadTextFileRequest(session_id=self._session.id, path=str(path))
                 return (await self._client.read_text_file(request)).content
             except (FileNotFoundError, RpcError):
-                # Clients agree on no error code for a missing file.
+                # Clients use different error codes for a missing file, so check the disk.
                 if path.exists():
                     raise
                 return None

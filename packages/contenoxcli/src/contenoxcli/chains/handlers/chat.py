@@ -1,4 +1,4 @@
-"""`chat_completion`: a model's turn with its tool loop, in a conversation kept for each task."""
+"""`chat_completion`: a model's turn with its tool loop. Each task keeps its own messages."""
 
 from functools import partial
 
@@ -38,7 +38,8 @@ async def chat_completion(step: Step) -> str:
     if toolbox.definitions:
         instructions = f"{instructions or ''}\nThe working folder is {io.workspace.cwd}".lstrip()
     history = _recall(step)
-    # Only what the model has answered is kept, or a prompt that it rejects would be sent for ever.
+    # Messages are saved only up to the model's last answer. Otherwise a prompt that makes the
+    # request fail would be sent again in every later turn.
     answered = earlier = len(history)
     said = TaskOutput()
     history.append(ModelRequest([user_part(await step.prompt())], instructions=instructions))
@@ -49,7 +50,8 @@ async def chat_completion(step: Step) -> str:
                 response = await ask(model, history, parameters, partial(_show, step, said))
                 history.append(response)
                 said = TaskOutput()
-                # Providers reject a call with no result, so each has one before any is run.
+                # Providers refuse a history in which a tool call has no result. Give each call a
+                # placeholder now, in case the turn is interrupted before it finishes.
                 results = [_result(call, _UNFINISHED) for call in response.tool_calls]
                 if results:
                     history.append(ModelRequest(results, instructions=instructions))
@@ -62,11 +64,12 @@ async def chat_completion(step: Step) -> str:
                     results[index] = _result(call, await toolbox.call(call))
         raise TurnStopped("max_turn_requests")
     except TurnStopped as stop:
-        if stop.reason == "refusal":  # prompt-turn: a refused prompt is left out of the next one.
+        # ACP spec, "Prompt Turn": a refused prompt is not included in the next one.
+        if stop.reason == "refusal":
             answered, said = earlier, TaskOutput()
         raise
     finally:
-        # The user has read an answer that broke off, and may well say "go on".
+        # Keep an answer that was cut off, since the user has read it and may say "go on".
         kept = (
             [*history, ModelResponse([TextPart(str(said))])]
             if str(said).strip()

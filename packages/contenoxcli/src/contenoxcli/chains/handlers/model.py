@@ -1,4 +1,4 @@
-"""One streamed request to a model, with every way it can end turned into ours."""
+"""One streamed request to a model. Any bad ending raises `TaskFailed` or `TurnStopped`."""
 
 import os
 from base64 import b64decode
@@ -78,9 +78,11 @@ async def ask(
         raise TurnStopped("max_tokens")
     if response.finish_reason == "content_filter":
         raise TurnStopped("refusal")
-    # Local servers have words of their own for a whole answer, such as `eos_token`.
-    own_word = (response.provider_details or {}).get("finish_reason")
-    if response.finish_reason == "error" or (response.finish_reason is None and own_word in _CUT):
+    # pydantic-ai gives None for a finish reason that it does not know. Local servers report a
+    # complete answer with such reasons, `eos_token` for one, so only those in `_CUT` fail.
+    raw_reason = (response.provider_details or {}).get("finish_reason")
+    cut = response.finish_reason is None and raw_reason in _CUT
+    if response.finish_reason == "error" or cut:
         raise TaskFailed(f"the model {model.model_name} broke off before it finished")
     for part in response.parts:
         if isinstance(part, messages.TextPart | messages.ThinkingPart):
@@ -91,10 +93,13 @@ async def ask(
 
 
 def mended(text: str) -> str:
-    """A server may cut an emoji in two, and half of one can be neither sent nor saved."""
+    """Replace lone surrogates with U+FFFD.
+
+    A server may split an emoji between two chunks, and half of one cannot be encoded as UTF-8.
+    """
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _explain(error: Exception) -> str:
-    """Some servers quote the key that they reject."""
+    """The error's text with secrets masked, since some servers quote a key that they refuse."""
     return mask_text(mask_values(str(error) or type(error).__name__)[:2000])

@@ -28,7 +28,10 @@ async def route(step: Step) -> str:
 
 
 def _label_in(answer: str, labels: list[str]) -> str | None:
-    """Models dress a label in capitals, quotes or a sentence. Naming two of them picks none."""
+    """The one label that the answer names, or None if it names none or several.
+
+    Models often change a label's case, quote it, or put it in a sentence.
+    """
     if answer in labels:
         return answer
     longest_first = sorted(set(labels), key=len, reverse=True)

@@ -16,7 +16,7 @@ from contenoxcli.chains.spec import ToolName
 
 MAX_RESULT_CHARACTERS = 50_000
 
-# What the user is shown and asked about, and the work that follows if it is allowed.
+# What the user is shown and asked about, and the function that does it once approved.
 Proposal = tuple[Action, Callable[[], Awaitable[str]]]
 
 
@@ -144,7 +144,8 @@ class Toolbox:
         self._built_in = {name: tool for name, tool in _BUILT_IN.items() if name in names}
         self._mcp: dict[str, McpTool] = {}
         for tool in mcp_tools:
-            # Providers take at most 64 of these characters in a name.
+            # Providers allow only these characters in a tool's name, and at most 64. Cutting at 58
+            # leaves room for the suffix that makes a name unique.
             name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{tool.server}__{tool.name}")[-58:]
             self._mcp[f"{name}_{len(self._mcp)}" if name in self._mcp else name] = tool
         self.definitions = [
@@ -165,7 +166,7 @@ class Toolbox:
             await self._io.begin(action)
             return await self._fail(action, error)
         if not await self._io.begin(action):
-            return "The user did not allow this."
+            return "The user denied this."
         try:
             result = _clip(await work())
         except (TaskFailed, OSError) as error:
