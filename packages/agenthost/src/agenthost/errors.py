@@ -7,10 +7,11 @@ Hint = tuple[str, ...]
 
 
 class HostError(Exception):
-    """The root of agenthost's errors. Its text is written for the user.
+    """The base class of agenthost's errors. Its message is written for the user.
 
-    `hint` is for a front end that has a command for the next step. It is the step's name, and
-    then what the step is about: `("login", "claude")`. It is empty if there is none.
+    The library does not know the commands of the program that uses it, so an error suggests a next
+    step as data. `hint` is the step's name followed by its arguments, such as
+    `("login", "claude")`, for a front end to put into words. It is empty if there is no suggestion.
     """
 
     def __init__(self, *args: object, hint: Hint = ()) -> None:
@@ -23,7 +24,7 @@ class PolicyError(HostError):
 
 
 class OutsideFolders(HostError):
-    """A path does not lead to a place inside the session's folders. `path` is where it leads."""
+    """A path is invalid, or leads out of the session's folders. `path` is its target, if known."""
 
     def __init__(self, message: str, path: Path | None = None) -> None:
         super().__init__(message)
@@ -31,7 +32,7 @@ class OutsideFolders(HostError):
 
 
 class FileRefused(HostError):
-    """A file is not one to read or write as text: too large, not UTF-8, read-only or special."""
+    """A file cannot be read or written as text: too large, not UTF-8, read-only or special."""
 
 
 class SandboxError(HostError):
@@ -47,7 +48,7 @@ class PatchDenied(PatchError):
 
 
 class BadRequest(HostError):
-    """The caller asked for what this agent does not offer, such as an unknown mode."""
+    """The caller asked for something impossible, such as an unknown mode or conflicting options."""
 
 
 class AgentFailed(HostError):
@@ -77,7 +78,10 @@ class AgentFailed(HostError):
 
 
 class AgentError(HostError):
-    """The agent answered the method `phase` with an error, and still runs."""
+    """The agent answered a request with an error, and is still running.
+
+    `phase` is the request's method. `code` and `data` are those of the JSON-RPC error.
+    """
 
     def __init__(
         self, message: str, *, phase: str = "", code: int = 0, data: Any = None, hint: Hint = ()
@@ -89,7 +93,10 @@ class AgentError(HostError):
 
 
 class LoginRequired(AgentError):
-    """The agent wants a login first. The connection's `login_methods` are the ways to."""
+    """The agent needs a login first.
+
+    Pass the id of one of `login_methods` to `Connection.login`.
+    """
 
 
 class CannotContinue(HostError):

@@ -15,15 +15,20 @@ from libacp.toolkit import mask_strings, masker
 
 @dataclass(frozen=True)
 class Secrets:
-    """Our own variables that are named like secrets are always masked too."""
+    """The strings to mask in whatever is shown or stored about one agent.
+
+    Besides `values`, the values of this process's environment variables are masked if their names
+    suggest a secret.
+    """
 
     values: frozenset[str] = field(repr=False, default=frozenset())
 
     @classmethod
     def of(cls, agent: ResolvedAgent, *more: str, relays: bool = False) -> Self:
-        """All that is hidden when the agent or one of its MCP servers is shown.
+        """Collect the secrets in the declarations of an agent and its MCP servers, plus `more`.
 
-        An agent that `relays`, such as a chain, may pass on the words of any declared agent.
+        An agent that `relays`, such as a chain, may pass on the output of any declared agent, so it
+        gets the secrets of them all.
         """
         declared: list[AgentConfig | McpServer] = [agent.config, *agent.mcp_servers]
         if relays:
@@ -33,16 +38,17 @@ class Secrets:
                     *registry.mcp_servers.list(),
                 ]
         values = set(more).union(*(each.secrets() for each in declared))
-        # A variable often holds a folder, which is no secret, and is part of every path below it.
+        # A declared variable often holds a folder. That is no secret, and masking it would garble
+        # every path below it.
         return cls(frozenset(v for v in values if not (v.startswith("/") and os.path.isdir(v))))  # noqa: PTH112
 
     @cached_property
     def mask(self) -> Callable[[str], str]:
-        """Masks the known values only. This is for text that people go on to work with."""
+        """A function that masks only the known values, for text that must otherwise stay intact."""
         return masker(self.values)
 
     def scrub(self, text: str) -> str:
-        """Also mask what merely looks like a secret, such as `token=…`. This is for errors."""
+        """Mask the known values and whatever looks like a secret, such as `token=…`."""
         return mask_text(self.mask(text))
 
     def mask_error(self, error: RpcError) -> RpcError:

@@ -1,4 +1,4 @@
-"""What a session's agent has been allowed, and so which of its actions went unasked."""
+"""What a session's agent has been allowed to do, and what it did without permission."""
 
 import os
 from collections import Counter
@@ -18,14 +18,15 @@ from agenthost.state.turn import ToolCall
 
 @dataclass(frozen=True)
 class _Yes:
+    """An action that the policy allowed, or that a person approved, for one tool call."""
     action: Action
     by_person: bool
 
     def fits(self, action: Action) -> bool:
-        """Whether this approval is of the action's kind.
+        """Whether this grant can apply to the action, going by their kinds alone.
 
         A person saw the paths, so approving an edit also covers a move or delete of them. A call
-        that states no kind is `other`, and may turn out to be anything.
+        that states no kind is `other`, so its approval applies to whatever it turns out to be.
         """
         alike = self.action.kind == "other" or (_changes(self.action) and _changes(action))
         return self.action.kind == action.kind or (self.by_person and alike)
@@ -33,27 +34,41 @@ class _Yes:
 
 @dataclass
 class _Account:
-    """What is known of one tool call."""
+    """The decisions made on one tool call, and what has been reported about it."""
 
     yeses: list[_Yes] = field(default_factory=list)
     completed_as: Action | None = None
+    """The action when the call was last settled. An agent may report a completion twice."""
     denied_as: tuple[Action, object] | None = None
-    """What was denied, and the state of its files then."""
+    """The action that was denied, and the `_stamps` of its files at that moment."""
     asked_a_person: bool = False
     listed: bool = False
+    """Whether the call is already in the turn's `unasked` list."""
     stopped_turn: bool = False
 
 
 class Grants:
-    """A grant covers the paths or command that its tool call had then, until that call ends."""
+    """The permissions given in one session.
+
+    A grant is made when a permission request is allowed. It applies to the paths or the command
+    that the tool call had at that moment, and has two uses.
+
+    While the call is open, the agent may carry it out through our file and terminal methods.
+    `covers` recognizes those requests, so that nobody is asked twice about one action.
+
+    When the call ends, `settle` compares what it did with what was granted. Anything more that the
+    policy does not allow "went unasked".
+    """
 
     def __init__(self, judge: Callable[[Action], Verdict], state: SessionState) -> None:
         self._judge = judge
         self._state = state
         self._open: dict[ToolCall, list[Action]] = {}
         self._accounts: WeakKeyDictionary[ToolCall, _Account] = WeakKeyDictionary()
-        # Our own file and terminal calls that had a yes. Each answers for one tool call, as
-        # fast-agent may ask under one id and report under another.
+        # Some agents send no permission request, and just make a file or terminal call, which we
+        # judge instead. Others, such as fast-agent, ask under one id and report under another. So
+        # allowed actions are also noted by path or command, and each can account for one tool call
+        # that ends later. The key's flag tells a change from a read.
         self._served_paths: Counter[tuple[bool, Path]] = Counter()
         self._served_commands: list[Action] = []
         # Kinds for which a person chose "always", after which the agent rightly stops asking.
@@ -61,7 +76,10 @@ class Grants:
         self._changeable: set[Path] = set()
 
     def lapse(self) -> None:
-        """The stage has changed. A call that is still open keeps its yes, but covers no more."""
+        """Stop covering file and terminal calls, because the session's stage has changed.
+
+        The grants stay on record, so an allowed call that completes late does not count as unasked.
+        """
         self._open.clear()
 
     def begin_turn(self) -> None:
@@ -69,6 +87,7 @@ class Grants:
         self._served_commands.clear()
 
     def grant(self, call: ToolCall, action: Action, *, always: bool = False) -> None:
+        """Record that a call was allowed. `always` means that the agent was told to stop asking."""
         by_person = self._judge(action).decision == "ask"
         action = replace(action, paths=_real(action.paths))
         self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
@@ -82,9 +101,11 @@ class Grants:
         self._accounts.setdefault(call, _Account()).denied_as = action, _stamps(action)
 
     def note_form(self, call: ToolCall) -> None:
+        """Record that a call has shown a form to a person, which counts as asking."""
         self._accounts.setdefault(call, _Account()).asked_a_person = True
 
     def undecided(self) -> list[ToolCall]:
+        """The turn's open tool calls on which no decision has been made."""
         calls = self._state.turn.tool_calls
         return [call for call in calls if not call.ended and call not in self._accounts]
 
@@ -97,7 +118,7 @@ class Grants:
         return bool(self._standing)
 
     def approved_change(self, path: Path) -> bool:
-        """Whether a change of this real path had a yes at any time in the session."""
+        """Whether a change of this resolved path was allowed at any time in the session."""
         named = not self._changeable.isdisjoint((path, *path.parents))
         return named or not self._standing.isdisjoint(CHANGING_KINDS)
 
@@ -105,6 +126,7 @@ class Grants:
         self._changeable.update(_real(action.paths) if _changes(action) else ())
 
     def served(self, action: Action) -> None:
+        """Record an allowed action that is not tied to a tool call, for `settle` to match later."""
         self._note_changeable(action)
         if action.kind == "execute":
             self._served_commands.append(action)
@@ -120,7 +142,11 @@ class Grants:
         )
 
     def _filled_in(self, call: ToolCall, grant: Action) -> Action:
-        """Some agents name the path or the command only after the yes, or only in words."""
+        """Complete a grant that lacks paths or a command from what the call says now.
+
+        Some agents name the path or the command only after the approval, or only in the call's text
+        or title. Paths that the policy denies are not taken over.
+        """
         now = read_call(call, self._state.folders.cwd, self._state.mcp_servers)
         if not grant.paths and self._judge(now.action).decision != "deny":
             grant = replace(grant, paths=_real(now.action.paths))
@@ -128,9 +154,12 @@ class Grants:
         return replace(grant, command=grant.command or now.action.command or words or call.title)
 
     def settle(self, call: ToolCall, approved: Collection[str]) -> WentUnasked | None:
-        """Note that a call has ended. If it went unasked, it is listed in the turn, and returned.
+        """Close an ended call's grants, and check that it did nothing beyond them.
 
-        `approved` are more kinds that a person has said yes to for good.
+        A call that went unasked is added to the turn's `unasked` list, and the event for it is
+        returned. If it changed files in the session's folders, the event also asks for the turn to
+        be cancelled. `approved` lists further kinds that need no grant, as in a mode that a person
+        chose.
         """
         self._open.pop(call, None)
         # Thinking acts on nothing, so no agent asks about it.
@@ -142,7 +171,8 @@ class Grants:
         if action == account.completed_as or account.stopped_turn:
             return None
         account.completed_as = action
-        # Some agents report a denied call as completed. If its files are as they were, it was not.
+        # Some agents report a denied call as completed. Unless its files have changed since the
+        # denial, assume that it did not run.
         if account.denied_as == (action, _stamps(action)):
             return None
         if account.asked_a_person and action.kind == "other":
@@ -164,7 +194,11 @@ class Grants:
     def _unasked_part(
         self, action: Action, yeses: Sequence[_Yes], approved: Collection[str]
     ) -> Action | None:
-        """A call may have changed since its yes, so it is judged as it ended."""
+        """The part of a completed action that neither the policy nor a grant allows, if any.
+
+        A call can gain paths or change its command after it was allowed, so its final form is
+        judged.
+        """
         decision = self._judge(action).decision
         if decision != "ask":
             return action if decision == "deny" else None
@@ -174,7 +208,7 @@ class Grants:
         return rest if rest and self._judge(rest).decision != "allow" else None
 
     def _claim_served(self, action: Action) -> list[Action]:
-        """Take the file or terminal calls that carried this action out."""
+        """Remove and return the `served` actions that account for this completed one."""
         if action.kind == "execute":
             for index, served in enumerate(self._served_commands):
                 if not action.command or same_command(served.command or (), action.command):
@@ -187,7 +221,10 @@ class Grants:
 
 
 def _beyond(granted: Sequence[Action], action: Action) -> Action | None:
-    """The part of an action that was not granted. What a grant left unsaid may be filled in."""
+    """The part of an action that none of the grants named, or None if they account for it all.
+
+    A grant that named no command, or no paths, accounts for any.
+    """
     if not granted:
         return action
     if action.kind == "execute" and (command := action.command):
@@ -201,13 +238,14 @@ def _beyond(granted: Sequence[Action], action: Action) -> Action | None:
 
 
 def _covers(grant: Action, action: Action) -> bool:
+    """Whether a file or terminal call stays within a grant."""
     if action.kind == "execute":
         return (
             grant.kind == "execute"
             and HARMLESS_VARIABLES.union(grant.env).issuperset(action.env)
             and same_command(grant.command or (), action.command or ())
         )
-    # To change a file, a tool reads it first.
+    # A tool reads a file before it changes it, so a grant to change also covers the read.
     fits = _changes(grant) or grant.kind == action.kind
     return fits and {*_real(action.paths)} <= {*grant.paths}
 

@@ -1,7 +1,9 @@
-"""The guard of one session: it is told what happened, and says what may happen next.
+"""The guard of one session: it is told what happened, and decides what may happen next.
 
-It never waits. Where the policy leaves something to a person, a `judge_` method returns a
-`Question`. The driver finds the answer, and brings it to `conclude`.
+The guard never waits. Its driver, the host or the gateway, passes it each update (`take`, `settle`)
+and each request (the `judge_` methods). A decision comes back as a `Decided` event. Where the
+policy leaves the decision to a person, a `Question` comes back instead; the driver gets the answer
+and passes it to `conclude`.
 """
 
 import os
@@ -39,13 +41,14 @@ _A_CHOICE = "it is a question with choices, which only a person can pick from"
 
 
 class Guard:
-    """Holds one session to `policy`, and to `enclosure` if the agent is sandboxed.
+    """Applies `policy` to one session, and keeps the session's `state` up to date.
 
-    `profile` tells in which modes the agent asks, and `own_folders` hold its state.
+    `enclosure` is the agent's sandbox, if it has one. `profile` says in which modes the agent asks
+    before it acts. `own_folders` are where the agent keeps its settings and plans.
 
-    `chosen_mode_approves` is the one difference between the drivers. A gateway's client is who
-    answers the policy's questions, so its choice of a mode that does not ask is a yes to edits. In
-    the host, a mode is only a setting.
+    `chosen_mode_approves` is the one difference between the two drivers. A gateway's client is the
+    one who answers the policy's questions, so when it chooses a mode that does not ask, that counts
+    as approving edits. In the host, a mode is only a setting.
     """
 
     def __init__(
@@ -75,10 +78,14 @@ class Guard:
 
     @property
     def grants_nothing(self) -> bool:
+        """Whether the turn is cancelled or the session closed, so that requests are turned down."""
         return self.stage in GRANTS_NOTHING
 
     def step(self, step: Step) -> bool:
-        """Move on by the table in `stages`. Tells whether the stage changed."""
+        """Advance by the table in `stages`, with the sub-agents.
+
+        Returns whether the stage changed.
+        """
         before, self.stage = self.stage, NEXT[self.stage].get(step, self.stage)
         if self.stage is not before:
             self._grants.lapse()
@@ -95,13 +102,19 @@ class Guard:
         self.step(Step.PROMPT)
 
     def end_turn(self, stop_reason: str | None) -> None:
-        """Take the agent's answer, or None if it failed. A turn that was cancelled stays so."""
+        """End the turn with the agent's stop reason, or with None if the prompt failed.
+
+        A turn that we cancelled ends as `cancelled`, whatever the agent answered.
+        """
         stop_reason = "cancelled" if self.grants_nothing else stop_reason
         self.state.turn.stop_reason = stop_reason
         self.step(Step.ANSWER_CANCELLED if stop_reason == "cancelled" else Step.ANSWER)
 
     def for_subagent(self, session_id: str) -> "Guard":
-        """The guard of a session that the agent runs within this one. It follows these stages."""
+        """Create the guard for a sub-agent, a session that the agent runs within this one.
+
+        It has its own tool calls and grants, but shares the policy and follows this guard's stages.
+        """
         state = SessionState(session_id, self.state.folders, self.state.mcp_servers)
         guard = Guard(
             state,
@@ -117,7 +130,10 @@ class Guard:
     # What the agent tells
 
     def take(self, update: s.SessionUpdate) -> ToolCall | None:
-        """Follow an update. If it leaves a tool call ended, that is returned, for `settle`."""
+        """Apply an update to the state.
+
+        If its tool call has now ended, return that for `settle`.
+        """
         settings, call = self.state.settings, None
         mode = settings.mode
         if self.stage is Stage.REPLAYING:
@@ -131,35 +147,36 @@ class Guard:
         return call if call and call.ended else None
 
     def settle(self, call: ToolCall) -> WentUnasked | None:
-        """Judge a call that has ended. Tells if it did something that nobody allowed."""
+        """Check a call that has ended. Returns an event if it did something that nobody allowed."""
         return self._grants.settle(call, CHANGING_KINDS if self._root.mode_approved else ())
 
     def left_running(self) -> list[ToolCall]:
-        """The turn's calls that the agent began, and has not ended."""
+        """The turn's calls that the agent announced and has not ended, except the denied ones."""
         calls = (call for call in self.state.turn.tool_calls if call._known.announced)
         return [call for call in calls if not call.ended and not self._grants.was_denied(call)]
 
     def outcome_of(self, call: ToolCall) -> str:
-        """A call's last status, unless it was denied: some agents report that as completed."""
+        """A call's last status, or "denied": some agents report a denied call as completed."""
         denied = self._grants.was_denied(call) and call not in self.state.turn.unasked
         return "denied" if denied else call.status
 
     @property
     def has_lasting_yes(self) -> bool:
-        """Whether a person has said yes to more than one action."""
+        """Whether a person gave an approval that outlasts one call: an "always", or a mode."""
         return self.mode_approved or self._grants.has_standing_yes
 
     def begin_job(self) -> None:
-        """For an agent that is kept: what the last job was allowed, or refused, is forgotten."""
+        """Forget the last job's grants and blocked hosts, when a kept agent takes on a new job."""
         self._grants = Grants(self._judge, self.state)
         if self.enclosure:
             self.enclosure.forget_refusals()
 
     def approved_change(self, path: Path) -> bool:
+        """Whether a change of this resolved path was allowed at any time in the session."""
         return self.mode_approved or self._grants.approved_change(path)
 
     def describe(self, request: s.RequestPermissionRequest) -> ToolCall:
-        """The call that a request is about. A request adds to it, but does not move it on."""
+        """Merge a request's details into its tool call, except the status, and return the call."""
         return self.state.merge(request.tool_call.model_copy(update={"status": None}))
 
     # What the agent asks for
@@ -167,7 +184,12 @@ class Guard:
     def judge_request(
         self, request: s.RequestPermissionRequest, *, can_ask: bool
     ) -> Decided | Question:
-        """A permission request is judged on all that is known of the calls that it is about."""
+        """Decide on a permission request, or return the question to put to a person.
+
+        A request often says little itself, so it is judged on all that is known of the tool calls
+        that it is about. There may be several, and one answer allows or denies them all. Without
+        `can_ask`, whatever needs an approval is denied.
+        """
         call, modes = self.describe(request), self.state.settings.modes
         readings = read_request(
             call,
@@ -177,35 +199,43 @@ class Guard:
             asks_about_reads=self._profile is not None and self._profile.asks_about_reads,
         )
         judged = [(self._judge_reading(reading), reading) for reading in readings]
-        # The strictest decides, and is shown first. Of equals, one that is not a mere read does.
+        # The strictest verdict decides, and its call is shown first. In a tie, reads come last.
         judged.sort(
             key=lambda pair: (-DECISIONS.index(pair[0].decision), pair[1].action.kind == "read")
         )
         first, *others = (_question(self.state.id, reading) for _, reading in judged)
         is_choice = options.is_choice(request.options, modes)
         question = replace(first, options=request.options, others=others, is_choice=is_choice)
-        # A request that said nothing itself is not among them, but its id is the one to record.
+        # A request with no details of its own was judged by the pending calls alone. The decision
+        # must still be recorded under the request's id.
         if all(reading.call is not call for reading in readings):
             texts = [*question.texts, call.title] if call.title else question.texts
             question = replace(question, tool_call=call, texts=texts, others=[first, *others])
         if self.grants_nothing:
             return self._record(question, _answer(question, "cancelled", CANCELLED))
         verdict = judged[0][0]
-        # Where two options both say yes, only a person can tell them apart.
+        # If several options allow the call once, only a person can tell which is meant.
         ambiguous = len(options.of_kind(request.options, "allow_once")) > 1
         if can_ask and verdict.decision == "allow" and ambiguous:
             return question
         return self._follow(question, verdict, can_ask, readings)
 
     def note_form(self, request: s.CreateElicitationRequest) -> None:
-        """A tool call that puts a form to a person has asked, in its own way."""
+        """Record that the agent is showing a form, so that the call behind it counts as asking.
+
+        If the request names no pending call, the latest one of the kind `other` is assumed.
+        """
         pending = self._grants.undecided()
         named = [call for call in pending if call.id == getattr(request, "tool_call_id", None)]
         for call in named or [call for call in pending if call.kind == "other"][-1:]:
             self._grants.note_form(call)
 
     def confine(self, request: LocalCall, named: str) -> Path:
-        """Where a call leads. Raises `OutsideFolders`, unless that is the agent's own business."""
+        """Resolve the path of a file or terminal call, or raise `OutsideFolders`.
+
+        Besides the session's folders, the agent may read its own state folders, and write its plans
+        there.
+        """
         path, own = self.state.folders.cwd / named, self._own_folders
         reads = isinstance(request, s.ReadTextFileRequest)
         writes = isinstance(request, s.WriteTextFileRequest)
@@ -216,7 +246,11 @@ class Guard:
     def judge_local_call(
         self, request: LocalCall, place: Path, *, can_ask: bool
     ) -> Decided | Question | None:
-        """A file or terminal call at a confined `place`. None lets it go ahead with no record."""
+        """Decide on a file or terminal call, whose path `confine` has resolved to `place`.
+
+        None means that it may go ahead with no decision to report: it is a read that the policy
+        allows, or it carries out a tool call that was already allowed.
+        """
         title, action = local_action(request, place, self.state.folders.cwd)
         question, verdict = Question(self.state.id, title, action), self._judge(action)
         forms = (
@@ -228,7 +262,7 @@ class Guard:
         may_pass = covered or verdict.decision in (("allow", "ask") if can_ask else ("allow",))
         if may_pass and (barrier := self._sandbox_barrier(action.kind, place)):
             return self._record(question, _answer(question, "denied", barrier))
-        # Reads are many, and one that the policy allows is no news.
+        # Allowed reads are too frequent to be worth reporting.
         if verdict.decision == "allow" and action.kind == "read":
             return None
         if self.grants_nothing:
@@ -239,7 +273,7 @@ class Guard:
         return self._follow(question, verdict, can_ask)
 
     def refuse_outside(self, title: str, kind: str, error: OutsideFolders) -> Decided:
-        """A file or terminal call outside the session's folders, which no policy allows."""
+        """Deny a file or terminal call outside the session's folders, which no policy can allow."""
         above = (error.path, *error.path.parents) if error.path else ()
         folder = next(filter(os.path.isdir, above), None)
         return self._record(
@@ -247,7 +281,10 @@ class Guard:
         )
 
     def conclude(self, question: Question, answer: Answer | None) -> Decided:
-        """Take a person's answer, or None for no choice. A yes after a cancel is too late."""
+        """Turn a person's answer into a decision. None means that they chose nothing.
+
+        An approval that arrives after the turn was cancelled has no effect.
+        """
         if answer is None:
             return self.withdraw(question, "the client chose no option")
         if self.grants_nothing:
@@ -262,13 +299,17 @@ class Guard:
         )
 
     def withdraw(self, question: Question, reason: str = "it was no longer needed") -> Decided:
-        """A question that got no answer was not answered with a no."""
+        """Close a question that got no answer. It is recorded as cancelled, not as denied."""
         return self._record(question, _answer(question, "cancelled", reason), by_person=True)
 
     # What the user asks for
 
     def judge_mode(self, mode: str | None) -> Decided | None:
-        """The user's switch to `mode`. None if there is none, or the agent will ask no less."""
+        """Decide whether the user may switch to `mode`, in which the agent may stop asking.
+
+        Returns None if there is nothing to decide: the mode stays the same, or is one in which the
+        agent is known to ask.
+        """
         if mode is None or mode == self.state.settings.mode or self._asks_in(mode):
             return None
         title, verdict = f"Switch to the mode {mode!r:.200}", self._judge(Action("switch_mode"))
@@ -285,6 +326,7 @@ class Guard:
         return self._profile is not None and mode is not None and self._profile.asks_in(mode)
 
     def _judge(self, action: Action) -> Verdict:
+        """The policy's verdict, except that by default an agent may write its own plans."""
         cwd, *added = self.state.folders.roots
         verdict = self.policy.judge(action, cwd, folders=added)
         by_default = verdict.decision == "ask" and not verdict.by_rule
@@ -297,7 +339,13 @@ class Guard:
         return strictest(verdict for verdict, _ in self._verdicts_on(reading))
 
     def _verdicts_on(self, reading: Reading) -> Iterator[tuple[Verdict, Action]]:
-        """Where a call could be read in more than one way, no rule against it is passed over."""
+        """Yield the verdicts that bear on a call, each with the action that it is about.
+
+        The first is on the call's plain action. The others are on what else the call does or might
+        do, and can only make the outcome stricter. They count if the policy is explicit about them,
+        and not if it merely asks by default. A denial of something that the call only might do is
+        softened to a question.
+        """
         yield (plain := self._judge(reading.action)), reading.action
         # A rule that allows a tool by name settles what a call is, even if it shows no arguments.
         is_settled = plain.decision == "allow" and plain.by_rule and not reading.action.paths
@@ -316,7 +364,10 @@ class Guard:
                 yield Verdict("ask", f"by an argument, {verdict.reason}", True), action
 
     def _sandbox_barrier(self, kind: str, path: Path) -> str | None:
-        """Why a file call would fail in the sandbox. It is then a denial, and nobody is asked."""
+        """Why the sandbox would make a file call fail, if it would.
+
+        Such a call is denied at once, since an approval could not make it work.
+        """
         jail = self.enclosure.jail if self.enclosure else None
         if jail and kind == "read" and not jail.may_read(path):
             return f"the sandbox hides {path}"
@@ -327,6 +378,11 @@ class Guard:
     def _follow(
         self, question: Question, verdict: Verdict, can_ask: bool, readings: Sequence[Reading] = ()
     ) -> Decided | Question:
+        """Act on a verdict: allow, deny, or return the question.
+
+        If the call needs an approval and there is no one to ask, it is denied. Unless a rule
+        demanded the approval, the denial then says which kind or which rules would allow the call.
+        """
         if verdict.decision == "allow":
             return self._record(question, self._allow(question, verdict.reason))
         if verdict.decision == "deny":
@@ -344,6 +400,10 @@ class Guard:
         return self._record(question, replace(denial, allowing_kind=kind, allowing_rules=rules))
 
     def _allow(self, question: Question, reason: str, option: Option = None) -> Permission:
+        """Grant a request, and choose the agent's option for that, unless a person chose `option`.
+
+        The result is a denial if every option on offer would allow more than this request.
+        """
         action, call = question.action, question.tool_call
         if call is None:
             self._grants.served(action)
@@ -365,6 +425,7 @@ class Guard:
     def _record(
         self, question: Question | None, permission: Permission, *, by_person: bool = False
     ) -> Decided:
+        """Add a decision to the turn, and note its effect on later calls."""
         if question and permission.outcome == "denied":
             for each in (question, *question.others):
                 if each.tool_call:

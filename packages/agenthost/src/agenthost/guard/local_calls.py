@@ -1,4 +1,4 @@
-"""What a file or terminal call would do, as the policy judges it."""
+"""Turns the agent's file and terminal requests ("local calls") into actions for the policy."""
 
 import os
 import re
@@ -17,12 +17,13 @@ VERBS: dict[type[LocalCall], tuple[str, str]] = {
 }
 """What each call does at its path: in words, and as a tool kind."""
 
+# Variables, with their harmless values, that agents' shell tools add to an approved command.
 _ADDED_VARIABLES = {"GIT_TERMINAL_PROMPT": {"0"}, "SHELL": SYSTEM_SHELLS}
 _PLAIN_WORD = re.compile(r"[\w@%+:,./-]+")
 
 
 def local_action(request: LocalCall, place: Path, cwd: Path) -> tuple[str, Action]:
-    """The title and the action of a file or terminal call, which leads to `place`."""
+    """The title and the action of a file or terminal call whose path resolves to `place`."""
     if isinstance(request, s.CreateTerminalRequest):
         command = terminal_command(request)
         title = f"Run {command if isinstance(command, str) else shlex.join(command)}"
@@ -33,14 +34,18 @@ def local_action(request: LocalCall, place: Path, cwd: Path) -> tuple[str, Actio
 
 
 def terminal_command(request: s.CreateTerminalRequest) -> str | tuple[str, ...]:
-    """An argv, or a shell line: many agents put a whole line in `command`."""
+    """A request's command as an argv, or as a shell line, which many agents put in `command`."""
     command = request.command
     is_program = _PLAIN_WORD.fullmatch(command) or (command.startswith("/") and _is_file(command))
     return (command, *request.args) if request.args or is_program else command
 
 
 def as_approved(request: s.CreateTerminalRequest, place: Path) -> Action:
-    """The command as the agent would have asked about it, without what its shell tool adds."""
+    """A terminal request's action in the form that the agent would have asked about.
+
+    An agent may ask about `pytest`, and then run `sh -c 'cd FOLDER && pytest'` with extra
+    variables. This removes that wrapping, so that the command can be matched with its grant.
+    """
     command = terminal_command(request)
     if not isinstance(command, str) and command[0] in SYSTEM_SHELLS and command[1:-1] == ("-c",):
         change, joint, rest = command[-1].partition(" && ")

@@ -1,16 +1,17 @@
-"""Which of a permission request's options says yes, and which says no."""
+"""Choosing among the options that an agent offers with a permission request."""
 
 import re
 from collections.abc import Sequence
 
 from libacp import schema as s
 
-# ACP has no mark for an option that also changes the mode. Among options of one kind, these
-# words can only count against one.
+# Some options allow more than the one call, for instance by switching the mode, and ACP has no
+# field that says so. When several options have the same kind, these words rule one out.
 _WIDENS = re.compile(
     r"(?i)mode(?!l)|switch|always|auto|bypass|yolo|session|accept.?edits|don.?t.ask|(?<![a-z])all(?![a-z])"
 )
-# The whole label must be consent: "Yes, drop the table" beside "Keep it" is an answer.
+# A label is plain consent only if it has no words but these. "Yes, drop the table" beside "Keep it"
+# is an answer to a question, which we must not pick on a person's behalf.
 _CONSENT = {"yes", "allow", "accept", "approve", "proceed", "ok", "go", "confirm", "ahead"}
 _CONSENT |= {"once", "just", "only", "this", "time", "it"}
 
@@ -22,17 +23,24 @@ def of_kind(options: Sequence[s.PermissionOption], kind: str) -> list[s.Permissi
 def allowing(
     options: Sequence[s.PermissionOption], modes: Sequence[str], *, may_last: bool
 ) -> s.PermissionOption | None:
-    """`may_last` tells whether `allow_always` will do where there is no `allow_once`."""
+    """The option that allows this request and nothing more, or None if there is no such option.
+
+    With `may_last`, an `allow_always` option is acceptable where there is no `allow_once`.
+    """
     fitting = of_kind(options, "allow_once") or of_kind(options, "allow_always") * may_last
     if len(fitting) > 1:
         narrow = [option for option in fitting if not _widens(option, modes)]
-        # "Yes" beside "No" is an answer too. Consent stands alone, or beside a wider consent.
+        # If anything but consent is left, as with "Yes" beside "No", the options are answers to a
+        # question, and none of them can be picked automatically.
         fitting = narrow if all(map(_consents, narrow)) else []
     return next(iter(fitting), None)
 
 
 def is_choice(options: Sequence[s.PermissionOption], modes: Sequence[str]) -> bool:
-    """Some agents put a question with choices as several options of the kind `allow_once`."""
+    """Whether the request is really a multiple-choice question.
+
+    Some agents send one as a permission request, with an `allow_once` option for each answer.
+    """
     return len(of_kind(options, "allow_once")) > 1 and not allowing(options, modes, may_last=False)
 
 
@@ -45,6 +53,7 @@ def chosen(options: Sequence[s.PermissionOption], option_id: object) -> s.Permis
 
 
 def response(option_id: str | None) -> s.RequestPermissionResponse:
+    """The response that selects an option or, for None, says that the request was cancelled."""
     if option_id is None:
         return s.RequestPermissionResponse(outcome=s.CancelledPermissionOutcome())
     return s.RequestPermissionResponse(outcome=s.SelectedPermissionOutcome(option_id=option_id))
@@ -55,6 +64,7 @@ def _consents(option: s.PermissionOption) -> bool:
 
 
 def _widens(option: s.PermissionOption, modes: Sequence[str]) -> bool:
+    """Whether an option appears to allow more than the one call."""
     described = f"{option.option_id} {option.name} {option.meta or ''}"
     refuses = re.match(r"(?i)no\b", option.name)
     return not refuses and (option.option_id in modes or _WIDENS.search(described) is not None)

@@ -4,12 +4,16 @@ from pathlib import Path
 
 from agenthost.local.folders import Folders
 
-# Whatever lies in these instructs the agent later, even below a folder called `plans`.
+# An agent loads instructions from these folders, so a file in one is never just a plan.
 _INSTRUCTIONS = {"agents", "commands", "extensions", "hooks", "plugins", "rules", "skills"}
 
 
 def is_own_plan(state: Folders | None, path: Path) -> bool:
-    """An agent may write its plans there, but never its settings, which could loosen it."""
+    """Whether a path is a Markdown plan in the agent's own `state` folders.
+
+    An agent may write its plans there, but not its settings, with which it could turn off its
+    permission requests.
+    """
     if state is None or not state.contains(path):
         return False
     real = state.confine(path)

@@ -1,4 +1,4 @@
-"""What the guard asks a person, and what may come back."""
+"""The question that the guard has for a person, and the type of the answer."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,12 @@ from libacp import schema as s
 
 @dataclass(frozen=True)
 class Question:
-    """Something that the policy leaves to a person."""
+    """A request for approval, as an `ask` callback receives it.
+
+    `title` describes it for a person, `action` is what the policy judged, and `diffs` show the
+    proposed changes, if they are known. Answer with True to approve, False to deny, or one of
+    `options`.
+    """
 
     session_id: str
     title: str
@@ -20,7 +25,7 @@ class Question:
     tool_call: ToolCall | None = None
     """`None` for a file or terminal call."""
     options: Sequence[s.PermissionOption] = ()
-    """What the agent offers. Answer with one of these, or with a plain yes or no."""
+    """The choices that the agent offers. There are none for a file or terminal call."""
     arguments: Any = None
     """The tool's input, if the agent gave one."""
     texts: Sequence[str] = ()
@@ -28,7 +33,7 @@ class Question:
     others: Sequence["Question"] = ()
     """More calls that the same answer allows. Some agents ask about several at once."""
     is_choice: bool = False
-    """Whether the options are answers to a question, so that a plain yes picks none."""
+    """Whether `options` answer a multiple-choice question. True then picks none, and denies."""
 
 
 Answer = bool | s.PermissionOption

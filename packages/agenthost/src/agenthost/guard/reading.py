@@ -1,8 +1,9 @@
-"""What a tool call is about, worked out from everything that the agent has said of it.
+"""Works out what a tool call does, from everything that the agent has said about it.
 
 ACP leaves a call's kind, title and input to the agent, and agents fill them in very differently.
-The policy, the question that a person sees, the grant and the audit all go by this one reading. It
-looks at shapes, and never at which agent is speaking.
+One gives a kind and locations; another gives only `{"file_path": …, "content": …}`. The result of
+interpreting these is a `Reading`, on which the policy, the question that a person sees, the grant
+and the audit all rely. It depends on the shape of the data, and never on which agent sent it.
 """
 
 import json
@@ -50,16 +51,20 @@ _KIND_BY_VERB |= {"delete": "delete", "remove": "delete", "move": "move", "renam
 
 @dataclass(frozen=True)
 class Reading:
-    """`action` is what the call plainly does. The rest is for the doubts and the person."""
+    """An interpretation of one tool call.
+
+    `action` is what the call evidently does. `also`, `perhaps` and `unexplained` keep an unclear
+    call from slipping past a rule. The remaining fields are shown to the person who is asked.
+    """
 
     call: ToolCall
     action: Action
     also: Sequence[Action] = ()
-    """What it is as well. These cannot allow it, but a rule against one of them holds."""
+    """Other actions that the call performs. A rule against one applies, but none can allow it."""
     perhaps: Sequence[Action] = ()
-    """What it might be, as it names nothing. A rule against one of them makes it a question."""
+    """Actions that a vague call might be. A rule against one makes the call need approval."""
     unexplained: Any = None
-    """Its arguments, if they do not show what it does. A request is held to their `mentions`."""
+    """The arguments, if they do not show what the call does. Their `mentions` are judged too."""
     diffs: Sequence[s.Diff] = ()
     arguments: Any = None
     texts: Sequence[str] = ()
@@ -70,7 +75,10 @@ class Reading:
 
 
 def read_call(call: ToolCall, cwd: Path, mcp_servers: Collection[str] = ()) -> Reading:
-    """`mcp_servers` are the names of the session's servers, by which some agents name a tool."""
+    """Interpret a tool call, whose relative paths start at `cwd`.
+
+    `mcp_servers` are the names of the session's servers, which some agents put in a tool's name.
+    """
     reading = _read_effects(call, cwd)
     action, name = reading.action, stated_name(call, reading.arguments, mcp_servers)
     if name is None and (name := mcp_name(call.title, mcp_servers)) and _model_chose_title(reading):
@@ -81,9 +89,11 @@ def read_call(call: ToolCall, cwd: Path, mcp_servers: Collection[str] = ()) -> R
 
 
 def _model_chose_title(reading: Reading) -> bool:
-    """Whether the model may have chosen the title, as it does a path, a command or a description.
+    """Whether the title may come from the model, and not from the agent's own code.
 
-    A script at `db/query` must not pass for that MCP tool.
+    Some agents give an MCP tool's name only as the title. But others use a path, a command or a
+    description that the model wrote, and a script at `db/query` must not pass for the MCP tool of
+    that name.
     """
     action, title = reading.action, reading.call.title
     if reading.call.kind != "other" and (action.command or not reading.arguments):
@@ -92,15 +102,22 @@ def _model_chose_title(reading: Reading) -> bool:
 
 
 def _read_effects(call: ToolCall, cwd: Path) -> Reading:
-    """A title is prose, so it is never taken for a command or a path."""
+    """Work out a call's kind, paths and command.
+
+    A stated kind is taken at its word. For a call of the kind `other`, the kind is inferred from
+    the arguments where they make it evident. A title is prose, so it is never taken for a command
+    or a path.
+    """
     known = call._known
     arguments = known.input or next(_objects_in(known.texts), None)
     given = _by_key(arguments)
     names = [place.path for place in call.locations] + [diff.path for diff in known.diffs]
+    # Once a call has ended, it is judged on every path that it named along the way.
     names += known.places if call.ended or not names else ()
     located = bool(names)
     names += _paths_in(given)
-    # The new content of a named file may well be a patch, which is then only text.
+    # A patch among the arguments names more files. But if it is the new content of a named file, it
+    # is only text.
     values = [value for key, value in given.items() if not (names and key in _CONTENT_KEYS)]
     patched = list(_patched_files([arguments, *values]))
     unstated = known.kind == "other" or known.kind not in TOOL_KINDS
@@ -113,7 +130,8 @@ def _read_effects(call: ToolCall, cwd: Path) -> Reading:
     evident = [replace(stated, kind=kind) for kind in kinds]
     if not (unstated or evident):
         return reading
-    # An MCP tool can do anything with its arguments, so they never make it a mere edit.
+    # An MCP tool can do anything with its arguments, so it is not taken for an edit just because
+    # they look like one. Nor is a call whose path may be on another machine.
     is_mcp = _MCP_TOOL.search(known.name or call.title[:60].partition(":")[0]) or "server" in given
     may_be_remote = paths and not (located or patched or given.keys() <= _FILE_TOOL_KEYS)
     if evident and not (is_mcp or may_be_remote):
@@ -134,11 +152,12 @@ def read_request(
     *,
     asks_about_reads: bool = False,
 ) -> list[Reading]:
-    """The calls that a permission request is about. `pending` are those not yet decided on.
+    """Interpret the tool calls that a permission request is about.
 
-    Some agents announce a call, and then ask under an id of the request's own. If such a request
-    names something, it is also about the calls that name the same. If it names nothing, it can
-    only be about those that are pending.
+    `call` is the one under the request's id, and is usually the only one. But some agents announce
+    a call, and then ask under a new id. Such a request is matched against `pending`, the open calls
+    with no decision yet. If it names paths or a command, it is also about the calls that name the
+    same. If it names nothing, it is about all the pending calls that fit its kind.
     """
     own = read_call(call, cwd, mcp_servers)
     if call._known.announced:
@@ -151,7 +170,7 @@ def read_request(
         acts = asks_about_reads or any(o.action.kind not in PASSIVE_KINDS for o in others)
         return others if others and acts and kind == "other" else [own, *others]
     others = [o for o in others if "other" in (kind, o.action.kind) or kind == o.action.kind]
-    # Each path or command answers for one call, however many ask for the same.
+    # If several pending calls name the same thing, the request is about the earliest alone.
     same = {(o.action.paths, o.action.command): o for o in others[::-1] if _agree(own, o)}
     if not same and len(others) == 1 and _could_agree(own.action, others[0].action):
         return [own, *others]
@@ -159,6 +178,7 @@ def read_request(
 
 
 def _agree(request: Reading, other: Reading) -> bool:
+    """Whether an announced call has the request's command, or only paths that the request names."""
     asked, announced = request.action, other.action
     if asked.command and announced.command and asked.kind == "execute":
         return same_command(asked.command, announced.command)
@@ -166,7 +186,7 @@ def _agree(request: Reading, other: Reading) -> bool:
 
 
 def _could_agree(asked: Action, announced: Action) -> bool:
-    """Whether one of the two has not said enough to differ from the other."""
+    """Whether the two could be the same call, because one gives too little detail to differ."""
     if asked.paths or asked.command:
         return asked.kind == announced.kind and not (announced.paths or announced.command)
     return asked.kind in ("other", announced.kind)
@@ -175,7 +195,7 @@ def _could_agree(asked: Action, announced: Action) -> bool:
 def _evident_kinds(
     reading: Reading, given: dict[str, Any], patched: Sequence[tuple[str, str]]
 ) -> list[str]:
-    """The kinds that a call shows itself to be, although it states none. The first is its own."""
+    """Infer the kinds of a call that states none, the main one first. Empty if there is no clue."""
     action, call = reading.action, reading.call
     if reading.diffs or patched or (action.paths and given.keys() & _TEXT_KEYS):
         return ["edit"] if action.command in (None, *_EDITOR_COMMANDS) else ["execute", "edit"]
@@ -190,7 +210,7 @@ def _paths_in(given: dict[str, Any]) -> Iterator[str]:
     """The paths in an input, and in the objects of its lists, such as `edits`."""
     lists = (value for value in given.values() if isinstance(value, list))
     for part in (given, *(_by_key(item) for items in lists for item in items)):
-        # Alone, `source` is more often a text.
+        # Without a `destination`, `source` is more likely to be text than a path.
         keys = _PATH_KEYS | _MOVE_KEYS | ({"source"} if "destination" in part else set())
         yield from (value for key, value in part.items() if key in keys and isinstance(value, str))
 
@@ -209,7 +229,11 @@ def _texts_in(arguments: Any) -> Iterator[str]:
 
 
 def mentions(arguments: Any, cwd: Path) -> list[Action]:
-    """Arguments, tried as commands and as paths. Only a rule that matches one counts."""
+    """The actions that a tool's string arguments would be, if each were a command or a path.
+
+    This lets a rule against `.env` catch an unknown tool that is given `.env`. These are guesses,
+    so the guard heeds one only if a rule matches it.
+    """
     texts = (text for text in _texts_in(arguments) if 0 < len(text) <= 1000 and text.isprintable())
     lines = list(islice(texts, _MOST_MENTIONS))
     # What cannot be read as a shell line, such as "don't", is prose.
@@ -218,7 +242,10 @@ def mentions(arguments: Any, cwd: Path) -> list[Action]:
 
 
 def _objects_in(texts: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Some agents give a call's input only as JSON in its text."""
+    """The JSON objects among a call's texts, the latest first.
+
+    Some agents give the input only so.
+    """
     for text in reversed(texts):
         with suppress(ValueError, RecursionError):
             if text.startswith("{") and isinstance(value := json.loads(text), dict):
@@ -227,7 +254,7 @@ def _objects_in(texts: Sequence[str]) -> Iterator[dict[str, Any]]:
 
 
 def _by_key(arguments: Any) -> dict[str, Any]:
-    """The input by its plain keys, with those of an envelope such as `{tool, arguments}`."""
+    """The input with normalized keys, and any envelope such as `{tool, arguments}` unwrapped."""
     outer = arguments if isinstance(arguments, dict) else {}
     inner = [outer[key] for key in _ENVELOPE_KEYS if isinstance(outer.get(key), dict)]
     return {k.lower().replace("_", ""): v for part in (*inner, outer) for k, v in part.items()}
@@ -266,5 +293,5 @@ def _variables(env: Any) -> tuple[str, ...]:
 
 
 def _expand_home(name: str) -> str:
-    """Agents' own tools do this, and report the path as the model wrote it."""
+    """Expand `~`. Agents' own tools do so, but report the path as the model wrote it."""
     return os.path.expanduser(name) if name == "~" or name.startswith("~/") else name  # noqa: PTH111

@@ -1,7 +1,7 @@
-"""The name of the tool that a call uses, spelled the same for every agent.
+"""Finds the name of the tool that a call uses, and spells it the same for every agent.
 
-ACP's `name` is optional, and few agents send it. Most give the name somewhere else, and each has
-its own spelling for an MCP tool. Rules know that as `mcp__SERVER__TOOL`.
+ACP's `name` field is optional, and few agents send it. Most give the name somewhere else, and each
+has its own spelling for an MCP tool. Rules always see such a tool as `mcp__SERVER__TOOL`.
 """
 
 import re
@@ -22,8 +22,9 @@ _DISPATCHERS = ("execute", "execute_code", "run_typescript", "tool_call", "call_
 
 
 def stated_name(call: ToolCall, arguments: Any, servers: Collection[str]) -> str | None:
-    """The name as the agent's own code gives it: "" if that hides it, None if it gives none.
+    """The tool's name, from the fields that the agent's code fills in and its model cannot forge.
 
+    Returns None if the agent gives no name, and "" if the name does not tell which tool will run.
     `servers` are the names of the MCP servers that the session was given.
     """
     known = call._known
@@ -35,7 +36,7 @@ def stated_name(call: ToolCall, arguments: Any, servers: Collection[str]) -> str
         hides = name.startswith("mcp_") or (name in _DISPATCHERS and known.kind == "other")
         return mcp_name(name, servers) or ("" if hides else name)
     match arguments:
-        # A model can give any tool such arguments, but the title then names another.
+        # A model could pass such arguments to any tool, so the title must name the same one.
         case {"server": str(server), "tool": str(tool), **rest} if rest.keys() <= {"arguments"}:
             if re.split(r"[:/. ]+", call.title)[-2:] == [server, tool]:
                 return _mcp(server, tool)
@@ -43,7 +44,7 @@ def stated_name(call: ToolCall, arguments: Any, servers: Collection[str]) -> str
 
 
 def mcp_name(text: str, servers: Collection[str]) -> str:
-    """`text` as the name of an MCP tool, or "" if it is not surely one."""
+    """Respell `text` as `mcp__SERVER__TOOL`. Returns "" unless it clearly names an MCP tool."""
     if len(text) > _LONGEST_NAME:
         return ""
     for spelling in _MCP_SPELLINGS:

@@ -1,7 +1,10 @@
-"""The parts of `agenthost.Harness`, for a client of one's own. None of them consults a policy.
+"""Building blocks for writing your own ACP client. None of them consults a policy.
 
 `Folders` confines a path, `read_text` and `write_text` serve the file calls on it, and `Terminals`
 serves the five terminal methods.
+
+This folder also holds what `agenthost` exports as `connect`, `Harness` and `ScriptedHarness`. To
+read those, start with `connect.py`.
 """
 
 from agenthost.errors import FileRefused, OutsideFolders

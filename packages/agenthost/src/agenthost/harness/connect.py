@@ -1,4 +1,4 @@
-"""`connect`: which policy holds for an agent, and who answers it."""
+"""`connect`, the entry point for working with a live agent."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -30,13 +30,19 @@ async def connect(
     limits: libacp.Limits | None = None,
     tap: libacp.Tap | None = None,
 ) -> AsyncIterator[Connection]:
-    """Start a declared agent, or a command, and initialize it. Nothing of it outlives the block.
+    """Start an agent, initialize it, and yield the connection. Its processes end with the block.
 
-    `harness` answers the agent: any `libacp.Client`, by default a `Harness`. `policy` takes the
-    place of a `Harness`'s own; any other client then gets only what that policy leaves open.
-    `folders` are the only ones that sessions may use; in a sandbox they default to the current
-    one. `mode` is set on each session, in place of the one that makes the agent ask. `env` adds to
-    the environment that the agent and its terminals inherit.
+    `agent` is a declared agent or a command. Raises `AgentFailed` if it cannot be started.
+
+    - `harness` answers the agent's requests. It is any `libacp.Client`, by default a `Harness`.
+    - `policy` replaces a `Harness`'s own. Any other client is then asked only about what needs
+      approval, and receives only the file and terminal calls that are not denied.
+    - `folders` are the only ones that sessions may use. In a sandbox, the default is the current
+      folder.
+    - `mode` is set on each session, in place of the mode that makes the agent ask first.
+    - `sandbox`, `sandbox_write`, `hide` and `allow_host` are as in `contenox run`.
+    - `env` adds to the environment that the agent and its terminals inherit.
+    - `limits` and `tap` are as in `libacp.connect`.
     """
     client = harness or Harness()
     own = client if isinstance(client, Harness) else None
@@ -64,6 +70,7 @@ def connect_launch(
     tap: libacp.Tap | None = None,
     on_start: OnStart | None = None,
 ) -> AbstractAsyncContextManager[Connection]:
+    """Like `connect`, for a launch that is already planned."""
     harness = client if isinstance(client, Harness) else None
     # Only a `Harness` keeps its files and terminals inside the sandbox.
     would_escape = launch.sandbox is not None and harness is None

@@ -1,4 +1,4 @@
-"""The client that programs extend: its hooks, and its `ask`. The rules are in the guard."""
+"""`Harness`, the client that programs use or extend. The decisions are made in `guard`."""
 
 from collections.abc import Awaitable, Callable
 from inspect import isawaitable
@@ -19,11 +19,14 @@ Elicit = Callable[
 
 
 class Harness(Client):
-    """Serves an agent under a policy. One harness may serve many connections at once.
+    """An ACP client that serves an agent's permission, file and terminal requests under a policy.
 
-    `ask` is called for what the policy leaves open; without it, that is denied. `elicit` answers
-    the agent's forms and links; without it, they are declined. Either may be async.
-    Override the `on_` methods to watch.
+    The default policy allows reading, searching and thinking, and needs approval for the rest.
+    `ask` is called with a `Question` for each approval, and returns True, False or one of the
+    question's options; without it, those actions are denied. `elicit` answers the agent's forms and
+    links; without it, they are declined. Either may be async.
+
+    Override the `on_` methods to observe a session. One harness may serve many connections at once.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Harness(Client):
 
     @property
     def can_ask(self) -> bool:
+        """Whether there is an `ask` callback to get approvals from."""
         return self._ask is not None
 
     @property
@@ -56,13 +60,16 @@ class Harness(Client):
         )
 
     async def on_update(self, session: Session, update: s.SessionUpdate) -> None:
-        """Called for each update, in order, once the session's state has taken it."""
+        """Called for each update, in order, after it has been applied to the session.
+
+        Nothing more is read from the agent until this returns.
+        """
 
     def on_permission(self, session: Session, permission: Permission) -> None:
-        """Called for each decision."""
+        """Called for each decision on a request, before the agent receives it."""
 
     def on_unasked(self, session: Session, call: ToolCall) -> None:
-        """Called for each tool call that is added to the turn's `unasked`."""
+        """Called when a tool call has completed without the permission that it needed."""
 
     async def session_update(self, notification: s.SessionNotification) -> None:
         router, update = current_router.get(), notification.update
@@ -123,7 +130,7 @@ class Harness(Client):
         return None if self._ask is None else self._put
 
     async def _put(self, question: Question) -> Answer:
-        """Anything but True or one of the offered options is a no."""
+        """Call `ask`. Any answer but True or one of the offered options is a denial."""
         assert self._ask is not None
         asked = self._ask(question)
         answer = await asked if isawaitable(asked) else asked

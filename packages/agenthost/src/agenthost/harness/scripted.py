@@ -9,9 +9,11 @@ from libacp import schema as s
 
 
 class ScriptedHarness(Client):
-    """Answers permission requests from a list of option kinds, and records what it saw.
+    """A client for tests, which answers permission requests from a list of option kinds.
 
-    Once the list is used up, or when a kind is not on offer, it rejects. It advertises nothing.
+    Each request uses the next of `answers`, such as `"allow_once"`. It is denied if the list is
+    used up, or the agent does not offer that kind. What the agent sent is collected in `updates`
+    and `permission_requests`. No file or terminal capabilities are advertised.
     """
 
     def __init__(self, answers: Iterable[s.PermissionOptionKind] = ()) -> None:

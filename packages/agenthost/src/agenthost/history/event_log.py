@@ -20,9 +20,11 @@ _CHUNKS = (s.AgentMessageChunk, s.AgentThoughtChunk)
 
 
 class EventLog:
-    """The chunks of a message that arrive together are one line, so a flood costs little.
+    """Appends a job's events to a file, with secrets masked.
 
-    If the log cannot be written, `warn` is told, once, and the job goes on.
+    An agent may send a reply in many thousands of chunks, so consecutive chunks of one message are
+    joined into one line. They are written when the agent pauses, when another event comes, or when
+    enough have gathered. If the log cannot be written, `warn` is called once and the job goes on.
     """
 
     def __init__(self, file: Path, secrets: Secrets, warn: Callable[[str], None]) -> None:
@@ -32,7 +34,7 @@ class EventLog:
         self._size = 0
         self._texts: list[str] = []
         self._message: tuple[str, str, str | None, bool] | None = None
-        """Whose chunks `_texts` are: the session, kind and id, and whether they are the reply."""
+        """The message that `_texts` belong to: session, kind, id, and whether it is the reply."""
         self._added: anyio.Event | None = None
 
     def add_update(self, event: events.Updated) -> None:
@@ -80,6 +82,11 @@ class EventLog:
         self._stop()
 
     def _write_chunks(self, *, last: bool = False) -> None:
+        """Write the waiting chunks as one line.
+
+        A secret can span chunks, so the masker holds back an ending that could be the start of one.
+        `last` releases it.
+        """
         text = self._chunk_mask.feed("".join(self._texts)) if self._texts else ""
         self._texts.clear()
         if (text := text + (self._chunk_mask.end() if last else "")) and self._message:
@@ -115,7 +122,7 @@ def read_events(file: Path) -> Iterator[dict[str, Any]]:
 
 
 def whole_lines(file: BinaryIO) -> Iterator[dict[str, Any]]:
-    """Those from here on. The last may still be being written, and is left for the next call."""
+    """Parse the complete lines from the file's position on, leaving a partial one for next time."""
     while (line := file.readline()).endswith(b"\n"):
         with suppress(ValueError):
             yield json.loads(line)

@@ -49,6 +49,12 @@ def open_history(state: Path | None = None) -> Iterator["History"]:
 
 
 class History:
+    """The records of all jobs.
+
+    Each record is a folder, and the registry's database has an index of them. A job's size is
+    entered in the index only when it is closed, so the jobs without a size are those that are live
+    or have died.
+    """
     def __init__(self, registry: Registry) -> None:
         self._state = registry.folder
         self._sessions = registry.sessions
@@ -57,14 +63,19 @@ class History:
     def add(
         self, job_id: str, facts: Facts, home: Path, stack: ExitStack, *, queued: bool
     ) -> tuple[Record, Bell]:
-        """The job counts as running until `stack` is closed. In `home`, it is now the latest."""
+        """Create a job's record. Returns it, with the bell that rings when the job is cancelled.
+
+        The job counts as live until `stack` is closed. It becomes the `last` job of the folder
+        `home`.
+        """
         record = Record(self._state, job_id)
         with writing_in(record.folder.parent):
             stack.enter_context(record.running())
             bell = stack.enter_context(listening(record.bell))
             if queued:
                 record.queued_mark.touch(mode=0o600)
-            # The facts come first: a job that is listed must show which session it is waiting for.
+            # Save the facts before the job is indexed. Other jobs read them to see which session it
+            # uses.
             record.save_facts(facts)
             self._index.add(job_id, home)
         return record, bell
@@ -83,16 +94,18 @@ class History:
         return [record for record in found if record.exists]
 
     def find(self, given: str, cwd: Path) -> Record:
-        """By its id, by a start of that, or as `last`."""
+        """Find a job by its id, by a unique prefix of that, or as `last`, the latest around `cwd`.
+        """
         job_id = self._index.latest_in(home_of(cwd)) if given == "last" else None
         if given == "last" and job_id is None:
             raise NotFoundError(f"no job has run in {home_of(cwd)}.", hint=("list_jobs",))
         return Record(self._state, job_id or self._index.complete(given))
 
     def close(self, record: Record, *, worked: bool = True) -> None:
-        """The job is over: remove what only a running one needs.
+        """Delete a finished job's snapshots and copy, and enter its size in the index.
 
-        If an agent `worked` in a copy and no patch could be made, the copy is all that there is.
+        The copy is kept if the agent `worked` in it and no patch could be made, since the work
+        exists nowhere else.
         """
         if not (worked and record.facts.copy and record.changes is None and record.kept_copy):
             self._release_watch(record)
@@ -113,7 +126,7 @@ class History:
         """Remove the oldest records until the rest fit, and the caches that have expired."""
         excess = self._index.total_size() - limit
         half_applied = {plan.job_id for plan in interrupted(self._state)} if excess > 0 else ()
-        # The newest has just ended, and its result names its patch.
+        # Never remove the newest job. It has just ended, and its result points to its patch.
         for job_id, size in self._index.sizes_oldest_first()[:-1] if excess > 0 else ():
             record = Record(self._state, job_id)
             if excess > 0 and job_id not in half_applied and not _is_spared(record):
@@ -123,9 +136,9 @@ class History:
             cache.drop()
 
     def tidy(self, cwd: Path, busy_with: str | None = None) -> list[Notice]:
-        """Finish the records of jobs that died. Gives what the user must hear of.
+        """Close the records of jobs that died, and return notices of work that was left unfinished.
 
-        The caller is about to apply or undo the job `busy_with`, and needs no advice on that.
+        `busy_with` is a job that the caller is about to apply or undo, and needs no notice about.
         """
         unclosed = [Record(self._state, job_id) for job_id in self._index.without_size()]
         died = [record for record in unclosed if not record.is_live]
@@ -152,7 +165,7 @@ class History:
                 self.remove(record)
 
     def _release_watch(self, record: Record) -> None:
-        """A named session keeps its copy."""
+        """Delete a job's snapshots, and its copy unless a named session still uses that."""
         remove_tree(record.folder / "watch")
         copy = self._state / COPIES / record.id
         if copy.exists() and all(saved.copy != record.id for saved in self._sessions.list()):
@@ -160,6 +173,7 @@ class History:
 
 
 def _loss_notice(record: Record) -> Notice | None:
+    """What to tell the user about a job that died. None if it left nothing to deal with."""
     if record.state != "lost":
         return None
     died, changes = f"the job {record.id} died", record.changes
@@ -179,6 +193,7 @@ def _loss_notice(record: Record) -> Notice | None:
 
 
 def _is_spared(record: Record) -> bool:
+    """Whether pruning must keep a record: it has recent unapplied work, or a batch needs it."""
     with suppress(RegistryError, ValueError):
         age = time.time() - datetime.fromisoformat(record.facts.created_at).timestamp()
         if record.batch and (record.batch["name"] or age < UNNAMED_BATCH_SECONDS):

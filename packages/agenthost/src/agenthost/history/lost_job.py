@@ -1,8 +1,9 @@
-"""Making the patch of a job whose process died.
+"""Makes the patch of a job whose process died.
 
-As a program, `lost_job STATE ID` is what a job's lifeline runs. A job in place needs its patch made
-at once, or whatever the user edits afterwards would count as the agent's. If the whole machine
-went down, it falls to the next command that uses the history.
+A job in the real folder needs its patch made at once, or the user's later edits would count as the
+agent's. So such a job starts a lifeline, a process that waits for its death and then runs this
+module with the state folder and the job's id. For a job in a copy, or if the whole machine went
+down, the next command that uses the history makes the patch.
 """
 
 import sys

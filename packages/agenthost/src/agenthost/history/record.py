@@ -32,14 +32,14 @@ class Facts:
     created_at: str
     cwd: str
     root: str
-    """What the paths of its changes start from."""
+    """The folder that the paths of its changes are relative to."""
     copy: str | None
     """The name of the copy that it works in. That is the id of the job which made it."""
 
 
 @dataclass(frozen=True)
 class SavedChanges:
-    """What goes with the patch: `changes.json`."""
+    """The description of a job's patch: `changes.json`."""
 
     files: Sequence[FileChange]
     applied: bool
@@ -47,6 +47,7 @@ class SavedChanges:
     """Why the policy forbids a copy's patch, if it does."""
     object_format: str
     end: Snapshot
+    """The snapshot of the folder or copy when the job ended."""
     vanished: Sequence[str] = ()
     """Ignored files that a job in place removed or moved."""
     late: bool = False
@@ -56,6 +57,16 @@ class SavedChanges:
 
 
 class Record:
+    """One job's folder in the history.
+
+    - `job.json`: the `Facts`, written at the start.
+    - `events.jsonl`: the events, appended as they happen.
+    - `patch` and `changes.json`: what changed on disk, if that was watched.
+    - `result.json`: the result, written at the end.
+    - `running`, `queued` and `cancel`: a lock, a marker and a bell for a job that is live.
+
+    The job's `state` is not stored, but derived from these, so it is right even after a crash.
+    """
     def __init__(self, state: Path, job_id: str) -> None:
         self.id, self.state_folder = job_id, state
         self.folder = state / "jobs" / job_id
@@ -70,7 +81,8 @@ class Record:
 
     @property
     def state(self) -> str:
-        # In this order, a job that ends between the two looks is not taken for lost.
+        # Test the lock before the result. In the other order, a job that ended between the two
+        # tests would appear to be lost.
         held = self.is_live
         if (self.folder / "result.json").exists():
             return "done"
@@ -78,7 +90,9 @@ class Record:
 
     @property
     def is_live(self) -> bool:
-        """Whether its process still has it. That goes on for a moment after the result is saved."""
+        """Whether the job's process holds its lock, as it does until just after the result is
+        saved.
+        """
         return is_held(self.folder / "running")
 
     @property
@@ -143,7 +157,7 @@ class Record:
         self._save(replace(changes, unapproved=unapproved))
 
     def move_end(self, end: Snapshot) -> None:
-        """The job's copy was made again. `end` is the new one's state with the patch in it."""
+        """Replace the final snapshot with `end`, its equivalent in a copy that was recreated."""
         saved = replace(self.require_patch(), end=replace(end, ignored=[]))
         self._save(saved)
         self._set_applied(saved.applied)
@@ -172,7 +186,10 @@ class Record:
         self.transfer(reverse=False)
 
     def transfer(self, *, reverse: bool) -> bool:
-        """Apply the patch or, in `reverse`, take it back. Tells whether a file changed."""
+        """Apply the patch, or undo it with `reverse`. Returns whether any file changed.
+
+        If an earlier apply or undo in the same folder was interrupted, it is rolled back first.
+        """
         root = Path(self.facts.root)
         if not root.is_dir():
             raise PatchError(f"the job's folder, {root}, is gone")
@@ -214,7 +231,9 @@ class Record:
         return {file.name: file.read_bytes() for file in files if file.exists()}
 
     def take_in(self, files: Mapping[str, bytes]) -> None:
-        """Make this the record of a job that ran elsewhere. Its id and its folder stay ours."""
+        """Fill this record with the `export` of a job that ran elsewhere, keeping our id and
+        folder.
+        """
         # That machine has masked the prompt with the secrets of its own agent.
         self.save_facts(replace(self.facts, prompt=json.loads(files["job.json"])["prompt"]))
         for name in files.keys() & {"events.jsonl", "patch", "changes.json"}:

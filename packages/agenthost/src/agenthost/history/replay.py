@@ -23,6 +23,8 @@ POLL_SECONDS = 0.05
 
 
 class Replay:
+    """Rebuilds a job's turns from the lines of its event log, with the code that a live job uses.
+    """
     def __init__(self) -> None:
         self._state = SessionState("", FarFolders(Path("/")))
         self._turns = {self._state.turn: None}
@@ -32,6 +34,7 @@ class Replay:
         self._blocked_hosts: list[str] = []
 
     def take(self, line: dict[str, Any]) -> events.Event | None:
+        """Apply one line of the log, and return its event. None if the line is not understood."""
         state = self._state
         match line.pop("type"):
             case "update":
@@ -62,7 +65,7 @@ class Replay:
         return None
 
     def result(self, agent: str) -> Result:
-        """As much of it as the events tell."""
+        """The result, as far as the events determine it. `stored_result` adds the rest."""
         return replace(
             result_of(agent, list(self._turns)),
             session_id=self._state.id or None,
@@ -87,7 +90,10 @@ def replayed(record: Record) -> Replay:
 
 
 async def follow(record: Record) -> AsyncGenerator[events.Event]:
-    """A job's events from its start, until it has ended. Reading a file holds nobody up."""
+    """Yield a job's events from its start, and then as they are written, until it has ended.
+
+    This only reads the log, so a slow consumer does not delay the job.
+    """
     replay, file = Replay(), None
     with ExitStack() as stack:
         while True:

@@ -1,4 +1,4 @@
-"""The history, as a program sees it."""
+"""The public interface to the history."""
 
 import logging
 import math
@@ -27,7 +27,11 @@ log = logging.getLogger("agenthost")
 
 
 class SavedJob:
-    """A job in the history. Get one from `find_job` or `list_jobs`. Its methods block."""
+    """A job in the history. Get one from `find_job` or `list_jobs`.
+
+    Its methods block. `diff`, `apply`, `undo` and `remove` raise `BadRequest` while the job is
+    queued or running.
+    """
 
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -47,6 +51,7 @@ class SavedJob:
 
     @property
     def prompt(self) -> str:
+        """The job's prompt, with secrets masked."""
         return self._record.facts.prompt
 
     @property
@@ -59,14 +64,15 @@ class SavedJob:
 
     @property
     def changes(self) -> Changes | None:
+        """The files that the job changed. None until it ends, or if its folder was not watched."""
         return self._record.changes
 
     def events(self) -> Iterator[dict[str, Any]]:
-        """Its events so far, as in `run --ndjson`, and its `prompt`s and `notice`s."""
+        """The job's events so far, as in `run --ndjson`, plus `prompt` and `notice` events."""
         return read_events(self._record.events_file)
 
     def as_json(self) -> dict[str, Any]:
-        """What `contenox job show --json` prints: the result so far, and how the job was given."""
+        """What `contenox job show --json` prints: the result so far, the state and the options."""
         facts, state, changes = self._record.facts, self.state, self.changes
         told = replayed(self._record).result(facts.agent).as_json()
         saved = self._record.result or {}
@@ -86,7 +92,7 @@ class SavedJob:
         }
 
     def diff(self) -> bytes:
-        """The patch, exactly. `git apply` takes it, at the root of the repository."""
+        """The patch, with nothing masked. `git apply` accepts it at the root of the repository."""
         with self._ended():
             self._record.require_patch()
             return self._record.patch_file.read_bytes()
@@ -94,27 +100,32 @@ class SavedJob:
     def apply(self) -> bool:
         """Merge the patch into the job's folder, or raise `PatchError` and change nothing.
 
-        Tells whether a file changed, which none does if the patch is there already.
+        Returns whether any file changed, which is false if the folder already has the changes. The
+        error is a `PatchDenied` if the job's policy denies one of them.
         """
         return self._transfer(reverse=False)
 
     def undo(self) -> bool:
-        """Take the patch out of the job's folder again, on the same terms as `apply`."""
+        """Revert the patch in the job's folder, or raise `PatchError` and change nothing.
+
+        Returns whether any file changed. The patch of a job in the real folder also has whatever
+        the user edited during the job, so that is reverted too.
+        """
         return self._transfer(reverse=True)
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Wait until the job has ended, and tell whether it has."""
+        """Wait until the job has ended. Returns False if `timeout` seconds pass first."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while (is_live := self._record.is_live) and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
         return not is_live
 
     def cancel(self) -> None:
-        """Ask the job to stop, as Ctrl-C would, in whichever process it is. See `wait`."""
+        """Ask the job to stop, as Ctrl-C would, and return at once. Use `wait` to see it end."""
         ring(self._record.bell)
 
     def remove(self) -> None:
-        """Forget the job, with its patch."""
+        """Delete the job's record, including its patch."""
         state = self._record.state_folder
         with self._ended(), open_history(state) as history:
             if any(plan.job_id == self.id for plan in interrupted(state)):
@@ -138,7 +149,11 @@ class SavedJob:
 
 
 def find_job(job_id: str, cwd: PathLike = ".") -> SavedJob:
-    """A job by its id, or a start of that. `last` is the latest in the repository around `cwd`."""
+    """Find a job by its id or a unique prefix of that.
+
+    `last` means the latest job in the repository around `cwd`. Raises `agentregistry.NotFoundError`
+    if there is no such job.
+    """
     return look_up(job_id, Path(cwd))
 
 

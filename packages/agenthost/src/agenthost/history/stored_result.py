@@ -1,4 +1,4 @@
-"""A result as a record stores it, in `result.json`, and the way back to a `Result`."""
+"""Converts a `Result` to and from a record's `result.json`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ DIED = Failure("agent_failed", "the job's process died before it had a result")
 
 
 def stored_form(result: Result) -> dict[str, Any]:
-    """The reply is left out because the events have it, and the changes have their own file."""
+    """A result as JSON, without the reply and the changes, which other files of the record hold."""
     stored = replace(result, text="", messages=(), changes=None).as_json()
     del stored["text"], stored["messages"], stored["changes"]
     return stored | ({"hint": list(result.error.hint)} if result.error else {})

@@ -20,9 +20,10 @@ _CLUTTER = ("node_modules", "__pycache__")
 
 
 class AgentFiles:
-    """A relative path starts at the session's working folder. Every method blocks.
+    """Finds, reads and lists files as the agent would see them.
 
-    A remote agent's files are on another machine, so none of them is ever found.
+    A relative path starts at the session's working folder. Every method blocks. A remote agent's
+    files are on another machine, so none of them is ever found.
     """
 
     def __init__(self, conn: Connection, session: Session, workplace: Workplace | None) -> None:

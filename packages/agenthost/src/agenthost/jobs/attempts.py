@@ -17,7 +17,7 @@ from agenthost.state.result import Failure
 from libacp import background_tasks
 
 Shortfall = tuple[Failure, str]
-"""A check that failed, and what the agent is told of it."""
+"""A failed check: the failure for the user, and the text that the agent gets for a retry."""
 
 
 def require_prompt(job: Job) -> None:
@@ -26,12 +26,17 @@ def require_prompt(job: Job) -> None:
 
 
 class Attempts:
+    """The part of a job that talks to the agent. Pass `make` to `Course.run`."""
     def __init__(self, course: Course) -> None:
         self._course, self._job, self._control = course, course.job, course.control
         self._conversation = course.conversation
         self._checked = ""
 
     async def make(self) -> None:
+        """Start the agent, prompt it until the checks pass or the retries run out, and close it.
+
+        A failure is noted in the job's `Control`.
+        """
         conversation, silence, failure = self._conversation, anyio.CancelScope(), None
 
         async def stop_at_silence() -> None:
@@ -44,11 +49,12 @@ class Attempts:
                 try:
                     failure = await self._work()
                 except HostError as error:
-                    # The agent may have more to say before it closes.
+                    # Note the error here, so that the agent is still closed in an orderly way.
                     self._control.fail(error)
                 self._control.stop_timer()
                 silence.cancel()
-        # Some agents speak only after they have answered, so their words are judged last.
+        # Some agents send their text after they have answered the prompt. So an empty or invalid
+        # reply is judged only now, when the agent has closed.
         if not self._job.has_checks and not self._control.failure:
             failure = conversation.verdict()
         elif failure and failure.kind == "invalid_reply" and await self._mended_late():
@@ -66,7 +72,8 @@ class Attempts:
                 return None
             with self._conversation.kept_waiting():
                 review = await self._course.review() if job.verify else None
-                # Code that the policy denies is not run, and no retry would mend that.
+                # The verification would run the agent's code, so stop before it if the policy
+                # objects to the changes. That failure is not retried.
                 if failure := self._conversation.verdict() or self._course.objection(review):
                     return failure
                 shortfalls = [*await self._verify(review, attempt), *await self._check_reply()]
@@ -105,7 +112,10 @@ class Attempts:
         return [(Failure("verify_failed", problem), report_of(outcome))]
 
     async def _mended_late(self) -> bool:
-        """Whether words that came after the check make the reply fit. The timer has stopped."""
+        """Whether text that arrived after the schema check has made the reply valid.
+
+        The job's timer has been stopped by now, so the deadline is applied here.
+        """
         with anyio.move_on_after(self._control.deadline - time.monotonic()):
             spoke_again = self._conversation.last_message != self._checked
             return spoke_again and not await self._check_reply()

@@ -6,7 +6,7 @@ from libacp import schema as s
 
 
 class Budget:
-    """Each `spend` gives the failure, if the budget is passed with it."""
+    """Counts a job's tool calls and cost. Each `spend_` method returns a failure past a limit."""
 
     def __init__(self, max_steps: int | None, max_cost: float | None) -> None:
         self._max_steps, self._max_cost = max_steps, max_cost
@@ -25,7 +25,11 @@ class Budget:
         return self._too_many() if len(self._steps) > self._max_steps else None
 
     def spend_request(self) -> Failure | None:
-        """Some agents ask about a call before they announce it. By then it would have run."""
+        """Check the limit on tool calls when a permission request arrives.
+
+        Some agents ask before they announce a call, and it would have run by the time that it is
+        counted. If every counted call has ended, the request must be about a new one.
+        """
         if self._max_steps is None or len(self._steps) < self._max_steps:
             return None
         return self._too_many() if all(call.ended for call in self._steps) else None

@@ -1,6 +1,7 @@
-"""`--continue`: an agent's latest conversation in a folder, as a named session.
+"""`--continue`: finds an agent's latest session in a folder, and returns its name.
 
-A job that had no name gets one here, so nothing that follows needs to know of `--continue`.
+If that was a job without `--session`, a named session is first created from the job's record. The
+rest of the code therefore deals only with named sessions.
 """
 
 from collections.abc import Iterator
@@ -24,10 +25,11 @@ from agentregistry.toolkit import job_index
 
 
 def continued_session(agent_name: str, cwd: PathLike | None = None) -> str:
-    """The name under which to continue. This blocks, since a copy may have to be made again."""
+    """The name of the session to continue. This blocks, and may have to recreate a copy."""
     with Registry.open() as registry:
         here, folder = _folders(registry, agent_name, Path(cwd or "."))
-        # A session is saved only at its first prompt, and its first job may not be that far.
+        # A session is saved only at its first prompt, so look first for a live job that has not got
+        # that far.
         for record in reversed(History(registry).live()):
             facts = record.facts
             if (facts.agent, facts.cwd) == (agent_name, str(folder)) and facts.options.get(
@@ -51,7 +53,10 @@ def refuse_two_sessions(session: str | None) -> None:
 
 
 def _folders(registry: Registry, agent_name: str, cwd: Path) -> tuple[Path, Path]:
-    """Where its jobs are listed, and where it works. The two differ only for a remote agent."""
+    """The folder under which the agent's jobs are listed, and its working folder.
+
+    The two differ only for a remote agent.
+    """
     if (agent := registry.agents.find(agent_name)) and agent.config.url:
         launch = plan_launch(registry.resolve(agent_name), Policy())
         return Path.cwd(), launch.session_folders(cwd, ()).cwd
@@ -61,8 +66,9 @@ def _folders(registry: Registry, agent_name: str, cwd: Path) -> tuple[Path, Path
 def _unnamed_jobs(
     registry: Registry, agent_name: str, here: Path, folder: Path
 ) -> Iterator[Record]:
-    """Those that sent a prompt, or are about to, the newest first."""
-    # A job that was continued has a session. If that has been removed, it must not come back.
+    """The agent's jobs without a session that are live or have sent a prompt, newest first."""
+    # Skip a job that has been continued before. Later jobs name its session, even if the user has
+    # since removed that session, and then it must not be recreated.
     names: set[str | None] = {session.name for session in registry.sessions.list()}
     for job_id in job_index(registry).newest_first_in(home_of(here)):
         record = Record(registry.folder, job_id)
@@ -113,7 +119,10 @@ def _give_name(registry: Registry, record: Record) -> str:
 
 
 def _require_kept_conversation(registry: Registry, record: Record) -> None:
-    """Some agents keep conversations in a database, and isolation threw that away with the copy."""
+    """Refuse to continue an isolated job if the agent's stored conversation no longer exists.
+
+    Some agents keep conversations in a database, whose changes are discarded along with the copy.
+    """
     name = record.facts.agent
     profile = profile_for(registry.resolve(name)) if registry.agents.find(name) else None
     if profile and profile.state_folders and not profile.conversations:

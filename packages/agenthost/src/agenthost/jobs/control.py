@@ -14,23 +14,23 @@ from libacp import background_tasks
 
 
 def check_timeout(seconds: float | None) -> float:
-    """The seconds, which are infinite for None."""
+    """Validate a timeout, and return it in seconds. None becomes infinity."""
     if seconds is not None and not 0 < seconds < math.inf:
         raise BadRequest("a timeout is a number of seconds above 0")
     return seconds or math.inf
 
 
 class Control:
-    """Keeps the first cause of failure.
+    """Times a piece of work, lets it be stopped, and remembers why it failed.
 
-    Stopping an agent has consequences that look like failures too, such as a cancelled turn. It is
-    the first cause that the user needs to hear of.
+    Stopping an agent has consequences that look like failures too, such as a cancelled turn. The
+    user needs the original cause, so only the first failure is kept.
     """
 
     def __init__(self, timeout: float | None = None) -> None:
         self.failure: Failure | None = None
         self.awaited = "the agent"
-        """What a timeout would have been waiting for."""
+        """What the work is waiting for now, for the message of a timeout."""
         self.timeout = timeout
         self.start_clock()
         self._scope: anyio.CancelScope | None = None
@@ -59,7 +59,10 @@ class Control:
             self._timer.cancel()
 
     def is_overdue(self) -> bool:
-        """For code that blocks, and so keeps the timer from running. Notes the timeout."""
+        """Whether the deadline has passed. If so, the timeout is noted as the failure.
+
+        Code that blocks the event loop keeps the timer from firing, so it polls this instead.
+        """
         overdue = time.monotonic() >= self.deadline
         if overdue and not (self._timer and self._timer.cancel_called):
             awaited = "a file that is a pipe, or another process's lock on the state folder"
@@ -68,7 +71,10 @@ class Control:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """One part of the work. If it fails or is stopped, that is in `failure`, not raised."""
+        """Run the block under the timeout, and cancel it on `stop`.
+
+        A `HostError` or `RegistryError` from the block is stored in `failure`, and not raised.
+        """
         async with background_tasks() as tasks:
             tasks.start_soon(self._time)
             with anyio.CancelScope() as self._scope:

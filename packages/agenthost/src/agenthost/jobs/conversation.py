@@ -1,4 +1,4 @@
-"""A job's agent and session, open for prompts, with all that happens told as events."""
+"""A job's running agent and its session. Everything that they do is reported as events."""
 
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -31,26 +31,34 @@ from agenthost.state.turn import Permission, ToolCall, Turn
 from libacp import Tap
 from libacp import schema as s
 
+# Slash commands with which an agent drops its context.
 _FORGETS = re.compile(r"/(clear|reset|new)(?=\s|$)")
 
 
 class Sink:
-    """Takes a job's events. `ask` and `elicit` are as for a `Harness`."""
+    """Receives a job's events. Each output form is a subclass.
+
+    `ask` and `elicit` are as for a `Harness`.
+    """
 
     ask: Ask | None = None
     elicit: Elicit | None = None
     needs_text = True
-    """A sink that shows the reply as it comes can do without the copy in the result."""
+    """Whether the result must hold the reply. A sink that prints it as it arrives can say no."""
 
     async def update(self, event: events.Updated) -> None:
-        """Nothing more is read from the agent until this returns."""
+        """Handle an update. Nothing more is read from the agent until this returns."""
 
     def note(self, event: events.Event) -> None:
-        """Every event but an update."""
+        """Handle any event other than an update."""
 
 
 class Conversation(Harness):
-    """`control` times the job, and can stop it from outside. It learns here what is awaited."""
+    """The harness of a job: it starts the agent, sends prompts, and reports to a `Sink`.
+
+    Call `begin` with the job, enter `open`, and call `say` for each turn. Meanwhile it enforces the
+    job's budget and measures the agent's silence. `result` sums up the turns.
+    """
 
     conn: Connection | None = None
     session: Session | None = None
@@ -58,7 +66,10 @@ class Conversation(Harness):
     _agent: RunningAgent | None = None
 
     def begin(self, job: Job, sink: Sink, control: Control) -> None:
-        """Take on a job. All that is set here is that job's alone."""
+        """Reset all the state that belongs to one job.
+
+        This takes the place of `__init__`, because a `KeptConversation` serves several jobs.
+        """
         Harness.__init__(self, job.policy, ask=sink.ask, elicit=sink.elicit)
         self.job, self._sink, self.control = job, sink, control
         self.started = False
@@ -75,7 +86,7 @@ class Conversation(Harness):
 
     @asynccontextmanager
     async def open(self, plan: Plan) -> AsyncIterator[tuple[Connection, Session]]:
-        """Start the agent. When the block ends, its last words are taken, and it is reaped."""
+        """Start the agent and open the job's session. The agent is closed when the block ends."""
         job, launch, folders = self.job, plan.launch, plan.folders
         self._announce(plan)
         async with AsyncExitStack() as stack:
@@ -99,7 +110,7 @@ class Conversation(Harness):
             self._opened(conn, session, plan)
             yield conn, session
             self.wait_for("exit")
-            # Before the transcript is saved, so that it has the agent's late words too.
+            # Close before the transcript is saved, so that it includes any text that comes late.
             await conn.close()
             self._closed()
 
@@ -131,12 +142,13 @@ class Conversation(Harness):
         return new
 
     async def say(self, text: str, links: Sequence[s.ContentBlock] = ()) -> None:
-        """Run one turn. The job's files go with the first."""
+        """Run one turn. The job's attached files are sent with the first."""
         assert self.session is not None
         self.wait_for("answer")
         prompt = [*([text] if text else ()), *links, *self._attachments]
         driver = driver_of(self.session)
-        # claude then goes on under a new id, which ACP gives it no way to tell us.
+        # After such a command claude switches to a new session id, and ACP gives it no way to tell
+        # us. The saved id then refers to the session as it was before.
         if self.job.session and (command := _FORGETS.match(text)):
             self._notice(
                 f"the session {self.job.session!r} may later resume from before this {command[0]}; "
@@ -155,7 +167,10 @@ class Conversation(Harness):
         self._attachments = []
 
     def verdict(self) -> Failure | None:
-        """Judge the last turn, which the agent has answered."""
+        """The failure of the last turn, if any.
+
+        Also warns of tool calls that it left unfinished.
+        """
         assert self.session is not None
         turn, name = self.session.turn, self.job.agent_name
         if turn.stop_reason == "end_turn":
@@ -165,14 +180,15 @@ class Conversation(Harness):
         return verdict(name, turn, self._secrets, may_be_silent=self._may_be_silent)
 
     async def silence(self) -> Failure:
-        """Wait until the agent has been silent for the job's `idle_timeout`."""
+        """Wait until the agent has been silent for `idle_timeout`, and return that failure."""
         await self._silence.too_long()
         seconds, awaited = self.job.idle_timeout, self.control.awaited
         problem = f"timed out after {seconds:g} s of silence, waiting for {awaited}"
         return Failure("timeout", problem, hint=("idle_timeout",))
 
     def asks_first(self) -> tuple[bool | None, str]:
-        """Whether the agent can be trusted to ask before it acts, and that in words."""
+        """Whether the agent is known to ask before it acts (None if unknown), and an explanation.
+        """
         assert self.conn is not None and self.session is not None
         if (profile := launch_of(self.conn).profile) is None:
             return None, "unknown: it has no profile"
@@ -203,12 +219,13 @@ class Conversation(Harness):
         return None
 
     def note_blocked(self, host: str) -> None:
-        """A name is the agent's own text, and could hold a secret."""
+        """Report a blocked host, once. The agent chose the name, so secrets in it are masked."""
         if (host := self._secrets.mask(host)) not in self._blocked_hosts:
             self._blocked_hosts.append(host)
             self._sink.note(events.Blocked(host))
 
     def had_a_yes(self, path: Path) -> bool:
+        """Whether a change of this resolved path was allowed in any of the job's sessions."""
         sessions = filter(None, [*self._earlier_sessions, self.session])
         return any(driver_of(each).guard.approved_change(path) for each in sessions)
 
@@ -219,7 +236,7 @@ class Conversation(Harness):
 
     @contextmanager
     def kept_waiting(self) -> Iterator[None]:
-        """During work of our own, the agent's silence does not count."""
+        """Suspend the idle timeout during work of our own, such as a verification."""
         self._checking = True
         try:
             yield
@@ -234,6 +251,7 @@ class Conversation(Harness):
         return [turn for turn in turns if turn is not self._last_jobs_turn]
 
     def wait_for(self, to: str) -> None:
+        """Report that the job now waits for the agent to do something, such as "answer"."""
         self.control.awaited = f"{self.job.agent_name} to {to}"
         self._sink.note(events.Waiting(self.control.awaited))
 
@@ -310,7 +328,8 @@ class Conversation(Harness):
         return self._showing or self._checking or serving
 
     def _give_notices(self, conn: Connection, job: Job) -> None:
-        # Isolation is there so that an agent need not ask, unless the user wants more of it.
+        # An isolated agent need not ask first, so the warning that it may not is left out, unless
+        # the user has restricted it further.
         needs_to_ask = not job.isolate or job.policy_is_chosen or job.policy.as_json()["deny"]
         if needs_to_ask and (warning := launch_of(conn).warning):
             self._notice(warning, () if conn.sandboxed else ("sandbox",))

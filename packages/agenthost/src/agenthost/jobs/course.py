@@ -1,4 +1,4 @@
-"""A job from its plan to its result: the record and the workplace around a conversation."""
+"""The course of a job, from its plan to its result."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -28,14 +28,23 @@ from libacp import background_tasks
 
 
 class Course:
-    """`run` and `chat` differ only in what they say to the agent, which is `run`'s argument."""
+    """Takes one job through everything that surrounds the talk with its agent.
+
+    `_begin` plans the job, creates its record, and takes a snapshot of the folder or makes a copy.
+    Then the `talk` that was passed to `run` prompts the agent: `Attempts.make` for `contenox run`,
+    or the loop of a chat. Finally `_end` compares the folder with the snapshot, judges the changes,
+    saves the patch, applies it if that was asked for, and stores the result.
+
+    `_end` runs however the talk ended, even by cancellation, so the agent's work is not lost.
+    Failures are collected in `control`, and become the result's `error`.
+    """
 
     plan: Plan
     workplace: Workplace | None = None
     result: Result | None = None
-    """It is set even if the caller was cancelled."""
+    """The result once the job has ended. It is set even if `run` was cancelled."""
     verified: Review | None = None
-    """The state of a copy that passed its verification. That, and no later one, is the patch."""
+    """The state of the copy that passed verification. Later changes stay out of the patch."""
 
     def __init__(
         self, job: Job, sink: Sink, control: Control | None = None, kept: Conversation | None = None
@@ -71,7 +80,7 @@ class Course:
         self.sink.note(Waiting(awaited))
 
     async def review(self) -> Review | None:
-        """None if the folder is not watched."""
+        """Find and judge the changes on disk so far. None if the folder is not watched."""
         if self.workplace is None:
             return None
         self.wait_for("git to compare the folder")
@@ -87,7 +96,12 @@ class Course:
         return await in_thread(partial(self.workplace.patch_of, review))
 
     def objection(self, review: Review | None) -> Failure | None:
-        """In place the user may be editing too, so only a strict job fails for what changed."""
+        """The failure that the job's changes or denials amount to, if any.
+
+        A change that the policy denies always fails a job in a copy. In the real folder it could be
+        the user's own edit, so there it fails only a strict job. A strict job also fails for any
+        denial, unasked action or unapproved change.
+        """
         if review and review.denial and (self.plan.copy or self.job.strict):
             return Failure("denied", review.denial)
         if not self.job.strict:
@@ -121,6 +135,7 @@ class Course:
             sink.note(Notice("changes on disk are not judged, as this is no local git repository"))
 
     def _cannot_watch(self, error: PatchError | RegistryError) -> None:
+        """Handle a failure to track changes: fatal for a copy or a strict job, else a warning."""
         if self.plan.copy:
             raise error
         self.workplace = None

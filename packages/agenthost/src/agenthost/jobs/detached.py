@@ -1,7 +1,8 @@
-"""A job that runs in a process of its own, after the earlier jobs of its conversation.
+"""Runs a job in a background process, after the earlier jobs of its named session.
 
-There is no queue but the history: a job waits until none before it is live. So nothing can be
-accepted and then forgotten, and a job whose process dies is `lost`, like any other.
+The history serves as the queue. The job's record is written first, and the job then waits until no
+earlier job of the session is live. An accepted job therefore cannot vanish: if its process dies, it
+shows as `lost`, like any other.
 """
 
 import os
@@ -29,14 +30,17 @@ from libacp import background_tasks
 
 
 async def detach(job: Job, timeout: float | None) -> Result:
-    """Returns once the job is on disk, with its id; or else with why it was refused."""
+    """Start a job in the background, and return once its record exists.
+
+    The result has only the job's id and folder, or the error for which it was refused.
+    """
     try:
         require_prompt(job)
         if job.no_history:
             raise BadRequest("a detached job needs the history, or nobody could see its result")
     except HostError as error:
         return Result(job.agent_name, error=failure_of(error))
-    # The record has the prompt only with its secrets masked, so the job itself goes by a pipe.
+    # The record's prompt has its secrets masked, so the job is passed through a pipe instead.
     started = await anyio.run_process(
         [sys.executable, "-P", "-m", __name__],
         input=pickle.dumps((job, timeout)),
@@ -55,7 +59,8 @@ async def _run(job: Job, timeout: float | None, answer: Callable[[Result], None]
     course = Course(job, _Unseen(), Control(timeout))
     with ExitStack() as stack:
         try:
-            # What it inherits from its session is known only once the earlier jobs have run.
+            # Check the options now, while the caller can still be told. Leave out those that depend
+            # on the session, which is known only after the earlier jobs have run.
             alone = replace(job, session=None, apply=False, pass_env=()) if job.session else job
             plan = plan_job(alone, course.sink.job_id, stack, course.sink.note, can_ask=False)
             if job.session:
@@ -95,7 +100,10 @@ class _Unseen(Sink):
 
 
 def _answer(result: Result) -> None:
-    """Closing stdout lets the caller go on. If that has died, the job runs all the same."""
+    """Send the result to the waiting caller, and close stdout to release it.
+
+    The job goes on even if the caller has died.
+    """
     with suppress(OSError):
         os.write(1, pickle.dumps(result))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

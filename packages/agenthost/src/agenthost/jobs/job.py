@@ -1,4 +1,4 @@
-"""What to do, as a plain value."""
+"""`Job`, the description of a job as a plain value that can be sent to another process."""
 
 import json
 import math
@@ -24,9 +24,9 @@ _TAKEN_AS_GIVEN = (
 
 @dataclass(frozen=True)
 class Job:
-    """An agent, a prompt and their terms. The fields are the options of `contenox run`.
+    """An agent, a prompt, and the options of `contenox run`.
 
-    `agent` is the name of a declared one, or whatever `connect` takes.
+    `agent` is the name of a declared agent, or anything that `connect` takes.
     """
 
     agent: str | AgentLike
@@ -42,7 +42,7 @@ class Job:
     mode: str | None = None
     settings: Mapping[str, str | bool] = field(default_factory=dict)
     must_speak: bool = False
-    """Whether a chain or a slash command fails too, if its turn has nothing to show."""
+    """Whether an empty turn is a failure even for a chain or a slash command."""
     idle_timeout: float | None = None
     record: Path | None = None
     hide: Sequence[Path] = ()
@@ -50,7 +50,7 @@ class Job:
     isolate: bool = False
     pass_env: Sequence[str] = ()
     policy_is_chosen: bool = True
-    """False if the user at most denied some kinds. Isolation then allows the others."""
+    """Whether the user gave `--allow` or `--policy`. If not, isolation allows all but `--deny`."""
     copy: bool = False
     apply: bool = False
     strict: bool = False
@@ -63,7 +63,7 @@ class Job:
     watched: bool = True
     """Whether to look at what changes on disk."""
     batch: Mapping[str, Any] | None = None
-    """Its place in a batch. The batch then applies patches and prunes the history, not the job."""
+    """The job's place in a batch, if any. The batch then applies patches and prunes the history."""
 
     def __post_init__(self) -> None:
         for name in ("retries", "max_steps", "max_cost"):
@@ -77,7 +77,7 @@ class Job:
         return self.verify is not None or self.schema is not None
 
     def options(self) -> dict[str, Any]:
-        """All but the agent and the prompt, as JSON."""
+        """The options as JSON, for the job's record."""
 
         def plain(value: Any) -> Any:
             if isinstance(value, Policy):

@@ -1,6 +1,7 @@
-"""A conversation whose agent stays running from one job to the next.
+"""`--keep`: an agent that stays running from one job of a named session to the next.
 
-It is only ever a speed-up. In any doubt the agent is closed, and the job starts it as usual.
+Keeping it must only save time, and never change an outcome. In any doubt the agent is closed, and
+the next job starts it as usual.
 """
 
 from collections.abc import AsyncIterator, Callable
@@ -25,7 +26,11 @@ ANSWER_SECONDS = 2.0
 
 
 class KeptConversation(Conversation):
-    """`used_elsewhere` tells whether another process has had the session in the meantime."""
+    """A `Conversation` that reuses the last job's agent when that is safe.
+
+    `used_elsewhere` returns whether another process has used the session since the last job, in
+    which case the running agent has missed some turns.
+    """
 
     may_stay = False
     """Whether the user wants the agent kept after this job."""
@@ -45,7 +50,7 @@ class KeptConversation(Conversation):
         try:
             conn, session = await self._resume(plan) or await self._start(plan)
             yield conn, session
-            # As a close would, this gives an agent that speaks after its answer a moment to.
+            # Some agents send text after their answer. The ping lets it arrive, as a close would.
             stays = self._is_fit_to_keep() and await self._answers()
             await (self._rest() if stays else self.close())
         except BaseException:
@@ -55,7 +60,7 @@ class KeptConversation(Conversation):
             raise
 
     def idle(self) -> None:
-        """Between jobs, nobody listens and nothing is granted."""
+        """Enter the state between jobs, in which events are dropped and every request is denied."""
         self.begin(Job(self.job.agent, policy=Policy.deny_all()), Sink(), Control())
 
     async def close(self, within: float = float("inf")) -> None:
@@ -65,6 +70,7 @@ class KeptConversation(Conversation):
             self._held = None
 
     async def _resume(self, plan: Plan) -> tuple[Connection, Session] | None:
+        """Reuse the running agent if it suits this plan. Otherwise close it, and return None."""
         policy, self.policy = self.policy, Policy.deny_all()
         is_stale = self._used_elsewhere() or _terms_of(plan) != self._terms
         if is_stale or not (self.is_running and await self._answers()):
@@ -94,7 +100,10 @@ class KeptConversation(Conversation):
         return conn, session
 
     def _is_fit_to_keep(self) -> bool:
-        """After a switch of mode, or an "always", the next job would be unlike a fresh one."""
+        """Whether the next job would find the agent as it would find a freshly started one.
+
+        It would not after a switch of mode, an "always" approval, or a failure.
+        """
         if not (self.may_stay and self.is_running and self.session) or self.job.record:
             return False
         driver, failure = driver_of(self.session), self.control.failure
@@ -103,7 +112,7 @@ class KeptConversation(Conversation):
         return is_as_opened and ended_well
 
     async def _answers(self) -> bool:
-        """JSON-RPC has every request answered, if only with "method not found"."""
+        """Whether the agent responds to a ping. An error such as "method not found" counts."""
         assert self.conn is not None
         with anyio.move_on_after(ANSWER_SECONDS), suppress(AcpError):
             with suppress(RpcError):
@@ -112,6 +121,7 @@ class KeptConversation(Conversation):
         return False
 
     async def _rest(self) -> None:
+        """End the job but leave the agent running: stop its terminals, and save the transcript."""
         assert self.session is not None
         self.policy, driver = Policy.deny_all(), driver_of(self.session)
         await driver.callbacks.terminals.release_all()
@@ -121,7 +131,10 @@ class KeptConversation(Conversation):
 
 
 def _terms_of(plan: Plan) -> object:
-    """All that went into the agent's start, but for the environment, which is the process's own."""
+    """Everything that determines how the agent is started. It is reused only if this is equal.
+
+    The environment is left out, since it is that of the keeper's own process.
+    """
     job, launch = plan.job, replace(plan.launch, inherited_env={}, isolation=None)
     tapped = job.record, job.idle_timeout is not None
     folders = [_identity_of(folder) for folder in (plan.cwd, *plan.folders)]
@@ -129,7 +142,7 @@ def _terms_of(plan: Plan) -> object:
 
 
 def _identity_of(folder: Path) -> tuple[int, int] | None:
-    """A folder may have been moved aside and made again, with the agent still in the old one."""
+    """A folder's device and inode. If it was replaced, the agent is still in the old one."""
     with suppress(OSError):
         status = folder.stat()
         return status.st_dev, status.st_ino

@@ -24,8 +24,9 @@ from agentregistry.toolkit import COPIES
 
 @dataclass(frozen=True)
 class Plan:
+    """A job whose options have been checked, and resolved into a launch and folders."""
     job: Job
-    """As it will run: with what it inherits from its session, and the policy that follows."""
+    """The job as it will run, with any isolation that it inherits and the resulting policy."""
     launch: Launch
     cwd: Path
     """The user's own working folder."""
@@ -34,10 +35,13 @@ class Plan:
     files: Sequence[Path]
     registry: Registry | None
     copy: str | None
-    """The name of the copy to work in."""
+    """The name of the copy to work in, or None to work in the real folder."""
 
     def relocated(self, relocation: Relocation) -> "Plan":
-        """An attachment tells the agent its path, so that too must be the copy's."""
+        """The plan for working in a copy.
+
+        Attached files are taken from the copy too, since an attachment tells the agent its path.
+        """
         files = [moved if (moved := relocation.of(file)).exists() else file for file in self.files]
         folders = [relocation.of(self.cwd)]
         return replace(self, launch=self.launch.relocated(relocation), folders=folders, files=files)
@@ -46,7 +50,7 @@ class Plan:
 def plan_job(
     job: Job, job_id: str, stack: ExitStack, tell: Callable[[Notice], None], *, can_ask: bool
 ) -> Plan:
-    """A named session is kept from other processes until `stack` is closed."""
+    """Check a job and resolve it. Its named session, if any, is locked until `stack` closes."""
     needs_registry = isinstance(job.agent, str) or job.session is not None
     registry = stack.enter_context(Registry.open()) if needs_registry else None
     named = registry and isinstance(job.agent, str) and registry.resolve(job.agent)
@@ -93,7 +97,7 @@ def require_attachments(job: Job) -> None:
 
 
 def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None:
-    """A session's jobs run in order, so one that is only queued is in the way too."""
+    """Raise `ConflictError` if an earlier job of the session is running or queued."""
     live: list[Record] = []
     with suppress(StorageError):
         live = [r for r in History(registry).live() if r.facts.options.get("session") == session]
@@ -103,7 +107,7 @@ def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None
 
 
 def _inherited(job: Job, saved: SavedSession, registry: Registry) -> bool:
-    """Whether a continued session is isolated. It stays in the place where it began."""
+    """Whether a continued session is isolated. Raises if the job asks for another kind of place."""
     try:
         isolated = bool(saved.copy and Watch.open(registry.folder / COPIES / saved.copy).isolated)
     except PatchError as error:
@@ -118,7 +122,11 @@ def _inherited(job: Job, saved: SavedSession, registry: Registry) -> bool:
 
 
 def _with_isolation(job: Job, isolate: bool) -> Job:
-    """Nothing that an isolated agent does gets out, but an MCP tool may act anywhere."""
+    """Set `isolate`, and give an isolated job the default policy unless the user chose one.
+
+    That policy allows whatever the user did not deny, since the sandbox contains it. MCP tools
+    still need approval, because they can act outside.
+    """
     if not isolate or job.policy_is_chosen:
         return replace(job, isolate=isolate)
     mcp_tools = LenientRule("ask", tools="mcp__*")
@@ -127,7 +135,7 @@ def _with_isolation(job: Job, isolate: bool) -> Job:
 
 
 def _require_isolation() -> None:
-    """This comes before the copy is made, which may take a while."""
+    """Check that bubblewrap works, before time is spent on making the copy."""
     from agenthost.launch.sandbox.bubblewrap import find_bubblewrap
 
     try:

@@ -1,4 +1,4 @@
-"""A running job's side of its record. A record that cannot be written is only a warning."""
+"""Writes a running job to the history."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -29,7 +29,7 @@ from libacp.toolkit import mask_strings
 def facts_of(
     job: Job, cwd: Path, root: Path, copy: str | None, mask: Callable[[str], str]
 ) -> Facts:
-    """With no history, only what is needed to make and judge the patch is stored."""
+    """The facts for a job's record. With `no_history`, only what is needed to judge its patch."""
     bare = {"policy": job.policy.as_json(), "session": job.session}
     return Facts(
         agent=job.agent_name,
@@ -43,7 +43,11 @@ def facts_of(
 
 
 class Recording(Sink):
-    """Writes each event to the record, and then passes it on to `shown`."""
+    """A sink that writes each event to the job's record, and then passes it on to `shown`.
+
+    If the record cannot be written, the job goes on with a warning. The exceptions are a job in a
+    copy and a detached job, whose work would be lost.
+    """
 
     record: Record | None = None
     _log: EventLog | None = None
@@ -65,7 +69,11 @@ class Recording(Sink):
         self._shown.note(event)
 
     async def begin(self, plan: Plan, root: Path, stack: ExitStack) -> None:
-        """With no history, a copy still gets a bare record: its patch must outlive a crash."""
+        """Create the record, or mark a queued one as running.
+
+        With `no_history` there is none, except that a job in a copy gets a minimal one, so that its
+        patch survives a crash.
+        """
         if self._job.no_history and not plan.copy:
             return
         self._limit, secrets = size_limit(), plan.launch.secrets
@@ -81,14 +89,14 @@ class Recording(Sink):
             self._warn(f"this job is not recorded: {error}")
 
     async def enqueue(self, plan: Plan, stack: ExitStack) -> Record:
-        """Make the record of a job that will begin later. This one must have a record."""
+        """Create the record of a detached job, in the state `queued`. Raises if that fails."""
         self._limit, self._mask, self._was_queued = size_limit(), plan.launch.secrets.mask, True
         await in_thread(partial(self._add, plan, plan.cwd, stack))
         assert self.record is not None
         return self.record
 
     async def wait_for_cancel(self) -> Failure:
-        """`job cancel`, or `SavedJob.cancel`."""
+        """Wait until `job cancel` or `SavedJob.cancel` is used on this job."""
         if self._bell is None:
             await anyio.sleep_forever()
         else:
@@ -100,13 +108,17 @@ class Recording(Sink):
             await self._log.keep_writing()
 
     async def end(self, result: Result, *, started: bool) -> Result:
-        """Gives the result with its id, if the record stays."""
+        """Store the result or discard the record.
+
+        Returns the result, with its id if it is stored.
+        """
         if self._log:
             self._log.close()
         if (record := self.record) is None:
             return result
         changes = result.changes
-        # A mistake in the options would otherwise become `last`, and hide the job before it.
+        # A job that was refused for its options is not kept. It would become `last`, and hide the
+        # job before it.
         refused = result.error is not None and result.error.kind == "usage"
         refused &= not (started or self._was_queued)
         if refused or (self._job.no_history and not (started and record.holds_work)):

@@ -1,7 +1,7 @@
-"""Making an ended job's copy again, so that its conversation can go on.
+"""Recreates the copy of a finished job, so that `--continue` can go on in it.
 
-An agent files a conversation under its working folder, so the copy gets its old path. It holds the
-user's folder as that is now, and the job's patch if that is not applied.
+An agent stores a conversation under its working folder, so the new copy gets the old one's path. It
+holds the user's folder as that is now, plus the job's patch if that has not been applied.
 """
 
 from contextlib import suppress
@@ -40,7 +40,9 @@ def remake_copy(record: Record) -> None:
 
 
 def _bring_in(record: Record, saved: SavedChanges, watch: Watch) -> None:
-    # A merge needs the files as the patch found them. The cache has the uncommitted ones too.
+    """Merge the job's unapplied patch into the new copy."""
+    # A merge needs the versions that the patch was made from. Prefer the snapshot cache to the
+    # repository, since it has those that were never committed.
     objects = SnapshotCache(record.state_folder, key_of(watch.root)).objects
     if not objects.is_dir() and (repository := Repository.at(watch.root)):
         objects = repository.objects
@@ -53,7 +55,8 @@ def _bring_in(record: Record, saved: SavedChanges, watch: Watch) -> None:
         raise PatchError(problem, hint=("see_patch", record.id)) from error
     found = watch.compare()
     record.move_end(found.after)
-    # What that job's policy allowed needs no yes in the next one, as in a copy that was kept.
+    # Changes that the earlier job's policy allowed need no approval in the next job, just as if the
+    # copy had been kept.
     policy = Policy.from_json(record.facts.options["policy"])
     doubtful = objections(policy, found.files, watch.root, Path(record.facts.cwd))
     approved = {file.path: file._content_id for file in found.files if file not in doubtful}
@@ -61,7 +64,10 @@ def _bring_in(record: Record, saved: SavedChanges, watch: Watch) -> None:
 
 
 def _note_as_applied(record: Record, saved: SavedChanges, watch: Watch) -> None:
-    """The new copy has the patch already. If that is undone later, the next patch must hold it."""
+    """Record that the new copy starts with the job's patch already applied.
+
+    If the user undoes the job later, the session's next patch must include those changes again.
+    """
     git = watch.git
     with suppress(GitFailed):  # The user has edited those lines since, so it cannot be undone.
         git("apply", "--cached", "--reverse", record.patch_file)

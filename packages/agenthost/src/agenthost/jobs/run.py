@@ -1,4 +1,4 @@
-"""One job, from its start to its result. `contenox run` and `agenthost.run` are both this."""
+"""The entry points that run one job. `contenox run` and `agenthost.run` both use `run_job`."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -80,11 +80,17 @@ async def run(
     elicit: Elicit | None = None,
     on_event: Callable[[Event], object] | None = None,
 ) -> Result:
-    """Give an agent one prompt. A job that fails is a result with an `error`.
+    """Run an agent on one prompt, and return the `Result`.
 
-    `agent` is the name of a declared agent, or whatever `connect` takes. The keywords are the
-    options of `contenox run`. `ask` and `elicit` are as for a `Harness`. `on_event` is a plain
-    function that gets each event that `--ndjson` would print before the result.
+    A job that fails does not raise: its result has an `error`, and `ok` is false. `agent` is the
+    name of a declared agent, or anything that `connect` takes.
+
+    Most keywords are the options of `contenox run`, with durations in seconds. `policy` is a
+    `Policy` or the path of a policy file, and `schema` a JSON Schema or its path. With `detach`,
+    this returns as soon as the job is queued; pass the result's `job_id` to `find_job`.
+
+    `ask` and `elicit` are as for a `Harness`. `on_event` is called with each `Event` that
+    `--ndjson` would print before the result, and must not be async.
     """
     options = dict(locals())
     if iscoroutinefunction(on_event):
@@ -104,11 +110,12 @@ async def run(
 
 
 def run_sync(agent: str | AgentLike, prompt: str = "", **options: Any) -> Result:
-    """`run`, for a program with no event loop. Any number of threads may call it at once."""
+    """A blocking `run`, for code with no event loop. Several threads may call it at once."""
     return anyio.run(partial(run, agent, prompt, **options))
 
 
 class _ToProgram(Sink):
+    """The sink of `run`: events go to `on_event`, and notices to the log."""
     def __init__(
         self, ask: Ask | None, elicit: Elicit | None, on_event: Callable[[Event], object] | None
     ) -> None:

@@ -37,7 +37,10 @@ Schema = Mapping[str, Any] | bool
 
 
 def load_schema(given: Schema | PathLike) -> Any:
-    """A schema, or the one in a file. Whatever could fail later fails here."""
+    """Load a JSON Schema from a value or a file, and raise `BadRequest` if it is unusable.
+
+    It is checked thoroughly here, so that a bad one is refused before the agent does any work.
+    """
     name = f"the schema {given}" if isinstance(given, str | os.PathLike) else "the schema"
     try:
         if isinstance(given, str | os.PathLike):
@@ -76,7 +79,7 @@ def request_for(schema: Schema) -> str:
 
 
 async def check_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
-    """`read_reply`, where it can be stopped: a `pattern` may take for ever on a short string."""
+    """Run `read_reply` in a process with limits, since a `pattern` can take exponential time."""
     try:
         value, problems = await call_bounded(
             read_reply, schema, message, cpu_seconds=CHECK_SECONDS, mebibytes=CHECK_MEBIBYTES
@@ -87,7 +90,7 @@ async def check_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
 
 
 def read_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
-    """The value in a message, or else None and what is wrong with it."""
+    """Find a value in a message that fits the schema. Returns it, or None and the problems."""
     validator, first_problems = _validator(schema), None
     for value in _candidates(message):
         try:
@@ -102,9 +105,10 @@ def read_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
 
 
 def _candidates(message: str) -> list[Any]:
-    """The whole message; or else its fenced blocks, the last first; or else its longest JSON.
+    """The JSON values in a message that could be the answer, the most likely first.
 
-    Only the longest counts, since prose has small ones that are no answer, such as `[1]`.
+    These are the whole message if it is JSON, or else its fenced blocks from last to first, or else
+    the longest JSON within its prose. Shorter ones, such as `[1]`, are rarely the answer.
     """
     blocks = _FENCE.split(message)[1::2][::-1][:MAX_CANDIDATES]
     return (
@@ -199,5 +203,5 @@ def _try_out(schema: Any) -> None:
 
 
 def _shortened(message: str) -> str:
-    """jsonschema first quotes the whole value, and then says what is wrong with it."""
+    """Cut the middle out of a long error, since jsonschema quotes the value before the problem."""
     return message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"

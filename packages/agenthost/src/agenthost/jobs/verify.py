@@ -12,14 +12,18 @@ from agenthost.state.changes import Verification
 from libacp import RpcError, background_tasks
 
 OUTPUT_CHARACTERS = 8000
-# More is kept than is told, since a secret that was cut in half would not be masked.
+# Keep more output than is reported, so that it is masked before it is cut. Half of a secret would
+# not be recognized.
 _KEPT_BYTES = 64 * 1024
 
 
 async def verify(
     command: str, launch: Launch, cwd: Path, attempt: int, on_blocked: Callable[[str], None]
 ) -> Verification:
-    """It runs what the agent wrote, so it gets a sandbox like the agent's, if that has one."""
+    """Run the verification command, and return its outcome.
+
+    It runs code that the agent wrote, so if the agent is sandboxed, it gets a similar sandbox.
+    """
     async with AsyncExitStack() as stack:
         enclosure = None
         if launch.sandbox:
@@ -35,7 +39,7 @@ async def verify(
             raise BadRequest(launch.secrets.mask(f"cannot verify: {error.message}")) from None
         ended = await terminal.wait()
         await terminals.release_all()
-    # As a shell would say it.
+    # Report death by a signal as a shell does: 128 plus the signal's number.
     code = ended.exit_code if not ended.signal else 128 + getattr(signal, ended.signal, 0)
     output = launch.secrets.mask(terminal.output().output)[-OUTPUT_CHARACTERS:]
     return Verification(launch.secrets.mask(command), code or 0, output, attempt)

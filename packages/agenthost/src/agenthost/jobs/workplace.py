@@ -35,24 +35,34 @@ class Review:
 
     found: Comparison
     denial: str | None
+    """Why the policy denies one of the changes, if it does."""
     unapproved: Sequence[str]
-    """The files whose change needed a yes that nobody gave."""
+    """The files whose change needed an approval that nobody gave."""
 
 
 def origin_of(cwd: Path) -> Repository | Path:
-    """What is watched or copied. A folder that its repository ignores is a plain one."""
+    """The repository to watch or copy, or `cwd` itself if it is in none or is ignored by git."""
     repository = Repository.around(cwd)
     return repository if repository and not repository.ignores(cwd) else cwd
 
 
 class Workplace:
+    """The folder or copy in which a job works, with the snapshot that its changes are found by.
+
+    The guard sees only what the agent reports. This class judges what really changed on disk.
+    `plan` is the job's plan adjusted to the copy, if there is one. The methods that are not async
+    block, so call them in a thread.
+    """
     def __init__(self, plan: Plan, watch: Watch) -> None:
         self.watch = watch
         self._policy, self._outputs, self._in_place = plan.job.policy, _outputs(plan.job), plan
         self.plan = self._plan_in(watch.git.work_tree)
         self._approvals = watch.folder / APPROVALS
         self._approved: dict[str, str] = {}
-        """For each path, the content that needs no further yes. A copy's next job reads it too."""
+        """For each path, the id of content that needs no further approval.
+
+        A copy saves this, so that the session's next job is not blamed for the changes of this one.
+        """
         with suppress(OSError, ValueError):
             self._approved = json.loads(self._approvals.read_bytes())
 
@@ -64,7 +74,8 @@ class Workplace:
         record: Record | None,
         stack: ExitStack,
     ) -> "Workplace":
-        """This blocks, and so do the other plain methods."""
+        """Take the starting snapshot and make any copy, or reopen the copy of a continued session.
+        """
         job = plan.job
         if record and plan.copy not in (None, record.id):
             return cls(plan, Watch.open(record.watch_folder))
@@ -89,6 +100,11 @@ class Workplace:
         return cls(plan, watch)
 
     def review(self, had_a_yes: Callable[[Path], bool]) -> Review:
+        """Compare the folder with its starting snapshot, and judge each changed file as an edit.
+
+        `had_a_yes` tells whether a change of a path, as the agent saw it, was allowed during the
+        job.
+        """
         git, found = self.watch.git, self.watch.compare(self._outputs)
         files = [*found.files, *([] if self.watch.is_copy else found.newly_ignored)]
         verdicts = objections(self._policy, files, self.watch.root, self._in_place.cwd)
@@ -116,7 +132,11 @@ class Workplace:
     async def for_verifying(
         self, snapshot: Snapshot, tell: Callable[[Notice], None]
     ) -> AsyncIterator[Plan]:
-        """A copy is verified afresh, so that nothing outside its patch can make it pass."""
+        """Yield the plan under which to run the verification on `snapshot`.
+
+        A job in a copy is verified in a second, fresh copy. Otherwise the agent could make the
+        command pass with something that is not in the patch, such as an ignored file.
+        """
         if self.watch.is_copy:
             plan = await in_thread(lambda: self._plan_in(self.watch.fresh_copy(snapshot)))
             yield replace(plan, launch=replace(plan.launch, may_edit=True))
@@ -129,12 +149,12 @@ class Workplace:
             await in_thread(partial(self._excuse_since, snapshot))
 
     def _excuse_since(self, snapshot: Snapshot) -> None:
-        """What the user's own command wrote, such as a report, is not the agent's doing."""
+        """Exempt what the verification wrote, such as a report, from being blamed on the agent."""
         for file in self.watch.compare(self._outputs, snapshot).files:
             self._approved[file.path] = file._content_id
 
     def _hiding_as_before(self, launch: Launch) -> Launch:
-        """A follow-up inherits its isolation, so it must inherit what was hidden too."""
+        """Also hide the paths that earlier jobs in this copy hid, and save them for later jobs."""
         assert launch.sandbox is not None
         file, hidden = self.watch.folder / "hidden.json", set(map(str, launch.sandbox.hidden))
         with suppress(FileNotFoundError):
@@ -171,4 +191,5 @@ class Workplace:
 
 
 def _outputs(job: Job) -> list[Path]:
+    """The paths that Contenox itself writes during a job, which do not count as changes."""
     return [path.resolve() for path in (state_folder(), job.record) if path]

@@ -19,17 +19,27 @@ _FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOL
 
 
 def read_text(path: PathLike, line: int | None = None, limit: int | None = None) -> str:
-    """Read at most `limit` lines of a confined path, from the 1-based `line`, endings and all."""
+    """Read a UTF-8 file, with its line endings unchanged.
+
+    `path` should come from `Folders.confine`, as no symlink in it is followed. `line` is the first
+    line to read, counted from 1, and `limit` the most lines to return. Raises `FileRefused` for
+    more than 10 MiB or for anything but a regular UTF-8 file, and `OSError` if it cannot be opened.
+    """
     return read_under(None, Path(path).absolute(), line, limit)
 
 
 def write_text(path: PathLike, content: str) -> None:
-    """Replace or create the file at a confined path, whole or not at all."""
+    """Replace or create a file atomically, along with any missing folders above it.
+
+    `path` should come from `Folders.confine`, as no symlink in it is followed. An existing file
+    keeps its permissions. Raises `FileRefused` for more than 10 MiB or for a read-only or special
+    file, and `OSError` if the write fails.
+    """
     write_under(None, Path(path).absolute(), content)
 
 
 def open_under(root: int | None, path: Path) -> BinaryIO:
-    """Open a regular file to read. `root` is a sandbox's `/`, or None for our own."""
+    """Open a regular file for reading. `root` is a descriptor of a sandbox's `/`, or None."""
     with _parent_of(root, path, create=False) as folder:
         # Merely opening a device can have effects, so look first.
         _require_regular(path, os.stat(path.name, dir_fd=folder, follow_symlinks=False))
@@ -84,7 +94,11 @@ def write_under(root: int | None, path: Path, content: str) -> None:
 
 @contextmanager
 def _parent_of(root: int | None, path: Path, *, create: bool) -> Iterator[int]:
-    """Open a path's folder and follow no symlink: one there was planted since it was confined."""
+    """Open the folder that holds `path`, one component at a time, without following symlinks.
+
+    A confined path is already resolved. A symlink in it was therefore planted after the check, and
+    could lead out of the session's folders.
+    """
     folder = os.open(path.anchor, _FOLDER_FLAGS) if root is None else os.dup(root)
     try:
         for name in path.parts[1:-1]:
@@ -102,7 +116,10 @@ def _parent_of(root: int | None, path: Path, *, create: bool) -> Iterator[int]:
 
 
 def _replaceable(path: Path, folder: int) -> os.stat_result | None:
-    """The file that a write would replace. A rename ignores its permissions, so we do not."""
+    """The status of the file that a write would replace, or None if there is none.
+
+    The write ends in a rename, which ignores that file's permissions, so they are checked here.
+    """
     try:
         old = os.stat(path.name, dir_fd=folder, follow_symlinks=False)
     except FileNotFoundError:

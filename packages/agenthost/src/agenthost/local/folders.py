@@ -22,7 +22,11 @@ class Folders:
         return f"Folders({', '.join(repr(str(root)) for root in self.roots)})"
 
     def confine(self, path: PathLike) -> Path:
-        """Where a path really leads, if that is inside the folders. It need not exist."""
+        """Resolve a path's symlinks, and return the result if it is inside the folders.
+
+        A relative path starts at the working folder, and the file need not exist. Raises
+        `OutsideFolders` if the path leads elsewhere or is invalid.
+        """
         if len(str(path)) > MAX_PATH_LENGTH:
             raise OutsideFolders(f"a path is longer than the limit of {MAX_PATH_LENGTH} characters")
         try:
@@ -42,6 +46,7 @@ class Folders:
         return None if any(map(os.path.islink, (resolved, *resolved.parents))) else resolved
 
     def contains(self, path: PathLike) -> bool:
+        """Whether `confine` would accept the path."""
         try:
             self.confine(path)
         except OutsideFolders:
@@ -50,16 +55,17 @@ class Folders:
 
 
 class SandboxFolders(Folders):
-    """Folders as a sandbox shows them, whose `/` is the descriptor `root`.
+    """A session's folders as seen from inside a sandbox, whose `/` is the descriptor `root`.
 
-    A copy stands in for the workspace there, and has symlinks of its own.
+    Under isolation a copy is mounted over the working folder. Its symlinks may differ from the real
+    folder's, so paths must be resolved in the sandbox's view.
     """
 
     def __init__(self, folders: Folders, root: int) -> None:
         self.roots, self.cwd, self._root = folders.roots, folders.cwd, root
 
     def _resolve(self, path: Path) -> Path | None:
-        """The kernel would resolve an absolute symlink from our own `/`, so this does it itself."""
+        """Follow symlinks by hand, since the kernel would start an absolute one at our own `/`."""
         resolved, ahead, links = Path("/"), list(reversed(path.parts[1:])), 0
         while ahead:
             name = ahead.pop()
@@ -77,7 +83,7 @@ class SandboxFolders(Folders):
 
 
 class FarFolders(Folders):
-    """Folders on another machine, of whose symlinks ours say nothing."""
+    """Folders on another machine. Its symlinks cannot be seen, so paths are compared as text."""
 
     def __init__(self, *roots: Path) -> None:
         self.roots = tuple(dict.fromkeys(Path(os.path.normpath(root)) for root in roots))

@@ -30,7 +30,7 @@ Supervising = AbstractAsyncContextManager[tuple[_Running, ByteReceiveStream]]
 
 
 class Terminal:
-    """One command, and the tail of its output. Get one from `Terminals`."""
+    """A command that was started by `Terminals.create`, and the last part of its output."""
 
     def __init__(self, limit: int | None) -> None:
         self._limit = DEFAULT_OUTPUT_BYTES if limit is None else min(limit, MAX_OUTPUT_BYTES)
@@ -111,7 +111,11 @@ class Terminal:
 
 
 class Terminals:
-    """A session's terminals. Each ends, with its whole process tree, when `tasks` does."""
+    """The terminals of one session, by id, for serving ACP's `terminal/*` methods.
+
+    They run in the task group `tasks`. When that is cancelled, each command is ended along with
+    every process that it started.
+    """
 
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -121,7 +125,11 @@ class Terminals:
     async def create(
         self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str], limit: int | None = None
     ) -> str:
-        """Start a command, and return its terminal's id. `limit` is the bytes of output kept."""
+        """Start a command, and return the id of its terminal.
+
+        `limit` is how many bytes of output to keep: 1 MiB by default, and at most 8 MiB. If the
+        command cannot start, this raises an `RpcError` that can be sent to the agent as it is.
+        """
         if len(self._open) >= MAX_TERMINALS:
             problem = f"Past the limit of {MAX_TERMINALS} open terminals; release some"
             raise RpcError(s.ErrorCode.INTERNAL_ERROR, problem)
@@ -141,7 +149,7 @@ class Terminals:
         return acpexec.supervise(argv, cwd=cwd, env=env)
 
     def get(self, terminal_id: str) -> Terminal:
-        """An open terminal. As in `create`, a failure is the `RpcError` to answer with."""
+        """The open terminal with this id. Raises an `RpcError` for the agent if there is none."""
         if terminal_id not in self._open:
             raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, f"No terminal has the id {terminal_id}")
         return self._open[terminal_id]

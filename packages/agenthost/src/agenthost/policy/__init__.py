@@ -1,4 +1,16 @@
-"""What an agent may do: decisions by tool kind, refined by rules on paths, commands and tools."""
+"""What an agent may do: a decision for each tool kind, refined by rules.
+
+Start with `policy.py`, whose `Policy.judge` turns an `Action` into a `Verdict`. One principle runs
+through the folder. A rule that allows must match narrowly, and only what it fully understands
+(`covers`). A rule that asks or denies must match widely, even on suspicion (`catches`).
+
+  - `actions`: the types that are judged and returned.
+  - `judging`, `rules`, `patterns`, `globs`: matching, from a list of rules down to one glob.
+  - `shell`, `lines`: parsing a command, and a shell line of several commands.
+  - `workspace`: the session's folders and their symlinks, as rules see them.
+  - `file`, `mistakes`: reading a policy file, and finding rules that cannot work as intended.
+  - `narrowest`: suggesting the rule that would allow a denied action.
+"""
 
 from agenthost.errors import PolicyError as PolicyError
 from agenthost.policy.actions import TOOL_KINDS as TOOL_KINDS

@@ -1,4 +1,4 @@
-"""The words of a policy: what is judged, and what the answer can be."""
+"""The basic types of a policy: the action that is judged, and the verdict on it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,13 +21,14 @@ MCP_PREFIX = "mcp__"
 
 @dataclass(frozen=True)
 class Action:
-    """Something that an agent wants to do.
+    """Something that an agent wants to do, as a policy judges it.
 
-    A `command` that is a string is a shell line; a tuple is an argv, and is never parsed again.
-    `env` names the variables that the agent sets for it.
+    `kind` is an ACP tool kind, such as `edit` or `execute`, and `paths` are what it works on. A
+    `command` that is a string is a shell line; a tuple is an argv. `env` names the variables that
+    the agent sets for the command.
 
-    `tool` is the name of the agent's tool, or "" if the agent does not tell it. It is None if the
-    action is no call of a tool, as when the host writes a file.
+    `tool` is the name of the agent's tool, or "" if the agent does not give it. It is None if the
+    action is not a tool call, as when the agent asks the host to write a file.
     """
 
     kind: str
@@ -39,7 +40,11 @@ class Action:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A decision, with the rule or default that made it."""
+    """A policy's decision on an action: `allow`, `ask` or `deny`.
+
+    `reason` explains it to a person. `by_rule` is true if a rule decided, and false if the setting
+    for the action's kind did.
+    """
 
     decision: Decision
     reason: str
@@ -52,7 +57,7 @@ def as_tuple(values: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    """Of equally strict verdicts, the first."""
+    """The strictest of the verdicts, or the first such if there is a tie."""
     return max(verdicts, key=lambda verdict: DECISIONS.index(verdict.decision))
 
 

@@ -30,7 +30,11 @@ class PolicyFile:
 
 
 def read_policy_file(path: Path) -> PolicyFile:
-    """A mistake in a rule is an error. Version 1 accepted them, so there it is only a warning."""
+    """Read and check a policy file. Raises `PolicyError`.
+
+    A rule with one of the `mistakes` is an error in version 2. Files of version 1 must keep
+    working, so there it is only a warning.
+    """
     with _place(f"policy file {path}"):
         stated = read_policy_table(_read_toml(path))
         found = list(mistakes(stated.rules, stated.deny))
@@ -53,7 +57,7 @@ def as_table(rule: Rule) -> dict[str, Any]:
 
 
 def as_toml(rule: Rule) -> str:
-    """A rule as a file has it. What a terminal would not show is escaped, so it can be copied."""
+    """A rule as TOML. Unprintable characters are escaped, so it can be copied from a terminal."""
     lines = ["[[rules]]"]
     for key, value in as_table(rule).items():
         # JSON's strings and lists are TOML's too.
@@ -141,6 +145,7 @@ def _check_keys(table: Mapping[str, Any], *known: str) -> None:
 
 @contextmanager
 def _place(name: str) -> Iterator[None]:
+    """Prefix any `PolicyError` from the block with the part of the file that it is about."""
     try:
         yield
     except PolicyError as error:

@@ -37,7 +37,10 @@ class Glob:
             raise ValueError(str(error)) from error
 
     def matches(self, below: str, path: str, *, ignore_case: bool = False) -> bool:
-        """`below` is the end of `path` that is to match, with a slash after each name."""
+        """Whether the glob matches `below`, the part of `path` under the pattern's base folder.
+
+        Each name in `below` ends with a slash. `path` is needed only to test for a folder.
+        """
         found = (self._caseless if ignore_case else self._exact).match(below)
         if found and self._only_folders and found.end() == len(below):
             return os.path.isdir(path)  # noqa: PTH112

@@ -1,4 +1,4 @@
-"""What a policy's rules make of one action."""
+"""Applies a policy's rules to one action."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,11 @@ _SHOWN_LENGTH = 200
 def apply_rules(
     rules: Sequence[Rule], version: int, setting: Verdict, action: Action, workspace: Workspace
 ) -> Verdict:
-    """`setting` is the verdict on the action's kind, which holds if no rule matches."""
+    """The strictest verdict of the rules that match, or else `setting`, the verdict on the kind.
+
+    If it cannot be determined whether an `ask` or `deny` rule applies, as with a command whose
+    program is a variable, the action needs at least an approval.
+    """
     paths = [str(workspace.cwd / path) for path in action.paths]
     try:
         if any(len(path) > MAX_PATH_LENGTH or "\0" in path for path in paths):
@@ -58,7 +62,11 @@ def _judge_parts(
     paths: Sequence[str],
     workspace: Workspace,
 ) -> Verdict:
-    """No one rule allows the line, but one may allow each command. If not, say which is left."""
+    """Judge a shell line that no single rule allows, by finding a rule for each of its commands.
+
+    Only version 2 allows a line in this way. If the line is not allowed, the result is `setting`,
+    with the obstacle added to its reason.
+    """
     allowing = {n: r for n, r in enumerate(rules, 1) if r.decision == "allow" and r.commands}
     if not allowing:
         return setting

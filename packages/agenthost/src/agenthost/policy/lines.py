@@ -1,8 +1,8 @@
-"""A shell line of several commands, taken apart so that rules can allow each of them.
+"""Splits a shell line into its commands, so that a different rule can allow each of them.
 
-The grammar is a small part of the shell's: plain commands joined by `&&`, `||`, `;`, `|` or a
-newline, whose output may be merged or discarded. Whatever else a line holds is not guessed at. It
-becomes a part that no rule can allow.
+Only a small part of the shell's grammar is accepted: plain commands joined by `&&`, `||`, `;`, `|`
+or a newline, with `2>&1` or a redirect to `/dev/null`. At the first thing outside that grammar, the
+rest of the line becomes a part that no rule can allow.
 """
 
 import os
@@ -19,13 +19,15 @@ MAX_COMMANDS = 100
 MAX_FOLDERS = 8
 MAX_FOLDER_DEPTH = 64
 
-# Digits before `>` are the number of a file descriptor, and no argument.
+# One command: its words, its harmless redirects, and the operator that follows it. Digits directly
+# before `>` are a file descriptor, not an argument.
 _COMMAND = re.compile(
     rf"(?P<words>(?:[ \t]*+(?!\d++>){WORD})++)"
     r"(?:[ \t]*+(?:2>&1|(?:[12]?>>?|&>)[ \t]*+/dev/null)(?![^ \t\n;&|]))*+"
     r"[ \t]*+(?:(?P<joint>&&|\|\|?+)[ \t\n]*+(?!\Z)|[;\n][ \t\n]*+|\Z)"
 )
 _DURATION = r"[0-9]+(?:\.[0-9]+)?[smhd]?"
+# `timeout` with its options and duration. It is matched against an argv joined with NULs.
 _TIMEOUT = re.compile(
     r"timeout\0(?:(?:-v|--verbose|--foreground|--preserve-status"
     rf"|(?:-k\0?|--kill-after[=\0]){_DURATION}|(?:-s\0?|--signal[=\0])\w+)\0)*+{_DURATION}\0(?!-)"
@@ -47,22 +49,29 @@ class Part:
 
     text: str
     argvs: tuple[tuple[str, ...], ...] = ()
-    """The command, then what it runs if it is `timeout`. A rule may allow either.
+    """The forms in which a rule may allow the command.
 
-    It is empty if the text is not understood.
+    These are its argv and, for `timeout`, the argv that it wraps. There are none if the text is not
+    understood.
     """
     folders: frozenset[str] = frozenset()
-    """Where it might run, if the line has had a `cd`."""
+    """The folders that it might run in. Empty unless a `cd` came earlier in the line."""
 
 
 def parts_of(action: Action, workspace: Workspace) -> Iterator[Part]:
-    """The commands that need a rule. A `cd` that stays in the workspace is followed instead."""
+    """Yield the commands of a line that each need a rule.
+
+    A `cd` that stays in the session's folders needs none. It is tracked instead, so that later
+    commands are judged in the folders where they might run. In `cd app && make`, that is `app`. In
+    `cd app; make`, it is `app` or the starting folder, since the `cd` may have failed.
+    """
     line, at, joint, moved = as_line(action.command or ""), 0, None, False
     # Any command may fail, `cd` too. So there are two sets of folders that the shell might be in:
     # those after a success, from which `&&` goes on, and those after a failure, for `||`.
     succeeded, failed = {_start(action, workspace)}, set[str]()
     here: set[str] = set()
-    # sh reads `&>` as `&` and `>`, and goes on with the line from where the line began.
+    # bash reads `&>` as a redirect, but sh reads it as `&` and `>`. That puts what came before in
+    # the background, where a `cd` has no effect on the rest of the line.
     may_fork = re.search(r"[;&|\n]", line.partition("&>")[2])
     for _ in range(MAX_COMMANDS):
         if not (found := _COMMAND.match(line, at)):
@@ -88,13 +97,16 @@ def parts_of(action: Action, workspace: Workspace) -> Iterator[Part]:
 
 
 def _start(action: Action, workspace: Workspace) -> str:
-    """The one path of a command is the folder that it runs in."""
+    """The folder in which a line starts: the action's only path, or else the working folder."""
     stated = len(action.paths) == 1 and (workspace.cwd / action.paths[0])
     return as_named(stated) if stated and os.path.isdir(stated) else workspace.named  # noqa: PTH112
 
 
 def _entered(text: str, here: set[str], workspace: Workspace) -> set[str] | None:
-    """Where a command leads from `here`, if it is a `cd` that surely stays in the workspace."""
+    """The folders that a `cd` leads to from those in `here`.
+
+    Returns None if the command is not a plain `cd`, or might leave the session's folders.
+    """
     words = split_words(text) or ()
     if len(words) != 2 or words[0] != "cd" or len(here) > MAX_FOLDERS:
         return None
@@ -121,7 +133,11 @@ def _argvs(text: str) -> tuple[tuple[str, ...], ...]:
 
 
 def _is_more_than_a_program(program: str, *arguments: str) -> bool:
-    """bash's `printf` can set a variable, and its `test -v` runs substitutions in a name."""
+    """Whether a command could change the shell's state, or run something that it does not name.
+
+    Besides the obvious built-ins, bash's `printf -v` sets a variable, and its `test -v` runs
+    substitutions in an array index. A glob could expand to either.
+    """
     if program == "printf":
         return not _HARMLESS_FORMAT.fullmatch(arguments[0] if arguments else "")
     if program in ("test", "["):

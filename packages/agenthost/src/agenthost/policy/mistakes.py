@@ -12,8 +12,9 @@ from agenthost.policy.rules import Rule, is_about
 
 _LIST = "is a list in one string; give each its own quotes"
 
-# Each is tried on the pattern with its escaped or quoted characters blanked out, so an author who
-# does mean such a character has a way to say so.
+# These tables map a regular expression that detects a mistake to the advice for it. Escaped and
+# quoted characters are replaced by NUL before the search, so an author who does mean such a
+# character can say so.
 _IN_PATHS = {
     r"\$[A-Z{(]|^\$home\b|%[A-Z_]{2,}%": (
         "has a variable, which is not expanded; '~/' is your home folder"
@@ -52,7 +53,7 @@ _ESCAPED = re.compile(r"\\\W")
 
 
 def mistakes(rules: Sequence[Rule], denied: Collection[str] = ()) -> Iterator[str]:
-    """Each mistake in words, with its remedy. `denied` are the kinds that the file denies."""
+    """Yield a message, with a remedy, for each mistake. `denied` is the file's `deny` list."""
     for number, rule in enumerate(rules, 1):
         yield from (f"rule {number}: {mistake}" for mistake in _in_rule(rule, denied))
 

@@ -24,9 +24,10 @@ _NEEDS_VERSION = f"# Needs version = {NEWEST_VERSION} at the top of the file."
 def narrowest_rules(
     policy: Policy, actions: Sequence[Action], cwd: PathLike, folders: Sequence[PathLike] = ()
 ) -> str | None:
-    """None if no rule would do, as when a rule against an action holds.
+    """The TOML of the narrowest rules that would make `policy` allow all the `actions`.
 
-    The advice is tried before it is given, so it is never wrong.
+    The rules are tested against the actions before they are returned. The result is None if none
+    would work, as when an existing rule denies an action, or if the text would be too long.
     """
 
     def refused(by: Policy, among: Iterable[Action]) -> list[Action]:
@@ -65,9 +66,10 @@ def _commands_in(action: Action, workspace: Workspace) -> list[Argv]:
 
 
 def _has_a_pattern(argv: Argv) -> bool:
-    """A `*` in a pattern is always a wildcard, so the one for `git *` would allow all of git.
+    """Whether a command can be written as a pattern without allowing far more than itself.
 
-    And any arguments may follow a pattern, so the one for `sh` would allow every command.
+    A `*` in a pattern is always a wildcard, so the pattern for `git *` would allow all of git. Any
+    arguments may follow a pattern, so the one for `sh` would allow every command.
     """
     if not argv or runs_anything(argv):
         return False

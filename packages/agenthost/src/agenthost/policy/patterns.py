@@ -1,6 +1,7 @@
-"""The patterns in a rule.
+"""The command, path and tool patterns of a rule.
 
-Each can be matched narrowly, with `covers`, to allow; or widely, with `catches`, to restrict.
+Each has two ways to match. `covers` is for `allow` rules, and is true only for a certain match.
+`catches` is for `ask` and `deny` rules, and errs towards matching.
 """
 
 import os
@@ -42,7 +43,7 @@ class CommandPattern:
         )
 
     def catches(self, survey: Survey) -> bool:
-        """Other words may stand between ours, as in `git -C app push`."""
+        """Whether a command has our program and our words in order, as in `git -C app push`."""
         for arguments in survey.arguments_of(self._program):
             rest = iter(arguments)
             if all(any(map(pattern.fullmatch, rest)) for pattern in self._words[1:]):
@@ -51,9 +52,9 @@ class CommandPattern:
 
 
 class PathPattern:
-    """A gitignore glob, split into a literal folder and what must match below it.
+    """A gitignore glob, split into a literal base folder and a glob for what is below it.
 
-    The paths that it is given are in the form of `workspace.py`.
+    The paths given to its methods are absolute and end with a slash, as in `workspace.py`.
     """
 
     def __init__(self, text: str) -> None:
@@ -89,7 +90,11 @@ class PathPattern:
         )
 
     def catches(self, path: str, workspace: Workspace, *, with_contents: bool) -> bool:
-        """Ignores case, as some file systems do. `with_contents` is for removing a folder."""
+        """Whether the path matches in any letter case, since some file systems ignore case.
+
+        With `with_contents`, a folder above the pattern's base matches too: deleting or moving that
+        folder takes the protected files with it.
+        """
         bases = workspace.spellings(self._base, trust_own_links=True)
         if self._floats and not path.startswith(tuple(bases)):
             # A name such as `.env` is as secret in an added folder as in the working one.
@@ -118,7 +123,10 @@ class ToolPattern:
         return bool(action.tool and self._exact.match(action.tool))
 
     def catches(self, action: Action) -> bool | None:
-        """None if the agent does not name its tool, and it could be this one."""
+        """Whether the action uses this tool.
+
+        None if it might, but the agent does not say clearly.
+        """
         if action.tool:
             name = _fold(action.tool)
             if self.covers(action) or self._folded.match(name):
@@ -134,7 +142,7 @@ class ToolPattern:
 
 
 def _fold(name: str) -> str:
-    """Agents differ in case, and in what they make of the `-` and `_` in a server's name."""
+    """Normalize a name, since agents differ in case and in how they spell `-`, `_` and `.`."""
     return re.sub(r"[-_.]+(?![^\[]*\])", "_", name.lower())
 
 

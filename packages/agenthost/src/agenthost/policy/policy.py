@@ -1,4 +1,4 @@
-"""Judging an action: the kind's setting, then the rules."""
+"""`Policy`, and the questions that the rest of agenthost asks about one."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -72,7 +72,11 @@ class Policy:
         allow: str | Iterable[str] = (),
         deny: str | Iterable[str] = (),
     ) -> Self:
-        """Read a TOML policy file. `allow` beats only its `ask` list. `deny` adds to its own."""
+        """Read a TOML policy file. Raises `PolicyError` if it is unreadable or invalid.
+
+        `allow` and `deny` add kinds to the file's lists. `allow` overrides the file's `ask` list,
+        but not its `deny` list or its rules.
+        """
         also_allowed = parse_kinds(allow)
         stated = read_policy_file(Path(path))
         ask = set(stated.ask).difference(also_allowed)
@@ -120,7 +124,11 @@ class Policy:
         return f"Policy({', '.join(shown)})"
 
     def _kinds_by_decision(self) -> dict[str, list[Any]]:
-        """A kind that is asked about only by default is in no list, as `lists_to_ask` differs."""
+        """The `allow`, `ask` and `deny` lists that would recreate this policy.
+
+        Kinds that need approval only by default are left out, since listing one in `ask` would
+        change the result of `lists_to_ask`.
+        """
         kinds = {d: [k for k in TOOL_KINDS if self._kinds[k].decision == d] for d in DECISIONS}
         return kinds | {"ask": [kind for kind in kinds["ask"] if kind in self._listed_to_ask]}
 
@@ -167,7 +175,8 @@ def may_allow(policy: Policy, kind: str) -> bool:
     kind = known_kind(kind)
     if policy._kinds[kind].decision != "ask":
         return policy._kinds[kind].decision == "allow"
-    # A tool's name does not tell its kind, and must not be what opens a sandbox to writes.
+    # A rule that names only tools formally applies to every kind. It is ignored here, or allowing
+    # one MCP tool would make the sandbox writable.
     telling = (rule for rule in policy._rules if rule.kinds or rule.paths or not rule.tools)
     return any(rule.decision == "allow" and is_about(rule, kind) for rule in telling)
 

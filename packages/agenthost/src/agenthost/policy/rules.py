@@ -22,10 +22,15 @@ RULE_LISTS = ("kinds", "paths", "commands", "tools")
 
 @dataclass(frozen=True)
 class Rule:
-    """A decision for some paths, commands or tools; with several, an action must match each.
+    """A decision (`allow`, `ask` or `deny`) for certain paths, commands or tools.
 
-    Without `kinds`, a rule with tools is about every kind, one with commands is about `execute`,
-    and one with only paths is about the kinds that work on files.
+    `paths` are globs as in `.gitignore`, `commands` are a command's first words, such as
+    `git status`, and `tools` are globs for a tool's name. At least one of these lists is required.
+    An action must match an entry of each list that is given. An invalid rule raises `PolicyError`.
+
+    `kinds` limits the rule to those tool kinds. Without it, a rule with tools is about every kind,
+    one with commands is about `execute`, and one with only paths is about the kinds that work on
+    files.
     """
 
     decision: Decision
@@ -59,9 +64,11 @@ class Rule:
 
 
 class LenientRule(Rule):
-    """A rule that takes a tool with no name for one of its own only if its kind is `other`.
+    """A rule on tools that suspects an unnamed tool only if the call's kind is `other`.
 
-    Under an ordinary rule, an edit that names neither its tool nor its file is asked about.
+    Under an ordinary rule, an edit that names neither its tool nor its file needs approval, as it
+    might be one of the rule's tools. Isolation's default policy uses this class to ask about MCP
+    tools without stopping such edits.
     """
 
 
@@ -77,7 +84,7 @@ def covers(
     paths: Sequence[str],
     workspace: Workspace,
 ) -> bool:
-    """Whether an action is surely within the rule, if all that it does is `argv` at `paths`."""
+    """Whether an `allow` rule certainly applies to an action that only runs `argv` on `paths`."""
     if not is_about(rule, action.kind):
         return False
     if rule._tools and not any(pattern.covers(action) for pattern in rule._tools):
@@ -97,7 +104,7 @@ def covers(
 def catches(
     rule: Rule, action: Action, survey: Survey, paths: Sequence[str], workspace: Workspace
 ) -> bool | None:
-    """Whether any part of the action is within the rule; None if there is no telling."""
+    """Whether an `ask` or `deny` rule applies to any part of an action. None if that is unknown."""
     if rule.kinds and action.kind not in rule.kinds:
         return False
     findings: list[bool | None] = []

@@ -1,7 +1,11 @@
-"""Reading command lines, in two opposite ways.
+"""Parses commands for rules, in two opposite ways.
 
-To allow a command we must be sure of it: `plain_argv` gives up on all but plain words.
-To restrict one we must suspect it: `survey` looks for every program that a line might run.
+To allow a command, we must know exactly what it runs. So `plain_argv` accepts only literal words
+and globs, and gives up at a variable, an operator or a redirect.
+
+To restrict a command, we must find it wherever it is. So `survey` accepts any line, and collects
+every command in it, including those in substitutions and behind `sudo` or `sh -c`. It also reports
+whether it may have missed some.
 """
 
 import re
@@ -36,6 +40,7 @@ _LAUNCHERS = _SHELLS | (
 _INTERPRETERS = re.compile(r"python[\d.]*|node|deno|bun|perl|ruby|php|git")
 _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until", "do", "coproc"})
 
+# A piece of a word that the shell does not expand: a safe character, or quoted or escaped text.
 _LITERAL = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^']*+'|"(?:[^"$`\\]|\\[^\n])*+"|\\[^\n]"""
 WORD = rf"(?:{_LITERAL}|[*?~\[\]])++"
 _LITERAL_LINE = re.compile(rf"(?:{_LITERAL}|[ \t])*+")
@@ -44,7 +49,8 @@ _HARMLESS_PREFIX = re.compile(rf"(?:(?:{'|'.join(HARMLESS_VARIABLES)})=[\w.:/+-]
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _QUOTED = r"""'(?P<single>[^']*+)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(?P<escaped>.)"""
 _QUOTING = re.compile(_QUOTED, re.DOTALL)
-# A file or a commit message is often written so. The quotes keep the shell out of the text.
+# The start of `cat <<'EOF'`, with which agents often write a file or a commit message. The quotes
+# stop the shell from expanding the text, so it holds no commands.
 _LITERAL_TEXT = re.compile(
     r"""cat(?: >>? ?[\w./-]+)? << ?(?P<quote>['"])(?P<end>\w+)(?P=quote)(?: >>? ?[\w./-]+)?(?=\n)"""
 )
@@ -59,7 +65,10 @@ _TOKEN = re.compile(
 
 
 def split_words(line: str, *, globs: bool = False) -> tuple[str, ...] | None:
-    """The words of a line, or None if a shell would do more with it than split and unquote."""
+    """The words of a line, or None if a shell would do more with it than split and unquote.
+
+    With `globs`, wildcards and `~` are accepted too, and are left unexpanded.
+    """
     line = line.strip(" \t\n")
     if not (_GLOBBING_LINE if globs else _LITERAL_LINE).fullmatch(line) or _ASSIGNMENT.match(line):
         return None
@@ -78,7 +87,11 @@ def plain_argv(command: Command) -> tuple[str, ...] | None:
 
 
 def join_words(words: tuple[str, ...]) -> str:
-    """The reverse of `split_words`. No word is left to look like an assignment, or like a list."""
+    """The reverse of `split_words`.
+
+    It also quotes a first word that looks like an assignment, and any word with a comma, which
+    `mistakes` would take for a list.
+    """
     quoted = [f"'{w}'" if "," in w and shlex.quote(w) == w else shlex.quote(w) for w in words]
     if quoted and _ASSIGNMENT.match(quoted[0]):
         quoted[0] = f"'{quoted[0]}'"
@@ -109,7 +122,7 @@ def runs_anything(argv: tuple[str, ...]) -> bool:
 
 @dataclass
 class Survey:
-    """The simple commands found in a command. `complete` is false if it may run others too."""
+    """The simple commands found in a shell line. `complete` is false if it may run others too."""
 
     commands: set[tuple[str, ...]] = field(default_factory=set)
     complete: bool = True
@@ -120,7 +133,11 @@ class Survey:
         return sum(map(len, self.commands))
 
     def arguments_of(self, program: re.Pattern[str]) -> list[tuple[str, ...]]:
-        """The arguments of each run of a program, be it direct or through the likes of `sudo`."""
+        """The arguments of each call of a program, whether direct or through one such as `sudo`.
+
+        The total work is limited. Past the limit, this finds nothing and marks the survey as
+        incomplete.
+        """
         runs = []
         self._compared += self._size
         if self._compared > MAX_COMPARED_WORDS:
@@ -148,6 +165,7 @@ def survey(command: Command | None) -> Survey:
 
 
 def _survey_line(line: str, found: Survey, depth: int) -> None:
+    """Split a line into simple commands at its operators, and add each to `found`."""
     if depth > MAX_NESTING:
         found.complete = False
         return
@@ -191,7 +209,7 @@ def _tokens(line: str) -> Iterator[re.Match[str]]:
 
 
 def _survey_substitutions(word: str, found: Survey, depth: int) -> None:
-    """Double quotes do not stop `$(…)` and backticks."""
+    """Survey any `$(…)` or backticks inside a word's double quotes, where they still run."""
     for quoted in _QUOTING.finditer(word):
         if start := re.search(r"\$\(|`", quoted["double"] or ""):
             _survey_line(quoted["double"][start.end() :], found, depth + 1)
@@ -200,7 +218,11 @@ def _survey_substitutions(word: str, found: Survey, depth: int) -> None:
 def _survey_words(
     words: tuple[str, ...], found: Survey, depth: int, targets: Sequence[str] = ()
 ) -> None:
-    """The `targets` of its redirects count as arguments, since `cat < .env` is `cat .env`."""
+    """Add one simple command to `found`, along with any script that it passes to a launcher.
+
+    The `targets` of its redirects count as arguments, since `cat < .env` reads the same file as
+    `cat .env`.
+    """
     if not words:
         return
     found.commands.add((*words, *targets))
@@ -216,7 +238,7 @@ def _survey_words(
 
 
 def _unwrap(command: Command) -> Command:
-    """Take off `bash -lc '…'`. The result is an argv, unless only a shell can run it."""
+    """Remove wrappers such as `bash -lc '…'`. Returns an argv, or a line if it needs a shell."""
     for _ in range(MAX_NESTING):
         words = split_words(command) if isinstance(command, str) else command
         if words is None:

@@ -14,7 +14,7 @@ _MOST_LINKS = 40
 
 
 def as_named(path: PathLike) -> str:
-    """An absolute path without `.` and `..`, whatever links are on the way."""
+    """Normalize an absolute path without following symlinks, and end it with a slash."""
     return f"/{os.path.normpath(path).strip('/')}/".replace("//", "/")
 
 
@@ -23,7 +23,7 @@ def as_resolved(path: PathLike) -> str:
 
 
 class Workspace:
-    """The working folder and the added folders. Links may change, so each judgement makes one."""
+    """The session's folders, resolved anew for each judgement because symlinks can change."""
 
     def __init__(self, cwd: PathLike, added: Iterable[PathLike] = ()) -> None:
         self.cwd = Path(cwd).absolute()
@@ -34,10 +34,11 @@ class Workspace:
         return as_resolved(path).startswith(self._roots)
 
     def spellings(self, path: str, *, trust_own_links: bool) -> set[str]:
-        """The names of a place that a rule gives: as written, and with links followed.
+        """The absolute forms of a path in a rule: as written, and with symlinks followed.
 
-        The agent and the repository's authors can make links in the workspace. Without
-        `trust_own_links`, those are left as they are, so that they cannot redirect a rule.
+        The agent and the repository's authors can create symlinks in the session's folders. Without
+        `trust_own_links` those are not followed, so that a link from `src` to `/etc` cannot
+        redirect a rule that allows `src/**`.
         """
         if not path:
             return {self.named, self.resolved}

@@ -1,4 +1,4 @@
-"""Serving the agent's requests in one session: ask the guard, then a person, then do it.
+"""Serves the agent's requests in one session: ask the guard, then a person, then do the work.
 
 The host and the gateway both use this. They differ in whom they ask, and in who does the work.
 """
@@ -23,17 +23,22 @@ from agenthost.state.events import Decided
 from libacp import RpcError
 from libacp import schema as s
 
-# claude sends the plan that it wants approved some 45 ms after the request.
+# How long to wait for the details of a vague request. claude sends the plan that it wants approved
+# about 45 ms after it asks.
 LINGER_SECONDS = 0.25
 
 log = logging.getLogger("agenthost")
 
 Asker = Callable[[Question], Awaitable[Answer | None]]
-"""Puts a question to a person. It gives None if the question was closed with no choice."""
+"""Puts a question to a person. Returns None if the question was closed with no choice."""
 
 
 class Callbacks:
-    """Each decision goes to `report` before the agent hears it. Terminals end with `tasks`."""
+    """Handles one session's permission, file and terminal requests.
+
+    Each method takes an `ask`, which is None if there is no one to ask. Every decision is passed to
+    `report` before the agent receives it. Terminals run in `tasks`, and inherit `env`.
+    """
 
     def __init__(
         self,
@@ -50,7 +55,7 @@ class Callbacks:
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
-        """`withdraw_questions` cuts the block short, and the code after it runs."""
+        """Wrap a wait that `withdraw_questions` can cancel. The code after the block then runs."""
         with anyio.CancelScope() as scope:
             self._waits.add(scope)
             try:
@@ -65,7 +70,11 @@ class Callbacks:
     async def permission(
         self, request: s.RequestPermissionRequest, ask: Asker | None, *, linger: bool = False
     ) -> s.RequestPermissionResponse:
-        """With `linger`, a question that shows nothing waits a moment for what it is about."""
+        """Answer a permission request.
+
+        With `linger`, a question that has nothing to show a person is held back for a moment and
+        then judged again, in case its details follow in an update.
+        """
         ruling = self._guard.judge_request(request, can_ask=ask is not None)
         if linger and isinstance(ruling, Question) and _may_be_incomplete(ruling):
             with self.waiting_for_a_person():
@@ -74,7 +83,10 @@ class Callbacks:
         return options.response((await self._settle(ruling, ask)).permission.option_id)
 
     async def admit(self, request: LocalCall, ask: Asker | None) -> Path:
-        """The real path of a file or terminal call that may go ahead. Any other is refused."""
+        """Judge a file or terminal call, and return its resolved path.
+
+        A denial raises `RpcError`.
+        """
         named = request.cwd or "." if isinstance(request, s.CreateTerminalRequest) else request.path
         try:
             place = self._guard.confine(request, named)
@@ -136,7 +148,11 @@ class Callbacks:
 
 
 def refuse_stranger(request: s.RequestPermissionRequest) -> s.RequestPermissionResponse:
-    """A request under an unknown session id, when not exactly one turn could be behind it."""
+    """Deny a request whose session id is unknown.
+
+    Such an id is normally taken for a sub-agent of the running turn. This is for when no turn is
+    running, or several are, so that there is no guard to consult.
+    """
     log.warning(
         "denied a request of the unknown session %.80r, which is in no one turn", request.session_id
     )

@@ -14,6 +14,7 @@ _NO_METHOD = "It offers no login method; give it credentials as its own manual s
 
 
 class Caller:
+    """Awaits requests to one agent, and raises a `HostError` for whatever goes wrong."""
     def __init__(self, remote: RemoteAgent, agent: RunningAgent) -> None:
         self.remote = remote
         self.agent = agent
@@ -26,16 +27,18 @@ class Caller:
         return self.remote.handshake.auth_methods if self.remote.handshake else []
 
     async def call(self, phase: str, request: Awaitable[R]) -> R:
+        """Await a request. `phase` is its method, which an error names."""
         try:
             return await request
         except AcpError as error:
-            # A traceback would print `error`, which has the agent's words unmasked.
+            # Do not chain to `error`: a traceback would show the agent's text unmasked.
             ours = self.translate(error, phase)
             raise ours from ours.__cause__
 
     def translate(self, error: AcpError, phase: str) -> HostError:
         name, secrets = self.agent.launch.agent.name, self.agent.launch.secrets
-        # A limit that leaves the connection open was passed by us, and not by the agent.
+        # If the agent had exceeded a limit, the connection would be closed. So if it is still open,
+        # it was our own message that was too large.
         too_large = isinstance(error, LimitExceeded) and self.remote.conn.close_reason is None
         if too_large or isinstance(error, Unsupported | InvalidMessage):
             return BadRequest(f"cannot send {phase} to {name!r}: {error}")

@@ -1,4 +1,4 @@
-"""The one path from a launch to an initialized agent, and back to no process at all."""
+"""Starts an agent, initializes it, and ends its process when the connection is closed."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -15,7 +15,7 @@ from libacp import schema as s
 from libacp.toolkit import held_open
 
 OnStart = Callable[[RunningAgent], None]
-"""Is given the agent as soon as it runs, which is before there is a connection."""
+"""Called as soon as the agent's process runs, before `initialize`."""
 
 
 @asynccontextmanager
@@ -24,8 +24,8 @@ async def open_connection(
 ) -> AsyncIterator[Connection]:
     """Start the agent, and initialize it.
 
-    The connection has a task of its own. So it can be closed from any task, and a caller who is
-    cancelled can still cancel its turn and hear the agent's last words.
+    The connection lives in a task of its own. It can therefore be closed from any task, and a
+    caller that is cancelled can still cancel its turn and receive the agent's final updates.
     """
     async with held_open(_connected(launch, router, tap, on_start)) as conn:
         yield conn
@@ -38,7 +38,8 @@ async def _connected(
 ) -> AsyncIterator[Connection]:
     current_router.set(router)
     host = s.Implementation(name="contenox", version=VERSION)
-    # If the agent's name shows that it needed another profile, it is started once more.
+    # The profile was guessed before the start. If the name that the agent reports calls for another
+    # one, with different arguments or variables, the agent is restarted once.
     for last_try in (False, True):
         async with (
             start_agent(launch) as running,

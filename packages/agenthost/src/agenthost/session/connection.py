@@ -29,7 +29,8 @@ from agenthost.state.session_state import SessionState
 from libacp import encode
 from libacp import schema as s
 
-# Some agents replay history just after their answer. It has ended when they are this long quiet.
+# Some agents go on replaying history after they have answered `session/load`. The replay counts as
+# over after this much silence.
 _REPLAY_QUIET_SECONDS = 0.25
 _REPLAY_SECONDS = 30.0
 _SAME_BREATH_SECONDS = 0.002
@@ -38,7 +39,11 @@ log = logging.getLogger("agenthost")
 
 
 class Connection:
-    """An initialized agent. Get one from `connect`."""
+    """A running, initialized agent, on which sessions can be opened. Get one from `connect`.
+
+    `name` is our name for the agent. `info`, `capabilities` and `login_methods` are what it
+    reported when it was initialized.
+    """
 
     def __init__(self, caller: Caller, router: Router, tasks: TaskGroup) -> None:
         launch, handshake = caller.agent.launch, caller.remote.handshake
@@ -56,7 +61,7 @@ class Connection:
         """The name of the profile that applies."""
         self.sandboxed = launch.sandbox is not None
         self.remote = caller.remote
-        """The agent's whole protocol, for what this class does not cover."""
+        """The underlying libacp agent, for protocol methods that this class does not cover."""
 
     def __repr__(self) -> str:
         return f"<Connection to {self.name!r}{', closed' if self.closed else ''}>"
@@ -67,12 +72,18 @@ class Connection:
         return self.remote.conn.close_reason is not None
 
     async def wait_failed(self) -> AgentFailed:
-        """Wait for an agent to go while nothing is asked of it. Returns the facts."""
+        """Wait until the agent exits or disconnects, and return the error that describes it.
+
+        Use this to notice a death between turns, when there is no call that would raise.
+        """
         reason = await self.remote.conn.wait_closed()
         return self._caller.agent.failure(reason, "the wait for a prompt")
 
     async def close(self) -> None:
-        """End the agent's input, and take what it still sends. Leaving `connect` does this too."""
+        """Cancel any turns, close the agent's input, handle its final updates, and stop it.
+
+        Leaving the `connect` block does this too.
+        """
         for session in list(self._router.sessions.values()):
             await session.cancel()
         self._caller.closed = True
@@ -84,10 +95,14 @@ class Connection:
     async def new_session(
         self, cwd: PathLike = ".", additional_directories: Sequence[PathLike] = ()
     ) -> Session:
-        """Start a conversation that works in `cwd`, and may use the other folders too."""
+        """Start a session whose working folder is `cwd`, and which may use the other folders too.
+
+        Raises `LoginRequired` if the agent needs a login first.
+        """
         folders, router = self._launch.session_folders(cwd, additional_directories), self._router
         request = s.NewSessionRequest(**self._session_fields(folders))
-        # One at a time, so that an update which comes before the answer has only one home.
+        # An agent may send updates for a session before it tells us the id. Opening one session at
+        # a time ensures that such updates can be matched to the right folders.
         async with self._opening:
             router.make_early = partial(self._make_session, folders=folders)
             try:
@@ -104,7 +119,8 @@ class Connection:
             finally:
                 router.make_early = None
                 router.early.clear()
-        # What came in the same breath as the answer, such as a banner, is not the first reply.
+        # Let updates that came right behind the answer, such as a greeting, be handled now.
+        # Otherwise they would become part of the first reply.
         await anyio.sleep(_SAME_BREATH_SECONDS)
         await self._choose_mode(session)
         return session
@@ -112,7 +128,11 @@ class Connection:
     async def continue_session(
         self, session_id: str, cwd: PathLike = ".", additional_directories: Sequence[PathLike] = ()
     ) -> Session:
-        """Resume or load an earlier session. What the agent replays goes to its `history`."""
+        """Continue an earlier session by its id, with `session/resume` or else `session/load`.
+
+        Updates that the agent replays are collected in the session's `history`. Raises
+        `CannotContinue` if the agent supports neither method, or answers with an error.
+        """
         session = self._make_session(
             session_id, self._launch.session_folders(cwd, additional_directories)
         )
@@ -137,19 +157,25 @@ class Connection:
         return session
 
     def attach(self, path: PathLike) -> s.ContentBlock:
-        """A text or image file as a block for a prompt, in the best form that the agent takes."""
+        """Read a file into a block for a prompt, in the best form that the agent accepts.
+
+        Text and images are included, and any other file becomes a link. Raises `BadRequest` if the
+        file is unreadable or over 10 MiB, or is an image and the agent takes none.
+        """
         from agenthost.session.attachments import attachment
 
         return attachment(Path(path), self.capabilities.prompt_capabilities)
 
     async def login(self, method_id: str) -> None:
-        """Log in by one of `login_methods`.
+        """Log in with the one of `login_methods` that has this id.
 
-        One of type `terminal` runs on this process's terminal; connect again after it.
+        A method of the type `terminal` runs a command on this process's terminal. Connect again
+        after it, so that the agent sees the new credentials.
         """
         await log_in(self._launch, self._caller, method_id)
 
     async def logout(self) -> None:
+        """Ask the agent to log out. Raises `BadRequest` if it does not support that."""
         await self._caller.call("logout", self.remote.logout(s.LogoutRequest()))
 
     async def _reopen(
@@ -214,13 +240,14 @@ class Connection:
         return fields
 
     async def _choose_mode(self, session: Session) -> None:
+        """Set the mode that the user chose, or else the one in which the agent asks first."""
         if mode := self._launch.opening_mode(session.mode, session.modes):
             driver = driver_of(session)
             await driver.change(driver.guard.state.settings.mode_change(mode))
 
 
 def _texts_in(meta: Any) -> Iterator[str]:
-    """The texts of more than one line in `_meta`. Shorter ones are ids and flags."""
+    """The multi-line strings in `_meta`, which may be greetings. Single lines are ids and flags."""
     if isinstance(meta, dict):
         for value in meta.values():
             yield from _texts_in(value)

@@ -1,4 +1,4 @@
-"""The host's driver of one session's guard: prompts, one at a time, and their cancellation."""
+"""Runs one session's turns, one at a time, and tells its guard when each begins and ends."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -20,13 +20,14 @@ from agenthost.state.turn import Turn, tokens_in
 from libacp import AcpError, Pending
 from libacp import schema as s
 
-# How long a caller who is leaving waits for the agent to answer the cancel.
+# How long a caller that is cancelled, or leaves a stream early, waits for the turn to end.
 LEAVE_SECONDS = 0.5
 
 Prompt = str | Sequence[str | s.ContentBlock]
 
 
 class TurnRecorder(Protocol):
+    """Saves the turns of a named session. See `named.py`."""
     def before_prompt(self) -> None: ...
     def save_turn(self, prompt: Prompt) -> None: ...
     def settle(self) -> None: ...
@@ -46,7 +47,15 @@ class _Running:
 
 
 class SessionDriver:
-    """What stands behind a `Session`. `tasks` end with the connection."""
+    """The implementation of a `Session`. `tasks` is a task group that ends with the connection.
+
+    Every turn goes from `_start` to `_finish`, and `_finish` must run exactly once even if the
+    caller has gone, since the next prompt waits for it. Normally the caller's own task waits for
+    the answer and calls it. When the caller streams, or is cancelled, a background task does.
+
+    Cancelling sends `session/cancel`, and the guard allows nothing from then on. The agent has
+    `CANCEL_SECONDS` to answer the prompt. After that, the turn ends without its answer.
+    """
 
     def __init__(
         self, guard: Guard, callbacks: Callbacks, caller: Caller, tasks: TaskGroup
@@ -65,9 +74,16 @@ class SessionDriver:
 
     @property
     def unanswered(self) -> Prompt | None:
+        """The prompt of the running turn, or None between turns."""
         return self._running.prompt if self._running else None
 
     async def prompt(self, prompt: Prompt, *, collect: bool) -> Turn:
+        """Run a turn to its end.
+
+        `context` is set only when this is called from the body of a stream on the same agent.
+        Answers skip the queue of updates there, which would end this turn before its text had
+        arrived. So the prompt is sent and awaited in the context outside the stream.
+        """
         with overtaking(self.caller.remote.conn) as context:
             running = await self._start(prompt, context, collect=collect)
             if context is None:
@@ -101,13 +117,14 @@ class SessionDriver:
         if running is None or running.answer.done or not self.guard.step(Step.CANCEL):
             return
         self._tasks.start_soon(self._abandon_after_grace, running)
-        # These are answered after the cancel below, which is sent before anything else runs.
+        # The agent must receive the cancel before the answers to its open questions. It does,
+        # because the cancel is queued below before any other task can run.
         self.callbacks.withdraw_questions()
         with suppress(AcpError), anyio.move_on_after(0):
             await self.caller.remote.cancel(s.CancelNotification(session_id=self.guard.state.id))
 
     async def change_as_user(self, change: Change) -> None:
-        """Change a setting in the middle of a session, where the policy has a say."""
+        """Change a setting for the user, unless it is a switch of mode that the policy denies."""
         mode = self.guard.state.settings.mode_set_by(change)
         ruling = self.guard.judge_mode(mode)
         if ruling and ruling.permission.outcome == "denied":
@@ -116,6 +133,7 @@ class SessionDriver:
         self.guard.mode_switched(mode, ruling)
 
     async def change(self, change: Change) -> None:
+        """Change a setting without consulting the policy."""
         settings = self.guard.state.settings
         method, params = settings.request_for(change)
         try:
@@ -138,10 +156,12 @@ class SessionDriver:
             await self.caller.call("session/close", remote.close_session(request))
 
     async def release(self) -> None:
+        """Close the session on our side and end its terminals, without telling the agent."""
         self.guard.step(Step.CLOSE)
         await self.callbacks.terminals.release_all()
 
     async def _start(self, prompt: Prompt, context: Context | None, *, collect: bool) -> _Running:
+        """Wait for any running turn to end, and then send the prompt."""
         blocks = [prompt] if isinstance(prompt, str) else prompt
         request = s.PromptRequest(
             session_id=self.guard.state.id,
@@ -175,7 +195,8 @@ class SessionDriver:
         self._finish(running)
 
     def _finish_in_background(self, running: _Running, context: Context | None) -> None:
-        """End the turn at the agent's answer, though no caller waits for that."""
+        """Arrange for the turn to end when the agent answers, whether or not a caller is waiting.
+        """
 
         async def wait() -> None:
             try:
@@ -190,6 +211,7 @@ class SessionDriver:
             (context or copy_context()).run(self._tasks.start_soon, wait)
 
     async def _cancel_and_wait(self, running: _Running) -> None:
+        """Cancel the turn if it still runs, and wait briefly for it, even in a cancelled task."""
         if self._running is running:
             with anyio.move_on_after(LEAVE_SECONDS, shield=True):
                 await self.cancel()
@@ -206,6 +228,7 @@ class SessionDriver:
             await running.ended.wait()
 
     def _finish(self, running: _Running) -> None:
+        """Record the answer or the error, and wake everything that waits for the turn to end."""
         stop_reason = None
         try:
             response = running.answer.result()

@@ -28,7 +28,11 @@ async def log_in(launch: Launch, caller: Caller, method_id: str) -> None:
 
 
 async def logged_in(caller: Caller, call: Callable[[], Awaitable[R]]) -> R:
-    """Some agents need `authenticate` in each process, so the user's method is repeated once."""
+    """Make a call. If it needs a login, authenticate with the user's saved method and retry once.
+
+    Some agents need `authenticate` in every new process. A method that runs on the terminal is
+    never started automatically.
+    """
     try:
         return await call()
     except LoginRequired:
@@ -61,7 +65,8 @@ def _login_command(launch: Launch, method: s.AuthMethod) -> tuple[list[str], dic
             args, env = rest.get("args"), rest.get("env")
             words = list(map(str, args)) if isinstance(args, list) else []
             variables = {k: str(v) for k, v in env.items()} if isinstance(env, dict) else {}
-            # It names itself as it is known on PATH, where our declaration may not have it.
+            # The agent gives its bare program name, which may not be on PATH. Use the path that we
+            # launched it by.
             is_itself = program == Path(launch.command[0]).name
             return [launch.command[0] if is_itself else program, *words], variables
     return None

@@ -1,4 +1,4 @@
-"""Finds a login link in what an agent prints outside the protocol, and then waits on."""
+"""Finds login links in what an agent prints outside the protocol."""
 
 import re
 from collections.abc import Callable
@@ -9,9 +9,11 @@ _ABOUT_A_LOGIN = re.compile(r"(?i)\b(?:log ?in|sign[ -]?in|authori[sz]e|authenti
 
 
 class LoginLinks:
-    """Gives `show` each line with such a link, and the line after it, which may hold a code.
+    """Watches an agent's output, and calls `show` with each line that has a login link.
 
-    During a login, every line is of interest: say so with `everything`.
+    Some agents print such a link and then wait, which would look like a hang. The next line is
+    shown too if it mentions a code. With `everything`, as during an explicit login, all lines are
+    shown.
     """
 
     def __init__(self, show: Callable[[str], None], *, everything: bool = False) -> None:
@@ -38,6 +40,6 @@ class LoginLinks:
             self._previous, self._after_link = line, is_link
 
     def tap(self, direction: str, line: bytes) -> None:
-        """For the lines of stdout. Those of the protocol start with a brace."""
+        """A `Tap` that feeds in the lines on the agent's stdout that are not protocol messages."""
         if direction == "received" and not line.lstrip().startswith(b"{"):
             self.feed(line + b"\n")

@@ -15,7 +15,7 @@ from agentregistry import Registry, SavedSession
 from libacp import schema as s
 
 NEW_CONVERSATION = "[new conversation]"
-"""The prompt of the empty turn that marks, in a transcript, where the agent began anew."""
+"""The prompt of the empty turn that marks, in a transcript, where a new session took over."""
 
 
 @asynccontextmanager
@@ -26,10 +26,11 @@ async def named_session(
     cwd: PathLike | None = None,
     additional_directories: Sequence[PathLike] = (),
 ) -> AsyncIterator[Session]:
-    """Continue the session saved under a name, or start it. Its turns are recorded.
+    """Continue the session that is saved under `name`, or start one. Its turns are saved.
 
-    No other process can use the name during the block. If the agent cannot continue the session,
-    this raises `CannotContinue` and keeps the record. A new session is saved at its first prompt,
+    No other process can use the name during the block. A saved session keeps its working folder, so
+    a different `cwd` raises `BadRequest`. If the agent cannot continue the session, this raises
+    `CannotContinue` and keeps the transcript. A new session is saved only at its first prompt,
     since an agent need not keep one that had none.
     """
     with registry.sessions.lock(name):
@@ -51,7 +52,10 @@ async def open_named(
     folders: Sequence[PathLike],
     copy_of: tuple[Path, str] | None = None,
 ) -> AsyncIterator[Session]:
-    """The caller holds the name's lock. `copy_of` is the user's folder and the copy's name."""
+    """Like `named_session`, for a caller that already holds the lock on the name.
+
+    For a session in a copy, `copy_of` is the user's real folder and the name of the copy.
+    """
     if (saved := registry.sessions.find(name)) and saved.session_id:
         session = await _continue(conn, saved, folders)
     else:
@@ -89,7 +93,10 @@ async def _continue(conn: Connection, saved: SavedSession, folders: Sequence[Pat
 
 
 class _TurnSaver:
-    """Saves a turn when it ends. An agent may add to it late, so it is saved again if it grew."""
+    """Adds each turn to a named session's transcript when it ends.
+
+    An agent may send more text after its answer, so the last reply is saved again if it has grown.
+    """
 
     def __init__(
         self,
@@ -109,7 +116,11 @@ class _TurnSaver:
         self._last: tuple[Turn, str] | None = None
 
     def move_to(self, driver: SessionDriver) -> None:
-        """An agent need not keep a session that had no prompt, so the new id waits for one."""
+        """Make the name refer to another session.
+
+        The saved id is cleared, and the new one is stored only at its first prompt, since an agent
+        need not keep a session that had none.
+        """
         self.save_turn(None)
         if (saved := self._sessions.find(self._name)) and saved.session_id:
             self._sessions.set_session_id(self._name, "")
@@ -136,7 +147,7 @@ class _TurnSaver:
             self._sessions.set_session_id(self._name, state.id)
 
     def settle(self) -> None:
-        """The last turn is final, since another process may now add one after it."""
+        """Save the last reply and stop amending it, since another process may now add a turn."""
         self.save_turn(None)
         self._last = None
 

@@ -1,4 +1,4 @@
-"""The client that the agent talks to. It feeds the guards, then calls the user's client."""
+"""The ACP client that the agent talks to. It updates the guards, then calls the user's client."""
 
 import logging
 from collections.abc import Callable
@@ -17,19 +17,27 @@ from agenthost.session.session import Session, Watcher, driver_of
 from libacp import Client, RpcError, UnimplementedClient
 from libacp import schema as s
 
-# Ids that an agent may use before it has told us which one is the new session's.
+# How many unknown session ids are tracked while a `session/new` awaits its answer.
 _EARLY_SESSIONS = 16
 
 log = logging.getLogger("agenthost")
 current_router: ContextVar["Router"] = ContextVar("agenthost.router")
-"""Set for a connection's handlers. One harness may serve agents whose session ids are alike."""
+"""The router of the connection whose message is being handled.
+
+One harness may serve several agents that use the same session ids, so an id alone is not enough to
+find a session.
+"""
 
 
 class Router(Client):
-    """Sessions are guarded under `policy`, or else under that of the harness that serves them.
+    """Routes each message from an agent to its session, and then to the user's `client`.
 
-    `harness` is the client, if that consults the guard itself. Any other client gets only what
-    `policy` leaves open. Without `local_calls`, the agent cannot use its files and terminals.
+    There are three cases. If the client is a `Harness`, it is also passed as `harness`, and it
+    consults the guard itself, under `policy` or else its own. Any other client with a `policy` is
+    screened: the router applies the guard, and passes on the permission requests that need approval
+    and the file and terminal calls that are not denied. With no policy, the client decides.
+
+    Without `local_calls`, the agent's file and terminal calls never reach the client.
     """
 
     def __init__(
@@ -40,13 +48,16 @@ class Router(Client):
         self._screen = harness is None and policy is not None
         self._warned = False
         self.subagents: dict[str, Session] = {}
+        """For each sub-agent's session id, the session whose turn it belongs to."""
         self.local_calls = local_calls
         self.policy = policy
         self.harness = harness
         self.sessions: dict[str, Session] = {}
         self.watchers: WeakKeyDictionary[Session, Watcher] = WeakKeyDictionary()
         self.early: dict[str, Session] = {}
+        """Sessions whose ids the agent has used while a `session/new` awaits its answer."""
         self.make_early: Callable[[str], Session] | None = None
+        """Creates such a session. It is set only during a `session/new`."""
         # The guard has no say in these, so they go straight to the client.
         for name in (
             "terminal_output",
@@ -70,7 +81,11 @@ class Router(Client):
         return session
 
     def acting(self, session_id: str) -> Session | None:
-        """The session that an action counts for. An unknown id is that of a sub-agent."""
+        """The session that is accountable for an action under this id.
+
+        Some agents run sub-agents under ids that we have never seen. If exactly one turn is
+        running, such an id is attributed to it, so that its policy applies.
+        """
         if session_id not in self.sessions and not self.make_early:
             running = [
                 each for each in self.sessions.values() if driver_of(each).unanswered is not None
@@ -80,7 +95,11 @@ class Router(Client):
         return self.find(session_id)
 
     def watch(self, session: Session, harness: Watcher) -> SessionDriver:
-        """A harness calls this whenever it serves, since it may sit behind another client."""
+        """Attach a harness to a session, for its policy and its hooks, and return the driver.
+
+        A harness calls this whenever it serves a request. It may be wrapped in another client, in
+        which case the router cannot know of it in advance.
+        """
         driver, self.watchers[session] = driver_of(session), harness
         driver.guard.policy = self.policy or harness.policy
         return driver
@@ -96,7 +115,7 @@ class Router(Client):
         if (session := self.sessions.get(theirs := notification.session_id)) is None:
             acts = isinstance(update, s.ToolCall | s.ToolCallProgress)
             session = self.acting(theirs) if acts else self.find(theirs)
-            # What a sub-agent does counts. What it says is no part of the reply.
+            # A sub-agent's tool calls count as the parent's, but its text is not in the reply.
             if session is None or (session.id != theirs and not acts):
                 self._warn_of_stray(theirs)
                 return await self._client.session_update(notification)
@@ -176,5 +195,5 @@ class Router(Client):
 
 
 def _apart(call: Any, subagent: str) -> Any:
-    """A sub-agent numbers its calls by itself, so their ids could be those of its parent's."""
+    """Prefix a sub-agent's tool call id, which could otherwise collide with one of its parent's."""
     return call.model_copy(update={"tool_call_id": f"{subagent}/{call.tool_call_id}"})

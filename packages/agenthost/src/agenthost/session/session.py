@@ -1,4 +1,4 @@
-"""A conversation, as a program sees it."""
+"""`Session`, the public face of a session."""
 
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -12,7 +12,11 @@ from libacp import schema as s
 
 
 class Session:
-    """A conversation. Get one from a `Connection`."""
+    """A conversation with an agent. Get one from a `Connection`, or from `named_session`.
+
+    Run a turn with `prompt`, or with `stream` to see its updates as they arrive. The properties
+    follow what the agent reports.
+    """
 
     def __init__(self, driver: SessionDriver) -> None:
         self._driver = driver
@@ -25,10 +29,12 @@ class Session:
 
     @property
     def id(self) -> str:
+        """The agent's id for the session, which `Connection.continue_session` takes."""
         return self._state.id
 
     @property
     def cwd(self) -> Path:
+        """The working folder."""
         return self._state.folders.cwd
 
     @property
@@ -43,10 +49,12 @@ class Session:
 
     @property
     def mode(self) -> str | None:
+        """The id of the current mode, or None if the agent has no modes."""
         return self._state.settings.mode
 
     @property
     def modes(self) -> list[str]:
+        """The ids of the modes that `set_mode` accepts."""
         return self._state.settings.modes
 
     @property
@@ -56,11 +64,12 @@ class Session:
 
     @property
     def options(self) -> list[s.SessionConfigOption]:
+        """The agent's configuration options, with their current values."""
         return self._state.settings.options
 
     @property
     def update_as_sent(self) -> dict[str, Any]:
-        """Inside `Harness.on_update`: that update's JSON, with nothing mended or left out."""
+        """Inside `Harness.on_update`, that update's JSON exactly as the agent sent it."""
         update: dict[str, Any] = self._driver.caller.remote.conn.notification_params["update"]
         return update
 
@@ -69,18 +78,25 @@ class Session:
         return self._state.tool_call(call_id)
 
     async def prompt(self, prompt: Prompt, *, collect: bool = True) -> Turn:
-        """Run a turn, after any that is running. Cancelling the caller cancels the turn.
+        """Send a prompt, and return the turn when the agent has answered.
 
-        Without `collect` the text is not kept, for a harness that takes it as it comes.
+        `prompt` is text, or a list of texts and content blocks. If a turn is running, this one
+        waits for it. Cancelling the calling task cancels the turn. Raises `AgentError` if the agent
+        answers with an error, and `AgentFailed` if it dies.
+
+        With `collect=False` the reply's text is not stored, which saves memory if a harness already
+        handles it as it arrives.
         """
         return await self._driver.prompt(prompt, collect=collect)
 
     def stream(
         self, prompt: Prompt, *, collect: bool = False
     ) -> AbstractAsyncContextManager[Updates]:
-        """Run a turn, and iterate over its updates. Leaving early cancels it.
+        """Send a prompt, and iterate over the turn's updates.
 
-        The result is `.turn`, which keeps the text only with `collect`.
+        Use it as `async with session.stream(prompt) as updates`, with `async for` inside. Leaving
+        the block early cancels the turn. The outcome is `updates.turn`, which has the reply's text
+        only with `collect`.
         """
         return self._driver.stream(prompt, collect=collect)
 
@@ -89,7 +105,11 @@ class Session:
         await self._driver.cancel()
 
     async def set_mode(self, mode: str) -> None:
-        """Switch mode, by id or name. A policy that denies `switch_mode` refuses a looser one."""
+        """Switch to a mode, given by its id or its name.
+
+        Raises `BadRequest` if there is no such mode, or if the policy denies `switch_mode` and the
+        agent is not known to ask in that mode.
+        """
         await self._driver.change_as_user(self._state.settings.mode_change(mode))
 
     async def set_option(self, option: str, value: str | bool) -> None:

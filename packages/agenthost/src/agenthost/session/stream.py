@@ -1,4 +1,14 @@
-"""A turn's updates, as they come."""
+"""Passes a turn's updates to an `async for` loop, with back-pressure.
+
+One task reads the agent's messages, in order. When a stream's buffer is full, that reader waits for
+the loop, and the agent in turn waits for the reader. This bounds memory, but it can deadlock: if
+the loop's body calls the same agent, the answer is stuck behind updates that the loop is not
+taking. Two measures prevent that.
+
+  - `as_body` lets the answers to ordinary calls from the body skip the queue.
+  - `overtaking` is for a call that needs its own updates too, such as another prompt. It lets the
+  outer stream's buffer grow until that call ends.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -14,19 +24,20 @@ from libacp import Conn
 from libacp import schema as s
 
 BUFFERED_UPDATES = 64
-# While the stream's body waits for another turn of the same agent, which queues behind these.
+# The larger limit that applies during `overtaking`. The stream fails when it is reached.
 OVERTAKEN_UPDATES = 10_000
 
 _bodies: ContextVar[tuple[tuple[Conn, "Updates", Context], ...]] = ContextVar(
     "agenthost.bodies", default=()
 )
-"""The streams whose bodies are running this code, each with the context outside it."""
+"""The streams whose blocks enclose the running code, each with the context from outside it."""
 
 
 class Updates:
-    """An async iterator that ends with the turn, or raises what failed it.
+    """The updates of one turn, as an async iterator. Get one from `Session.stream`.
 
-    While its buffer is full, nothing more is read from the agent.
+    Iteration ends with the turn, or raises the error that failed it. `turn` has the outcome. If the
+    loop falls 64 updates behind, nothing more is read from the agent until it catches up.
     """
 
     def __init__(self, turn: Turn) -> None:
@@ -78,7 +89,7 @@ class Updates:
 
 @contextmanager
 def as_body(conn: Conn, updates: Updates) -> Iterator[None]:
-    """Mark the body of a stream's loop. While the buffer is full, the reader waits for it."""
+    """Mark the code in a stream's block, so that its calls to the agent cannot deadlock."""
     token = _bodies.set((*_bodies.get(), (conn, updates, copy_context())))
     try:
         with conn.out_of_turn():
@@ -89,10 +100,11 @@ def as_body(conn: Conn, updates: Updates) -> Iterator[None]:
 
 @contextmanager
 def overtaking(conn: Conn) -> Iterator[Context | None]:
-    """Prevent a deadlock when the body of a stream's loop waits on the same agent.
+    """Prevent a deadlock when the body of a stream's loop waits for updates of the same agent.
 
-    The reader is blocked on that loop, so the stream buffers its updates until the wait ends.
-    Gives the context outside those streams, if any: there an answer comes after its updates.
+    The reader may be blocked on that loop, so the enclosing streams buffer their updates until the
+    wait ends. Yields the context from outside those streams, or None if there are none. A request
+    that is sent in that context gets its answer in order, after its updates.
     """
     around = [(updates, outside) for on, updates, outside in _bodies.get() if on is conn]
     for updates, _ in around:

@@ -1,4 +1,4 @@
-"""A new conversation that takes the place of another, on the same live agent."""
+"""Replaces a session with a fresh one on the same running agent, as `/new` does in a chat."""
 
 from contextlib import suppress
 
@@ -13,7 +13,7 @@ _CLOSE_SECONDS = 5.0
 
 
 async def open_successor(conn: Connection, old: Session) -> Session:
-    """A session with the folders, options and mode of `old`, and nothing of what was said."""
+    """Open an empty session with the same folders, options and mode as `old`."""
     cwd, *more = driver_of(old).guard.state.folders.roots
     new = await conn.new_session(cwd, more)
     # One option may depend on another, as effort does on the model, so look again after each.

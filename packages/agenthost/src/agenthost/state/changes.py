@@ -1,4 +1,4 @@
-"""What a job changed on disk, and what its verification said."""
+"""What a job changed on disk, and the outcome of its verification."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,20 +8,24 @@ from typing import Any
 
 @dataclass(frozen=True)
 class FileChange:
-    """One file that was `added`, `modified`, `deleted` or `renamed`, from the repository's root."""
+    """One file that a job changed.
+
+    `status` is `added`, `modified`, `deleted` or `renamed`. `path`, and the `old_path` of a renamed
+    file, are relative to the repository's root.
+    """
 
     path: str
     status: str
     old_path: str | None = None
     kept: bool = True
-    """False for a file that is too large for the patch, or cannot be read."""
+    """Whether the patch includes the file. It does not if the file is too large or unreadable."""
     lines_added: int = 0
     lines_removed: int = 0
     _content_id: str = field(default="", repr=False)
 
     @property
     def paths(self) -> tuple[str, ...]:
-        """A rename changes two."""
+        """The paths that the change affects: the old and the new one for a rename."""
         return (self.old_path, self.path) if self.old_path else (self.path,)
 
     def as_json(self) -> dict[str, Any]:
@@ -32,11 +36,11 @@ class FileChange:
 
 @dataclass(frozen=True)
 class Changes:
-    """The files that a job changed. They are `applied` if the user's own folder has them."""
+    """The files that a job changed. `applied` is true if the user's own folder has the changes."""
 
     files: Sequence[FileChange]
     patch: Path | None
-    """None if the job has no record to keep it in."""
+    """The patch file. None if the job has no record in the history to keep it in."""
     applied: bool
 
     def as_json(self) -> dict[str, Any]:
@@ -49,7 +53,10 @@ class Changes:
 
 @dataclass(frozen=True)
 class Verification:
-    """The last of `attempts` runs of a job's verifying command. `output` is the end of it."""
+    """The outcome of the latest run of a job's `verify` command.
+
+    `output` is the end of what it printed, and `attempts` is how many times it has run.
+    """
 
     command: str
     exit_code: int

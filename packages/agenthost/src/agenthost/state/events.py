@@ -22,6 +22,7 @@ class Event:
 
 @dataclass
 class SessionOpened(Event):
+    """The agent has started or continued a session."""
     type = "session"
     session_id: str
 
@@ -31,9 +32,11 @@ class SessionOpened(Event):
 
 @dataclass(slots=True)
 class Updated(Event):
-    """An update, read and as it was sent. `tool_call` is the merged call that it is about.
+    """The agent sent a `session/update`.
 
-    `reply` is what it adds to the text of the reply, or None if it is no part of that.
+    `update` is the parsed form and `as_sent` the original JSON. `tool_call` is the current state of
+    the call that it is about, if any. `reply` is the text that it adds to the reply, or None if it
+    is not part of the reply.
     """
 
     type = "update"
@@ -49,6 +52,7 @@ class Updated(Event):
 
 @dataclass
 class Decided(Event):
+    """A request of the agent's was allowed, denied or cancelled."""
     type = "permission"
     permission: Permission
     by_person: bool = False
@@ -59,7 +63,7 @@ class Decided(Event):
 
 @dataclass
 class WentUnasked(Event):
-    """A tool call completed that nobody allowed. If it `stops_turn`, the turn is cancelled."""
+    """A tool call completed without permission. With `stops_turn`, the turn is cancelled."""
 
     type = "unasked"
     call: ToolCall
@@ -71,6 +75,7 @@ class WentUnasked(Event):
 
 @dataclass
 class Verified(Event):
+    """The job's `verify` command has run, and passed or failed."""
     type = "verify"
     verification: Verification
 
@@ -80,7 +85,7 @@ class Verified(Event):
 
 @dataclass
 class Blocked(Event):
-    """The closed network refused `HOST:PORT`, for the first time."""
+    """The closed network blocked `host`, a `HOST:PORT`. Each is reported once."""
 
     type = "blocked"
     host: str
@@ -89,7 +94,8 @@ class Blocked(Event):
         return {"type": self.type, "host": self.host}
 
 
-# The rest have no `type`: they are for whoever shows the job to a person.
+# The remaining events have no `type`, so `--ndjson` and `on_event` leave them out. They are for
+# front ends that show a job to a person.
 
 
 @dataclass
@@ -108,19 +114,20 @@ class Prompted(Event):
 
 @dataclass
 class Waiting(Event):
-    """`awaited` completes "Waiting for …"."""
+    """The job has begun to wait for something. `awaited` completes "Waiting for …"."""
 
     awaited: str
 
 
 @dataclass
 class Notice(Event):
+    """A warning or a remark for the user. `hint` is as in `HostError`."""
     message: str
     hint: Hint = ()
 
 
 @dataclass
 class Declined(Event):
-    """The agent had a question for a person, and there was none."""
+    """The agent sent a form or a link, which was declined as there is no one to ask."""
 
     question: str

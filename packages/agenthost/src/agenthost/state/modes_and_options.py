@@ -13,7 +13,7 @@ _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, 
 
 @dataclass(frozen=True)
 class SetModel:
-    """`session/set_model`, which came before options. Some agents offer their models only so."""
+    """A `session/set_model` request. It predates options, but some agents offer nothing else."""
 
     model_id: str
 
@@ -22,6 +22,12 @@ Change = s.SetSessionModeRequest | s.SetSessionConfigOptionRequest | SetModel
 
 
 class ModesAndOptions:
+    """A session's current mode, model and options, and the requests that change them.
+
+    ACP has a dedicated method for the mode and a general one for options, and an agent may offer
+    the mode by either. This class hides the difference. Its `take` methods record what the agent
+    reports; `mode_change` and `option_change` check the user's choice and build a request.
+    """
     def __init__(self, session_id: str) -> None:
         self.session_id = session_id
         self._modes: dict[str, str] = {}
@@ -42,7 +48,7 @@ class ModesAndOptions:
                 self.mode = option.current_value
 
     def take_result(self, result: Any) -> None:
-        """Take what a request's result says of the settings. It need not say anything."""
+        """Record any modes, options and models that the result of a request contains."""
         with suppress(InvalidMessage):
             stated = decode(s.LoadSessionResponse, result)
             self.take(stated.modes, stated.config_options)
@@ -55,7 +61,7 @@ class ModesAndOptions:
                 )
 
     def take_change(self, change: Change, result: Any) -> None:
-        """The agent has accepted a change. Some answer with `{}`, which leaves the record to us."""
+        """Record a change that the agent accepted. Some answer `{}`, without the new state."""
         if isinstance(change, s.SetSessionModeRequest):
             self.mode = change.mode_id
         elif isinstance(change, SetModel):
@@ -77,7 +83,11 @@ class ModesAndOptions:
         return option.current_value if option else self._older_model
 
     def unlisted_model(self, change: Change) -> BadRequest | None:
-        """Agents take ids and aliases that they do not list. This is the error if one refuses."""
+        """The error to raise if the agent turned down a change to a model that it does not list.
+
+        Agents accept ids and aliases beyond their list, so a model is not checked before it is
+        sent. Returns None for any other change.
+        """
         option = self._select("model")
         if isinstance(change, SetModel):
             value, listed = change.model_id, self._older_models or []
@@ -110,6 +120,7 @@ class ModesAndOptions:
         return "session/set_mode" if is_mode else "session/set_config_option", encode(change)
 
     def mode_set_by(self, change: Change) -> str | None:
+        """The mode that a change switches to, or None if it changes something else."""
         if isinstance(change, s.SetSessionModeRequest):
             return change.mode_id
         if isinstance(change, SetModel) or not self.is_mode_option(change.config_id):
@@ -120,7 +131,7 @@ class ModesAndOptions:
         """The request that sets a mode. ACP spec, "Session Config Options": prefer an option."""
         option = self._select("mode")
         if mode not in self.modes:
-            # Some agents have URLs for ids.
+            # Accept a mode's name too, since some agents use URLs as ids.
             names = self._modes | {choice.value: choice.name for choice in _choices(option)}
             mode = next((id for id, name in names.items() if name.lower() == mode.lower()), mode)
         if option and mode in values_of(option):

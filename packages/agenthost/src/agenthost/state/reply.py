@@ -1,4 +1,4 @@
-"""A turn's reply: a stream of chunks, told apart into messages."""
+"""Assembles a turn's text chunks into messages."""
 
 from io import StringIO
 
@@ -8,7 +8,13 @@ _WIDEST_INDENT = 200
 
 
 class Reply:
-    """Without `collect`, the text is not kept, for a caller who takes it as it comes."""
+    """The text of one turn's reply.
+
+    ACP streams text as chunks, and does not mark where a message ends. A new one starts after a
+    tool call, or when `messageId` changes. Messages are separated by a blank line, counting any
+    newlines that the agent sent itself. Without `collect` the text is not stored, and the caller
+    uses each `piece` as it arrives.
+    """
 
     def __init__(self, *, collect: bool = True) -> None:
         self.readable = False
@@ -30,17 +36,19 @@ class Reply:
         return [*(text.rstrip("\r\n") for text in earlier), last] if last else []
 
     def break_off(self) -> None:
-        """What is said next is another message."""
+        """End the current message, so that the next text starts a new one."""
         self._broken_off = self._has_words
 
     def add(self, text: str, message_id: str | None) -> str:
+        """Add a chunk, and return the text to print for it."""
         if message_id != self._message_id and message_id is not None:
             if self._message_id is not None:
                 self.break_off()
             self._message_id = message_id
         gap = ""
         if self._broken_off:
-            # Some agents put the blank line in themselves.
+            # Some agents send the blank line themselves, so leading newlines are dropped. A chunk
+            # of spaces is held back, since it may be the indentation of the first line.
             text, self._indent = (self._indent + text).lstrip("\r\n"), ""
             if not text.strip():
                 self.piece, self._indent = "", text.rpartition("\n")[2][-_WIDEST_INDENT:]

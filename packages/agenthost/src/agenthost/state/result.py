@@ -1,4 +1,4 @@
-"""What a job comes to. Scripts are written against the keys of its JSON."""
+"""A job's result. Scripts depend on the keys of its JSON, so those must stay."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, replace
@@ -23,7 +23,12 @@ _STOPPED = {
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a job failed. Each `kind` has an exit code of `contenox run`; `hint` is `HostError`'s."""
+    """Why a job failed.
+
+    `kind`, such as `timeout` or `verify_failed`, determines the exit code of `contenox run`, and
+    `message` is for a person. `agent_exit_code` is set if the agent's process exited, and `stderr`
+    has its last lines where they may explain the failure. `hint` is as in `HostError`.
+    """
 
     kind: str
     message: str
@@ -31,13 +36,22 @@ class Failure:
     stderr: str = ""
     hint: Hint = ()
     code: int | None = None
-    """The `code` and `data` are those of an error that the agent answered with."""
+    """With `data`, the fields of the JSON-RPC error, if the agent answered with one."""
     data: Any = None
 
 
 @dataclass(frozen=True)
 class Result:
-    """What a job came to. If it failed, it has an `error`, and all that had arrived by then."""
+    """The outcome of a job. Test `ok` first: a failed job has an `error`, and whatever had arrived.
+
+    `text` is the agent's reply: its `messages` with blank lines between them. `permissions` has
+    each decision on a request, and `unasked` the tool calls that ran without permission. All of
+    these span every turn, including retries.
+
+    `value` is the parsed reply of a job with a `schema`, and `verify` the last run of its
+    verification. `changes` is None if the folder was not watched. `job_id` can be given to
+    `find_job`, and is None if the job has no record.
+    """
 
     agent: str
     session_id: str | None = None
@@ -61,6 +75,7 @@ class Result:
 
     @property
     def ok(self) -> bool:
+        """Whether the job succeeded."""
         return self.error is None
 
     def as_json(self) -> dict[str, Any]:
@@ -95,7 +110,7 @@ class Result:
 
 
 def result_of(agent: str, turns: Sequence[Turn], *, with_text: bool = True) -> Result:
-    """What a job's turns add up to. It has more than one if a check made the agent try again."""
+    """Combine a job's turns into a result. There are several after a retry, or in a chat."""
     messages = [text for turn in turns for text in turn.messages] if with_text else []
     messages[:-1] = [text.rstrip("\r\n") for text in messages[:-1]]
     counts = [astuple(turn.tokens) for turn in turns if turn.tokens]
@@ -124,7 +139,7 @@ def failure_of(error: HostError | RegistryError) -> Failure:
 
 
 def verdict(agent: str, turn: Turn, secrets: Secrets, *, may_be_silent: bool) -> Failure | None:
-    """The failure of a turn that the agent answered, if it is one."""
+    """Why a turn that the agent answered counts as a failure, or None if it succeeded."""
     if turn.changed_files_unasked:
         return unasked_change(turn.unasked[-1], secrets)
     if (reason := turn.stop_reason or "") == "end_turn":
@@ -145,7 +160,7 @@ def verdict(agent: str, turn: Turn, secrets: Secrets, *, may_be_silent: bool) ->
 
 
 def with_stderr(failure: Failure, stderr: str) -> Failure:
-    """An agent that fails and lives on often says why on stderr alone."""
+    """Add the agent's stderr to a failure. An agent that stays alive often explains only there."""
     if not stderr or failure.kind not in ("agent_error", "empty_turn", "login_required", "timeout"):
         return failure
     return replace(

@@ -1,4 +1,4 @@
-"""What a session's updates add up to."""
+"""The state of one session, built from its updates."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from libacp import schema as s
 
 
 class SessionState:
+    """A session's folders, settings and current turn. `apply` adds each update to them."""
     def __init__(self, session_id: str, folders: Folders, mcp_servers: Sequence[str] = ()) -> None:
         self.folders = folders
         self.settings = ModesAndOptions(session_id)
@@ -17,7 +18,7 @@ class SessionState:
         self.turn = Turn()
         self.prompted = False
         self.banners: set[str] = set()
-        """Texts that came with the session's opening. The agent may send them as chunks, late."""
+        """Greetings in the answer to `session/new`. Sent again as chunks, they are no reply."""
         self.mcp_servers = mcp_servers
         """The names of the MCP servers that the session was given."""
         self._earlier_calls: dict[str, ToolCall] = {}
@@ -27,11 +28,11 @@ class SessionState:
         return self.settings.session_id
 
     def rename(self, session_id: str) -> None:
-        """For a state that is kept from before the agent has named its session."""
+        """Set the id of a state that was created before the session's id was known."""
         self.settings.session_id = session_id
 
     def begin_turn(self, *, collect: bool) -> Turn:
-        """Tool calls from before the first prompt belong to the first turn. Words do not."""
+        """Start a turn. The first one keeps any tool calls that came before it, but not text."""
         if self.prompted:
             running = {call.id: call for call in self.turn.tool_calls if not call.ended}
             # A command that an earlier turn left running may yet report under its id.
@@ -69,7 +70,7 @@ class SessionState:
         return None
 
     def apply_setting(self, update: s.SessionUpdate) -> bool:
-        """Take an update that describes the session and not a turn. Tells whether it was one."""
+        """Apply an update of the commands, mode or options. Returns False for any other update."""
         if type(update) is s.AvailableCommandsUpdate:
             self.commands = update.available_commands
         elif type(update) is s.CurrentModeUpdate:
@@ -81,11 +82,13 @@ class SessionState:
         return True
 
     def merge(self, update: s.ToolCall | s.ToolCallUpdate) -> ToolCall:
+        """Merge an update into the tool call with its id, which is created if it is new."""
         calls, call_id = self.turn._tool_calls, update.tool_call_id
         call = calls.get(call_id)
         announced = type(update) is s.ToolCall and update.status not in ("completed", "failed")
         if call and call.ended and announced:
-            # Some models give all their calls one id. The earlier call stays in the turn.
+            # Some models give all their calls the same id. Move the ended call to a key that no id
+            # can equal, so that it stays in the turn.
             calls[f"{call_id}\0{len(calls)}"] = calls.pop(call_id)
             call = None
         if call is None:
@@ -96,7 +99,7 @@ class SessionState:
         return call
 
     def reply_in(self, update: s.SessionUpdate) -> str | None:
-        """What the update that was just applied added to the reply. None if it is no part of it."""
+        """The text that the update just applied added to the reply. None if it is no reply text."""
         if type(update) is s.AgentMessageChunk and type(update.content) is s.TextContent:
             is_reply = self.prompted and update.content.text not in self.banners
             return self.turn._reply.piece if is_reply else None

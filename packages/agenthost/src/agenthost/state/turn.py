@@ -1,4 +1,4 @@
-"""What one turn adds up to."""
+"""A turn, with its tool calls and the decisions made on them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,21 +16,29 @@ _KNOWN_TEXTS = 8
 
 @dataclass
 class Known:
-    """What an agent has said of a call, and a later update may have left out or replaced."""
+    """What an agent has said about a tool call over all its updates.
+
+    In ACP an update replaces a field, so a call's input or diff is often gone by the time it
+    completes. The guard needs those details to judge the call, so they are accumulated here.
+    """
 
     announced: bool = False
-    """Whether an update told of it. Some agents ask under an id that they use for nothing else."""
+    """Whether an update named the call.
+
+    If not, its id has appeared only in a permission request.
+    """
     name: str = ""
     meta: dict[str, Any] = field(default_factory=dict)
     """The first value of each key of its `_meta`, where some agents name the tool."""
     kind: str = "other"
     places: dict[str, None] = field(default_factory=dict)
+    """Every path that its locations and diffs have named, as an ordered set."""
     diffs: list[s.Diff] = field(default_factory=list)
     input: Any = None
     texts: list[str] = field(default_factory=list)
     """Its text content from before it ran. Later text is its output."""
     change: str = "edit"
-    """If it changed files unasked: the kind that it was read as."""
+    """For a call that changed files without asking, the kind that the guard inferred."""
 
 
 @dataclass(eq=False)
@@ -49,10 +57,12 @@ class ToolCall:
 
     @property
     def ended(self) -> bool:
+        """Whether the call has completed or failed."""
         return self.status in ("completed", "failed")
 
     @property
     def diffs(self) -> list[s.Diff]:
+        """The file changes in the call's `content`."""
         return [item for item in self.content if isinstance(item, s.Diff)]
 
     def as_json(self) -> dict[str, Any]:
@@ -76,7 +86,8 @@ class ToolCall:
         known = self._known
         known.name = update.name or known.name
         known.meta = (update.meta or {}) | known.meta
-        # A kind that is taken back is remembered, unless that would let more through.
+        # If a kind reverts to `other`, keep the earlier one. The exception is a passive kind, which
+        # would let the call pass as a mere read.
         if self.kind != "other" or known.kind in PASSIVE_KINDS:
             known.kind = self.kind
         known.diffs = self.diffs or known.diffs
@@ -101,7 +112,12 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Permission:
-    """One decision on something that the agent wanted to do."""
+    """One decision on something that the agent wanted to do.
+
+    `title` and `kind` describe the action, and `reason` says who or what decided. The outcome is
+    `cancelled` if the turn ended, or the question was withdrawn, before there was a decision.
+    `option_id` is the agent's option that was selected, if any.
+    """
 
     title: str
     kind: str
@@ -125,7 +141,7 @@ class Permission:
 
 @dataclass(frozen=True)
 class Tokens:
-    """What a turn took, as its agent counts it."""
+    """The tokens that were used, as the agent counts them. `cached` were read from a cache."""
 
     input: int
     output: int
@@ -133,7 +149,8 @@ class Tokens:
 
 
 def tokens_in(response: s.PromptResponse) -> Tokens | None:
-    """`usage` is not yet part of stable ACP, but most agents send it."""
+    """The token counts in a response's `usage`, which most agents send though it is unstable ACP.
+    """
     usage = (response.model_extra or {}).get("usage")
     if not isinstance(usage, dict) or type(usage.get("inputTokens")) is not int:
         return None
@@ -143,7 +160,11 @@ def tokens_in(response: s.PromptResponse) -> Tokens | None:
 
 @dataclass(eq=False)
 class Turn:
-    """A prompt's result. What the agent sends late is added until the next prompt starts."""
+    """One prompt's outcome: the agent's reply, its tool calls, and the decisions on them.
+
+    It fills in while the turn runs. Some agents send updates after their answer, and those are
+    added until the next prompt starts.
+    """
 
     stop_reason: str | None = None
     """`None` until the turn ends, and if it failed. `cancelled` whenever we cancelled it."""
@@ -172,4 +193,5 @@ class Turn:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """The turn's tool calls, each in its latest state."""
         return list(self._tool_calls.values())
