@@ -31,7 +31,7 @@ def files_of(result):
 def test_it_takes_this_agents_latest_in_this_folder(repo, agent_does, contenox, run_json):
     agent_does()
     agent_does(name="other")
-    assert "no conversation" in run_json("--continue", expect=2)["error"]["message"]
+    assert "no session" in run_json("--continue", expect=2)["error"]["message"]
     contenox("run", "mock", "named", "--session", "s")
     name = f"job-{run_json()['job_id']}"
     contenox("run", "other", "not this agent")

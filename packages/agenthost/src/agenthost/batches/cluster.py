@@ -23,7 +23,7 @@ from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import require_attachments
-from agenthost.jobs.recording import facts_of
+from agenthost.jobs.record_writer import facts_of
 from agenthost.jobs.workplace import origin_of
 from agenthost.launch.relocation import Relocation
 from agenthost.patches.cache import SnapshotCache, key_of

@@ -17,8 +17,9 @@ from agenthost.state.turn import ToolCall
 
 
 @dataclass(frozen=True)
-class _Yes:
+class _Grant:
     """An action that the policy allowed, or that a person approved, for one tool call."""
+
     action: Action
     by_person: bool
 
@@ -36,7 +37,7 @@ class _Yes:
 class _Account:
     """The decisions made on one tool call, and what has been reported about it."""
 
-    yeses: list[_Yes] = field(default_factory=list)
+    grants: list[_Grant] = field(default_factory=list)
     completed_as: Action | None = None
     """The action when the call was last settled. An agent may report a completion twice."""
     denied_as: tuple[Action, object] | None = None
@@ -90,7 +91,7 @@ class Grants:
         """Record that a call was allowed. `always` means that the agent was told to stop asking."""
         by_person = self._judge(action).decision == "ask"
         action = replace(action, paths=_real(action.paths))
-        self._accounts.setdefault(call, _Account()).yeses.append(_Yes(action, by_person))
+        self._accounts.setdefault(call, _Account()).grants.append(_Grant(action, by_person))
         call._known.places.clear()  # What it named before it asked was a draft.
         self._open.setdefault(call, []).append(action)
         self._note_changeable(action)
@@ -111,10 +112,10 @@ class Grants:
 
     def was_denied(self, call: ToolCall) -> bool:
         account = self._accounts.get(call)
-        return account is not None and account.denied_as is not None and not account.yeses
+        return account is not None and account.denied_as is not None and not account.grants
 
     @property
-    def has_standing_yes(self) -> bool:
+    def has_standing_approval(self) -> bool:
         return bool(self._standing)
 
     def approved_change(self, path: Path) -> bool:
@@ -177,8 +178,8 @@ class Grants:
             return None
         if account.asked_a_person and action.kind == "other":
             return None
-        account.yeses += [_Yes(part, by_person=True) for part in self._claim_served(action)]
-        if (unasked := self._unasked_part(action, account.yeses, approved)) is None:
+        account.grants += [_Grant(part, by_person=True) for part in self._claim_served(action)]
+        if (unasked := self._unasked_part(action, account.grants, approved)) is None:
             self._note_changeable(action)
             return None
         if _changes(unasked) and any(map(folders.contains, unasked.paths)):
@@ -192,7 +193,7 @@ class Grants:
         return WentUnasked(call, account.stopped_turn)
 
     def _unasked_part(
-        self, action: Action, yeses: Sequence[_Yes], approved: Collection[str]
+        self, action: Action, grants: Sequence[_Grant], approved: Collection[str]
     ) -> Action | None:
         """The part of a completed action that neither the policy nor a grant allows, if any.
 
@@ -204,7 +205,7 @@ class Grants:
             return action if decision == "deny" else None
         if action.kind in self._standing or action.kind in approved:
             return None
-        rest = _beyond([yes.action for yes in yeses if yes.fits(action)], action)
+        rest = _beyond([grant.action for grant in grants if grant.fits(action)], action)
         return rest if rest and self._judge(rest).decision != "allow" else None
 
     def _claim_served(self, action: Action) -> list[Action]:

@@ -22,8 +22,8 @@ from agenthost.guard.reading import CHANGING_KINDS, Reading, mentions, read_requ
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.launch.profiles.profile import AgentProfile
 from agenthost.local.folders import Folders
-from agenthost.policy import TOOL_KINDS, Action, Policy, Verdict, lists_to_ask, narrowest_rules
-from agenthost.policy.actions import DECISIONS, strictest
+from agenthost.policy import Action, Policy, Verdict, lists_to_ask, narrowest_rules
+from agenthost.policy.actions import DECISIONS, known_kind, strictest
 from agenthost.state.events import Decided, WentUnasked
 from agenthost.state.session_state import SessionState
 from agenthost.state.turn import Permission, ToolCall
@@ -36,7 +36,7 @@ Outcome = Literal["allowed", "denied", "cancelled"]
 Option = s.PermissionOption | None
 
 CANCELLED = "the turn was cancelled"
-_NO_PLAIN_YES = "the agent offered no option that allows just this"
+_NO_NARROW_OPTION = "the agent offered no option that allows just this"
 _A_CHOICE = "it is a question with choices, which only a person can pick from"
 
 
@@ -161,9 +161,9 @@ class Guard:
         return "denied" if denied else call.status
 
     @property
-    def has_lasting_yes(self) -> bool:
+    def has_lasting_approval(self) -> bool:
         """Whether a person gave an approval that outlasts one call: an "always", or a mode."""
-        return self.mode_approved or self._grants.has_standing_yes
+        return self.mode_approved or self._grants.has_standing_approval
 
     def begin_job(self) -> None:
         """Forget the last job's grants and blocked hosts, when a kept agent takes on a new job."""
@@ -272,7 +272,7 @@ class Guard:
             return None
         return self._follow(question, verdict, can_ask)
 
-    def refuse_outside(self, title: str, kind: str, error: OutsideFolders) -> Decided:
+    def deny_outside(self, title: str, kind: str, error: OutsideFolders) -> Decided:
         """Deny a file or terminal call outside the session's folders, which no policy can allow."""
         above = (error.path, *error.path.parents) if error.path else ()
         folder = next(filter(os.path.isdir, above), None)
@@ -389,7 +389,7 @@ class Guard:
             return self._record(question, _answer(question, "denied", verdict.reason))
         if can_ask:
             return question
-        kind = question.action.kind if question.action.kind in TOOL_KINDS else "other"
+        kind = known_kind(question.action.kind)
         denial = _answer(question, "denied", f"{verdict.reason}, and there is no one to ask")
         if verdict.by_rule:
             return self._record(question, denial)
@@ -412,7 +412,9 @@ class Guard:
         may_last = self._judge(Action(action.kind, tool="")).decision == "allow"
         modes = self.state.settings.modes
         if not (option := option or options.allowing(question.options, modes, may_last=may_last)):
-            return _answer(question, "denied", _A_CHOICE if question.is_choice else _NO_PLAIN_YES)
+            return _answer(
+                question, "denied", _A_CHOICE if question.is_choice else _NO_NARROW_OPTION
+            )
         if not (call._known.announced or question.others):
             self._grants.served(action)  # The call may be announced later, under another id.
         for each in (question, *question.others):
@@ -445,7 +447,7 @@ def _question(session_id: str, reading: Reading) -> Question:
 
 def _answer(question: Question, outcome: Outcome, reason: str, option: Option = None) -> Permission:
     if outcome == "denied":
-        option = option or options.rejecting(question.options)
+        option = option or options.denying(question.options)
     call_id = question.tool_call.id if question.tool_call else None
     option_id = option.option_id if option else None
     return Permission(question.title, question.action.kind, outcome, reason, call_id, option_id)

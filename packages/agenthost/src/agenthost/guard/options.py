@@ -44,7 +44,7 @@ def is_choice(options: Sequence[s.PermissionOption], modes: Sequence[str]) -> bo
     return len(of_kind(options, "allow_once")) > 1 and not allowing(options, modes, may_last=False)
 
 
-def rejecting(options: Sequence[s.PermissionOption]) -> s.PermissionOption | None:
+def denying(options: Sequence[s.PermissionOption]) -> s.PermissionOption | None:
     return next(iter(of_kind(options, "reject_once") + of_kind(options, "reject_always")), None)
 
 

@@ -29,5 +29,5 @@ class ScriptedHarness(Client):
     ) -> s.RequestPermissionResponse:
         self.permission_requests.append(request)
         wanted = options.of_kind(request.options, self._answers.popleft()) if self._answers else []
-        option = wanted[0] if wanted else options.rejecting(request.options)
+        option = wanted[0] if wanted else options.denying(request.options)
         return options.response(option.option_id if option else None)

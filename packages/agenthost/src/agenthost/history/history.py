@@ -55,6 +55,7 @@ class History:
     entered in the index only when it is closed, so the jobs without a size are those that are live
     or have died.
     """
+
     def __init__(self, registry: Registry) -> None:
         self._state = registry.folder
         self._sessions = registry.sessions
@@ -94,8 +95,7 @@ class History:
         return [record for record in found if record.exists]
 
     def find(self, given: str, cwd: Path) -> Record:
-        """Find a job by its id, by a unique prefix of that, or as `last`, the latest around `cwd`.
-        """
+        """Find a job by its id, by a unique prefix, or as `last`, the latest around `cwd`."""
         job_id = self._index.latest_in(home_of(cwd)) if given == "last" else None
         if given == "last" and job_id is None:
             raise NotFoundError(f"no job has run in {home_of(cwd)}.", hint=("list_jobs",))

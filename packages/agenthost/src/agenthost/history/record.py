@@ -67,6 +67,7 @@ class Record:
 
     The job's `state` is not stored, but derived from these, so it is right even after a crash.
     """
+
     def __init__(self, state: Path, job_id: str) -> None:
         self.id, self.state_folder = job_id, state
         self.folder = state / "jobs" / job_id
@@ -90,9 +91,7 @@ class Record:
 
     @property
     def is_live(self) -> bool:
-        """Whether the job's process holds its lock, as it does until just after the result is
-        saved.
-        """
+        """Whether the job's process holds its lock, which lasts a moment past saving the result."""
         return is_held(self.folder / "running")
 
     @property
@@ -231,9 +230,7 @@ class Record:
         return {file.name: file.read_bytes() for file in files if file.exists()}
 
     def take_in(self, files: Mapping[str, bytes]) -> None:
-        """Fill this record with the `export` of a job that ran elsewhere, keeping our id and
-        folder.
-        """
+        """Fill this record from the `export` of a remote job, keeping our own id and folder."""
         # That machine has masked the prompt with the secrets of its own agent.
         self.save_facts(replace(self.facts, prompt=json.loads(files["job.json"])["prompt"]))
         for name in files.keys() & {"events.jsonl", "patch", "changes.json"}:

@@ -23,8 +23,8 @@ POLL_SECONDS = 0.05
 
 
 class Replay:
-    """Rebuilds a job's turns from the lines of its event log, with the code that a live job uses.
-    """
+    """Rebuilds a job's turns from its event log, with the same code that a live job uses."""
+
     def __init__(self) -> None:
         self._state = SessionState("", FarFolders(Path("/")))
         self._turns = {self._state.turn: None}

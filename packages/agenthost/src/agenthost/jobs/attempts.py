@@ -27,6 +27,7 @@ def require_prompt(job: Job) -> None:
 
 class Attempts:
     """The part of a job that talks to the agent. Pass `make` to `Course.run`."""
+
     def __init__(self, course: Course) -> None:
         self._course, self._job, self._control = course, course.job, course.control
         self._conversation = course.conversation

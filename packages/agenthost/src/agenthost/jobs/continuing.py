@@ -43,7 +43,7 @@ def continued_session(agent_name: str, cwd: PathLike | None = None) -> str:
             return _give_name(registry, job)
         if named:
             return named.name
-    problem = f"{agent_name!r} has no conversation in {folder} to continue"
+    problem = f"{agent_name!r} has no session in {folder} to continue"
     raise BadRequest(problem, hint=("nothing_to_continue",))
 
 

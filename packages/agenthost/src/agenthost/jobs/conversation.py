@@ -187,8 +187,7 @@ class Conversation(Harness):
         return Failure("timeout", problem, hint=("idle_timeout",))
 
     def asks_first(self) -> tuple[bool | None, str]:
-        """Whether the agent is known to ask before it acts (None if unknown), and an explanation.
-        """
+        """Whether the agent asks before it acts (None if unknown), and an explanation."""
         assert self.conn is not None and self.session is not None
         if (profile := launch_of(self.conn).profile) is None:
             return None, "unknown: it has no profile"
@@ -224,7 +223,7 @@ class Conversation(Harness):
             self._blocked_hosts.append(host)
             self._sink.note(events.Blocked(host))
 
-    def had_a_yes(self, path: Path) -> bool:
+    def approved_change(self, path: Path) -> bool:
         """Whether a change of this resolved path was allowed in any of the job's sessions."""
         sessions = filter(None, [*self._earlier_sessions, self.session])
         return any(driver_of(each).guard.approved_change(path) for each in sessions)

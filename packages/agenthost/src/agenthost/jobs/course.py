@@ -15,7 +15,7 @@ from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Conversation, Sink
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import Plan, plan_job
-from agenthost.jobs.recording import Recording
+from agenthost.jobs.record_writer import RecordWriter
 from agenthost.jobs.workplace import Review, Workplace, origin_of
 from agenthost.patches.git import in_thread
 from agenthost.patches.repository import Repository
@@ -51,7 +51,7 @@ class Course:
     ) -> None:
         """`kept` is a conversation whose agent may still be running from an earlier job."""
         self.job, self.control = job, control or Control()
-        self.sink = Recording(new_job_id(), job, sink)
+        self.sink = RecordWriter(new_job_id(), job, sink)
         self.conversation = kept or Conversation()
         self.conversation.begin(job, self.sink, self.control)
         self.findings = Result(job.agent_name)
@@ -85,7 +85,9 @@ class Course:
             return None
         self.wait_for("git to compare the folder")
         try:
-            return await in_thread(partial(self.workplace.review, self.conversation.had_a_yes))
+            return await in_thread(
+                partial(self.workplace.review, self.conversation.approved_change)
+            )
         except (PatchError, RegistryError) as error:
             self._cannot_watch(error)
             return None
@@ -175,7 +177,7 @@ class Course:
         if failure := self.objection(review) or (_unapproved(review) if self.job.apply else None):
             self.control.fail(failure)
         elif not self.plan.copy and (review.denial or review.unapproved):
-            what = review.denial or f"{some_of(review.unapproved)} changed with no permission"
+            what = review.denial or f"{some_of(review.unapproved)} changed without approval"
             self.sink.note(Notice(f"{what}. If that was not you, it was the agent."))
         if (record := self.sink.record) is None:
             return Changes(review.found.files, None, applied=True)

@@ -107,7 +107,9 @@ class KeptConversation(Conversation):
         if not (self.may_stay and self.is_running and self.session) or self.job.record:
             return False
         driver, failure = driver_of(self.session), self.control.failure
-        is_as_opened = self.session.mode == self._opening_mode and not driver.guard.has_lasting_yes
+        is_as_opened = (
+            self.session.mode == self._opening_mode and not driver.guard.has_lasting_approval
+        )
         ended_well = driver.unanswered is None and (not failure or failure.kind == "interrupted")
         return is_as_opened and ended_well
 

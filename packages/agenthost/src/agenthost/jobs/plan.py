@@ -25,6 +25,7 @@ from agentregistry.toolkit import COPIES
 @dataclass(frozen=True)
 class Plan:
     """A job whose options have been checked, and resolved into a launch and folders."""
+
     job: Job
     """The job as it will run, with any isolation that it inherits and the resulting policy."""
     launch: Launch

@@ -116,6 +116,7 @@ def run_sync(agent: str | AgentLike, prompt: str = "", **options: Any) -> Result
 
 class _ToProgram(Sink):
     """The sink of `run`: events go to `on_event`, and notices to the log."""
+
     def __init__(
         self, ask: Ask | None, elicit: Elicit | None, on_event: Callable[[Event], object] | None
     ) -> None:

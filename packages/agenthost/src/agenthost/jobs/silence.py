@@ -8,12 +8,13 @@ import anyio
 
 class Silence:
     """The timer behind `--idle-timeout`. It does not expire while `waits_for_us` returns true."""
+
     def __init__(self, seconds: float, waits_for_us: Callable[[], bool]) -> None:
         self._seconds = seconds
         self._waits_for_us = waits_for_us
         self._since = time.monotonic()
 
-    def broken(self, *frame: object) -> None:
+    def broken(self) -> None:
         """Restart the timer, as for a message in either direction."""
         self._since = time.monotonic()
 

@@ -53,6 +53,7 @@ class Workplace:
     `plan` is the job's plan adjusted to the copy, if there is one. The methods that are not async
     block, so call them in a thread.
     """
+
     def __init__(self, plan: Plan, watch: Watch) -> None:
         self.watch = watch
         self._policy, self._outputs, self._in_place = plan.job.policy, _outputs(plan.job), plan
@@ -74,8 +75,7 @@ class Workplace:
         record: Record | None,
         stack: ExitStack,
     ) -> "Workplace":
-        """Take the starting snapshot and make any copy, or reopen the copy of a continued session.
-        """
+        """Take the first snapshot and make any copy, or reopen a continued session's copy."""
         job = plan.job
         if record and plan.copy not in (None, record.id):
             return cls(plan, Watch.open(record.watch_folder))
@@ -99,16 +99,16 @@ class Workplace:
             stack.enter_context(lifeline("module", *after_death))
         return cls(plan, watch)
 
-    def review(self, had_a_yes: Callable[[Path], bool]) -> Review:
+    def review(self, approved_change: Callable[[Path], bool]) -> Review:
         """Compare the folder with its starting snapshot, and judge each changed file as an edit.
 
-        `had_a_yes` tells whether a change of a path, as the agent saw it, was allowed during the
+        `approved_change` tells whether a change of a path, as the agent saw it, was allowed during the
         job.
         """
         git, found = self.watch.git, self.watch.compare(self._outputs)
         files = [*found.files, *([] if self.watch.is_copy else found.newly_ignored)]
         verdicts = objections(self._policy, files, self.watch.root, self._in_place.cwd)
-        unapproved, as_it_saw = (
+        unapproved, agents_root = (
             set(),
             self.watch.root if self.watch.isolated else git.work_tree.resolve(),
         )
@@ -116,7 +116,7 @@ class Workplace:
             known = self._approved.get(file.path) == file._content_id
             if known and not self.watch.is_copy:
                 del verdicts[file]
-            elif not (known or all(had_a_yes(as_it_saw / path) for path in file.paths)):
+            elif not (known or all(approved_change(agents_root / path) for path in file.paths)):
                 unapproved.add(file.path)
         if self.watch.is_copy:
             self._approved = {f.path: f._content_id for f in files if f.path not in unapproved}

@@ -92,7 +92,7 @@ class Callbacks:
             place = self._guard.confine(request, named)
         except OutsideFolders as error:
             verb, kind = VERBS[type(request)]
-            self._report(self._guard.refuse_outside(f"{verb} {named:.4096}", kind, error))
+            self._report(self._guard.deny_outside(f"{verb} {named:.4096}", kind, error))
             raise denied(error, s.ErrorCode.INVALID_PARAMS) from error
         ruling = self._guard.judge_local_call(request, place, can_ask=ask is not None)
         if isinstance(ruling, Question) and isinstance(request, s.WriteTextFileRequest):
@@ -156,7 +156,7 @@ def refuse_stranger(request: s.RequestPermissionRequest) -> s.RequestPermissionR
     log.warning(
         "denied a request of the unknown session %.80r, which is in no one turn", request.session_id
     )
-    option = options.rejecting(request.options)
+    option = options.denying(request.options)
     return options.response(option.option_id if option else None)
 
 

@@ -15,6 +15,7 @@ _NO_METHOD = "It offers no login method; give it credentials as its own manual s
 
 class Caller:
     """Awaits requests to one agent, and raises a `HostError` for whatever goes wrong."""
+
     def __init__(self, remote: RemoteAgent, agent: RunningAgent) -> None:
         self.remote = remote
         self.agent = agent

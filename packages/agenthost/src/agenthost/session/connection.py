@@ -33,7 +33,7 @@ from libacp import schema as s
 # over after this much silence.
 _REPLAY_QUIET_SECONDS = 0.25
 _REPLAY_SECONDS = 30.0
-_SAME_BREATH_SECONDS = 0.002
+_TRAILING_UPDATES_SECONDS = 0.002
 
 log = logging.getLogger("agenthost")
 
@@ -121,7 +121,7 @@ class Connection:
                 router.early.clear()
         # Let updates that came right behind the answer, such as a greeting, be handled now.
         # Otherwise they would become part of the first reply.
-        await anyio.sleep(_SAME_BREATH_SECONDS)
+        await anyio.sleep(_TRAILING_UPDATES_SECONDS)
         await self._choose_mode(session)
         return session
 

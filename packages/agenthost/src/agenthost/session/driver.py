@@ -28,6 +28,7 @@ Prompt = str | Sequence[str | s.ContentBlock]
 
 class TurnRecorder(Protocol):
     """Saves the turns of a named session. See `named.py`."""
+
     def before_prompt(self) -> None: ...
     def save_turn(self, prompt: Prompt) -> None: ...
     def settle(self) -> None: ...
@@ -195,8 +196,7 @@ class SessionDriver:
         self._finish(running)
 
     def _finish_in_background(self, running: _Running, context: Context | None) -> None:
-        """Arrange for the turn to end when the agent answers, whether or not a caller is waiting.
-        """
+        """End the turn when the agent answers, whether or not a caller is still waiting."""
 
         async def wait() -> None:
             try:

@@ -120,7 +120,7 @@ class Router(Client):
                 self._warn_of_stray(theirs)
                 return await self._client.session_update(notification)
             if session.id != theirs:
-                update = _apart(update, theirs)
+                update = _with_prefixed_id(update, theirs)
                 notification = notification.model_copy(update={"update": update})
         driver = driver_of(session)
         if driver.guard.stage is Stage.REPLAYING and not driver.guard.state.apply_setting(update):
@@ -154,7 +154,9 @@ class Router(Client):
                 return refuse_stranger(request)
             return await self._client.request_permission(request)
         if session.id != theirs:
-            request = request.model_copy(update={"tool_call": _apart(request.tool_call, theirs)})
+            request = request.model_copy(
+                update={"tool_call": _with_prefixed_id(request.tool_call, theirs)}
+            )
         driver = driver_of(session)
         if self._screen or driver.guard.grants_nothing:
             return await driver.callbacks.permission(request, ask_the_client)
@@ -194,6 +196,6 @@ class Router(Client):
         return await (await self._admitted(request)).create_terminal(request)
 
 
-def _apart(call: Any, subagent: str) -> Any:
+def _with_prefixed_id(call: Any, subagent: str) -> Any:
     """Prefix a sub-agent's tool call id, which could otherwise collide with one of its parent's."""
     return call.model_copy(update={"tool_call_id": f"{subagent}/{call.tool_call_id}"})

@@ -23,6 +23,7 @@ class Event:
 @dataclass
 class SessionOpened(Event):
     """The agent has started or continued a session."""
+
     type = "session"
     session_id: str
 
@@ -53,6 +54,7 @@ class Updated(Event):
 @dataclass
 class Decided(Event):
     """A request of the agent's was allowed, denied or cancelled."""
+
     type = "permission"
     permission: Permission
     by_person: bool = False
@@ -76,6 +78,7 @@ class WentUnasked(Event):
 @dataclass
 class Verified(Event):
     """The job's `verify` command has run, and passed or failed."""
+
     type = "verify"
     verification: Verification
 
@@ -122,6 +125,7 @@ class Waiting(Event):
 @dataclass
 class Notice(Event):
     """A warning or a remark for the user. `hint` is as in `HostError`."""
+
     message: str
     hint: Hint = ()
 

@@ -28,6 +28,7 @@ class ModesAndOptions:
     the mode by either. This class hides the difference. Its `take` methods record what the agent
     reports; `mode_change` and `option_change` check the user's choice and build a request.
     """
+
     def __init__(self, session_id: str) -> None:
         self.session_id = session_id
         self._modes: dict[str, str] = {}

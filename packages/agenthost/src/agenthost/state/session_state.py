@@ -11,6 +11,7 @@ from libacp import schema as s
 
 class SessionState:
     """A session's folders, settings and current turn. `apply` adds each update to them."""
+
     def __init__(self, session_id: str, folders: Folders, mcp_servers: Sequence[str] = ()) -> None:
         self.folders = folders
         self.settings = ModesAndOptions(session_id)

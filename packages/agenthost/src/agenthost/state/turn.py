@@ -149,8 +149,7 @@ class Tokens:
 
 
 def tokens_in(response: s.PromptResponse) -> Tokens | None:
-    """The token counts in a response's `usage`, which most agents send though it is unstable ACP.
-    """
+    """The counts in a response's `usage`. That is not yet stable ACP, but most agents send it."""
     usage = (response.model_extra or {}).get("usage")
     if not isinstance(usage, dict) or type(usage.get("inputTokens")) is not int:
         return None

@@ -42,7 +42,7 @@ def facts_of(
     )
 
 
-class Recording(Sink):
+class RecordWriter(Sink):
     """A sink that writes each event to the job's record, and then passes it on to `shown`.
 
     If the record cannot be written, the job goes on with a warning. The exceptions are a job in a
