@@ -8,7 +8,7 @@ import pytest
 from agenthost import run_sync
 from contenox_e2e import peers
 from contenox_e2e.box import path_with
-from contenox_e2e.scripts import able, does
+from contenox_e2e.scripts import able, ask, does, tool, tool_ends
 
 CONTINUES = able(loadSession=True) | {"session/load": []}
 COPY = ("--copy", "--allow", "edit")
@@ -53,6 +53,15 @@ def test_a_job_that_sent_no_prompt_is_passed_over(agent_does, contenox, run_json
     run_json("--mode", "missing", expect=2)
     run_json("--continue")
     assert prompts_of(contenox, f"job-{first['job_id']}") == ["go", "go"]
+
+
+def test_the_first_jobs_denied_call_is_shown_as_denied(declare, contenox, run_json):
+    steps = [tool("read", "r"), tool_ends("r"), tool("edit"), ask("reject_once"), tool_ends()]
+    declare(steps, CONTINUES)
+    name = f"job-{run_json()['job_id']}"
+    run_json("--continue")
+    turns = json.loads(contenox("session", "show", name, "--json").stdout)["turns"]
+    assert [turn["tool_outcomes"] for turn in turns] == [["completed", "denied"]] * 2
 
 
 def test_a_copy_comes_back_with_its_patch(repo, agent_does, contenox, run_json):

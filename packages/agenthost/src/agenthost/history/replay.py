@@ -89,6 +89,17 @@ def replayed(record: Record) -> Replay:
     return replay
 
 
+def recorded_outcomes(turn: Turn) -> list[str]:
+    """For each tool call of a replayed turn, its last status or "denied".
+
+    This is `Guard.outcome_of` for a turn whose guard is gone, so it goes by the recorded decisions.
+    """
+    denied = {each.tool_call_id for each in turn.permissions if each.outcome == "denied"}
+    denied -= {each.tool_call_id for each in turn.permissions if each.outcome == "allowed"}
+    denied -= {call.id for call in turn.unasked}
+    return ["denied" if call.id in denied else call.status for call in turn.tool_calls]
+
+
 async def follow(record: Record) -> AsyncGenerator[events.Event]:
     """Yield a job's events from its start, and then as they are written, until it has ended.
 

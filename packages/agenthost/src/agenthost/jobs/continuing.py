@@ -13,7 +13,7 @@ from agenthost.errors import BadRequest
 from agenthost.history.event_log import read_events
 from agenthost.history.history import History
 from agenthost.history.record import Record
-from agenthost.history.replay import replayed
+from agenthost.history.replay import recorded_outcomes, replayed
 from agenthost.jobs.remade_copy import remake_copy
 from agenthost.launch.launch import plan_launch
 from agenthost.launch.profiles.profile import profile_for
@@ -111,9 +111,13 @@ def _give_name(registry: Registry, record: Record) -> str:
         for number, (prompt, turn) in enumerate(turns, 1):
             # A record tells only how its last turn stopped.
             stop = (record.result or {}).get("stop_reason") if number == len(turns) else "end_turn"
-            calls = [call.title for call in turn.tool_calls]
             sessions.append_turn(
-                name, prompt=prompt, reply=turn.text, stop_reason=stop, tool_calls=calls
+                name,
+                prompt=prompt,
+                reply=turn.text,
+                stop_reason=stop,
+                tool_calls=[call.title for call in turn.tool_calls],
+                tool_outcomes=recorded_outcomes(turn),
             )
     return name
 
