@@ -102,8 +102,7 @@ class Workplace:
     def review(self, approved_change: Callable[[Path], bool]) -> Review:
         """Compare the folder with its starting snapshot, and judge each changed file as an edit.
 
-        `approved_change` tells whether a change of a path, as the agent saw it, was allowed during the
-        job.
+        `approved_change` tells whether a change of a path, as the agent saw it, was allowed.
         """
         git, found = self.watch.git, self.watch.compare(self._outputs)
         files = [*found.files, *([] if self.watch.is_copy else found.newly_ignored)]

@@ -4,12 +4,12 @@ Start with `policy.py`, whose `Policy.judge` turns an `Action` into a `Verdict`.
 through the folder. A rule that allows must match narrowly, and only what it fully understands
 (`covers`). A rule that asks or denies must match widely, even on suspicion (`catches`).
 
-  - `actions`: the types that are judged and returned.
-  - `judging`, `rules`, `patterns`, `globs`: matching, from a list of rules down to one glob.
-  - `shell`, `lines`: parsing a command, and a shell line of several commands.
-  - `workspace`: the session's folders and their symlinks, as rules see them.
-  - `file`, `mistakes`: reading a policy file, and finding rules that cannot work as intended.
-  - `narrowest`: suggesting the rule that would allow a denied action.
+- `actions`: the types that are judged and returned.
+- `judging`, `rules`, `patterns`, `globs`: matching, from a list of rules down to one glob.
+- `shell`, `lines`: parsing a command, and a shell line of several commands.
+- `workspace`: the session's folders and their symlinks, as rules see them.
+- `file`, `mistakes`: reading a policy file, and finding rules that cannot work as intended.
+- `narrowest`: suggesting the rule that would allow a denied action.
 """
 
 from agenthost.errors import PolicyError as PolicyError

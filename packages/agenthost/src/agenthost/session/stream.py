@@ -5,8 +5,8 @@ the loop, and the agent in turn waits for the reader. This bounds memory, but it
 the loop's body calls the same agent, the answer is stuck behind updates that the loop is not
 taking. Two measures prevent that.
 
-  - `as_body` lets the answers to ordinary calls from the body skip the queue.
-  - `overtaking` is for a call that needs its own updates too, such as another prompt. It lets the
+- `as_body` lets the answers to ordinary calls from the body skip the queue.
+- `overtaking` is for a call that needs its own updates too, such as another prompt. It lets the
   outer stream's buffer grow until that call ends.
 """
 
