@@ -31,6 +31,14 @@ schema:
 fetch-schema:
     if command -v npm >/dev/null; then uv run python -m tools.schemagen --fetch-only; fi
 
+# Redraw the README's picture from a real job.
+picture:
+    uv run python -m tools.picture
+
+# Rewrite the output that the tutorial and the guides show, and redraw the picture.
+refresh-manual: && picture
+    REFRESH_MANUAL=1 uv run pytest e2e/tests/test_manual_guides.py -k shows_what_it_prints
+
 # Drive other agents with our client and host.
 acp-client-e2e *args: fetch-schema
     uv run pytest -n auto -m client_e2e e2e/tests "$@"

@@ -1,13 +1,17 @@
 """The packages, installed as users install them: outside the checkout, with nothing extra."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from contenox_e2e.manual import blocks
 from contenox_e2e.peers import ROOT
+from contenox_e2e.transcripts import TUTORIAL, open_reader
 
 pytestmark = pytest.mark.packaging
 
@@ -69,7 +73,68 @@ def test_the_cli_runs_when_installed_from_wheels(wheels, install, shell, venv):
     assert_first_command_works(shell, venv)
 
 
-def test_the_cli_runs_when_installed_from_a_git_url(install, shell, venv):
-    install(f"git+{ROOT.as_uri()}#subdirectory=packages/contenoxcli")
+@pytest.fixture
+def newcomer(shell, tmp_path):
+    """A shell with uv, git and python3, and nothing of the checkout. REPO is the checkout's URL.
 
-    assert_first_command_works(shell, venv)
+    What is installed from there is the last commit, not the working tree.
+    """
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    (programs / "python3").symlink_to(Path(sys.executable).resolve())
+    for name in ("uv", "git"):
+        (programs / name).symlink_to(shutil.which(name))
+    shell.env = {k: v for k, v in shell.env.items() if k != "VIRTUAL_ENV"} | {
+        "PATH": f"{programs}:{os.defpath}",
+        "REPO": ROOT.as_uri(),
+        "TMPDIR": str(tmp_path),
+        "UV_PYTHON": str(programs / "python3"),
+        "UV_TOOL_DIR": str(tmp_path / "tools"),
+        "UV_TOOL_BIN_DIR": str(programs),
+    }
+    return shell
+
+
+def assert_gets_a_verified_patch(shell, sh):
+    """Follow the README's offline example, and then the tutorial."""
+    _, _, offline, _ = blocks("README.md", "sh")
+    assert "verified" in sh(f"{offline}python3 test.py; contenox job list")
+    with open_reader(shell.env) as reader:
+        reader.follow(TUTORIAL, after="python3 -B test.py")
+
+
+def test_the_readme_gives_a_verified_patch_in_a_fresh_clone(newcomer, sh):
+    first_command = blocks("README.md", "sh")[0].splitlines()[0]
+    assert "CONTENOX_MODEL" in sh(f'git clone -q "$REPO" .\n{first_command}')
+
+    [activate] = re.findall(r"`(source .*?)`", (ROOT / "README.md").read_text("utf-8"))
+    newcomer.env["PATH"] = sh(f'{activate}; printf %s "$PATH"')
+    assert_gets_a_verified_patch(newcomer, sh)
+
+
+def test_the_readme_gives_a_verified_patch_when_installed_from_a_git_url(newcomer, sh, tmp_path):
+    sh(f"uv init --quiet --bare\n{blocks('README.md', 'sh')[1]}")
+
+    for environment in (tmp_path / "tools/contenox-cli", tmp_path / "tools/contenox-mockpeer"):
+        assert_all_came_from_the_repository(environment)
+    assert_all_came_from_the_repository(newcomer.workspace / ".venv")
+    assert_first_command_works(newcomer, tmp_path)
+    assert_gets_a_verified_patch(newcomer, sh)
+
+
+@pytest.mark.parametrize("module", MODULE_BY_WHEEL.values())
+def test_the_install_lines_of_a_packages_readme_work(module, newcomer, sh, tmp_path):
+    readme = (ROOT / "packages" / module / "README.md").read_text("utf-8")
+    sh("\n".join(["uv init --quiet --bare", *re.findall(r"`(uv .*git\+.*?)`", readme)]))
+
+    [environment] = [*tmp_path.glob("tools/contenox-*"), *newcomer.workspace.glob(".venv")]
+    newcomer.run([environment / "bin/python", "-c", IMPORT_PUBLIC_NAMES.format(module)])
+    assert_all_came_from_the_repository(environment)
+
+
+def assert_all_came_from_the_repository(environment):
+    """A package's siblings must not be looked up by name in an index."""
+    installed = list(environment.glob("lib/*/site-packages/contenox_*.dist-info"))
+    assert installed
+    for package in installed:
+        assert ROOT.as_uri() in (package / "direct_url.json").read_text()

@@ -56,6 +56,7 @@ YOPO = Peer("yopo", gate="ACP_YOPO_BIN", hint=CARGO_HINT)
 NEW_BUBBLEWRAP = Peer("conda-forge's bubblewrap", gate="ACP_BWRAP_BIN")
 OLD_BUBBLEWRAP = Peer("Debian's bubblewrap", gate="ACP_DEBIAN_BWRAP_BIN")
 GIT_LFS = Peer("git-lfs", gate="ACP_GIT_LFS_BIN")
+ACTIONLINT = Peer("actionlint", gate="ACP_ACTIONLINT_BIN")
 
 PYTHON_MCP_ECHO = Peer("Python MCP echo server", (sys.executable, SOURCES / "mcp_echo.py"))
 RUST_MCP_ECHO = Peer("mcp-echo-server", gate="ACP_MCP_ECHO_BIN", hint=CARGO_HINT)

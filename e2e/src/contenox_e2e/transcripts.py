@@ -1,0 +1,136 @@
+"""Follows a page of the manual on a terminal, as a reader would, and compares what it shows.
+
+The page's fenced blocks are taken in order, in one shell:
+
+- `sh` is run, and must succeed. Its output is not shown.
+- `console` has commands after `$ `, each followed by its output. A command must succeed unless
+  the next one is `echo $?`. What follows a question, as in `Allow? [y/N] y`, is typed.
+- `python` whose first line is `# NAME.py` is saved under that name.
+
+With REFRESH_MANUAL=1, output that differs is written into the page instead of failing.
+"""
+
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .peers import ROOT
+from .shell import Shell
+from .terminal import ENTER, PseudoTerminal
+
+TUTORIAL = "docs/tutorial.md"
+_BLOCK = re.compile(r"(?ms)^```(\w+)\n(.*?)^```")
+_COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)")
+_ANSWER = re.compile(r"(?m)\? \[[^]\n]*\] (\S+)$")
+_ENDED = re.compile(r"\n?<step (\d+) exited (\d+)>")
+# Clears the screen, restores `$?` and runs a step. The shell then waits until its screen is read.
+_STEP = """printf '\\033[2J\\033[H'; (exit "${{status:-0}}")
+{command}
+status=$?; printf '\\n<step {number} exited %s>' $status; read -r _
+"""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A command of a page. `shown` is the output that the page gives for it, at `span`."""
+
+    command: str
+    shown: str | None = None
+    span: tuple[int, int] = (0, 0)
+
+
+def steps(page: str) -> list[Step]:
+    """The steps of a page, which is a path from the repository's root."""
+    found = []
+    for block in _BLOCK.finditer(text := (ROOT / page).read_text("utf-8")):
+        language, body = block.groups()
+        if language == "sh":
+            found.append(Step(" &&\n".join(_commands_of(body))))
+        elif language == "console":
+            commands = _COMMAND.finditer(text, *block.span(2))
+            found += [Step(match[1], match[2], match.span(2)) for match in commands]
+        elif language == "python" and (name := re.match(r"# (\w+\.py)\n", body)):
+            found.append(Step(f"printf %s {shlex.quote(body)} > {name[1]}"))
+    return found
+
+
+def _commands_of(script: str) -> list[str]:
+    """Each command in braces, with its continuation lines and its here-document."""
+    commands = re.findall(r"(?m)^(?:.*<<'EOF'\n(?:.*\n)*?EOF|(?:.*\\\n)*.+)$", script)
+    return [f"{{ {command}\n}}" for command in commands]
+
+
+def tutorial_setup() -> list[Step]:
+    """The tutorial's steps before its first job, from which the guides go on."""
+    all_steps = steps(TUTORIAL)
+    first_job = next(n for n, step in enumerate(all_steps) if "contenox run" in step.command)
+    return all_steps[:first_job]
+
+
+def comparable(output: str) -> str:
+    """The output without what differs between two runs: job ids, times and so column widths."""
+    output = re.sub(r"\b[0-9a-f]{12}\b", "ID", output)
+    return re.sub(r"(?<=\S) +", " ", re.sub(r"\b\d+(\.\d)? s\b", "TIME", output))
+
+
+class Reader:
+    """Runs steps in one bash on a terminal. All temporary folders are made inside `folder`."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+        self.folder = folder
+        self._shell = Shell(folder, {**env, "TMPDIR": str(folder), "GIT_PAGER": "cat"})
+
+    def play(self, script: Sequence[Step]) -> Iterator[tuple[str, PseudoTerminal]]:
+        """Yields each step's output, and the terminal while that output is still on its screen."""
+        program = "".join(_STEP.format(command=s.command, number=n) for n, s in enumerate(script))
+        with closing(PseudoTerminal(self._shell, f"exec bash -c {shlex.quote(program)}")) as screen:
+            for number, step in enumerate(script):
+                for answer in _ANSWER.findall(step.shown or ""):
+                    screen.answer("]", answer)
+                output, status = _wait_for_step(screen, number)
+                may_fail = [after.command for after in script[number + 1 :][:1]] == ["echo $?"]
+                assert status == 0 or may_fail, f"{step.command}\nexited {status}:\n{output}"
+                yield self.shorten_paths(output), screen
+                screen.press(ENTER)
+            screen.exit_code()
+
+    def shorten_paths(self, output: str) -> str:
+        return re.sub(rf"{re.escape(str(self.folder))}\S*/", "…/", output)
+
+    def follow(self, page: str, before: Sequence[Step] = (), after: str = "true") -> None:
+        """Assert that the page shows what its steps print, and that `after` then succeeds."""
+        own = steps(page)
+        outputs = [output for output, _ in self.play([*before, *own, Step(after)])]
+        text = original = (ROOT / page).read_text("utf-8")
+        for step, output in reversed(list(zip(own, outputs[len(before) : -1], strict=True))):
+            if step.shown is None or comparable(step.shown) == comparable(output):
+                continue
+            assert os.environ.get("REFRESH_MANUAL"), (
+                f"{page} shows:\n{step.shown}\nbut `{step.command}` printed:\n{output}\n"
+                "If that is right, run `just refresh-manual`."
+            )
+            text = text[: step.span[0]] + output + text[step.span[1] :]
+        if text != original:
+            (ROOT / page).write_text(text, "utf-8")
+
+
+def _wait_for_step(screen: PseudoTerminal, number: int) -> tuple[str, int]:
+    """The output and the exit status of a step."""
+    screen.read_until(
+        lambda: any(int(end[1]) == number for end in _ENDED.finditer(screen.text)), f"step {number}"
+    )
+    output, _, status, _ = _ENDED.split(screen.text)
+    output = output.rstrip()
+    return output + "\n" if output else "", int(status)
+
+
+@contextmanager
+def open_reader(env: Mapping[str, str]) -> Iterator[Reader]:
+    # Under pytest's own temporary folder, paths are so long that they wrap on the screen.
+    with tempfile.TemporaryDirectory() as folder:
+        yield Reader(Path(folder).resolve(), env)
