@@ -1,7 +1,6 @@
 """Draws docs/job.svg, the README's picture: the tutorial's last job, run on a real terminal."""
 
 import os
-from itertools import groupby
 from xml.sax.saxutils import escape
 
 from contenox_e2e.peers import ROOT
@@ -9,24 +8,20 @@ from contenox_e2e.transcripts import TUTORIAL, open_reader, steps, tutorial_setu
 
 PICTURE = ROOT / "docs" / "job.svg"
 FONT_SIZE, CELL_WIDTH, LINE_HEIGHT, MARGIN = 13, 7.83, 17, 14
-BACKGROUND, PLAIN, COMMAND = "#16191f", "#c3cad4", "#ffffff"
-# By the terminal emulator's names, in which yellow is brown.
-COLOURS = {"red": "#ff7b72", "green": "#56d364", "brown": "#e3b341", "cyan": "#56d4dd"}
+COMMAND, OUTPUT = 'fill="#7ee787" font-weight="bold"', 'fill="#d5dbe3"'
 
 
 def capture() -> list[tuple[str, str]]:
-    """Each line on the screen, with its colour, from the tutorial's last job to its end."""
+    """Each line of the screen, with its style, from the tutorial's last job to its end."""
     setup, tutorial = tutorial_setup(), steps(TUTORIAL)
     last_job = max(n for n, step in enumerate(tutorial) if "contenox run" in step.command)
-    script = [*setup, *tutorial[last_job:]]
-    lines = []
+    pictured = tutorial[last_job:]
     with open_reader(os.environ) as reader:
-        for step, (output, screen) in zip(script, reader.play(script), strict=True):
-            if step in setup:
-                continue
-            lines += [(line, COMMAND) for line in f"$ {step.command}".splitlines()]
-            for line, on_screen in zip(output.splitlines(), screen.lines, strict=False):
-                lines.append((line, COLOURS.get(screen.colour_of(on_screen), PLAIN)))
+        outputs = reader.play([*setup, *pictured])[len(setup) :]
+    lines = []
+    for step, output in zip(pictured, outputs, strict=True):
+        lines += [(line, COMMAND) for line in f"$ {step.command}".splitlines()]
+        lines += [(line, OUTPUT) for line in output.splitlines()]
     return lines
 
 
@@ -37,15 +32,11 @@ def draw(lines: list[tuple[str, str]]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
         f' viewBox="0 0 {width} {height}" font-size="{FONT_SIZE}"'
         ' font-family="Menlo, Consolas, DejaVu Sans Mono, monospace">',
-        f'<rect width="100%" height="100%" rx="8" fill="{BACKGROUND}"/>',
+        '<rect width="100%" height="100%" rx="8" fill="#16191f"/>',
     ]
-    for colour, rows in groupby(enumerate(lines), key=lambda row: row[1][1]):
-        weight = "bold" if colour == COMMAND else "normal"
-        parts.append(f'<g fill="{colour}" font-weight="{weight}">')
-        for row, (text, _) in rows:
-            place = f'x="{MARGIN}" y="{MARGIN + FONT_SIZE + row * LINE_HEIGHT}"'
-            parts.append(f'<text {place} xml:space="preserve">{escape(text)}</text>')
-        parts.append("</g>")
+    for row, (text, style) in enumerate(lines):
+        place = f'x="{MARGIN}" y="{MARGIN + FONT_SIZE + row * LINE_HEIGHT}"'
+        parts.append(f'<text {place} {style} xml:space="preserve">{escape(text)}</text>')
     return "\n".join([*parts, "</svg>\n"])
 
 

@@ -13,6 +13,7 @@ With REFRESH_MANUAL=1, output that differs is written into the page instead of f
 import os
 import re
 import shlex
+import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -83,10 +84,11 @@ class Reader:
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
-        self._shell = Shell(folder, {**env, "TMPDIR": str(folder), "GIT_PAGER": "cat"})
+        self._shell = Shell(folder, {**env, "TMPDIR": str(folder)})
 
-    def play(self, script: Sequence[Step]) -> Iterator[tuple[str, PseudoTerminal]]:
-        """Yields each step's output, and the terminal while that output is still on its screen."""
+    def play(self, script: Sequence[Step]) -> list[str]:
+        """Run the steps, and return what each left on the screen."""
+        outputs = []
         program = "".join(_STEP.format(command=s.command, number=n) for n, s in enumerate(script))
         with closing(PseudoTerminal(self._shell, f"exec bash -c {shlex.quote(program)}")) as screen:
             for number, step in enumerate(script):
@@ -95,17 +97,20 @@ class Reader:
                 output, status = _wait_for_step(screen, number)
                 may_fail = [after.command for after in script[number + 1 :][:1]] == ["echo $?"]
                 assert status == 0 or may_fail, f"{step.command}\nexited {status}:\n{output}"
-                yield self.shorten_paths(output), screen
+                outputs.append(self._shorten_paths(output))
                 screen.press(ENTER)
             screen.exit_code()
+        return outputs
 
-    def shorten_paths(self, output: str) -> str:
-        return re.sub(rf"{re.escape(str(self.folder))}\S*/", "…/", output)
+    def _shorten_paths(self, output: str) -> str:
+        """Cut the paths of temporary files and installed programs down to their last part."""
+        folders = "|".join(map(re.escape, [str(self.folder), sysconfig.get_path("scripts")]))
+        return re.sub(rf"(?:{folders})\S*/", "…/", output)
 
     def follow(self, page: str, before: Sequence[Step] = (), after: str = "true") -> None:
         """Assert that the page shows what its steps print, and that `after` then succeeds."""
         own = steps(page)
-        outputs = [output for output, _ in self.play([*before, *own, Step(after)])]
+        outputs = self.play([*before, *own, Step(after)])
         text = original = (ROOT / page).read_text("utf-8")
         for step, output in reversed(list(zip(own, outputs[len(before) : -1], strict=True))):
             if step.shown is None or comparable(step.shown) == comparable(output):
