@@ -103,6 +103,7 @@ def assert_gets_a_verified_patch(shell, sh):
         reader.follow(TUTORIAL, after="python3 -B test.py")
 
 
+@pytest.mark.timeout(400)  # It installs every development dependency first.
 def test_the_readme_gives_a_verified_patch_in_a_fresh_clone(newcomer, sh):
     first_command = blocks("README.md", "sh")[0].splitlines()[0]
     assert "CONTENOX_MODEL" in sh(f'git clone -q "$REPO" .\n{first_command}')
