@@ -92,6 +92,20 @@ def test_other_tools_pass_a_rule_against_a_server(call, under_bash_rule):
     assert outcome(Policy("all", rules=[Rule("deny", tools="Bash")]), call) == under_bash_rule
 
 
+@pytest.mark.parametrize(
+    ("tool", "more", "expected"),
+    [
+        ("apply_patch", {}, "allowed"),
+        ("apply_patch", {"repo": "elsewhere"}, "asked"),
+        ("hub__apply_patch", {}, "asked"),
+    ],
+)
+def test_clines_own_patch_tool_is_no_mcp_tool(tool, more, expected):
+    patch = "*** Begin Patch\n*** Add File: a\n+new\n*** End Patch"
+    call = {"kind": "other", "title": f'{tool}: {{"input":', "rawInput": {"input": patch} | more}
+    assert outcome(Policy("all", rules=[Rule("deny", tools="mcp__*")]), call) == expected
+
+
 def test_a_name_restricts_widely_and_allows_narrowly():
     call = {"name": "mcp__My-DB__query"}
     assert (outcome(ALLOWING, call), outcome(DENYING, call)) == ("asked", "denied")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from agenthost.policy.actions import MCP_PREFIX
+from agenthost.policy.actions import MCP_PREFIX, PATCH_TOOL
 from agenthost.state.turn import ToolCall
 
 _LONGEST_NAME = 256
@@ -40,6 +40,10 @@ def stated_name(call: ToolCall, arguments: Any, servers: Collection[str]) -> str
         case {"server": str(server), "tool": str(tool), **rest} if rest.keys() <= {"arguments"}:
             if re.split(r"[:/. ]+", call.title)[-2:] == [server, tool]:
                 return _mcp(server, tool)
+        # cline gives its patch tool neither a name nor a kind, and titles it with its name.
+        case {"input": str(), **rest} if not rest and known.kind == "other":
+            if call.title.startswith(f"{PATCH_TOOL}: "):
+                return PATCH_TOOL
     return None
 
 

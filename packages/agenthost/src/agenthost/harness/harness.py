@@ -29,6 +29,9 @@ class Harness(Client):
     Override the `on_` methods to observe a session. One harness may serve many connections at once.
     """
 
+    _takes_joined_chunks = False
+    """Whether chunks of the reply that arrive together may reach `on_update` as one."""
+
     def __init__(
         self, policy: Policy | None = None, *, ask: Ask | None = None, elicit: Elicit | None = None
     ) -> None:

@@ -45,6 +45,8 @@ class Sink:
     elicit: Elicit | None = None
     needs_text = True
     """Whether the result must hold the reply. A sink that prints it as it arrives can say no."""
+    needs_each_chunk = False
+    """If not, chunks of the reply that arrive together come as one update, which is quicker."""
 
     async def update(self, event: events.Updated) -> None:
         """Handle an update. Nothing more is read from the agent until this returns."""
@@ -72,6 +74,7 @@ class Conversation(Harness):
         """
         Harness.__init__(self, job.policy, ask=sink.ask, elicit=sink.elicit)
         self.job, self._sink, self.control = job, sink, control
+        self._takes_joined_chunks = not sink.needs_each_chunk
         self.started = False
         self._attachments: list[s.ContentBlock] = []
         self._silence = Silence(check_timeout(job.idle_timeout), self._waits_for_us)

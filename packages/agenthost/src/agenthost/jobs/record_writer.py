@@ -56,6 +56,7 @@ class RecordWriter(Sink):
 
     def __init__(self, job_id: str, job: Job, shown: Sink) -> None:
         self.ask, self.elicit, self.needs_text = shown.ask, shown.elicit, shown.needs_text
+        self.needs_each_chunk = shown.needs_each_chunk
         self.job_id, self._job, self._shown = job_id, job, shown
 
     async def update(self, event: Updated) -> None:

@@ -121,6 +121,7 @@ class _ToProgram(Sink):
         self, ask: Ask | None, elicit: Elicit | None, on_event: Callable[[Event], object] | None
     ) -> None:
         self.ask, self.elicit, self._on_event = ask, elicit, on_event
+        self.needs_each_chunk = on_event is not None
 
     async def update(self, event: Updated) -> None:
         self.note(event)

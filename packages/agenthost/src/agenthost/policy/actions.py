@@ -17,6 +17,8 @@ FILE_KINDS = ("read", "edit", "delete", "move", "search")
 TOOL_KINDS = (*FILE_KINDS, "execute", "think", "fetch", "switch_mode", "other")
 # Whatever an agent calls an MCP tool, rules know it as `mcp__SERVER__TOOL`.
 MCP_PREFIX = "mcp__"
+PATCH_TOOL = "apply_patch"
+"""The built-in editing tool of several agents. It is not the tool `patch` of an MCP server."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fnmatch import translate
 from pathlib import Path
 
 from agenthost.errors import PolicyError
-from agenthost.policy.actions import MCP_PREFIX, Action
+from agenthost.policy.actions import MCP_PREFIX, PATCH_TOOL, Action
 from agenthost.policy.globs import Glob
 from agenthost.policy.shell import Survey, program_name, split_words
 from agenthost.policy.workspace import Workspace, as_named
@@ -133,6 +133,7 @@ class ToolPattern:
                 return True
             # `db_query` may be an MCP tool of a server that only the agent's own settings name.
             may_be_mcp = self._is_mcp and action.kind == "other" and "_" in name
+            may_be_mcp &= action.tool != PATCH_TOOL
             return None if may_be_mcp and self._folded.match(f"mcp_{name}") else False
         if action.kind == "other":
             return None

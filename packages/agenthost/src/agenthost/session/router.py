@@ -16,6 +16,7 @@ from agenthost.session.driver import SessionDriver
 from agenthost.session.session import Session, Watcher, driver_of
 from libacp import Client, RpcError, UnimplementedClient
 from libacp import schema as s
+from libacp.toolkit import take_text_that_follows
 
 # How many unknown session ids are tracked while a `session/new` awaits its answer.
 _EARLY_SESSIONS = 16
@@ -125,6 +126,9 @@ class Router(Client):
         driver = driver_of(session)
         if driver.guard.stage is Stage.REPLAYING and not driver.guard.state.apply_setting(update):
             return session.history.append(update)
+        if self.harness and self.harness._takes_joined_chunks:
+            notification = _joined_with_next(notification, driver)
+            update = notification.update
         ended = driver.guard.take(update)
         try:
             if updates := driver.updates:
@@ -194,6 +198,21 @@ class Router(Client):
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
         return await (await self._admitted(request)).create_terminal(request)
+
+
+def _joined_with_next(sent: s.SessionNotification, driver: SessionDriver) -> s.SessionNotification:
+    """Add to a chunk of text those that are already waiting behind it.
+
+    A banner is recognised by being a whole chunk, so it is never joined.
+    """
+    chunk, banners = sent.update, driver.guard.state.banners
+    if type(chunk) is not s.AgentMessageChunk or type(chunk.content) is not s.TextContent:
+        return sent
+    text, conn = chunk.content.text, driver.caller.remote.conn
+    if text in banners or not (more := take_text_that_follows(conn, banners)):
+        return sent
+    content = chunk.content.model_copy(update={"text": text + more})
+    return sent.model_copy(update={"update": chunk.model_copy(update={"content": content})})
 
 
 def _with_prefixed_id(call: Any, subagent: str) -> Any:

@@ -125,6 +125,7 @@ class Watcher(Protocol):
     """What a session needs of a `Harness`."""
 
     policy: Policy
+    _takes_joined_chunks: bool
 
     def on_permission(self, session: Session, permission: Permission) -> None: ...
     def on_unasked(self, session: Session, call: ToolCall) -> None: ...

@@ -258,7 +258,11 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         return self._dispatcher.holding.get() in (self._dispatcher.handling, _ALWAYS)
 
     def _wait_for_peer(self, event: anyio.Event) -> Awaitable[None]:
-        """Wait for something that the peer may do only once we have read more from it."""
+        """Wait for something that the peer may do only once we have read more from it.
+
+        A notification handler that calls the peer blocks the dispatcher, so nothing would read the
+        answer. Such a call reads ahead, takes its own answer, and leaves the rest in order.
+        """
         return self._read_ahead_until(event) if self._holds_up_input() else event.wait()
 
     async def _read_ahead_until(self, event: anyio.Event) -> None:

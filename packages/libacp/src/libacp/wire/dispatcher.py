@@ -2,6 +2,9 @@
 
 One task reads and handles all messages, inline: a queue or a checkpoint for each would cost more
 than decoding it. That is also what keeps them in order and slows a sender that floods.
+
+A request's task starts, or a caller whose answer has come resumes, before the next message is
+handled. So a cancel cannot overtake its prompt, and a relay keeps the order of the wire.
 """
 
 from collections.abc import Callable
