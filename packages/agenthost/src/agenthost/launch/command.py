@@ -1,4 +1,4 @@
-"""From a declaration to the command line, environment and folder that start it."""
+"""Turns an agent's declaration into the command line, and the folder, in which it starts."""
 
 import os
 import re
@@ -25,7 +25,7 @@ AgentLike = ResolvedAgent | Sequence[str]
 
 
 def as_agent(agent: AgentLike) -> ResolvedAgent:
-    """A bare command is an agent that is named after its program."""
+    """Accept a declared agent or a bare command. The latter is named after its program."""
     if isinstance(agent, ResolvedAgent):
         return agent
     if isinstance(agent, str) or not agent:
@@ -36,7 +36,11 @@ def as_agent(agent: AgentLike) -> ResolvedAgent:
 
 
 def find_program(program: str, env: Mapping[str, str]) -> str | None:
-    """Look on PATH, then beside this Python, where an install that is not on PATH has it."""
+    """Return a program's absolute path, or None if it is not found.
+
+    After PATH, this looks beside the running Python, which is where `contenox` and `mockpeer` are
+    when their virtual environment is not activated.
+    """
     path = os.pathsep.join([*os.get_exec_path(env), str(Path(sys.executable).parent)])
     found = shutil.which(program, path=path)
     return found and str(Path(found).absolute())
@@ -51,17 +55,18 @@ def command_line(config: AgentConfig, env: Mapping[str, str]) -> list[str]:
 
 
 def start_folder(config: AgentConfig) -> Path | None:
-    """Where the process starts, if not in the current folder.
+    """Return the folder in which the process must start, or None for the current one.
 
-    There, npx would prefer a copy in `node_modules` and obey `.npmrc`, so a cloned repository
-    could choose what runs. It looks in the folders above too, which rules out one in /tmp.
+    npx prefers a package in the local `node_modules` and obeys the local `.npmrc`, so a cloned
+    repository could choose what runs as the agent. It therefore starts in a folder of ours. That
+    cannot be in /tmp, which anyone can write, since npx also searches the parent folders.
     """
     if config.cwd or not _fetches_with_npx(config):
         return Path(config.cwd) if config.cwd else None
     folder = state_folder() / "npx"
     try:
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # npm takes the nearest folder that has one for the project.
+        # npm takes the nearest folder with a `node_modules` as the project's root.
         (folder / "node_modules").mkdir(parents=True, exist_ok=True)
     except OSError as error:
         reason = f"npx needs the folder {folder}: {error.strerror}; set CONTENOX_HOME to another"
@@ -70,6 +75,7 @@ def start_folder(config: AgentConfig) -> Path | None:
 
 
 def _fetches_with_npx(config: AgentConfig) -> bool:
-    """A package without a version may well be meant to come from the project."""
+    """Whether npx is given a version. Without one, the user may mean a locally installed package.
+    """
     is_npx = Path(config.command or "").name == "npx"
     return is_npx and any(map(_VERSIONED_PACKAGE.fullmatch, config.args))

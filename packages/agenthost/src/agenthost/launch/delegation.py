@@ -1,9 +1,12 @@
-"""What a chain must learn from its driver in order to start other agents. Both ends are here.
+"""Passes to a chain what it needs in order to start other agents, which are its delegates.
 
-A chain passes each request of a delegate on to its own client, whose policy thus judges it. But
-the chain is who launches the delegate, so it must know whether to make it ask, and whether a
-sandbox may let it write. A chain that is itself sandboxed cannot see the registry, so it is also
-handed the declarations of the agents that it names, and of no others.
+A chain is an agent (`contenox acp`), and its driver is the client that started it. The chain
+forwards each request of a delegate to the driver, so the driver's policy judges it. But it is the
+chain that launches the delegate, so it must know whether to make it ask, and whether a sandbox may
+let it write. A sandboxed chain cannot see the registry, so it also gets the declarations of the
+agents that it names, and of no others.
+
+`plan_delegate` runs in the chain. The other public functions run in the driver.
 """
 
 import json
@@ -28,9 +31,9 @@ DELEGATES_VARIABLE = "CONTENOX_DELEGATES_FILE"
 
 
 def driver_terms(launch: Launch) -> dict[str, str]:
-    """The policy, cut down to what a launch depends on.
+    """Return the variable that tells a chain the parts of our policy on which a launch depends.
 
-    Every agent gets this, since a wrapper script can hide that an agent is a chain.
+    Every agent gets it, since a wrapper script can hide that an agent is a chain.
     """
     everything = launch.policy.allows_everything
     policy = Policy("all") if everything else Policy(deny=() if launch.may_edit else "edit")
@@ -43,7 +46,7 @@ async def find_delegates(launch: Launch) -> list[ResolvedAgent]:
     found = [launch.agent]
     for agent in found:
         for name in await _named_by(agent):
-            # One that is missing or disabled fails its task when it is needed, as with no sandbox.
+            # Skip a missing or disabled agent. The chain reports it if a task needs it.
             with (
                 suppress(RegistryError),
                 Registry.open(launch.env.get("CONTENOX_HOME")) as registry,
@@ -54,10 +57,11 @@ async def find_delegates(launch: Launch) -> list[ResolvedAgent]:
 
 
 async def _named_by(agent: ResolvedAgent) -> list[str]:
-    """Only `contenox acp` can read a chain.
+    """Return the agents that a chain names, or nothing if `agent` is not a chain.
 
-    This runs outside the sandbox, so it is our own install that runs. The declared program may lie
-    in a folder that an agent can write.
+    This package cannot parse a chain, so it asks `contenox acp --list-delegates`. That runs outside
+    the sandbox, so we use our own installation and not the declared program, which may lie in a
+    folder that an agent can write.
     """
     program, *args = command_line(agent.config, os.environ)
     if (Path(program).name, *args[:1]) != ("contenox", "acp"):
@@ -66,7 +70,7 @@ async def _named_by(agent: ResolvedAgent) -> list[str]:
         name: value for name, value in agent.config.env.items() if name.startswith("CONTENOX_")
     }
     command = [sys.executable, "-P", "-m", "contenoxcli", *args, "--list-delegates"]
-    with suppress(OSError):  # The real start fails too, and says why.
+    with suppress(OSError):  # The agent's own start will fail too, and report why.
         listed = await anyio.run_process(
             command, input=b"\n", cwd=agent.config.cwd, env=os.environ | settings, check=False
         )
@@ -75,7 +79,10 @@ async def _named_by(agent: ResolvedAgent) -> list[str]:
 
 
 def hand_over(delegates: Sequence[ResolvedAgent], folder: Path) -> dict[str, str]:
-    """Write the declarations into the sandbox's private folder. They share the chain's sandbox."""
+    """Write the delegates' declarations into `folder`, and return the variable that names the file.
+
+    Their own sandbox settings are left out, since they run in the chain's sandbox.
+    """
     declarations = {
         agent.name: {
             "config": agent.config.model_dump(exclude={"sandbox", "sandbox_write"}),
@@ -90,11 +97,11 @@ def hand_over(delegates: Sequence[ResolvedAgent], folder: Path) -> dict[str, str
 
 
 def plan_delegate(name: str, folders: Sequence[PathLike], servers: Sequence[McpServer]) -> Launch:
-    """In a chain: the launch of the agent `name`, with `servers` beside its declared ones."""
+    """Plan the launch of the delegate `name`, adding `servers` to its declared MCP servers."""
     agent = _resolve(name)
     by_name = {server.name: server for server in (*servers, *agent.mcp_servers)}
     agent = replace(agent, mcp_servers=tuple(by_name.values()))
-    # A driver other than Contenox, such as an editor, states no terms, and is asked about all.
+    # Another driver, such as an editor, does not set the variable. Its delegates are made to ask.
     try:
         terms = json.loads(os.environ.get(TERMS_VARIABLE) or '{"policy": {}, "protected": []}')
         policy, protected = Policy.from_json(terms["policy"]), list(map(Path, terms["protected"]))

@@ -1,4 +1,4 @@
-"""The terms of an isolated agent: which copy it sees, and which variables."""
+"""What `--isolate` adds to a launch: the copy that the agent sees, and a reduced environment."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,15 +24,16 @@ _HARMLESS_VARIABLES = (
 
 @dataclass(frozen=True)
 class Isolation:
+    """The folders and variables of an isolated agent. `root` is the user's real folder."""
     root: Path
     copy: Path
-    """What is shown at `root`."""
+    """The copy, which the sandbox mounts at `root`."""
     layers: Path
-    """Where all else that the agent writes is caught."""
+    """The folder that receives the agent's writes outside the copy, such as those to its home."""
     ignored: Sequence[Path]
     """The folders and files of `root` that are not in the copy, since git ignores them."""
     borrowed: Sequence[Path]
-    """The stores of objects that the copy's `.git` reads."""
+    """The object stores of the user's repository, which the copy's `.git` reads as alternates."""
     pass_env: Sequence[str]
     users_env: Mapping[str, str] = field(repr=False)
 
@@ -42,4 +43,5 @@ class Isolation:
 
 
 def named_in(env: Mapping[str, str], globs: Iterable[str]) -> dict[str, str]:
+    """Return the variables of `env` whose names match one of the globs."""
     return {name: env[name] for glob in globs for name in env if fnmatchcase(name, glob)}

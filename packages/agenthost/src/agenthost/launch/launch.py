@@ -1,4 +1,4 @@
-"""All that decides how an agent is started, as one value."""
+"""`Launch`, the value that holds every decision about an agent's start, and `plan_launch`."""
 
 import logging
 import os
@@ -41,16 +41,20 @@ log = logging.getLogger("agenthost")
 
 @dataclass(frozen=True)
 class Sandbox:
+    """The user's options for a sandbox. `sandbox/needs.py` adds what the agent itself needs."""
     writable: tuple[Path, ...]
-    """What the user opened for writing."""
+    """The paths given with `--sandbox-write`."""
     hidden: tuple[Path, ...] = ()
     hosts: "tuple[Host, ...] | None" = None
-    """What the user opened in a closed network. With None, the network is open."""
+    """The hosts given with `--allow-host`. None means that the network is open."""
 
 
 @dataclass(frozen=True)
 class Launch:
-    """Two equal launches start the same agent on the same terms. Get one from `plan_launch`."""
+    """Everything that decides how an agent is started. Create one with `plan_launch`.
+
+    It holds no process. Two equal launches start the same agent under the same restrictions.
+    """
 
     agent: ResolvedAgent
     policy: Policy
@@ -77,13 +81,16 @@ class Launch:
 
     @property
     def env(self) -> dict[str, str]:
-        """The agent's environment, before its profile adds to it."""
+        """The agent's environment, without the variables that its profile adds to make it ask."""
         own = self.own_variables if self.isolation else self.agent.config.env
         return {**self.inherited_env, **own}
 
     @property
     def own_variables(self) -> dict[str, str]:
-        """The declared ones, and those of the user's that its profile knows to be for the agent."""
+        """The variables that configure this agent, and so reach it even in isolation.
+
+        These are its declared ones, and those of the user's that its profile, npx or uvx needs.
+        """
         users = self.isolation.users_env if self.isolation else self.inherited_env
         known = (
             self.profile.variables_in({**users, **self.agent.config.env}) if self.profile else {}
@@ -92,7 +99,7 @@ class Launch:
         return {**named_in(users, fetches), **known, **self.agent.config.env}
 
     def isolated(self, isolation: Isolation) -> "Launch":
-        """The same launch, with a copy in the place of its folder."""
+        """Return this launch for `--isolate`, where a copy is mounted over the real folder."""
         assert self.sandbox is not None
         for path in map(Path.resolve, self.sandbox.writable):
             if path.is_relative_to(isolation.root):
@@ -101,7 +108,11 @@ class Launch:
 
     @property
     def sandbox_advice(self) -> str | None:
-        """An agent that cannot write its own files seldom says so as it fails."""
+        """A sentence to add to a failure, if the cause may be that the agent could not write.
+
+        Without a profile, the sandbox leaves the agent's state folders read-only, and an agent that
+        fails for that reason seldom says so.
+        """
         unknown = "It ran in the sandbox, and with no profile to say where it keeps its own files."
         return unknown if self.sandbox and not self.profile else None
 
@@ -111,7 +122,11 @@ class Launch:
 
     @property
     def programs_env(self) -> dict[str, str]:
-        """Where declared programs are looked up. They may be installed in a copy's original."""
+        """The environment in which to look up the agent's and its MCP servers' programs.
+
+        `--copy` drops the original folder's entries from PATH, but a declared program may be
+        installed there, as in `.venv/bin`. So this has the user's whole PATH.
+        """
         users = {"PATH": os.environ.get("PATH", os.defpath)} if self.relocation else {}
         return {**self.inherited_env, **users, **self.agent.config.env}
 
@@ -124,7 +139,7 @@ class Launch:
         return here if here.is_dir() else self.relocation.copy
 
     def relocated(self, relocation: Relocation) -> "Launch":
-        """The same launch, in a copy of its folder."""
+        """Return this launch for `--copy`, with its folders, policy and variables moved there."""
         return replace(
             self,
             relocation=relocation,
@@ -155,7 +170,9 @@ class Launch:
 
     @property
     def warning(self) -> str | None:
-        """What the user must be told about this agent under this policy."""
+        """A warning for the user, if this agent can do things that the policy will not be asked
+        about.
+        """
         name = self.agent.name
         if self.profile is None:
             unknown = f"{name} has no profile, so it may act without asking"
@@ -167,26 +184,30 @@ class Launch:
         return f"{name} cannot be made to ask before it {doing}" if restricted else None
 
     def confirmed(self, agent_name: str | None, version: str) -> "Launch":
-        """The profile was a guess from the command. This has the one for the agent's own name."""
+        """Return this launch with the profile for the name that the running agent reported.
+
+        Until the agent answers `initialize`, its profile is only a guess from its command.
+        """
         return replace(self, profile=profile_for(self.agent, agent_name, version))
 
     def starts_like(self, other: "Launch") -> bool:
-        """Whether a process that `other` started will do for this launch too."""
+        """Whether a process that was started for `other` can serve this launch without a restart.
+        """
         return self.is_remote or self._profile_effects() == other._profile_effects()
 
     def offered(
         self, capabilities: s.ClientCapabilities, *, local_calls: bool = True
     ) -> s.ClientCapabilities:
-        """A client's capabilities, less what the profile withholds.
+        """Return the client capabilities to offer the agent, without those its profile withholds.
 
-        Without `local_calls`, no files or terminals are offered.
+        If `local_calls` is false, neither files nor terminals are offered.
         """
         withheld = self.profile.withhold if self.profile else ()
         changes: dict[str, object] = {}
         if self.is_remote or not local_calls:
             withheld = ("files", "terminal")
         if self.is_remote:
-            # Its session's folders are on its own machine.
+            # The session's folders are on the agent's machine, so the gateway there serves them.
             changes["meta"] = (capabilities.meta or {}) | {USE_OWN_MACHINE: True}
         if "files" in withheld:
             changes["fs"] = s.FileSystemCapabilities(read_text_file=False, write_text_file=False)
@@ -195,7 +216,10 @@ class Launch:
         return capabilities.model_copy(update=changes)
 
     def opening_mode(self, current: str | None, modes: Sequence[str]) -> str | None:
-        """The mode to give a session once it is open. A load resets the mode of some agents."""
+        """Return the mode to set on a session that has just opened, or None to leave it.
+
+        This applies to a loaded session too, since loading resets the mode of some agents.
+        """
         overrules = (
             self.profile and self.mode is None and current in self.profile.self_judging_modes
         )
@@ -211,7 +235,7 @@ class Launch:
         return self.profile.asking_env(self.env, cwd or (*self.folders, Path())[0], servers)
 
     def session_folders(self, cwd: PathLike, more: Sequence[PathLike]) -> Folders:
-        """The folders of a session that the host opens, if it may have them."""
+        """Return the folders for a new session, or raise `BadRequest` if it may not use them."""
         if self.is_remote:
             base = Path(self.agent.config.cwd or ".").absolute()
             return FarFolders(*(base / folder for folder in (cwd, *more)))
@@ -225,7 +249,11 @@ class Launch:
         return folders
 
     def check_folder(self, cwd: Path) -> None:
-        """Refuse a session whose folder forbids other things than the launch carried over."""
+        """Raise `BadRequest` if the agent's own config in `cwd` differs from the one at its start.
+
+        The variables that make opencode ask restate the rules of one folder's config, and cannot be
+        changed once the process runs. In another folder they could override a denial.
+        """
         if self.asking_env(cwd) != self.asking_env():
             raise BadRequest(
                 f"{self.agent.name!r} has other permission settings in {cwd} than it was started "
@@ -246,7 +274,7 @@ def default_limits() -> Limits:
 
 
 def _to_hide(given: PathLike, folders: Sequence[PathLike]) -> list[Path]:
-    """A path, or a glob. A mistake in either must not pass in silence for a hidden secret."""
+    """Expand a path or glob of `--hide`. Warn if nothing matches: a typo would expose a secret."""
     path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111
     found = [path] if os.path.lexists(path) else list(Path("/").glob(str(path.relative_to("/"))))
     if not found:
@@ -277,9 +305,10 @@ def plan_launch(
     env: Mapping[str, str] | None = None,
     limits: Limits | None = None,
 ) -> Launch:
-    """As for `connect`. `can_ask` tells whether anyone answers the policy's questions.
+    """Decide how to start an agent, without starting it. The arguments are those of `connect`.
 
-    An `allow_host` that is empty, and not None, closes the network too.
+    `can_ask` says whether a person or a callback can approve requests. Any `allow_host` other than
+    None closes the network, even an empty one.
     """
     agent, policy, env = as_agent(agent), policy or Policy(), env or {}
     config, profile, box = agent.config, profile_for(agent), None
@@ -293,7 +322,7 @@ def plan_launch(
         writable = tuple(Path(path).absolute() for path in (*config.sandbox_write, *sandbox_write))
         hidden = tuple(path for given in hide for path in _to_hide(given, folders))
         box = Sandbox(writable, hidden, None if allow_host is None else _hosts(allow_host))
-    # The token would let the agent in to the gateway that serves it.
+    # With this token, the agent could connect to the gateway that serves it.
     ours = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     given = [env[name] for name in env if is_secret_name(name)]
     return Launch(

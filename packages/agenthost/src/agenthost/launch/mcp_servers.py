@@ -1,4 +1,4 @@
-"""An agent's declared MCP servers, as a session is given them."""
+"""Converts an agent's declared MCP servers to the form in which ACP passes them to a session."""
 
 import logging
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ log = logging.getLogger("agenthost")
 
 
 def mcp_servers(launch: Launch, can: s.McpCapabilities) -> Iterator[s.McpServer]:
-    """A server whose transport the agent cannot take is reported, and left out."""
+    """Yield the servers that the agent can use, and log a warning for each of the others."""
     for server in launch.agent.mcp_servers:
         if server.transport == "stdio" and launch.is_remote:
             log.warning(

@@ -1,4 +1,4 @@
-"""Keeping an agent in a copy of the user's folder from being led back to the original."""
+"""Adapts a launch to `--copy`, so that no path or variable leads the agent to the original."""
 
 import os
 from collections.abc import Mapping
@@ -13,17 +13,18 @@ _SEARCH_PATHS = (
     *("PATH", "PYTHONPATH", "NODE_PATH"),
     *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"),
 )
-# These are set when we run from a git hook.
+# git sets these for its hooks. If we run from one, they point at the original repository.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 @dataclass(frozen=True)
 class Relocation:
+    """Maps paths, variables and policy rules from the user's folder to its copy."""
     original: Path
     copy: Path
 
     def of(self, path: Path) -> Path:
-        """The path's place in the copy. One outside the original stays as it is."""
+        """Return the corresponding path in the copy. A path outside the original is unchanged."""
         real = Path(os.path.realpath(path))
         inside = real.is_relative_to(self.original)
         return self.copy / real.relative_to(self.original) if inside else path
@@ -36,7 +37,8 @@ class Relocation:
         return kept
 
     def policy(self, policy: Policy) -> Policy:
-        """A rule that names a place in the original by its full path holds for the copy too."""
+        """Extend the policy, so that rules with absolute paths in the original also cover the copy.
+        """
         more = []
         for rule in policy._rules:
             named = (Path(os.path.expanduser(text)) for text in rule.paths)  # noqa: PTH111

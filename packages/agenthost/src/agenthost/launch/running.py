@@ -1,4 +1,4 @@
-"""A launch carried out: the agent's byte stream, and what to say when it fails."""
+"""Starts the agent that a `Launch` describes, and turns its failures into helpful errors."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -26,6 +26,7 @@ _RELAYED_CHARACTERS = 16_000
 
 @dataclass(frozen=True)
 class RunningAgent:
+    """A started agent: its byte stream and, if it is sandboxed, its `Enclosure`."""
     launch: Launch
     stream: ByteStream
     enclosure: "Enclosure | None" = None
@@ -45,14 +46,17 @@ class RunningAgent:
             await self.stream.aclose()
 
     def failure(self, error: AcpError, phase: str) -> AgentFailed:
-        """An error of the connection or the process, with all that helps to mend it."""
+        """Wrap a connection or process error with the agent's command, exit status and stderr."""
         process = self.stream if isinstance(self.stream, acpexec.AgentProcess) else None
         return _failure(self.launch, process, error, phase)
 
 
 @asynccontextmanager
 async def start_agent(launch: Launch) -> AsyncIterator[RunningAgent]:
-    """Raises `AgentFailed` if the agent cannot start. Nothing of it outlives the block."""
+    """Start or connect to the agent, and end all of its processes when the block ends.
+
+    Raises `AgentFailed` if it cannot start.
+    """
     async with AsyncExitStack() as stack:
         stack.enter_context(hidden_from_logs(launch.secrets.values))
         try:
@@ -64,7 +68,7 @@ async def start_agent(launch: Launch) -> AsyncIterator[RunningAgent]:
 
 
 async def check_sandbox(launch: Launch) -> None:
-    """Raise now what would keep the agent from starting in its sandbox, if it has one."""
+    """Start an empty sandbox for the launch, if it has one, so that any problem is raised early."""
     if launch.sandbox:
         from agenthost.launch.sandbox.enclosure import enclose_nothing
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 class AgentTerminals(Terminals):
+    """Terminals that run in the agent's environment and, if it has one, in its sandbox."""
     def __init__(
         self, tasks: TaskGroup, env: Mapping[str, str], enclosure: "Enclosure | None"
     ) -> None:
@@ -36,7 +37,7 @@ class AgentTerminals(Terminals):
         return super()._supervise(argv, cwd, env)
 
     def _shell(self) -> str:
-        """Models write for bash, as in `source x` or `[[ … ]]`, and /bin/sh is often dash."""
+        """Prefer bash, since models write `source x` or `[[ … ]]`, and /bin/sh is often dash."""
         return (
             shutil.which("bash", path=os.defpath)
             or shutil.which("bash", path=self._env.get("PATH"))

@@ -1,7 +1,7 @@
-"""The snapshots' store for one folder, shared by its jobs so that each need not read every file.
+"""A cache of git objects and an index for one folder, so that a snapshot need not read every file.
 
-It borrows the repository's objects, and so holds only what is not committed. It is a cache: a
-finished job's patch does not depend on it.
+All jobs in the folder share it. It borrows the repository's objects as alternates, and so holds
+only what is not committed. It can be removed: a finished job's patch does not depend on it.
 """
 
 import os
@@ -20,10 +20,12 @@ MAX_AGE_SECONDS = 7 * 24 * 3600
 
 
 def key_of(root: Path) -> str:
+    """Return a short name for a path, to use as a file name."""
     return sha256(os.fsencode(root)).hexdigest()[:24]
 
 
 class SnapshotCache:
+    """The cache of the folder whose `key_of` is `key`. Hold `in_use` while you use it."""
     def __init__(self, state: Path, key: str) -> None:
         self._folder = state / "snapshots" / key
         self._lock = state / "locks" / f"snapshots-{key}"
@@ -31,7 +33,7 @@ class SnapshotCache:
 
     @classmethod
     def expired(cls, state: Path) -> Iterator["SnapshotCache"]:
-        """A store only grows, so it is started anew from time to time."""
+        """Yield the caches that are old enough to drop. Nothing else ever shrinks one."""
         for born in state.glob("snapshots/*/born"):
             with suppress(OSError):
                 if time.time() - born.stat().st_mtime > MAX_AGE_SECONDS:
@@ -43,15 +45,16 @@ class SnapshotCache:
     def drop(self) -> None:
         """Remove it, unless a job is using it."""
         with suppress(ConflictError), exclusive(self._lock, "in use"):
-            # An index must not outlast the objects that it names, even if we are killed here.
+            # Remove the indexes first. If we are killed here, none may name a missing object.
             remove_tree(self._folder / "indexes")
             remove_tree(self._folder)
 
     def lend_index(self, git: PrivateGit, repository: Repository | None) -> Path:
-        """Start `git` with the last job's index. Gives the place for `keep_index`."""
+        """Give `git` the last job's index, if there is one. Return the path for `keep_index`."""
         index = self._folder / "indexes" / _generation(repository)
         try:
-            os.link(index, git.folder / "index")  # git replaces an index, and never writes to one.
+            # A hard link is safe: git replaces an index, and never writes into one.
+            os.link(index, git.folder / "index")
         except OSError:
             remove_tree(index.parent)
             index.parent.mkdir(parents=True, exist_ok=True)
@@ -67,9 +70,10 @@ class SnapshotCache:
 
 
 def _generation(repository: Repository | None) -> str:
-    """An index names borrowed objects, which `git gc` or a new `git init` may have taken away.
+    """Return a name for the cached index that changes whenever the index may have become invalid.
 
-    Both leave a new time on the folder `objects/info`.
+    An index names borrowed objects, which `git gc` or a new `git init` may remove. Both change the
+    modification time of `objects/info`.
     """
     with suppress(OSError):
         if repository:

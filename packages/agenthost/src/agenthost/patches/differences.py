@@ -18,13 +18,15 @@ _COMPARE = ("diff-tree", "-r", "--find-renames")
 
 @dataclass(frozen=True)
 class Comparison:
+    """The files that differ between two snapshots, which `git` can write as a patch."""
     git: PrivateGit
     before: Snapshot
     after: Snapshot
     files: Sequence[FileChange]
 
     def write_patch(self, file: Path) -> None:
-        """With whole ids and binary content both ways, a patch needs nothing beside it."""
+        """Write the patch with full object ids and binary data, so it applies and reverses alone.
+        """
         file.write_bytes(b"")
         file.chmod(0o600)
         if (trees := (self.before.tree, self.after.tree))[0] != trees[1]:
@@ -32,13 +34,15 @@ class Comparison:
 
     @property
     def vanished(self) -> list[str]:
-        """The ignored files and folders that are gone. Nothing here can bring them back."""
+        """The ignored files and folders that are gone. No snapshot has them, so undo cannot help.
+        """
         unseen = sorted(self.before.ignored, key=len)[:_MOST_IGNORED]
         return [path for path in unseen if not os.path.lexists(self.git.work_tree / path)]
 
     @property
     def newly_ignored(self) -> list[FileChange]:
-        """New files that may be out of sight only because the rules were changed."""
+        """New ignored files, if a `.gitignore` changed too: the agent may have hidden them with it.
+        """
         if not any(Path(file.path).name == ".gitignore" for file in self.files):
             return []
         listing = self.git(
@@ -77,13 +81,15 @@ def _in_trees(git: PrivateGit, before: str, after: str) -> list[FileChange]:
 
 
 def _unkept(git: PrivateGit, before: Snapshot, after: Snapshot) -> Iterator[FileChange]:
+    """Yield changes to the files that no tree holds, judging by their size and time."""
     for path in before.unkept.keys() - after.unkept.keys():
         yield FileChange(path, "deleted", kept=False)
     if changed := [path for path in after.unkept if after.unkept[path] != before.unkept.get(path)]:
         earlier = {*before.unkept, *fields(git("ls-tree", "-r", "-z", "--name-only", before.tree))}
         for path in changed:
             with suppress(OSError):
-                # A copy's large file may only have been touched, which its original can tell.
+                # A large file in a copy may only have been touched, so compare it with the
+                # original.
                 if git.copy and filecmp.cmp(git.copy / path, git.root / path, shallow=False):
                     continue
             yield FileChange(

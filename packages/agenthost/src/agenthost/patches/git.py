@@ -1,8 +1,8 @@
-"""Running git so that nothing which an agent could have written is run with it.
+"""Runs git without running any program that an agent could have planted for it.
 
 A repository's config and attributes can name programs: hooks, filters, a file monitor. They can
-also rewrite line ends. So all that reads or writes a file's content goes through a `PrivateGit`,
-which has neither, and sees each file as the bytes that it is.
+also rewrite line ends. So every command that reads or writes a file's content goes through a
+`PrivateGit`, which ignores the repository's config and attributes and treats files as plain bytes.
 """
 
 import os
@@ -25,7 +25,7 @@ from agenthost.local.folders import outside_of
 
 T = TypeVar("T")
 Outcome = Callable[[], tuple[bytes, str]]
-"""Waits for a git to end, and gives its stdout and stderr, or raises `GitFailed`."""
+"""Waits for git to exit and returns its stdout and stderr, or raises `GitFailed`."""
 
 _POLL_SECONDS = 0.05
 _NO_CONVERSIONS = "* -text -crlf -eol -filter -ident -working-tree-encoding !diff !merge\n"
@@ -33,7 +33,8 @@ _cancellable: ContextVar[bool] = ContextVar("agenthost.git", default=False)
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Run work that calls git. If the caller is cancelled, that git is killed."""
+    """Run `work` in a thread. If the caller is cancelled, the git that it waits for is terminated.
+    """
 
     def marked() -> T:
         _cancellable.set(True)
@@ -53,7 +54,10 @@ def unusable(error: OSError) -> PatchError:
 def start_git(
     root: Path, args: Sequence[str | Path], settings: Mapping[str, str], given: bytes = b""
 ) -> Iterator[Outcome]:
-    """Let git run beside the block. `root` is the user's folder; `settings` are variables."""
+    """Start git, and yield a function that waits for its output. It is ended with the block.
+
+    `root` is the user's folder. `settings` are variables, which replace all inherited `GIT_*` ones.
+    """
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     program, env["PATH"] = _find_git(root, os.environ.get("PATH", ""))
     # With files for the other two streams, reading stdout alone cannot deadlock.
@@ -66,7 +70,7 @@ def start_git(
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
-            start_new_session=True,  # What Ctrl-C stops is for us to decide.
+            start_new_session=True,  # Keep Ctrl-C from reaching git: we decide what it stops.
         ) as process:
 
             def outcome() -> tuple[bytes, str]:
@@ -85,7 +89,8 @@ def start_git(
 
 @lru_cache(16)
 def _find_git(folder: Path, search_path: str) -> tuple[str, str]:
-    """An agent could put a program called git in a folder such as `.venv/bin`."""
+    """Return git's path and a PATH for it, both avoiding `folder`, where an agent could plant one.
+    """
     safe = os.pathsep.join([*filter(os.path.isabs, outside_of(folder, search_path)), os.defpath])
     if not (program := shutil.which("git", path=safe)):
         raise PatchError("there is no git on PATH; install version 2.32 or later")
@@ -114,7 +119,8 @@ def _read_all(process: "subprocess.Popen[bytes]") -> bytes:
 
 @dataclass(frozen=True)
 class PrivateGit:
-    """A git folder of ours, for the files in the user's folder `root`, or in a `copy` of that."""
+    """Runs git with a git folder of ours, on the files in the user's `root` or in a `copy` of it.
+    """
 
     folder: Path
     root: Path
@@ -125,7 +131,7 @@ class PrivateGit:
         return self.copy or self.root
 
     def create(self, object_format: str, ignore_rules: bytes, objects: Path | None = None) -> Self:
-        """`objects` is a store to share, in place of one of its own."""
+        """Create the git folder. With `objects`, it uses that object store in place of its own."""
         for name in ("refs", "info", *([] if objects else ["objects/info"])):
             (self.folder / name).mkdir(parents=True)
         if objects:
@@ -175,7 +181,7 @@ class PrivateGit:
 
 
 def fields(output: bytes) -> list[str]:
-    """The output of a command with `-z`."""
+    """Split the output of a command that was run with `-z`."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
@@ -192,7 +198,7 @@ def write_config(git_folder: Path, object_format: str, settings: Iterable[tuple[
 
 
 def borrow_objects(objects: Path, lenders: Iterable[Path]) -> None:
-    """Let a store read the objects of others, so that it need not hold them itself."""
+    """Make `lenders` the alternates of an object store, so that it need not hold their objects."""
     (objects / "info").mkdir(parents=True, exist_ok=True)
     lines = "".join(f"{_quoted(str(lender))}\n" for lender in lenders)
     draft = objects / "info" / os.urandom(8).hex()

@@ -1,4 +1,4 @@
-"""What a policy says of the files that changed, however the agent changed them."""
+"""Checks the files that changed against the policy, whether or not the agent asked about them."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +11,11 @@ from agenthost.state.changes import FileChange, some_of
 def objections(
     policy: Policy, files: Iterable[FileChange], root: Path, cwd: Path
 ) -> dict[FileChange, Verdict]:
-    """The files that the policy does not allow. Each is an edit, of the user's own path."""
+    """Return the verdict on each changed file that the policy does not simply allow.
+
+    Each counts as an edit of its path under `root`, the user's real folder, even if it was made in
+    a copy. A deleted file is also denied if the policy denies deleting it.
+    """
     found: dict[FileChange, Verdict] = {}
     for file in () if policy.allows_everything else files:
         verdicts = [policy.judge(Action("edit", (root / path,)), cwd) for path in file.paths]
@@ -24,7 +28,7 @@ def objections(
 
 
 def denial_of(verdicts: dict[FileChange, Verdict]) -> str | None:
-    """In words, if the policy denies any of the files."""
+    """Return a message about the files that the policy denies, or None if there are none."""
     denied = [file for file, verdict in verdicts.items() if verdict.decision == "deny"]
     if not denied:
         return None

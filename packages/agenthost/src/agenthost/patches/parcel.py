@@ -1,4 +1,4 @@
-"""A folder's files as one value, for a machine that has no access to the folder."""
+"""Packs a folder's files into one value, to send to a batch's worker on another machine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -17,7 +17,8 @@ from agenthost.patches.git import (
     write_config,
 )
 
-# What makes git in a copy see the files as it does here. Remotes stay out: a push would be real.
+# The settings that make git in a copy treat files as it does in the original. Remotes are left out,
+# so that a push from the copy has nowhere to go.
 _COPIED_SETTINGS = re.compile(
     r"(user|filter|lfs)\..*|submodule\..*active"
     r"|core\.(autocrlf|eol|safecrlf|filemode|symlinks|ignorecase|precomposeunicode|sparsecheckout.*)"
@@ -28,6 +29,7 @@ _COPIED_FILES = ("shallow", "info/exclude", "info/attributes")
 
 @dataclass(frozen=True)
 class Repository:
+    """A git work tree and its git folders. Find one with `at` or `around`."""
     root: Path
     git_folder: Path
     common_folder: Path
@@ -68,7 +70,7 @@ class Repository:
         return False
 
     def ignore_rules(self) -> bytes:
-        """The rules that do not stand in a `.gitignore`: the user's, and then the repository's."""
+        """Return the ignore rules from outside the work tree: the user's, then the repository's."""
         default = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git/ignore")
         users = os.path.expanduser(self.setting("core.excludesfile") or default)  # noqa: PTH111
         rules = b""
@@ -78,11 +80,13 @@ class Repository:
         return rules
 
     def clone_beside(self, files: Path, seen_at: Callable[[Path], Path]) -> list[Path]:
-        """Give a copy of the files a `.git` of its own, with this one's history, refs and index.
+        """Give the copy in `files` a `.git` of its own, with this one's history, refs and index.
 
         It borrows the objects. `git clone --shared` would too, but not from a shallow repository,
-        and it would leave this one as a remote to push to. Gives the stores that are borrowed,
-        each of which the copy's git will look for where it is `seen_at`.
+        and it would leave this one as a remote to push to.
+
+        Returns the borrowed object stores, those of submodules included. `seen_at` maps each to the
+        path at which the copy's git will find it, which differs in a sandbox.
         """
         git = files / ".git"
         for name in ("refs/heads", "refs/tags", "info"):
@@ -109,7 +113,7 @@ class Repository:
         return borrowed
 
     def _submodules(self, files: Path) -> Iterator[tuple[str, "Repository"]]:
-        """One that is not checked out is only an empty folder in the copy."""
+        """Yield the submodules that are checked out, and give every one a folder in the copy."""
         entries = self._ask("ls-files", "-z", "--stage")
         for path in set(re.findall(rb"\x00160000 [^\t]*\t([^\0]*)", b"\0" + entries)):
             name = os.fsdecode(path)
@@ -124,7 +128,9 @@ class Repository:
         return [(key, value if has_value else "true") for key, has_value, value in entries]
 
     def _ask(self, *args: str) -> bytes:
-        """Only for commands that read no file's content, since that would run filters."""
+        """Run git on the user's repository. The command must not read a file's content, since that
+        would run the repository's filters.
+        """
         settings = {name: os.environ[name] for name in os.environ if name.startswith("GIT_CONFIG_")}
         settings |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}
         with start_git(self.root, ["-c", "core.fsmonitor=", *args], settings) as outcome:

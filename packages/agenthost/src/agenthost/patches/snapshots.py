@@ -1,7 +1,9 @@
-"""A folder's files at one moment, as a git tree.
+"""Snapshots: a folder's files at one moment, stored as a git tree.
 
-The private index remembers each file's size and times, so only what has changed is read again.
-Submodules and other nested repositories count as plain folders: their files are in the tree.
+Taking one is much like `git add --all && git write-tree` with an index of our own. The index
+remembers each file's size and times, so only changed files are read again. It differs from `git
+add` in that submodules and other nested repositories count as plain folders, and that a file which
+the tree cannot hold is noted by its size and time instead.
 """
 
 import os
@@ -34,26 +36,29 @@ NO_STAMP: Stamp = []
 
 @dataclass
 class Snapshot:
+    """The id of a git tree, and a note of the files that are not in it."""
     tree: str = ""
     unkept: dict[str, Stamp] = field(default_factory=dict)
     """The files that are too large, cannot be read, or have a name that git refuses."""
     ignored: list[str] = field(default_factory=list)
-    """In a first snapshot: what was passed over. A folder ends with a slash."""
+    """The paths that were skipped, complete only in a first snapshot. A folder ends with a slash.
+    """
 
 
 def first_snapshot(
     git: PrivateGit, repository: Repository | None, outputs: Collection[Path]
 ) -> Snapshot:
-    """All that is tracked, and all else that is neither ignored nor one of our `outputs`.
+    """Snapshot all tracked files, and all others that are neither ignored nor among our `outputs`.
 
-    The index may be that of an earlier job, when other files were tracked or ignored.
+    The index may come from an earlier job, so files that have been ignored since are removed from
+    it.
     """
     with git.start(*_STATUS) as status:
         tracked = repository.tracked() if repository else set()
         scan = _Scan(git, outputs, None, tracked)
         scan.take_status(*status())
     with suppress(GitFailed):  # It exits 1 if none is ignored.
-        # With no `./`, a leading colon would have a meaning.
+        # Without `./`, git would read a leading colon as pathspec magic.
         named = (f"./{path}" for path in scan.indexed - tracked)
         if ignored := fields(git.for_paths("check-ignore", "--no-index", paths=named)):
             scan.remove(path.removeprefix("./") for path in ignored)
@@ -64,10 +69,10 @@ def first_snapshot(
 def later_snapshot(
     git: PrivateGit, first: Snapshot, outputs: Collection[Path], tracked: Collection[str] = ()
 ) -> Snapshot:
-    """What the first snapshot passed over is passed over again, whatever the rules now say.
+    """Snapshot the folder again, skipping what `first` skipped even if the ignore rules changed.
 
-    Otherwise an agent that deletes `.gitignore` would seem to have added the user's `.env`, and
-    taking its changes back would remove that.
+    Otherwise an agent that deletes `.gitignore` would seem to have added the user's `.env`, and an
+    undo would remove that file.
     """
     scan = _Scan(git, outputs, first, set(tracked))
     if tracked:
@@ -87,6 +92,11 @@ def parents_of(path: str) -> Iterator[str]:
 
 
 class _Scan:
+    """Brings the private index up to date with the disk, for one snapshot.
+
+    Call `read_status` or `read_differences` to learn what differs, and then `finish`. `first` is
+    None when this is the first snapshot.
+    """
     def __init__(
         self, git: PrivateGit, outputs: Collection[Path], first: Snapshot | None, tracked: set[str]
     ) -> None:
@@ -100,7 +110,9 @@ class _Scan:
         self._entered: set[str] = set()
         self.indexed: set[str] = set()
         self._differing: list[tuple[str, str]] = []
-        """Each path that is not as in the index, behind the letter that `git status` gives it."""
+        """The status letter and path of each file that differs from the index. `?` means untracked,
+        `!` ignored, `D` deleted, and `T` changed in type.
+        """
 
     def read_status(self) -> None:
         with self._git.start(*_STATUS) as status:
@@ -112,7 +124,7 @@ class _Scan:
         self._take(_DIFFERS.findall(status), complaints)
 
     def read_differences(self) -> None:
-        """The two halves of `git status` at once, which is quicker, but without what is ignored."""
+        """Like `read_status` without ignored files, but quicker, as two commands run at once."""
         with (
             self._git.start("diff-files", "-z", "--name-status") as changed,
             self._git.start("ls-files", "-z", "--others", "--exclude-standard") as others,
@@ -139,10 +151,11 @@ class _Scan:
         return self._snapshot
 
     def _uncover(self) -> bool:
-        """Make git look where it did not, and tell whether there was such a place.
+        """Make git look at the places that it skipped. Return whether there were any.
 
-        It does not look into a nested repository, or at a tracked file that a rule ignores, unless
-        the index has an entry there. An empty entry will do, as it then shows as changed.
+        git does not look into a nested repository, or at a file that the user tracks but a rule
+        ignores, unless our index has an entry there. So we add an empty entry, which the next
+        status reports as changed or deleted, and `_update` then corrects.
         """
         differing = self._differing
         ignored = {path for letter, path in differing if letter == "!"}
@@ -176,7 +189,7 @@ class _Scan:
             if status and self._is_kept(path, status):
                 changed.append(path)
                 untracked_sizes += [status.st_size] * (letter == "?" and path not in self._tracked)
-            # A later snapshot keeps the entry of a file that has grown too large: it is not gone.
+            # If a file has only grown too large, keep its old entry, or the patch would delete it.
             elif letter != "?" and not (status and self._first):
                 gone.append(path)
         if len(untracked_sizes) > MAX_UNTRACKED_FILES or sum(untracked_sizes) > MAX_UNTRACKED_BYTES:
@@ -189,6 +202,7 @@ class _Scan:
         self._git.for_paths("update-index", "--add", "--remove", "--replace", paths=changed)
 
     def _is_kept(self, path: str, status: os.stat_result) -> bool:
+        """Whether the tree can hold this file. If not, note it in the snapshot."""
         if (status.st_dev, status.st_ino) in self._streams:
             self._snapshot.ignored.append(path)
             return False
@@ -203,20 +217,25 @@ class _Scan:
         return True
 
     def _pass_over(self, path: str) -> None:
-        """A place that cannot be looked into. That is a change, unless it was so from the start."""
+        """Note a path that cannot be read. It counts as a change unless it was so from the start.
+        """
         if self._first is None:
             self._snapshot.ignored.append(path)
         elif self._counts("?", path):
             self._snapshot.unkept[path] = NO_STAMP
 
     def _counts(self, letter: str, path: str) -> bool:
+        """Whether a path matters: it is not one of our outputs, and was not ignored at the start.
+        """
         if self._outputs and not self._outputs.isdisjoint((path, *parents_of(path))):
             return False
         is_new = letter == "?" and bool(self._ignored_before)
         return not is_new or self._ignored_before.isdisjoint((path, *parents_of(path)))
 
     def _file(self, path: str) -> os.stat_result | None:
-        """git holds regular files and symlinks, and nothing else."""
+        """Return the status of a regular file or symlink, or None for anything that git cannot
+        hold.
+        """
         with suppress(FileNotFoundError, NotADirectoryError):
             status = os.lstat(self._root + path)
             return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
@@ -227,7 +246,9 @@ class _Scan:
 
 
 def _open_streams() -> set[tuple[int, int]]:
-    """The files behind our stdout and stderr, which a shell may have put in the folder."""
+    """Return the device and inode of our stdout and stderr, which may be redirected into the
+    folder.
+    """
     found = set()
     for descriptor in (1, 2):
         with suppress(OSError):

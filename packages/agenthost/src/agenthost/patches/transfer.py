@@ -1,9 +1,14 @@
-"""Bringing a patch into the user's folder, or out of it, whole or not at all.
+"""Applies a patch to the user's folder, or undoes it, either completely or not at all.
 
-git merges the patch with the files as they are now, away from the folder. The outcome and the
-files that it replaces are then laid out side by side, in `new/` and `old/`, and a plan is written.
-Only after that does the folder change, one rename for each file. So whenever we are killed, each
-file is whole, and a plan that is still there tells how to put the old ones back.
+`git apply` on the folder itself could be killed half way, or leave conflict markers. So a transfer
+has three steps:
+
+- git merges the patch with the current files in a private index, away from the folder.
+- The results are saved in `new/`, the files they replace in `old/`, and a `Plan` is written.
+- Only then does the folder change, by one rename for each file, and the plan is removed.
+
+Whenever we are killed, each file is therefore whole. A plan that is still there marks an
+interrupted transfer, which `put_back` rolls back from `old/`.
 """
 
 import filecmp
@@ -31,7 +36,11 @@ _REFUSED_PATH = re.compile(r"(?m)^(?:U (.+)|error: (?!patch failed)(.+): [^:\n]+
 
 @dataclass(frozen=True)
 class Patch:
-    """`objects` is where the files that it starts from may be. With them, git merges better."""
+    """A job's stored patch.
+
+    `objects` is an object store that may hold the files as they were before the job. git needs
+    those for a three-way merge, if the user has edited the files since.
+    """
 
     job_id: str
     file: Path
@@ -43,6 +52,7 @@ class Patch:
 
 @dataclass(frozen=True)
 class Plan:
+    """The journal of a transfer: the paths in `root` that it is about to change."""
     job_id: str
     root: str
     reverse: bool
@@ -51,7 +61,7 @@ class Plan:
 
 
 class Transfer:
-    """Only one patch at a time is brought into a folder, so hold the `lock` to use this."""
+    """Moves patches into and out of the folder `root`. Hold `lock` while you use it."""
 
     def __init__(self, state: Path, root: Path) -> None:
         self._root, self._state = root, state
@@ -66,7 +76,11 @@ class Transfer:
         return _read_plan(self._folder)
 
     def carry_out(self, patch: Patch, *, reverse: bool, on_done: Callable[[], None]) -> bool:
-        """Tells whether a file changed. If the last step, `on_done`, fails, all is put back."""
+        """Apply the patch, or undo it if `reverse`. Return whether any file changed.
+
+        `on_done` runs as the last step, to record the outcome. If it or anything else fails, the
+        folder is restored.
+        """
         remove_tree(self._folder)
         try:
             paths = [path for file in patch.changes if file.kept for path in file.paths]
@@ -88,7 +102,8 @@ class Transfer:
         return bool(changed)
 
     def put_back(self, on_done: Callable[[], None] = lambda: None) -> list[str]:
-        """Undo as much as was done. Gives the files that are left alone, being edited since."""
+        """Roll back an unfinished transfer. Return the files that were edited since, and are left.
+        """
         edited = []
         if plan := self.plan:
             found = self._files_among(plan.paths)
@@ -112,7 +127,10 @@ class Transfer:
         remove_tree(self._folder)
 
     def _files_among(self, paths: Sequence[str]) -> dict[str, tuple[int, ...]]:
-        """Those that are files or symlinks, and not behind a symlink, each with its state."""
+        """Return the paths that are files or symlinks, and not behind a symlink.
+
+        Each comes with enough of its `lstat` to notice a later change.
+        """
         found: dict[str, tuple[int, ...]] = {}
         for path in paths:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -127,7 +145,7 @@ class Transfer:
         return not any((self._root / parent).is_symlink() for parent in parents_of(path))
 
     def _merge(self, patch: Patch, found: Collection[str], reverse: bool) -> list[str]:
-        """Write the patched files to `new/`. Gives the paths that differ from the folder's."""
+        """Write the patched files to `new/`. Return the paths that differ from the folder's."""
         git = PrivateGit(self._folder / "git", self._root).create(patch.object_format, b"")
         repository = Repository.at(self._root)
         cache = SnapshotCache(self._state, key_of(self._root))
@@ -136,7 +154,8 @@ class Transfer:
         git.for_paths("update-index", "--add", paths=found)
         before = git.write_tree()
         if patch.applied != reverse:
-            # It was done before. If that still shows, doing it again could repeat a line.
+            # This was done before. If the files still show it, stop: a second merge could insert
+            # the same lines twice.
             with suppress(GitFailed):
                 git("apply", "--cached", "--check", *["--reverse"] * (not reverse), patch.file)
                 return []
@@ -167,13 +186,15 @@ class Transfer:
             if blocking := [other for other in self._in_the_way(path) if other not in going]:
                 raise PatchError(f"the patch does not fit: {some_of(blocking)} is in the way")
             _inherit_access(self._new / path, self._old / other_name.get(path, path))
-            # A folder that is there now must stay, even empty, if all this is put back.
+            # A rollback removes emptied folders, except those in `old/`. Note the ones that exist.
             for parent in parents_of(path):
                 if (self._root / parent).is_dir() and self._is_direct(parent):
                     (self._old / parent).mkdir(parents=True, exist_ok=True)
 
     def _in_the_way(self, path: str) -> Iterator[str]:
-        """What is at `path` or below it, or is not a folder and is above it."""
+        """Yield the files that block writing `path`: at it, below it, or in place of a parent
+        folder.
+        """
         for parent in parents_of(path):
             if _is_file(self._root / parent):
                 yield parent.rstrip("/")
@@ -207,7 +228,7 @@ class Transfer:
 
 
 def interrupted(state: Path) -> list[Plan]:
-    """The transfers that were begun, and whose process has died."""
+    """Return the plans of the transfers whose process died before it finished."""
     folders = (folder for folder in state.glob("transfers/*") if not is_held(_lock_of(folder)))
     return list(filter(None, map(_read_plan, folders)))
 
@@ -235,7 +256,7 @@ def _same(a: Path, b: Path) -> bool:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """The copy is of now, not of the source's time: a build tool must see that it has changed."""
+    """Copy a file with its mode and owner but not its time, so that build tools see a change."""
     target.unlink(missing_ok=True)
     if not source.is_symlink():
         target.touch(mode=0o600)
@@ -244,7 +265,9 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _inherit_access(new: Path, old: Path) -> None:
-    """git knows only whether a file is executable. A private file must stay private."""
+    """Give `new` the owner and mode of `old`, except for the executable bit, which is all git
+    stores.
+    """
     if old.is_file() and not (old.is_symlink() or new.is_symlink()):
         was, executable = old.stat(), new.stat().st_mode & 0o100
         mode = stat.S_IMODE(was.st_mode)

@@ -1,7 +1,8 @@
-"""A folder whose changes are followed: the user's own, or a private copy of it.
+"""Follows the changes to a folder: the user's own, or a private copy of it.
 
-All that is needed to compare it with its start is on disk, so another process can do that, after
-this one has died or for the next job of a named session.
+A `Watch` does not listen for events. It takes a snapshot at the start, and compares on request. Its
+state is all on disk, so another process can do the comparing, after this one has died or for the
+next job of a named session.
 """
 
 import json
@@ -30,14 +31,17 @@ from agenthost.patches.snapshots import (
 from agentregistry.toolkit import remove_tree, write_json
 
 OUR_MOUNTS = Path("/dev/.contenox")
-"""In a sandbox: where we mount what has no place of its own. /dev is always new there."""
+"""Where a sandbox mounts our own files. Its /dev is a fresh one, so we can add a folder there."""
 ENV_FILES = (".env", ".env.*", "*.env")
 _VERSION = 1
 
 
 @dataclass(frozen=True)
 class Watch:
-    """`folder` is ours. It has the private git folder and, if there is a copy, that too."""
+    """A folder and its first snapshot. Create one with `begin`, or load it with `open`.
+
+    `folder` is where the watch keeps its state: the private git folder, and the copy if any.
+    """
 
     folder: Path
     root: Path
@@ -60,6 +64,7 @@ class Watch:
         copy: bool,
         isolated: bool = False,
     ) -> Self:
+        """Snapshot `origin`, check out a copy of it if asked to, and save the watch in `folder`."""
         repository, root = (None, origin) if isinstance(origin, Path) else (origin, origin.root)
         object_format = repository.object_format if repository else "sha1"
         rules = repository.ignore_rules() if repository else b""
@@ -68,7 +73,8 @@ class Watch:
         secrets = "".join(f"{glob}\n" for glob in ENV_FILES).encode() * isolated
         git.create(object_format, rules + secrets, cache.objects if cache else None)
         index = cache and cache.lend_index(git, repository)
-        # With no cache, a copy may be a named session's, and outlast a `git gc` in the original.
+        # A copy without a cache may be a named session's, which can outlast a `git gc` in the
+        # original. It must hold its own objects, and so borrows none.
         if repository and not cache and not copy:
             borrow_objects(git.folder / "objects", [repository.objects])
         start = first_snapshot(git, repository, outputs)
@@ -105,12 +111,13 @@ class Watch:
 
     @property
     def base(self) -> Snapshot:
-        """What a patch starts from: the start, or the last state of a copy that was applied."""
+        """The snapshot that a patch starts from: the last one that was applied, or else the first.
+        """
         applied = sorted(self.folder.glob("applied/*.json"))
         return Snapshot(**json.loads(applied[-1].read_bytes())) if applied else self.start
 
     def compare(self, outputs: Collection[Path] = (), since: Snapshot | None = None) -> Comparison:
-        """The folder as it is now, against its `base`, or against what it was `since`."""
+        """Compare the folder as it is now with the snapshot `since`, which defaults to `base`."""
         git, start = self.git, self.start
         # If a git of ours was killed as it wrote the index, its lock file is still there.
         (git.folder / "index.lock").unlink(missing_ok=True)
@@ -125,10 +132,10 @@ class Watch:
             return self._salvage(start, outputs)
 
     def _salvage(self, start: Snapshot, outputs: Collection[Path]) -> Comparison:
-        """Compare without borrowed objects that `git gc`, or the removal of `.git`, has taken.
+        """Compare after `git gc`, or the removal of `.git`, has deleted objects that we borrowed.
 
-        Reading every file again brings back those that are unchanged. A file whose earlier content
-        is lost all the same is named, and left out of the patch.
+        Reading every file again recreates the objects of those that are unchanged. A changed file
+        whose earlier content is lost is listed as changed, but left out of the patch.
         """
         git, index = self.git, self.git.folder / "index"
         index.unlink(missing_ok=True)
@@ -150,7 +157,11 @@ class Watch:
         return compare(git, start, later_snapshot(git, start, outputs, paths))
 
     def fresh_copy(self, snapshot: Snapshot) -> Path:
-        """Another copy, with the start state and the patch, and nothing else of the agent's."""
+        """Check out `snapshot` as a second copy for `--verify`, and return its path.
+
+        It has the start state plus the patch, without any ignored file that the agent left. So a
+        verification that passes there is evidence about the patch itself.
+        """
         self.remove_fresh_copy()
         git = PrivateGit(self.folder / "fresh-git", self.root, self._tree_in("fresh"))
         git.create(self.object_format, b"", self.git.folder / "objects")
@@ -158,7 +169,7 @@ class Watch:
         return git.work_tree
 
     def changed_in_fresh_copy(self) -> list[str]:
-        """Of the files that it was made with."""
+        """Return the files of the fresh copy that have been changed since it was checked out."""
         git = PrivateGit(self.folder / "fresh-git", self.root, self._tree_in("fresh"))
         with suppress(GitFailed, FileNotFoundError):
             changed = fields(git("diff", "-z", "--name-only"))
@@ -170,11 +181,16 @@ class Watch:
             remove_tree(self.folder / name)
 
     def _tree_in(self, name: str) -> Path:
-        """A copy has the name of the original, by which some tools name the project."""
+        """Return a copy's path. It ends in the original's name, from which tools name the project.
+        """
         return self.folder / name / (self.root.name or "root")
 
     def _check_out(self, git: PrivateGit, snapshot: Snapshot) -> Self:
-        """Gives a watch that starts from what could be copied."""
+        """Write a snapshot's files to `git`'s work tree, and give that a `.git`.
+
+        Returns this watch with a `start` that describes the copy, whose unkept files have new
+        stamps.
+        """
         git.work_tree.mkdir(parents=True)
         (git.folder / "index").unlink(missing_ok=True)
         git("read-tree", "--reset", "-u", snapshot.tree)
@@ -195,9 +211,10 @@ class Watch:
 
 
 def _retarget_links(git: PrivateGit) -> dict[str, Stamp]:
-    """A symlink with a full path into the original would take an agent's edits there.
+    """Point absolute symlinks into the original at the copy, and return their stamps.
 
-    It is turned to the copy, and counts as a file that the patch cannot hold.
+    An agent's edits through such a link would otherwise reach the user's files. The new link counts
+    as unkept, so that it does not appear in the patch.
     """
     turned = {}
     listing = b"\0" + git("ls-files", "-z", "--stage")
@@ -213,15 +230,15 @@ def _retarget_links(git: PrivateGit) -> dict[str, Stamp]:
 
 
 def seen_inside(objects: Path) -> Path:
-    """An isolated copy covers the repository's own `.git`, so its objects are shown elsewhere."""
+    """Return where a sandbox mounts an object store, since the copy covers the real `.git`."""
     return OUR_MOUNTS / "objects" / key_of(objects)
 
 
 def note_applied(copy: Path, name: str, snapshot: Snapshot | None) -> None:
-    """Note that a job's patch was applied, up to `snapshot`, or with None that it was undone.
+    """Record that the job `name` was applied up to `snapshot`, or with None that it was undone.
 
-    Jobs' names sort by time. A later job's patch holds an earlier one's, so after an undo the
-    user's folder has the whole of no later one either.
+    This moves the copy's `base`. A later job builds on an earlier one, so an undo also drops the
+    notes of all later jobs, whose names sort after it.
     """
     if snapshot is None:
         for note in copy.glob("applied/*.json"):

@@ -1,4 +1,4 @@
-"""The way out: judges a destination, and connects to it directly or through the user's proxy."""
+"""Checks that a destination is allowed, and connects to it directly or through the user's proxy."""
 
 import socket
 import ssl
@@ -21,7 +21,7 @@ from agenthost.launch.network.user_proxy import UserProxy, proxy_for
 CONNECT_SECONDS = 30.0
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
-"""Gives the addresses of a name, or raises `OSError`."""
+"""Returns the addresses of a name, or raises `OSError`."""
 
 
 async def getaddrinfo(name: str) -> list[str]:
@@ -30,6 +30,7 @@ async def getaddrinfo(name: str) -> list[str]:
 
 
 class Dialer:
+    """Opens connections to the `allowed` hosts. Raises `Blocked` for others, or `Failure`."""
     def __init__(self, allowed: Sequence[Host], env: Mapping[str, str], resolve: Resolver) -> None:
         self._allowed = tuple(allowed)
         self._env = env
@@ -42,15 +43,15 @@ class Dialer:
         return Dialer([*self._allowed, host], self._env, self._resolve)
 
     async def open_tunnel(self, target: Host) -> tuple[ByteStream, bytes]:
-        """A stream of raw bytes to `target`, and those that have already been read from it."""
+        """Return a raw stream to `target`, and any bytes that were already read from it."""
         proxy = self._judge(target, tls=target.port != 80)
         async with self._connecting(target, proxy) as stream:
             return stream, await _ask_for_tunnel(stream, target, proxy) if proxy else b""
 
     async def open_http(self, target: Host, *, tls: bool) -> tuple[Peer, UserProxy | None]:
-        """A connection for HTTP requests, and the proxy to address them to, if there is one.
+        """Return a connection for HTTP requests, and the user's proxy if they must address it.
 
-        Plain requests are not tunnelled, since many proxies allow a tunnel only to port 443.
+        Plain HTTP is not tunnelled, since many proxies allow a tunnel only to port 443.
         """
         proxy = self._judge(target, tls=tls)
         async with self._connecting(target, proxy) as stream:
@@ -61,7 +62,10 @@ class Dialer:
             return Peer(await self._start_tls(stream, target), is_server=True), None
 
     def _judge(self, target: Host, *, tls: bool) -> UserProxy | None:
-        """This comes before any lookup, since a DNS query can itself carry data out."""
+        """Raise `Blocked` unless `target` is allowed. Return the user's proxy for it, if any.
+
+        Call this before resolving the name, since a DNS query can itself carry data out.
+        """
         if not any(host.covers(target) for host in self._allowed):
             raise Refused(target, f"{target} is not an allowed host")
         try:
@@ -71,14 +75,15 @@ class Dialer:
 
     @asynccontextmanager
     async def _connecting(self, target: Host, proxy: UserProxy | None) -> AsyncIterator[ByteStream]:
-        """Connect, and let the block make its handshakes. The stream stays open unless it fails."""
+        """Connect, and yield the stream for its handshakes. It is closed only if the block fails.
+        """
         first = proxy.host if proxy else target
         assert first.port is not None
         stream = None
         try:
             with anyio.fail_after(CONNECT_SECONDS):
-                # Behind a proxy, outside names often do not resolve at all. So it is given the
-                # name, and the choice of an address is its own.
+                # Behind a company's proxy, outside names often do not resolve at all. So the proxy
+                # gets the name, and we cannot check the address that it picks.
                 addresses = await self._addresses(first)
                 if not proxy:
                     addresses = self._admitted(target, addresses)
@@ -107,7 +112,7 @@ class Dialer:
         return admitted
 
     async def _start_tls(self, stream: ByteStream, host: Host) -> ByteStream:
-        # HTTP marks the ends of its own messages, so few servers end TLS in the standard way.
+        # Many servers close without TLS's close_notify, since HTTP marks where a message ends.
         return await TLSStream.wrap(
             stream, hostname=host.name, ssl_context=self._tls_context, standard_compatible=False
         )
@@ -119,7 +124,8 @@ class Dialer:
             context = ssl.create_default_context(cafile=file or None, capath=folder or None)
         except OSError as error:
             raise Failure(502, f"cannot read SSL_CERT_FILE: {explain(error)}") from error
-        # Python 3.13 began to refuse many companies' own authorities, which agents accept.
+        # Python 3.13 turned on strict checks, which many companies' own certificate authorities
+        # fail. Agents accept those authorities, so we must too.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if extra := self._env.get("NODE_EXTRA_CA_CERTS"):
             # Node, too, goes on without a file that it cannot read.

@@ -11,7 +11,8 @@ STREAM_ERRORS = (OSError, anyio.BrokenResourceError, anyio.EndOfStream)
 
 
 class Failure(Exception):
-    """Its text is the response's body, so it must hold no secret."""
+    """A request that the proxy answers with an error. The agent sees the text: put no secret in it.
+    """
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -19,7 +20,7 @@ class Failure(Exception):
 
 
 class Refused(Failure):
-    """`host` is what the user would have to allow."""
+    """A request to a host that is not allowed. `host` is what the user would have to allow."""
 
     def __init__(self, host: Host, message: str) -> None:
         super().__init__(403, message)
@@ -27,7 +28,7 @@ class Refused(Failure):
 
 
 def explain(error: BaseException) -> str:
-    """The cause of a connection's failure. It never quotes the peer, which may echo a key."""
+    """Describe why a connection failed, without quoting the server, which may echo an API key."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate was refused ({error.verify_message}); see SSL_CERT_FILE"
     if isinstance(error, ssl.SSLError):

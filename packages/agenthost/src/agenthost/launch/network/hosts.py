@@ -77,7 +77,7 @@ class Host:
             return target.is_loopback
         patterns, labels = self.name.split("."), target.name.split(".")
         if patterns[0] == "*":
-            # A leading `*.` stands for any number of labels. Any other `*` stays within its own.
+            # A leading `*.` matches one or more labels. Any other `*` matches within one label.
             labels = labels[-len(patterns) :]
         return len(labels) == len(patterns) and all(map(fnmatchcase, labels, patterns))
 
@@ -85,8 +85,9 @@ class Host:
 def admits(allowed: Sequence[Host], target: Host, address: Address) -> bool:
     """Whether `target` may be reached at `address`, which is what its name resolved to.
 
-    Whoever controls a name can point it at this machine or its local network. So an address that
-    is not public has to be allowed in its own right, on that port.
+    Whoever controls an allowed name can point it at this machine or its local network. So an
+    address that is not public must itself be allowed, on that port. The exception is a private
+    address of a host with `may_be_private`.
     """
     entries = [host for host in allowed if host.covers(target)]
     if not entries:
@@ -103,7 +104,7 @@ def admits(allowed: Sequence[Host], target: Host, address: Address) -> bool:
 
 
 def parse_address(text: str) -> Address:
-    """An IPv4-mapped IPv6 address, such as ::ffff:10.0.0.1, is read as the IPv4 one that it is."""
+    """Parse an address. An IPv4-mapped one, such as ::ffff:10.0.0.1, is returned as IPv4."""
     address = ip_address(text)
     return (address.ipv4_mapped or address) if address.version == 6 else address
 
@@ -145,7 +146,7 @@ def _normal_name(name: str) -> str:
         raise ValueError("its name has a character that no host has")
     if "*" in labels[-1]:
         raise ValueError("a * needs a domain after it")
-    # A resolver reads 127.1 and 0x7f000001 as addresses, so they must not pass for names.
+    # A resolver reads 127.1 and 0x7f000001 as addresses, so they must not be accepted as names.
     if re.fullmatch(r"[0-9]+|0x[0-9a-f]*", labels[-1]):
         try:
             IPv4Address(name)

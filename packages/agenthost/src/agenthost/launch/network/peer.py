@@ -14,6 +14,7 @@ Headers = list[tuple[bytes, bytes]]
 
 
 class Peer:
+    """A connection to an HTTP client or server. `is_server` describes the other end, not ours."""
     def __init__(self, stream: ByteStream, *, is_server: bool) -> None:
         self.stream = stream
         self.http = h11.Connection(h11.CLIENT if is_server else h11.SERVER, MAX_HEAD_BYTES)
@@ -47,7 +48,7 @@ class Peer:
         return self.http.trailing_data[0]
 
     def recycle(self) -> bool:
-        """Get ready for another request, if the last one left the connection fit for it."""
+        """Prepare for another request, and return whether the connection can be reused."""
         if self.http.our_state is h11.DONE and self.http.their_state is h11.DONE:
             self.http.start_next_cycle()
             return True

@@ -14,7 +14,7 @@ from agenthost.launch.network.routes import KeyedApi, route_as_proxy
 from agenthost.launch.network.sockets import Socket, accept_forever, splice
 from agenthost.launch.network.user_proxy import proxy_for
 
-# Each takes two file descriptors, and a process often may have only 1,024.
+# Each connection takes two file descriptors, and a process is often limited to 1,024.
 MAX_CONNECTIONS = 256
 MAX_REFUSALS = 100
 
@@ -22,13 +22,14 @@ log = logging.getLogger("agenthost")
 
 
 class Proxy:
-    """Lets an agent reach the `allowed` hosts, and no others.
+    """Lets an agent reach the `allowed` hosts, and blocks all others.
 
-    `on_refused` is called once with each `HOST:PORT` that would have had to be allowed. For an
-    allowed name at a private address, that is the address. `env` is the user's environment, with
+    `on_blocked` is called once with each `HOST:PORT` that was blocked. If an allowed name resolved
+    to a private address, it gets that address. `env` is the user's environment, which may name
     their own proxy and certificate authorities.
 
-    Each method serves a listening socket until it is cancelled, and leaves that socket open.
+    `serve`, `forward` and `add_key` each serve a listening socket until they are cancelled, and
+    leave that socket open.
     """
 
     def __init__(
@@ -38,7 +39,8 @@ class Proxy:
         env: Mapping[str, str],
         resolve: Resolver = getaddrinfo,
     ) -> None:
-        # Agents retry a 502 in silence, so a proxy that we cannot use is an error from the start.
+        # Fail now if the user's proxy is unusable. Later it would be a 502, which agents retry
+        # without telling anyone.
         for host in allowed:
             proxy_for(env, host, tls=host.port != 80)
         self._dialer = Dialer(allowed, env, resolve)
@@ -47,14 +49,14 @@ class Proxy:
         self._slots = anyio.Semaphore(MAX_CONNECTIONS)
 
     def withdraw(self, hosts: Sequence[Host]) -> None:
-        """Refuse new connections to hosts that were allowed so far."""
+        """Block new connections to these hosts, which were allowed so far."""
         self._dialer.withdraw(hosts)
 
     def forget_refusals(self) -> None:
         self._refused.clear()
 
     async def serve(self, listener: socket.socket) -> None:
-        """Be the HTTP proxy that HTTP_PROXY and HTTPS_PROXY name."""
+        """Serve as the HTTP proxy that the agent's HTTP_PROXY and HTTPS_PROXY name."""
         await self._relay(listener, route_as_proxy, self._dialer)
 
     async def forward(self, listener: socket.socket, host: Host) -> None:
@@ -76,9 +78,10 @@ class Proxy:
     async def add_key(
         self, listener: socket.socket, base_url: str, placeholder: str, key: str
     ) -> None:
-        """Stand in for the API at `base_url`, and put `key` where the agent sent `placeholder`.
+        """Serve as a reverse proxy for the API at `base_url`, replacing `placeholder` with `key`.
 
-        The API's host need not be an allowed one, but the rule on private addresses holds.
+        This keeps the real key out of the sandbox. The API's host need not be an allowed one, but
+        its address is checked like any other.
         """
         api = KeyedApi(base_url, placeholder, key)
         await self._relay(listener, api.route, self._dialer.also_allowing(api.host))
@@ -95,7 +98,8 @@ class Proxy:
             except (Failure, *STREAM_ERRORS):
                 pass
             except Exception as error:
-                # One connection must not end the job. The error's text could quote a key.
+                # A bug in one connection must not end the job. Log only the error's type, since its
+                # text could quote a key.
                 log.debug("the proxy dropped a connection after a %s", type(error).__name__)
 
         await accept_forever(listener, self._slots, contained)

@@ -1,4 +1,4 @@
-"""Passes on the HTTP requests of one connection of the agent's, and streams the replies back."""
+"""Forwards the HTTP requests on one connection from the agent, and streams the responses back."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +23,10 @@ Router = Callable[[h11.Request], Route | Tunnel]
 
 
 class Relay:
-    """It keeps its last connection to a server, so that the next request needs no handshake."""
+    """Serves one connection from the agent. `router` decides where each request goes.
+
+    The last connection to a server is kept open, so that the next request needs no handshake.
+    """
 
     def __init__(
         self, client: Socket, router: Router, dialer: Dialer, report: Callable[[Host], None]
@@ -51,7 +54,7 @@ class Relay:
         await self._linger()
 
     async def _serve_request(self) -> bool:
-        """Returns whether another request may follow."""
+        """Forward one request and its response. Return whether another request may follow."""
         self._method, request = b"", None
         with anyio.move_on_after(IDLE_SECONDS):
             request = await self._from_client()
@@ -103,7 +106,7 @@ class Relay:
         if self._proxy:
             target = b"http://" + route.authority + target
             headers += self._proxy.credentials
-        # A server that stops reading may have said why, so its response is read in any case.
+        # A server that stops reading may have sent an error response, so go on to read that.
         with suppress(*STREAM_ERRORS):
             await server.send(h11.Request(method=self._method, target=target, headers=headers))
         # Both directions run at once, since a server may answer before it has the whole body.
@@ -122,7 +125,8 @@ class Relay:
                 await server.send(event if isinstance(event, h11.Data) else h11.EndOfMessage())
         if server.http.our_state is h11.ERROR:
             return
-        # An agent cancels a request by closing. The model must hear of it, or it would go on.
+        # An agent cancels a request by closing its connection. Pass that on, or the model would
+        # keep generating.
         if not self._client.unread and not await self._client.read():
             await socket_of(server.stream).send_eof()
 
@@ -151,7 +155,10 @@ class Relay:
             raise Failure(400, "the request is not valid HTTP/1.1") from error
 
     async def _answer(self, failure: Failure) -> None:
-        """Once a response has begun, the agent learns of a failure by its being cut short."""
+        """Send the failure as an HTTP response, unless a response has already begun.
+
+        In that case the agent notices only that the response is cut short.
+        """
         if self._client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
             return
         body = f"contenox: {failure}\n".encode()
@@ -168,7 +175,9 @@ class Relay:
             await self._client.send(h11.Data(body))
 
     async def _linger(self) -> None:
-        """Closing with input unread resets the connection, and the agent could lose our answer."""
+        """Drain the agent's input before closing. Unread input would cause a TCP reset, and the
+        agent could lose our response.
+        """
         await self._client.stream.send_eof()
         with anyio.move_on_after(LINGER_SECONDS), suppress(*STREAM_ERRORS):
             while True:

@@ -30,12 +30,16 @@ _FRAMING = {b"content-length", b"transfer-encoding"}
 
 @dataclass(frozen=True)
 class Tunnel:
+    """The destination of a CONNECT request, to which raw bytes are passed."""
     host: Host
 
 
 @dataclass(frozen=True)
 class Route:
-    """`path` includes the query. `headers` has no Host header, and may hold a key."""
+    """An HTTP request as it is to be forwarded.
+
+    `path` includes the query. `headers` has no Host header, and may hold an API key.
+    """
 
     host: Host
     tls: bool
@@ -48,7 +52,7 @@ class Route:
 
 
 def route_as_proxy(request: h11.Request) -> Route | Tunnel:
-    """A request to a proxy names its destination in its first line. Its Host header is ignored."""
+    """Route a proxy request by the destination in its first line, ignoring its Host header."""
     target = request.target.decode()
     if request.method == b"CONNECT":
         if re.fullmatch(r"[^/?#@]+:[0-9]+", target) and (host := Host.of_url(f"http://{target}")):
@@ -62,7 +66,7 @@ def route_as_proxy(request: h11.Request) -> Route | Tunnel:
 
 
 class KeyedApi:
-    """An API for which the agent holds a placeholder, while we hold the key."""
+    """Routes requests to one API, replacing the agent's placeholder with the real key."""
 
     def __init__(self, base_url: str, placeholder: str, key: str) -> None:
         host, key = Host.of_url(base_url), key.strip()
@@ -78,7 +82,7 @@ class KeyedApi:
         self._key = key.encode()
 
     def route(self, request: h11.Request) -> Route:
-        # The answer to TRACE, or to Microsoft's TRACK, is the request, which would hold the key.
+        # TRACE, and Microsoft's TRACK, echo the request, which would show the agent the key.
         if request.method.upper() in (b"TRACE", b"TRACK", b"CONNECT"):
             raise Failure(403, f"{request.method.decode()} is not passed on to {self.host}")
         if not self._is_below_base(request.target.decode().partition("?")[0]):
@@ -92,7 +96,11 @@ class KeyedApi:
         return f"{path}/".startswith(f"{self._base}/") and ".." not in segments
 
     def _with_key(self, name: bytes, value: bytes) -> bytes:
-        """Only a whole credential is replaced: an API may quote a malformed one in its error."""
+        """Put the key in a credential header whose whole value is the placeholder.
+
+        If we replaced it anywhere else, the agent could send a malformed credential and read the
+        key in the API's error message.
+        """
         name, words = name.lower(), value.split()
         has_scheme = name == b"authorization" and len(words) == 2
         if name in CREDENTIAL_HEADERS and words[has_scheme:] == [self._placeholder]:
@@ -101,13 +109,14 @@ class KeyedApi:
 
 
 def end_to_end(message: h11.Request | h11.Response | h11.InformationalResponse) -> Headers:
-    """The headers to pass on. Of all upgrades, only that to a WebSocket is among them."""
+    """Return the headers to forward, without hop-by-hop ones. A WebSocket upgrade is kept."""
     values = dict(message.headers)
     lists = b",".join(value for name, value in message.headers if name == b"connection")
     listed = {word.strip() for word in lists.lower().split(b",")}
     dropped = _HOP_BY_HOP | (listed - _FRAMING)
     if values.keys() >= _FRAMING:
-        # RFC 9112, "Message Body Length": else the next server could see another end than we do.
+        # RFC 9112, "Message Body Length": with both headers, the next server could disagree with us
+        # about where the body ends, which allows request smuggling.
         dropped.add(b"content-length")
     headers = [pair for pair in message.headers.raw_items() if pair[0].lower() not in dropped]
     if b"upgrade" in listed and values.get(b"upgrade", b"").lower() == b"websocket":

@@ -34,7 +34,7 @@ class Socket(ByteStream):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
-        # A fast download never has to wait, and must not starve the host's other tasks.
+        # On a fast download `recv` always has data, so yield here to let other tasks run.
         await anyio.lowlevel.checkpoint()
         while True:
             try:
@@ -72,7 +72,7 @@ class Socket(ByteStream):
 
 
 def socket_of(stream: ByteStream) -> Socket:
-    """The socket below any layers of TLS. anyio can half-close only that."""
+    """Return the socket under any layers of TLS, since anyio cannot half-close a TLS stream."""
     below: object = stream
     while isinstance(below, TLSStream):
         below = below.transport_stream
@@ -168,7 +168,7 @@ async def splice(one: ByteStream, other: ByteStream) -> None:
             try:
                 await sink.send(data)
             except STREAM_ERRORS:
-                # The sink may have answered before it left, so the other direction goes on.
+                # The sink may have replied before it closed, so let the other direction finish.
                 return
 
     async with anyio.create_task_group() as tasks:

@@ -1,4 +1,4 @@
-"""The user's own proxy, as HTTPS_PROXY and its kin describe it. No I/O."""
+"""Reads the user's own proxy from HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY. No I/O."""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -16,11 +16,14 @@ class UserProxy:
     host: Host
     tls: bool
     credentials: list[tuple[bytes, bytes]] = field(repr=False)
-    """The header that logs in to it, if its URL has a user."""
+    """The Proxy-Authorization header, if the proxy's URL has a user name."""
 
 
 def proxy_for(env: Mapping[str, str], target: Host, *, tls: bool) -> UserProxy | None:
-    """None if `target` is reached directly. Raises `BadRequest` for a proxy that we cannot use."""
+    """Return the proxy for `target`, or None for a direct connection.
+
+    Raises `BadRequest` for a proxy that we cannot use, such as a SOCKS one.
+    """
     variable = _first_set(env, "https_proxy" if tls else "http_proxy", "all_proxy")
     exceptions = env.get(_first_set(env, "no_proxy"), "").replace(",", " ").split()
     if not variable or target.is_loopback or any(_exempts(e, target) for e in exceptions):
@@ -45,7 +48,7 @@ def _first_set(env: Mapping[str, str], *names: str) -> str:
 
 
 def _exempts(entry: str, target: Host) -> bool:
-    """An entry of NO_PROXY is `*`, an address range, or a domain with all that is below it."""
+    """Whether an entry of NO_PROXY covers `target`. It is `*`, an address range or a domain."""
     with suppress(ValueError):
         network, address = ip_network(entry, strict=False), target.address
         return address is not None and address in network

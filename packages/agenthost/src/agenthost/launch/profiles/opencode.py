@@ -14,13 +14,14 @@ from typing import Any
 
 from agenthost.launch.profiles.opencode_config import DIALECTS, Json, Layer, Reader
 
-# Each is a tool's name or a glob, with an action or a table of patterns and their actions.
+# A rule pairs a tool's name or glob with an action, or with a table from patterns to actions.
 Rules = list[tuple[str, Any]]
 
 # opencode 2 translates these names wherever a config has the form of version 1.
 _VERSION_2_NAMES = {"bash": "shell", "write": "edit", "patch": "edit", "apply_patch": "edit"}
 
-# Rules for all modes come after the plan mode's own ban on edits, and would lift it.
+# Our rules apply to all modes and come after the plan mode's built-in ban on edits. They would turn
+# that ban into a question, so we restate it.
 _PLAN_BAN = {"agent": {"plan": {"permission": {"edit": "deny"}}}}
 
 
@@ -31,7 +32,8 @@ def asking_env(
     mcp_servers: Iterable[str],
     dialect: str = "opencode",
 ) -> dict[str, str]:
-    """The variables for an agent that works in `folder`. `asks` are the profile's."""
+    """Return the variables that make an agent in `folder` ask. `asks` is the profile's `ask_env`.
+    """
     program = DIALECTS[dialect]
     reader = Reader(program.name, env, folder)
     layers = list(program.layers(reader))
@@ -54,7 +56,10 @@ def asking_env(
 def _for_merged_rules(
     layers: list[Layer], content: Json, own: Json, tools: list[str], globs: list[str]
 ) -> tuple[Json, Json]:
-    """opencode 1 and Kilo merge the variable PERMISSION, the user's `own`, over their config."""
+    """Return the values of PERMISSION and CONFIG_CONTENT for opencode 1 and Kilo.
+
+    These merge the variable PERMISSION over their config. `own` is the user's value of it.
+    """
     config: Json = reduce(_merge_layer, layers, {})
     rules = reduce(_merge, [_tool_switches(config), _object(config, "permission"), own])
     added = dict(_asking_rules(tools, globs, list(rules.items())))
@@ -62,7 +67,8 @@ def _for_merged_rules(
         content = _merge(content, _PLAN_BAN)
     if not rules:
         return _for_both_versions(added, content)
-    # A key that the user has keeps its place in their order. `TOOL *` means the same, and is last.
+    # A merged key keeps its position in the user's config, where a later rule could override it.
+    # `TOOL *` means the same as `TOOL`, but it is a new key and so comes last.
     return own | added | {f"{tool} *": value for tool, value in added.items()}, content
 
 
@@ -74,7 +80,7 @@ def _for_chained_rules(
     plan_rules = [rule for layer in layers for rule in _chain(_plan(layer.config))]
     plain = dict.fromkeys([*globs, *tools], "ask")
 
-    # The user's own exceptions to the ban, such as a folder for notes, become questions.
+    # The plan mode bans edits. Where the user has allowed some, such as notes, make it ask.
     ban = _restate("edit", [("edit", "deny"), *plan_rules])
     if "plan" in _object(content, "agents"):
         plan = _with_listed(_plan(content), [("edit", ban)])
@@ -90,10 +96,11 @@ def _for_chained_rules(
 
 
 def _for_both_versions(permission: Json, content: Json) -> tuple[Json, Json]:
-    """Variables that suit opencode 1 and 2 alike, for a user who has no rules.
+    """Return values that suit both opencode 1 and 2, for a user who has no rules.
 
-    The version is known only once the agent runs, and if the variables differ it is started again.
-    With rules they must differ: the versions read other files, and combine them in other ways.
+    We learn the version only once the agent runs, and must restart it if it needs other variables.
+    This avoids that restart. With user rules it cannot be avoided, since the versions read
+    different files and combine them differently.
     """
     return permission, content | {"permission": permission}
 
@@ -111,7 +118,8 @@ def _chain(config: Json) -> Rules:
 
 
 def _plan(config: Json) -> Json:
-    """The plan mode has three spellings. opencode 2 takes only the first that a layer has."""
+    """Return the plan mode's config. Of its three possible keys, opencode 2 uses the first found.
+    """
     for key in ("agents", "mode", "agent"):
         if "plan" in _object(config, key):
             return _object(config, key, "plan")
@@ -144,7 +152,10 @@ def _asking_rules(tools: list[str], globs: list[str], rules: Rules) -> Rules:
 
 
 def _mcp_rules(globs: list[str], rules: Rules) -> Rules:
-    """A server's tools are named `SERVER_TOOL`. The user's rules for some of them come last."""
+    """Return rules that make MCP tools ask, followed by the user's own rules for such tools.
+
+    An MCP tool is named `SERVER_TOOL`, so `globs` has one `SERVER_*` for each server.
+    """
     added: Rules = [(glob, _restate(glob, rules)) for glob in globs]
     for key, value in rules:
         if "*" in key or "?" in key:
@@ -173,7 +184,10 @@ def _matches(tool: str, key: str) -> bool:
 
 
 def _patterns(value: Any) -> Json:
-    """An action that we cannot read, such as `{file:...}`, may be a denial. `null` is no rule."""
+    """Return a rule's value as a table from pattern to "ask" or "deny".
+
+    An action that we cannot read, such as `{file:...}`, may be a denial and so counts as one.
+    """
     patterns = value if isinstance(value, dict) else {"*": value}
     return {
         what: "ask" if do in ("allow", "ask") else "deny"
@@ -183,7 +197,7 @@ def _patterns(value: Any) -> Json:
 
 
 def _tool_switches(config: Json) -> Json:
-    """`tools` is the older way to deny."""
+    """Convert `tools`, the older table of on/off switches, to permission rules."""
     return {
         "edit" if tool in ("write", "patch") else tool: "allow" if on else "deny"
         for tool, on in _object(config, "tools").items()

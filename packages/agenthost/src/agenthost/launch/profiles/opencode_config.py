@@ -89,7 +89,7 @@ class Reader:
                 yield Layer(self._parse(text, str(path)), extends)
 
     def text(self, path: Path) -> str:
-        """What a file holds, or nothing if there is no such file."""
+        """Return a file's text, or an empty string if there is no such file."""
         try:
             if not path.is_file():
                 return ""

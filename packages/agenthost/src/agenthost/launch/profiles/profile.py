@@ -1,4 +1,4 @@
-"""Which profile applies to an agent, and which mode it picks. The data is in profiles.toml."""
+"""Picks the profile for an agent, and applies it. The data is in profiles.toml."""
 
 import logging
 import re
@@ -28,6 +28,7 @@ log = logging.getLogger("agenthost")
 
 @dataclass(frozen=True)
 class AgentProfile:
+    """What we know about one agent. The head of profiles.toml explains each field."""
     name: str
     programs: Sequence[str] = ()
     catalog_ids: Sequence[str] = ()
@@ -56,24 +57,27 @@ class AgentProfile:
     conversations: Sequence[str] = ()
 
     def variables_in(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Those that configure the agent, and those in which its settings say that a key is."""
+        """Return the variables of `env` that configure the agent, or that its settings name as
+        keys.
+        """
         providers = [glob for each in self._providers.values() for glob in each["variables"]]
         known = named_in(env, (*self.variables, *providers))
         settings = "\n".join([self.read_settings(env), *known.values()])
         return known | named_in(env, _KEY_VARIABLE.findall(settings))
 
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
-        """Its own, and those of each provider that the user has set up."""
+        """Yield the agent's own hosts, and those of each model provider that the user has set up.
+        """
         yield from self.hosts
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
         text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
         for name, provider in self._providers.items():
-            # `openai-compatible` is a protocol, and no sign of that provider.
+            # `openai-compatible` names a protocol, and does not mean that OpenAI is used.
             if named_in(env, provider["variables"]) or re.search(rf"\b{name}\b(?!-compat)", text):
                 yield from provider["hosts"]
 
     def read_settings(self, env: Mapping[str, str]) -> str:
-        """The text of the user's settings, for the few facts that can be read without parsing."""
+        """Return the text of the agent's settings files, which callers search without parsing."""
         return _read(expand(file, env) for file in self.settings)
 
     @property
@@ -103,6 +107,7 @@ class AgentProfile:
         return asking_env(self.ask_env, env, folder.absolute(), mcp_servers, self.config_dialect)
 
     def asking_mode(self, agent_name: str, current: str | None, modes: Sequence[str]) -> str | None:
+        """Return the mode that makes the agent ask, or None if no switch is needed or possible."""
         if not self.ask_mode or self.asks_in(current):
             return None
         if self.looser_modes and current and current not in self.looser_modes:
@@ -137,7 +142,11 @@ def built_in() -> dict[str, AgentProfile]:
 def profile_for(
     agent: ResolvedAgent, agent_name: str | None = None, version: str = ""
 ) -> AgentProfile | None:
-    """The config's choice; else the one for the name that the running agent gave; else a guess."""
+    """Return an agent's profile, or None if it has none.
+
+    A profile in the declaration wins. Otherwise `agent_name` and `version`, which the running agent
+    reports, decide. Before it runs, we guess from its catalog id and its command.
+    """
     chosen = agent.config.profile
     if chosen == "none":
         return None
@@ -181,7 +190,7 @@ def _member(value: object, key: str) -> object:
 
 
 def expand(folder: str, env: Mapping[str, str]) -> Path:
-    """`${NAME:-DEFAULT}` and `~` are as in a shell with the agent's environment."""
+    """Expand `${NAME:-DEFAULT}` and `~` in a path, as a shell with the environment `env` would."""
     for _ in range(folder.count("${")):
         folder = _INNERMOST_VARIABLE.sub(lambda found: env.get(found[1]) or found[2], folder)
     if folder.startswith("~/") and "HOME" in env:

@@ -11,7 +11,7 @@ from agenthost.errors import SandboxError
 
 PROBE_SECONDS = 20
 NAMESPACES = (
-    *("--unshare-pid", "--die-with-parent"),  # When the first process goes, so do all.
+    *("--unshare-pid", "--die-with-parent"),  # When the first process ends, so do all others.
     "--unshare-ipc",
     "--new-session",  # With no controlling terminal, TIOCSTI cannot type into the user's shell.
     *("--cap-drop", "ALL"),  # Or root could mount everything writable again.
@@ -22,7 +22,10 @@ _overlay_works: dict[tuple[str, int, int], bool] = {}
 
 
 def find_bubblewrap(*, offline: bool = False) -> str:
-    """Raises `SandboxError`, with the fix, unless it works. `offline` tries a closed network."""
+    """Return the path of a working bwrap, or raise `SandboxError` with advice on how to get one.
+
+    With `offline`, it must also be able to create a network namespace.
+    """
     program = shutil.which("bwrap")
     if program is None:
         raise SandboxError(
@@ -34,9 +37,9 @@ def find_bubblewrap(*, offline: bool = False) -> str:
 
 
 def can_overlay(program: str, folder: Path, layers: Path) -> bool:
-    """Whether writes to `folder` can be caught in `layers`, without a copy of it.
+    """Whether an overlay mount can send the writes to `folder` into `layers`.
 
-    That takes bubblewrap 0.11, and depends on the file systems of both.
+    That needs bubblewrap 0.11 and depends on both file systems, so we try it, once per pair.
     """
     key = program, folder.stat().st_dev, layers.stat().st_dev
     if key not in _overlay_works:
@@ -56,7 +59,7 @@ def _working(program: str, offline: bool) -> str:
 
 
 def _try(program: str, *options: str) -> str | None:
-    """What went wrong, if anything."""
+    """Run an empty command under bwrap with these options. Return the error text, or None."""
     mounts = ("--ro-bind", "/", "/", *options, "--dev", "/dev", "--proc", "/proc")
     try:
         trial = subprocess.run(

@@ -1,4 +1,4 @@
-"""Where users keep secrets that an isolated agent has no business with."""
+"""The usual places of a user's secrets, which are hidden from an isolated agent."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -36,7 +36,12 @@ _MOST_LOOKED_AT = 200
 
 
 def credentials(isolation: Isolation, given: Mapping[str, str]) -> Iterator[Path]:
-    """Every agent's own folders are among them. A file is not, if a `given` variable names it."""
+    """Yield the paths to hide. They need not exist.
+
+    They include the state folders of every known agent, so the caller must exempt those of the
+    agent that runs. A file that a variable such as KUBECONFIG names is hidden too, unless that
+    variable is among those `given` to the agent.
+    """
     users, home = isolation.users_env, expand("~/", isolation.users_env)
     # A variable may move a folder for one program and not for another, so both places are hidden.
     for env in (users, {"HOME": str(home)}):
@@ -55,7 +60,7 @@ def credentials(isolation: Isolation, given: Mapping[str, str]) -> Iterator[Path
 
 
 def _linked_from(folder: Path) -> list[Path]:
-    """Tools such as stow leave the files elsewhere, and put only links to them in `~/.ssh`."""
+    """Return the targets of a folder's symlinks. Dotfile managers keep the real files elsewhere."""
     with suppress(OSError):
         links = filter(Path.is_symlink, islice(folder.iterdir(), _MOST_LOOKED_AT))
         return [link.resolve() for link in links if link.is_file()]
@@ -63,6 +68,6 @@ def _linked_from(folder: Path) -> list[Path]:
 
 
 def is_env_file(path: Path) -> bool:
-    """Some people call a virtual environment `.env`."""
+    """Whether this is a file such as `.env` or `.npmrc`, and not a virtual environment named so."""
     is_named_so = any(fnmatchcase(path.name, glob) for glob in _IN_A_PROJECT)
     return is_named_so and not (path / "pyvenv.cfg").exists()

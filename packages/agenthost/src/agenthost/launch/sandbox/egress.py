@@ -31,7 +31,10 @@ _REGISTRY_VARIABLE = re.compile(r"(?i)npm_config_registry|uv_.*index.*")
 
 @dataclass(frozen=True)
 class _StandIn:
-    """An API whose key stays with us. The agent gets a port of ours as its base URL."""
+    """An API whose key stays outside the sandbox.
+
+    The agent gets the placeholder as its key, and a port of our proxy as the API's base URL.
+    """
 
     url: str
     placeholder: str
@@ -39,7 +42,13 @@ class _StandIn:
 
 
 class Egress:
-    """`agents` are the launch and its delegates, and `env` is what the first would start with."""
+    """The ways out of one sandbox whose network is closed.
+
+    We listen on three kinds of port on the sandbox's loopback: one for the HTTP proxy, one for each
+    allowed port of the real loopback, and in isolation one for each `_StandIn`.
+
+    `agents` are the launch and then its delegates. `env` is the launch's environment.
+    """
 
     def __init__(
         self, agents: Sequence[Launch], env: Mapping[str, str], on_refused: Callable[[str], None]
@@ -91,11 +100,15 @@ class Egress:
             tasks.start_soon(self.proxy.serve, listener)
 
     def close_registries(self) -> None:
-        """A registry also takes uploads, so it is closed before the model can run anything."""
+        """Block the package registries that npx or uvx needed to download the agent.
+
+        A registry also accepts uploads, so it must be closed before the model can run a command.
+        """
         self.proxy.withdraw(self._registries)
 
     def _keep_keys(self, launch: Launch, env: Mapping[str, str]) -> None:
-        # A base URL in its settings would beat ours, and the placeholder would go to the real API.
+        # A base URL in the agent's settings would override our variable, and the placeholder would
+        # go straight to the real API. Such an agent has to get the real key.
         if not launch.profile or _URL_SETTING.search(launch.profile.read_settings(env)):
             return
         for entry in launch.profile.keys:
@@ -113,12 +126,16 @@ class Egress:
             self.agent_env[url_name] = f"http://127.0.0.1:{port}{urlsplit(url).path}"
 
     def _registries_of(self, agent: Launch, users: Mapping[str, str]) -> Iterator[Host]:
-        """npx and uvx download an agent, or one of its MCP servers, as it starts."""
+        """Yield the registries from which npx or uvx will download the agent or its MCP servers.
+
+        If the user has chosen another registry, this also adds that choice to `agent_env`.
+        """
         commands = [agent.agent.config.command, *(each.command for each in agent.agent.mcp_servers)]
         programs = {Path(command or "").name for command in commands} & _REGISTRIES.keys()
         yield from (Host(name) for program in programs for name in _REGISTRIES[program])
         chosen = {name: url for name, url in users.items() if _REGISTRY_VARIABLE.fullmatch(name)}
-        with suppress(OSError):  # The file itself is hidden, since it may hold a token.
+        # npm cannot read this file in isolation, where it is hidden as it may hold a token.
+        with suppress(OSError):
             npmrc = expand("~/.npmrc", users).read_text(errors="replace")
             if found := re.search(r"(?m)^registry *= *(https?://[^\s@]+)$", npmrc):
                 chosen = {"npm_config_registry": found[1]} | chosen
@@ -131,7 +148,7 @@ class Egress:
 
 
 def _own_hosts(agent: Launch) -> Iterator[Host]:
-    """Its model and login, a base URL in its variables or settings, and its MCP servers."""
+    """Yield the hosts that an agent needs: its profile's, its base URLs' and its MCP servers'."""
     profile, variables = agent.profile, agent.own_variables
     variables |= named_in(agent.env, agent.isolation.pass_env) if agent.isolation else {}
     texts = list(variables.values())
@@ -144,11 +161,12 @@ def _own_hosts(agent: Launch) -> Iterator[Host]:
 
 
 def _hosts_of(urls: Sequence[str]) -> list[Host]:
-    """The user wrote these, and may well mean a server of their company's."""
+    """Return the hosts of URLs that the user configured. These may be on a private network."""
     return [replace(host, may_be_private=True) for host in map(Host.of_url, urls) if host]
 
 
 def _reachable(host: Host) -> Host:
+    """Return `host`, or raise `BadRequest` if it is a loopback port that we cannot forward."""
     if host.is_loopback and (host.port or 0) < _LOWEST_PORT:
         problem = (
             f"{host} is on this machine, where only a port from {_LOWEST_PORT} up can be allowed"

@@ -1,4 +1,4 @@
-"""A running sandbox: the agent in it, its way to the network, and our way in."""
+"""Sets up a sandbox, starts the agent in it, and holds our handles on it while it runs."""
 
 import logging
 import os
@@ -39,6 +39,7 @@ log = logging.getLogger("agenthost")
 
 
 class Enclosure:
+    """A running sandbox. Create one with `enclose`."""
     jail: Jail
     env: dict[str, str]
     """What every process inside needs added to its environment."""
@@ -48,16 +49,16 @@ class Enclosure:
 
     def __init__(self) -> None:
         self.on_blocked: Callable[[str], None] = _warn_of_blocked
-        """Is given each `HOST:PORT` that the closed network refuses."""
+        """Called with each `HOST:PORT` that the closed network blocks."""
         self._egress: Egress | None = None
 
     def start_is_over(self) -> None:
-        """The agent is about to get a prompt."""
+        """Call this before the first prompt, to block the hosts that only the start needed."""
         if self._egress:
             self._egress.close_registries()
 
     def forget_refusals(self) -> None:
-        """So that `on_blocked` hears of each host once more."""
+        """Make `on_blocked` report each host again, for the next job of a kept agent."""
         if self._egress:
             self._egress.proxy.forget_refusals()
 
@@ -70,7 +71,7 @@ class Enclosure:
         agents = [launch, *(replace(launch, agent=a, profile=profile_for(a)) for a in delegates)]
         needs, temp = Needs(launch, agents), stack.enter_context(temporary_folder())
         needs.view.extras |= _HELPER
-        # Sockets must outlast the tasks that wait on them.
+        # Entered before the task group, so that the sockets close only after their tasks end.
         descriptors = stack.enter_context(ExitStack())
         isolation, tasks = launch.isolation, await stack.enter_async_context(background_tasks())
         layers = isolation.layers if isolation else temp / "layers"
@@ -89,7 +90,7 @@ class Enclosure:
 
             self._egress = Egress(agents, env, lambda host: self.on_blocked(host))
             self.env |= self._egress.env
-            # A key that the user has passed on by name must not reach the terminals either.
+            # If `--pass-env` names a key, terminals inherit it. Give them the placeholder too.
             self.env |= {
                 k: v for k, v in self._egress.agent_env.items() if k in launch.inherited_env
             }
@@ -108,6 +109,8 @@ class Enclosure:
     async def _start(
         self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stack: AsyncExitStack
     ) -> tuple[acpexec.AgentProcess, list[socket.socket]]:
+        """Run `inside.py` under bubblewrap, and receive the sandbox's root and listening sockets.
+        """
         ours, theirs = socket.socketpair()
         with theirs:
             helper = await stack.enter_async_context(await UNIXSocketStream.from_socket(ours))
@@ -138,14 +141,14 @@ async def enclose(
 
 @asynccontextmanager
 async def enclose_nothing(launch: Launch) -> AsyncIterator[Enclosure]:
-    """A sandbox like the agent's, for commands of our own."""
+    """Start the agent's sandbox without the agent, to run commands of ours, such as `--verify`."""
     async with enclose(launch, launch.env, with_agent=False) as (_, enclosure):
         enclosure.start_is_over()
         yield enclosure
 
 
 def _known(delegate: Launch) -> list[tuple[str, str]]:
-    """A delegate's declared variables are handed over with its declaration."""
+    """Return the user's variables that a delegate needs. `hand_over` passes its declared ones."""
     return [
         pair for pair in delegate.own_variables.items() if pair[0] not in delegate.agent.config.env
     ]
@@ -156,7 +159,7 @@ def _warn_of_blocked(host: str) -> None:
 
 
 def _require_startable(command: Sequence[str], cwd: Path) -> None:
-    """Inside the sandbox, a missing program would show only as an exit of bubblewrap."""
+    """Raise `SpawnFailed` for a missing program now, while we can still give a precise reason."""
     name = command[0]
     program = cwd / name
     if os.sep not in name or not os.path.exists(program):  # noqa: PTH110

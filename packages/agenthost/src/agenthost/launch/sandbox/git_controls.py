@@ -1,4 +1,8 @@
-"""The files that make git run programs. What an agent wrote there, the user would run."""
+"""Finds the files that make git run programs: hooks and config.
+
+The sandbox keeps these read-only even in a writable folder. Otherwise an agent could plant a hook,
+which would run outside the sandbox on the user's next git command.
+"""
 
 import os
 import re
@@ -11,13 +15,16 @@ from agenthost.patches.repository import Repository
 
 
 def git_folders(workspace: Path) -> list[Path]:
-    """What git must write for `git add` to work here. It need not be below the workspace."""
+    """Return the git folders that `git add` writes. They may lie outside the working folder."""
     repository = Repository.around(workspace)
     return [repository.git_folder, repository.common_folder] if repository else []
 
 
 def git_controls(folder: Path) -> Iterator[Path]:
-    """For a git folder, or for the repositories around a folder and one level below it."""
+    """Yield the paths to keep read-only when `folder` is writable.
+
+    It is either a git folder, or a folder with repositories around it or one level below it.
+    """
     if (folder / "HEAD").is_file() and (folder / "objects").is_dir():
         yield from _in_store(folder)
     elif around := Repository.around(folder):
@@ -25,7 +32,7 @@ def git_controls(folder: Path) -> Iterator[Path]:
     for git in (folder / ".git", *folder.glob("*/.git")):
         if not os.path.exists(git) or git.parent.is_symlink():  # noqa: PTH110
             continue
-        # A file says where the hooks and config of a work tree are.
+        # In a worktree or submodule, `.git` is a file that points to the hooks and config.
         yield from [git] if git.is_file() else _in_store(git)
         if git.parent != folder and (repository := Repository.at(git.parent)):
             yield from _named_in_settings(repository)
@@ -37,7 +44,7 @@ def _in_store(store: Path) -> Iterator[Path]:
         yield store
         yield from filter(os.path.exists, (hooks, config))
         return
-    # Only what exists can be mounted read-only, so what the agent could add is made first.
+    # Only an existing path can be mounted read-only, so create those that the agent could add.
     hooks.mkdir(exist_ok=True)
     if not config.exists():
         config.touch()
@@ -62,7 +69,8 @@ def _stores_below(folder: Path) -> Iterator[Path]:
 
 
 def _named_in_settings(repository: Repository) -> Iterator[Path]:
-    """A folder of hooks, or a file of more settings, may lie among the project's own files."""
+    """Yield the hooks folder and included config that git's settings name, often in the work tree.
+    """
     with suppress(PatchError):
         if chosen := repository.setting("core.hookspath"):
             hooks = repository.root / os.path.expanduser(chosen)  # noqa: PTH111

@@ -1,11 +1,12 @@
 """The first program in a sandbox: `inside.py SOCKET ADDRESSES COMMAND...`.
 
-It gives the host what can only be had from inside: the root of the sandbox's files, and a
-listening socket for each of the addresses on the sandbox's loopback. Then it becomes the agent,
-and leaves behind a process that starts the agent's terminals. So all of them see one tree of
-files, and one network.
+Over the inherited SOCKET, it sends Contenox the descriptors that can be opened only from inside:
+the sandbox's root folder, and a listening socket for each of the ADDRESSES on its loopback. It then
+forks a helper that will start the agent's terminals, and execs COMMAND, the agent. The agent and
+its terminals thus share one file tree and one network.
 
-It is run as a script, with the standard library and libacp's `undertaker.py` alone.
+It runs as a script, and may import only the standard library and libacp's `undertaker.py`.
+`inside_commands.py` is the other end of the socket.
 """
 
 import os
@@ -32,12 +33,12 @@ def listen_on(addresses: str) -> list[int]:
 
 
 def serve_terminals(host: socket.socket) -> None:
-    """Each message brings a terminal's socket to the host, and a pipe for its output."""
+    """Start a terminal for each message, which carries a control socket and a pipe for output."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nothing, descriptor)
     os.setsid()
-    # Unlike an ignored signal, a handler is not passed on to the commands.
+    # Survive SIGTERM with a handler and not with SIG_IGN, which the commands would inherit.
     signal.signal(signal.SIGTERM, lambda *_: None)
     while descriptors := socket.recv_fds(host, 1, 2)[1]:
         import threading
@@ -46,7 +47,12 @@ def serve_terminals(host: socket.socket) -> None:
 
 
 def run_terminal(talk: int, output: int) -> None:
-    """Start a command, and tell its exit status. End it when the host stops talking."""
+    """Run one command for Contenox, over the control socket `talk`.
+
+    We read one JSON line with the command, and answer with `null` or the reason that it did not
+    start. Its exit status follows on another line. When Contenox closes its side, we end the
+    command's whole process tree.
+    """
     import json
     import subprocess
     import threading
@@ -75,7 +81,7 @@ def run_terminal(talk: int, output: int) -> None:
 
 
 def become(command: list[str]) -> None:
-    """The agent must not inherit what Python has done to the signals and the locale."""
+    """Exec the agent, after undoing Python's changes to signal handling and locale variables."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     with open("/proc/self/environ", "rb") as file:  # noqa: PTH123
@@ -95,7 +101,7 @@ if __name__ == "__main__":
     socket.send_fds(host, [b"."], given)
     for each in given:
         os.close(each)
-    # Forked twice, it is no child of the agent's, which might wait for all of its children.
+    # Fork twice, so that the helper is not a child of the agent, which may wait for all of them.
     if (child := os.fork()) == 0:
         if os.fork() == 0:
             serve_terminals(host)

@@ -1,4 +1,4 @@
-"""The host's side of `inside.py`: starting a command in a sandbox that is already running."""
+"""Starts commands in a running sandbox, by asking the helper that `inside.py` left there."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from libacp.toolkit import CommandOutput, mark
 
 _STOP_SECONDS = 3.0
 _LONGEST_ANSWER = 64 * 1024
-# The process that answers shares the sandbox with the agent, so it may be gone or talk nonsense.
+# The helper shares the sandbox with the agent, which could kill it or corrupt its answers.
 _BROKEN = (
     *(OSError, ValueError, TypeError, anyio.BrokenResourceError),
     *(anyio.ClosedResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound),
@@ -26,7 +26,7 @@ _BROKEN = (
 
 
 class InsideCommand:
-    """What `ProcessTree` is to a command outside."""
+    """A command in the sandbox. It can be awaited and stopped like acpexec's `ProcessTree`."""
 
     def __init__(self, talk: UNIXSocketStream) -> None:
         self.returncode: int | None = None
@@ -47,6 +47,9 @@ class InsideCommand:
         return json.loads(await self._answers.receive_until(b"\n", _LONGEST_ANSWER))
 
     async def follow(self, output: CommandOutput) -> None:
+        """Wait for the exit status, and then for the helper to close, once the whole tree has
+        ended.
+        """
         # Shielded, since `stop` waits for this while the terminal's own task is being cancelled.
         with anyio.CancelScope(shield=True):
             status: object = None
@@ -61,6 +64,7 @@ class InsideCommand:
 
 
 class InsideCommands:
+    """Our connection to the helper in one sandbox."""
     def __init__(self, helper: UNIXSocketStream) -> None:
         self._helper, self._sending = helper, anyio.Lock()
 
@@ -68,7 +72,8 @@ class InsideCommands:
     async def supervise(
         self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str]
     ) -> AsyncIterator[tuple[InsideCommand, ByteReceiveStream]]:
-        """As `acpexec.supervise`."""
+        """Run a command in the sandbox until the block ends, as `acpexec.supervise` does outside.
+        """
         try:
             (ours, theirs), (read_end, write_end) = socket.socketpair(), os.pipe()
         except OSError as error:

@@ -1,7 +1,12 @@
-"""What a sandbox shows of this machine, as bubblewrap's command line.
+"""Turns a description of what a sandbox may see into bubblewrap's command line.
 
-A jail is one table from path to access, in which the nearest entry above a path decides. The
-mounts and the answers of `may_read` and `may_write` both come from it.
+A `Jail` is one table from path to access, in which the nearest entry at or above a path decides. It
+starts with `/` read-only, and each entry becomes a mount, parents first. The answers of `may_read`
+and `may_write` come from the same table, so they agree with the mounts.
+
+A private folder looks writable, but its writes go to a layer (see `layers.py`). That is an overlay
+mount where the machine supports one. Otherwise the layer is filled with copies, or mirrors the
+folder entry by entry, and is mounted in the folder's place.
 """
 
 import os
@@ -20,17 +25,18 @@ from agenthost.launch.sandbox.layers import Layers, make_mount_point
 from agenthost.patches.watch import OUR_MOUNTS
 
 MAX_TMP_ENTRIES = 200
-# bubblewrap reads the list of mounts again for each one, so its time grows with their square.
+# bubblewrap rereads the mount table for each mount, so its start-up time is quadratic in them.
 MAX_MOUNTS = 700
 _MOST_MIRRORED = 100
 
 _Access = Literal["write", "private", "read", "hide"]
-"""What is written to a `private` place stays out of the real one."""
+"""A `private` place can be written, but the writes do not reach the real one."""
 
 _ROOT = Path("/")
 _TMP = Path("/tmp")
 _SOCKET_FOLDERS = (Path("/run"), Path("/var/run"))
-# These may lead into /run: name resolution on systemd, and every program on NixOS.
+# These must stay visible although /run is hidden. systemd links name resolution into it, and NixOS
+# every program.
 _SYSTEM_NEEDS = (Path("/etc/resolv.conf"), Path("/etc/hosts"), Path("/run/current-system"))
 _OWN_FILESYSTEMS = {Path("/dev"): "--dev", Path("/proc"): "--proc"}
 
@@ -50,18 +56,22 @@ class View:
     private: list[Path] = field(default_factory=list)
     """Folders whose changes are thrown away. With no overlay, only new entries can be made."""
     state: dict[Path, Sequence[str]] = field(default_factory=dict)
-    """Private too, but copied if there is no overlay. With each, globs that must be writable."""
+    """An agent's state folders: private, and copied if there is no overlay. Each has the globs of
+    files that must be writable even if the folder is too large to copy whole.
+    """
     copy: tuple[Path, Path] | None = None
     """A folder, and the copy that is shown in its place."""
     under_copy: list[Path] = field(default_factory=list)
-    """What of that folder shows through: private with an overlay, and otherwise read-only."""
+    """Ignored paths of the real folder to show in the copy: private with an overlay, else
+    read-only.
+    """
     extras: dict[Path, Path] = field(default_factory=dict)
     """Places below `OUR_MOUNTS`, and what is shown there."""
     offline: bool = False
 
 
 class Jail:
-    """`temp` becomes /tmp, and `layers` takes what is written to private places."""
+    """The mounts of one sandbox. `temp` becomes /tmp, and `layers` receives the private writes."""
 
     def __init__(self, view: View, temp: Path, layers: Path) -> None:
         self._bwrap = find_bubblewrap(offline=view.offline)
@@ -69,7 +79,9 @@ class Jail:
         self.layers = Layers(_real(layers))
         self._table: dict[Path, _Access] = {_ROOT: "read", _TMP: "hide"}
         self._mounts: dict[Path, list[str | Path]] = {_TMP: ["--bind", self._temp]}
-        """bubblewrap's options, up to the destination, where the access alone does not say."""
+        """bubblewrap's options for an entry, without the destination, if its access does not imply
+        them. An empty list means that the entry needs no mount.
+        """
         try:
             for folder in (self._temp, self.layers.folder):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -93,7 +105,7 @@ class Jail:
         return [*map(str, (*line, *seals, "--chdir", _real(cwd), "--")), *argv]
 
     def may_read(self, path: Path) -> bool:
-        """Whether a process inside could read this file of ours."""
+        """Whether a process inside could read this path."""
         return self._access(_real(path)) != "hide"
 
     def may_write(self, path: Path) -> bool:
@@ -121,6 +133,7 @@ class Jail:
         self._table[path], self._mounts[path] = access, list(options)
 
     def _lay_out(self, view: View) -> None:
+        """Fill the table. The order matters, since each step looks at what the earlier ones set."""
         for path in _existing([*view.writable, self._temp]):
             self._table[path] = "write"
             self._mounts.pop(path, None)
@@ -153,6 +166,7 @@ class Jail:
         self._refuse_too_many()
 
     def _add_private(self, view: View, hidden: Sequence[Path]) -> None:
+        """Add the copy, the agent's state folders and the other private folders."""
         if view.copy:
             root, copy = view.copy
             self._set(root, "private", "--bind", copy)
@@ -166,7 +180,8 @@ class Jail:
                 and not self._overlay(path)
             ):
                 original = None
-                # The whole of the real folder is shown there, which will not do if it has a secret.
+                # Files that are too large to copy become links into a read-only mount of the real
+                # folder. That would expose any hidden file in it, so such a folder gets no mount.
                 if not any(path in secret.parents for secret in hidden):
                     original = OUR_MOUNTS / "original" / path.relative_to(_ROOT)
                     self._set(original, "read", "--ro-bind", path)
@@ -186,7 +201,10 @@ class Jail:
                 self._mirror(path, hidden, "private")
 
     def _overlay(self, path: Path) -> bool:
-        """An overlay cannot be laid over a folder that has another file system mounted in it."""
+        """Make `path` private with an overlay, and return whether that was possible.
+
+        It is not for a folder that has another file system mounted below it.
+        """
         usable = path.is_dir() and os.access(path, os.R_OK | os.X_OK) and not _has_mounts(path)
         if not (usable and can_overlay(self._bwrap, path, self.layers.folder)):
             return False
@@ -200,7 +218,7 @@ class Jail:
             self._table[path] = "read"
 
     def _mirror(self, folder: Path, hidden: Sequence[Path], access: _Access) -> None:
-        """Show a folder entry by entry, without the hidden ones."""
+        """Replace a folder with a layer that has each of its entries except the hidden ones."""
         for entry in self.layers.mirror(folder, hidden):
             if entry not in self._table and access == "private":
                 self._overlay_or_read(entry)
@@ -211,10 +229,14 @@ class Jail:
             self._set(path, "hide")
 
     def _hide(self, path: Path, hidden: Sequence[Path]) -> None:
+        """Hide a path: a folder under an empty tmpfs, a file by mirroring its folder or covering
+        it.
+        """
         folder, above = path.parent, self._entry_above(path.parent)
         if self._table.get(path) == "hide" or (self._access(path) == "hide" and folder != _TMP):
             return
-        # A writable folder, or the copy, is mounted as it is, so no entry of it can be left out.
+        # A writable folder or the copy cannot be mirrored, since new files must land in it. A file
+        # in one can only be covered by a mount.
         is_mounted_as_is = self._table[above] == "write" or self._is_copy(above) or folder == _ROOT
         shown = self._source_of(path)
         if folder == _TMP and self._table[_TMP] == "hide":
@@ -222,8 +244,8 @@ class Jail:
         elif shown.is_dir():
             self._set(path, "hide", "--tmpfs")
         elif is_mounted_as_is and shown.exists() and not shown.is_symlink():
-            # git fails on a device. In the user's own folder that is better than to commit a
-            # file as empty, but in a copy it would only be in the way.
+            # git fails on a file that is covered by /dev/null. In the user's own folder that is
+            # better than committing it as empty. In a copy, cover it with an empty file.
             (empty := self.layers.folder / "empty").touch()
             self._set(path, "hide", "--ro-bind", empty if self._is_copy(above) else os.devnull)
         elif not is_mounted_as_is and path.exists():
@@ -233,15 +255,20 @@ class Jail:
         return self._table[entry] == "private" and entry not in self.layers.over
 
     def _source_of(self, path: Path) -> Path:
+        """Return the real path whose content the sandbox shows at `path`, allowing for the copy."""
         entry = self._entry_above(path)
         copy = Path(self._mounts[entry][1]) if self._is_copy(entry) else entry
         return copy / path.relative_to(entry)
 
     def _show(self, paths: Sequence[Path], hidden: Sequence[Path]) -> None:
+        """Make these paths readable where a hidden folder covers them, unless they are hidden by
+        name.
+        """
         for path in sorted(_existing(paths)):
             if self._access(path) == "hide" and path not in (*hidden, *_OWN_FILESYSTEMS):
                 self._table[path] = "read"
-        # fnm, a manager of Node's versions, puts on PATH a link that lies in /run.
+        # Recreate the symlinks on the way that lie in a hidden folder. fnm, a manager of Node's
+        # versions, puts on PATH a link in /run.
         for link in {part for path in paths for part in (path, *path.parents) if part.is_symlink()}:
             place = _real(link.parent) / link.name
             if self._mounts.get(self._entry_above(place)) == ["--tmpfs"]:
@@ -253,7 +280,9 @@ class Jail:
             self._table[path.resolve(strict=True)] = "read"
 
     def _show_tmp(self, needed: Iterable[Path]) -> None:
-        """/tmp is the private folder, so what lives in the real one is put back, read-only."""
+        """Mount the needed and the recent entries of the real /tmp, read-only, in the sandbox's
+        own.
+        """
         names = set(_recent_tmp_entries())
         for path in needed:
             for spelling in (path.absolute(), _real(path)):
@@ -268,7 +297,10 @@ class Jail:
                     self._table.setdefault(entry, "read")
 
     def _refuse_replaceable_link(self, path: Path) -> None:
-        """A mount guards the target of a symlink; nothing can guard the link."""
+        """Raise `SandboxError` if `path` goes through a symlink that the agent could replace.
+
+        A mount protects a symlink's target, but not the link itself.
+        """
         for link in filter(os.path.islink, (path.absolute(), *path.absolute().parents)):
             if self._access(_real(link.parent)) == "write":
                 raise SandboxError(
@@ -285,13 +317,18 @@ class Jail:
             )
 
     def _pin_parents(self) -> None:
-        """A mount point cannot be renamed, so make one of each folder that leads to an entry."""
+        """Make a mount point of each writable folder above an entry.
+
+        Otherwise the agent could rename `.git` and create a new one with its own hooks. A mount
+        point cannot be renamed.
+        """
         for parent in {parent for path in self._table for parent in path.parents}:
             if self._access(parent) == "write":
                 self._table[parent] = "write"
 
     def _make_mount_points(self) -> None:
-        """bubblewrap cannot make one in a layer that it has mounted read-only."""
+        """Create the mount points in read-only layers, where bubblewrap cannot create them itself.
+        """
         for path in sorted(self._table)[1:]:
             above = self._entry_above(path.parent)
             if (
@@ -303,7 +340,7 @@ class Jail:
 
 
 def _recent_tmp_entries() -> list[str]:
-    """Leaves out where tmux, ssh and X keep sockets, and agents and sandboxes their own files."""
+    """Return the newest names in /tmp, except the private folders of tmux, ssh, X and agents."""
     changed = {}
     for entry in _TMP.iterdir():
         is_private = entry.name.startswith((".", "ssh-", "contenox-"))

@@ -1,4 +1,8 @@
-"""The only files of an isolated agent that reach the real folders: logins and conversations."""
+"""Copies an isolated agent's logins and stored conversations out to its real state folders.
+
+Everything else that it writes there stays in a layer. But without these files the user would be
+logged out once the agent renews a token, and could not continue the session.
+"""
 
 import json
 import logging
@@ -25,7 +29,8 @@ from agenthost.patches.cache import key_of
 from agentregistry import RegistryError
 from agentregistry.toolkit import replacing
 
-# A refresh token can be used only once, so the new one must be out before we could be killed.
+# How often logins are saved. A refresh token works only once, so its successor must be saved soon,
+# in case we are killed.
 LOGIN_SECONDS = 1.0
 MAX_KEPT_BYTES = 256 * 1024**2
 _TOKEN_FIELD = re.compile(r"(?i)(access|refresh|id)_?token|access|refresh|expires(_?at)?")
@@ -38,13 +43,14 @@ log = logging.getLogger("agenthost")
 
 @dataclass(frozen=True)
 class _Kept:
+    """The files that match one glob of a profile, in a state folder's layer and in the real one."""
     layer: Path
     real: Path
     glob: str
     sort: Literal["login", "tokens", "conversation"]
 
     def save(self, since: int) -> None:
-        """Copy out each file that was written after that time, and after the real one."""
+        """Copy out each file that was written after `since`, and is newer than the real one."""
         for file in self.layer.glob(self.glob):
             target = (self.real / file.relative_to(self.layer)).resolve()
             # The agent may have made it a symlink to a secret, or be half way through writing it.
@@ -54,12 +60,13 @@ class _Kept:
                     self._replace(target, source.read(MAX_KEPT_BYTES + 1), written)
 
     def refresh(self) -> None:
-        """Start from the real file. A named session's layer may hold a token that is spent."""
+        """Reset the layer to the real files. A named session's layer may hold an expired token."""
         for file in self.layer.glob(self.glob):
             with suppress(OSError):
                 if file.parent.resolve() == file.parent:
                     file.unlink()
-        # A write through a symlink would land in another layer, where we would not look.
+        # If the real file is a symlink, a write would follow it into another layer, where `save`
+        # does not look. Put a plain copy in its place.
         for link in filter(Path.is_symlink, self.real.glob(self.glob)):
             with suppress(OSError):
                 if make_mount_point(self.layer, name := link.relative_to(self.real), is_dir=False):
@@ -72,7 +79,7 @@ class _Kept:
         if self.sort == "tokens":
             real = json.loads(target.read_bytes())
             content = json.dumps(with_tokens_of(value, real), indent=2).encode()
-        # The user's other conversations can be added to, but not rewritten.
+        # The agent may append to a stored conversation, but must not rewrite the user's others.
         elif (
             self.sort == "conversation"
             and target.exists()
@@ -85,7 +92,10 @@ class _Kept:
 
 
 def with_tokens_of(new: object, old: object, name: str = "") -> object:
-    """`old`, with the value that `new` has for each token in it. No entry is added."""
+    """Return the JSON value `old` with its token fields taken from `new`, and nothing added.
+
+    Such a file can also name a command, which the agent would later run outside the sandbox.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: with_tokens_of(new.get(key), old[key], key) for key in old}
     is_token = _TOKEN_FIELD.fullmatch(name) and isinstance(new, str | int | float)
@@ -93,6 +103,7 @@ def with_tokens_of(new: object, old: object, name: str = "") -> object:
 
 
 class KeptFiles:
+    """Saves the logins and stored conversations that the profiles of `agents` name."""
     def __init__(self, agents: Sequence[Launch], layers: Path) -> None:
         # A file system's clock may be a few milliseconds behind ours.
         self._began = time.time_ns() - 50_000_000
@@ -122,7 +133,10 @@ class KeptFiles:
 
 
 def warn_of_thrown_away(launch: Launch, layers: Layers, hidden: Sequence[Path]) -> None:
-    """With no profile, we cannot tell an agent's login from anything else that it wrote."""
+    """Warn about what an agent without a profile wrote in its home folder, which is discarded.
+
+    We cannot tell which of those files is its login.
+    """
     assert launch.isolation is not None
     home, found = expand("~/", launch.env).resolve(), set()
     for file in islice(_written(layers), _MOST_LOOKED_AT):
@@ -130,7 +144,7 @@ def warn_of_thrown_away(launch: Launch, layers: Layers, hidden: Sequence[Path]) 
             parts = file.relative_to(home).parts
             if parts[0] not in (".cache", ".npm"):
                 found.add(home.joinpath(*parts[: _SHARED_FOLDERS.get(parts[0], 1)]))
-    # To make such a folder writable would also show it, so that is not suggested.
+    # Leave out hidden folders: the hint to make them writable would also expose them.
     if places := sorted(map(str, found.difference(hidden))):
         log.warning(
             "what %s wrote in %.500s is not kept; if it renewed its login there, that is lost",
@@ -144,7 +158,8 @@ def _written(layers: Layers) -> Iterator[Path]:
         for folder, _, names in os.walk(layer):
             for file in (Path(folder, name) for name in names):
                 real = place / file.relative_to(layer)
-                # A copy has its original's time, and a mount point is empty.
+                # Skip what we put there: a copy has its original's time, and a mount point is
+                # empty.
                 with suppress(OSError):
                     mine = file.lstat()
                     if os.path.lexists(real) and real.lstat().st_mtime_ns == mine.st_mtime_ns:

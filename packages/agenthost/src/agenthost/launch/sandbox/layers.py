@@ -1,7 +1,8 @@
-"""The private folders that catch what is written to a place in the sandbox.
+"""Layers: folders of ours that receive what the agent writes to a private place in the sandbox.
 
-With an overlay, a layer starts empty. Without, it is filled with copies first. A named session
-keeps its layers, so what is in one may be the agent's work: no symlink in it is followed.
+With an overlay mount, a layer starts empty. Without one, it is first filled with copies. A named
+session keeps its layers between jobs, so a layer may already hold what the agent put there, and we
+never follow a symlink in one.
 """
 
 import os
@@ -19,11 +20,12 @@ MAX_COPIED_ENTRIES = 2000
 MAX_LINKED_ENTRIES = 20_000
 MAX_COPIED_FILE_BYTES = 8 * 1024**2
 MAX_COPIED_BYTES = 64 * 1024**2
-# A program would be confused by finding some of these files at one path, and some at another.
+# These are linked whole. A mix of copies and links to another path would confuse their tools.
 _NEVER_COPIED = {".git", ".venv", "node_modules", "venv"}
 
 
 class Layers:
+    """The layers of one sandbox, each a subfolder of `folder`."""
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.over: dict[Path, Path] = {}
@@ -36,10 +38,13 @@ class Layers:
         return layer
 
     def mirror(self, place: Path, without: Collection[Path]) -> list[Path]:
-        """Make a layer that stands in for a folder's own entries. Gives those to mount in it.
+        """Make a layer that stands in for a folder, without the entries in `without`.
 
-        This is how a file is hidden. A mount over the file itself would be lost when the user
-        saves it, since editors write a new file and rename that.
+        Small files and symlinks are copied. The other entries are returned, for the caller to
+        mount.
+
+        This is how a single file is hidden. A mount over the file itself would be lost when the
+        user saves it, since editors write a new file and rename that.
         """
         layer, to_mount = self.add(place), []
         for entry in sorted(place.iterdir()):
@@ -58,10 +63,11 @@ class Layers:
     def fill(
         self, place: Path, original: Path | None, without: Collection[Path], needed: Sequence[str]
     ) -> Path:
-        """Make a layer with copies of a folder's files, those nearest to the top first.
+        """Make a layer with copies of a folder's files, breadth first, and return it.
 
-        What is past the limits is a link to `original`, where the sandbox shows the real folder.
-        The folders near the top, and those on the way to a `needed` glob, can always be written.
+        Once the limits are reached, a file becomes a symlink into `original`, where the sandbox
+        shows the real folder read-only. The top two levels of folders, and those on the way to a
+        `needed` glob, are created regardless, so that the agent can write in them.
         """
         layer, folders, count = self.add(place), deque([Path()]), 0
         while folders:
@@ -88,7 +94,7 @@ class Layers:
         return layer
 
     def _copy(self, source: Path, target: Path, *, any_size: bool = False) -> bool:
-        """Tells whether the layer has this file or symlink now."""
+        """Copy a file or symlink if it fits the limits. Return whether the layer now has it."""
         with suppress(OSError):
             size = source.lstat().st_size
             fits = any_size or size <= min(MAX_COPIED_FILE_BYTES, self._bytes_left)
@@ -112,7 +118,10 @@ def _leads_to(folder: Path, globs: Sequence[str]) -> bool:
 
 
 def make_mount_point(folder: Path, name: Path, *, is_dir: bool) -> bool:
-    """Tells whether it could be made. It cannot behind a symlink, which could lead anywhere."""
+    """Create the file or folder `name` below `folder`, and return whether that worked.
+
+    It fails if the path goes through a symlink, which could lead anywhere.
+    """
     with suppress(OSError):
         if (point := folder / name).resolve() == point:
             (point if is_dir else point.parent).mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,10 @@ log = logging.getLogger("agenthost")
 
 
 class Needs:
-    """`agents` are the launch and its delegates, which share its sandbox."""
+    """Works out the `View` and the variables for a sandbox, and creates the folders that it needs.
+
+    `agents` are the launch and its delegates, which share its sandbox.
+    """
 
     def __init__(self, launch: Launch, agents: Sequence[Launch]) -> None:
         assert launch.sandbox is not None
@@ -75,7 +78,7 @@ class Needs:
                 view.writable += [folder, *git_folders(folder)]
 
     def cache_variables(self, jail: Jail, env: Mapping[str, str]) -> dict[str, str]:
-        """A tool whose cache is read-only gets an empty one, which ends with the sandbox."""
+        """Return variables that give each tool whose cache is read-only a temporary one."""
         return {
             name: f"{jail.env['TMPDIR']}/.caches/{name}"
             for name, folder in _TOOL_CACHES.items()
@@ -97,7 +100,8 @@ class Needs:
         npm_cache = expand(_NPM_CACHE, env)
         if program.name == "npx" and (not self._isolation or _has_package(npm_cache, config.args)):
             self._state.append(npm_cache)
-        # These variables keep the agent's own files out of the workspace.
+        # Some agents keep their state in the working folder. Move it if that is read-only or a
+        # copy.
         keep_out = self._isolation or not agent.may_edit
         moved = dict(profile.read_only_env) if profile and keep_out else {}
         if program.name == "uvx" and not self._isolation:
@@ -107,7 +111,8 @@ class Needs:
         for name, folder in moved.items():
             self._state.append(expand(folder, env))
             self.env[name] = str(self._state[-1])
-        # Any agent could call itself a chain, so only one that is declared as such gets these.
+        # A chain needs parts of our state folder. Any agent could report a chain's name, so the
+        # declaration must say so too.
         if profile and profile.name == profile_name(agent.agent) == "contenox":
             self.runs_a_chain = True
             view.writable.append(state_folder() / "chain-sessions")
@@ -132,7 +137,7 @@ class Needs:
         if left_out:
             first, more = left_out[0], len(left_out) - 1
             log.warning("%s and %d more ignored folders are too many for the sandbox", first, more)
-        # The copy's files are newer than the environment, so uv would try to install the project.
+        # The copy's files are newer than `.venv`, so `uv run` would try to reinstall the project.
         self.env |= {"UV_NO_SYNC": "1"} if (launch.folders[0] / ".venv").is_dir() else {}
 
 

@@ -1,1 +1,5 @@
-"""An agent at a URL, and the WebSocket stream that the gateway's server also uses."""
+"""ACP over a WebSocket.
+
+`client.py` connects to an agent at a URL. `stream.py` adapts the socket to a byte stream, for that
+client and for the gateway's server.
+"""

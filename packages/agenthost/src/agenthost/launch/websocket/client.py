@@ -24,7 +24,11 @@ log = logging.getLogger("agenthost")
 async def open_endpoint(
     url: str, env: Mapping[str, str], limits: Limits
 ) -> AsyncIterator[ByteStream]:
-    """`env` is the declaration's own: our environment's token is not for any URL to have."""
+    """Connect to the agent at `url`, or raise `ConnectionClosed` with advice.
+
+    `env` must be the declaration's variables alone. A token in our own environment is for our
+    gateway, and must not be sent to an arbitrary URL.
+    """
     async with background_tasks() as tasks:
         try:
             options = _options(url, env)

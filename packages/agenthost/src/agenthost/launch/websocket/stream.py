@@ -1,4 +1,4 @@
-"""A WebSocket as the byte stream that a `Conn` runs on: one message a text frame."""
+"""Adapts a WebSocket to the byte stream that a `Conn` runs on. Each line is one text frame."""
 
 import asyncio
 import ipaddress
@@ -14,8 +14,10 @@ from anyio.abc import ByteStream
 from libacp import ConnectionClosed, background_tasks
 
 HALF_CLOSE = "Contenox-Half-Close"
-"""A WebSocket closes both ways at once, which would lose an agent's last words. Where both sides
-send this header, the client ends its input with an empty text frame, and the server closes."""
+"""The header that negotiates a half-close, which WebSockets lack. Closing both ways at once would
+lose the agent's last messages. If both sides send this header, the client ends its input with an
+empty text frame, and the server closes when it is done.
+"""
 
 # At debug level, the library would log the Authorization header.
 _library_log = logging.getLogger("agenthost.websockets")
@@ -41,6 +43,7 @@ def on_asyncio() -> bool:
 
 
 class WebSocketStream(ByteStream):
+    """A byte stream on a `websockets` connection, under asyncio or trio."""
     def __init__(self, socket: Any, *, is_client: bool, half_close: bool) -> None:
         self._socket = socket
         self._is_client = is_client
@@ -62,7 +65,8 @@ class WebSocketStream(ByteStream):
             self._heard = True
             if message == "" and self._half_close and not self._is_client:
                 raise anyio.EndOfStream
-            # The transport proposal: binary frames are ignored. In JSON, a line end is a space.
+            # ACP's transport proposal says to ignore binary frames. A frame may hold JSON on
+            # several lines, so join those with spaces, which JSON treats alike.
             if isinstance(message, str):
                 self._unread = memoryview(message.encode().replace(b"\n", b" ") + b"\n")
         data, self._unread = self._unread[:max_bytes], self._unread[max_bytes:]
@@ -74,7 +78,8 @@ class WebSocketStream(ByteStream):
             await self._send_text(line)
 
     async def send_eof(self) -> None:
-        """A server closes once it knows why."""
+        """End a client's input. A server does nothing here, and closes later with its `farewell`.
+        """
         if self._is_client and self._half_close:
             await self._send_text(b"")
         elif self._is_client:
@@ -99,7 +104,8 @@ class WebSocketStream(ByteStream):
     async def kept_alive(
         self, seconds: float, on_gone: Callable[[], None] = lambda: None
     ) -> AsyncIterator[None]:
-        """Drop a peer that goes silent, and close when the block ends."""
+        """Ping the peer every `seconds`, drop it if it stays silent, and close when the block ends.
+        """
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(self._watch, seconds, on_gone)
