@@ -1,4 +1,8 @@
-"""The `contenox` program. A command that a keeper takes never loads the rest."""
+"""The start of the `contenox` program.
+
+It first offers the command to a keeper (see `keeper/`), and imports the rest only if none takes it.
+`commands/roles.py` explains the roles.
+"""
 
 import sys
 

@@ -21,11 +21,13 @@ EXIT_CODES = {
     "terminated": 143,
 }
 GIVEN_UP = 124
-"""From this exit code on, the command was stopped, so it waits for no reader of its output."""
+"""Exit codes from this one up mean a timeout or a signal. The command then exits promptly, without
+waiting for a stalled reader of its output.
+"""
 
 
 class CommandError(Exception):
-    """Ends a command with the exit code of `kind`. `hint` is as in the libraries' errors."""
+    """Ends a command with the exit code of `kind`. `hint` selects a line of `terminal/advice.py`."""
 
     def __init__(self, kind: str, message: str, hint: tuple[str, ...] = ()) -> None:
         super().__init__(message)

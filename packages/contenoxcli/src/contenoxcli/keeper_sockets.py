@@ -1,12 +1,12 @@
-"""Where a keeper listens. Every `run` looks there first, so this loads next to nothing."""
+"""Where keepers listen. Every `run` looks there first, so this module imports very little."""
 
 import os
 from hashlib import sha256
 
 
 def keepers_folder() -> str:
-    """In the state folder, which is private, and which sandboxes hide."""
-    # As `agentregistry.state_folder`, which takes a quarter of a second to import.
+    """Return the sockets' folder. It is in the state folder, which is private and sandboxes hide."""
+    # This repeats `agentregistry.state_folder`, since importing that would slow every hand-over.
     if not (state := os.environ.get("CONTENOX_HOME")):
         from platformdirs import user_data_dir
 

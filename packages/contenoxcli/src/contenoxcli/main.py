@@ -66,7 +66,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run one command, by default this process's own, and exit with its code."""
     if argv is None:
         argv = sys.argv[1:]
-        # Python would end by collecting every class and schema, which is a tenth of a short run.
+        # At exit, Python's garbage collector would go through every class and schema, which takes a
+        # tenth of a short command's time.
         atexit.register(gc.freeze)
     _prepare_streams()
     code = _run(argv)
@@ -101,7 +102,7 @@ def _run(argv: Sequence[str]) -> int:
 def _report(kind: str, message: str) -> int:
     if kind != "output_closed":
         note(f"error: {message}")
-    # What a full disk has refused is still buffered, and Python would complain of it at the exit.
+    # Output that a full disk refused is still buffered, and Python would report it again at exit.
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

@@ -75,7 +75,6 @@ def start_folder(config: AgentConfig) -> Path | None:
 
 
 def _fetches_with_npx(config: AgentConfig) -> bool:
-    """Whether npx is given a version. Without one, the user may mean a locally installed package.
-    """
+    """Whether npx is given a version. Without one, the user may mean a locally installed package."""
     is_npx = Path(config.command or "").name == "npx"
     return is_npx and any(map(_VERSIONED_PACKAGE.fullmatch, config.args))

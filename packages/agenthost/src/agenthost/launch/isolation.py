@@ -25,6 +25,7 @@ _HARMLESS_VARIABLES = (
 @dataclass(frozen=True)
 class Isolation:
     """The folders and variables of an isolated agent. `root` is the user's real folder."""
+
     root: Path
     copy: Path
     """The copy, which the sandbox mounts at `root`."""

@@ -42,6 +42,7 @@ log = logging.getLogger("agenthost")
 @dataclass(frozen=True)
 class Sandbox:
     """The user's options for a sandbox. `sandbox/needs.py` adds what the agent itself needs."""
+
     writable: tuple[Path, ...]
     """The paths given with `--sandbox-write`."""
     hidden: tuple[Path, ...] = ()
@@ -191,8 +192,7 @@ class Launch:
         return replace(self, profile=profile_for(self.agent, agent_name, version))
 
     def starts_like(self, other: "Launch") -> bool:
-        """Whether a process that was started for `other` can serve this launch without a restart.
-        """
+        """Whether a process that was started for `other` can serve this launch without a restart."""
         return self.is_remote or self._profile_effects() == other._profile_effects()
 
     def offered(

@@ -20,6 +20,7 @@ _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "
 @dataclass(frozen=True)
 class Relocation:
     """Maps paths, variables and policy rules from the user's folder to its copy."""
+
     original: Path
     copy: Path
 
@@ -37,8 +38,7 @@ class Relocation:
         return kept
 
     def policy(self, policy: Policy) -> Policy:
-        """Extend the policy, so that rules with absolute paths in the original also cover the copy.
-        """
+        """Extend the policy, so that rules with absolute paths in the original also cover the copy."""
         more = []
         for rule in policy._rules:
             named = (Path(os.path.expanduser(text)) for text in rule.paths)  # noqa: PTH111

@@ -27,6 +27,7 @@ _RELAYED_CHARACTERS = 16_000
 @dataclass(frozen=True)
 class RunningAgent:
     """A started agent: its byte stream and, if it is sandboxed, its `Enclosure`."""
+
     launch: Launch
     stream: ByteStream
     enclosure: "Enclosure | None" = None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class AgentTerminals(Terminals):
     """Terminals that run in the agent's environment and, if it has one, in its sandbox."""
+
     def __init__(
         self, tasks: TaskGroup, env: Mapping[str, str], enclosure: "Enclosure | None"
     ) -> None:

@@ -26,6 +26,7 @@ def key_of(root: Path) -> str:
 
 class SnapshotCache:
     """The cache of the folder whose `key_of` is `key`. Hold `in_use` while you use it."""
+
     def __init__(self, state: Path, key: str) -> None:
         self._folder = state / "snapshots" / key
         self._lock = state / "locks" / f"snapshots-{key}"

@@ -19,14 +19,14 @@ _COMPARE = ("diff-tree", "-r", "--find-renames")
 @dataclass(frozen=True)
 class Comparison:
     """The files that differ between two snapshots, which `git` can write as a patch."""
+
     git: PrivateGit
     before: Snapshot
     after: Snapshot
     files: Sequence[FileChange]
 
     def write_patch(self, file: Path) -> None:
-        """Write the patch with full object ids and binary data, so it applies and reverses alone.
-        """
+        """Write the patch with full object ids and binary data, so it applies and reverses alone."""
         file.write_bytes(b"")
         file.chmod(0o600)
         if (trees := (self.before.tree, self.after.tree))[0] != trees[1]:
@@ -34,15 +34,13 @@ class Comparison:
 
     @property
     def vanished(self) -> list[str]:
-        """The ignored files and folders that are gone. No snapshot has them, so undo cannot help.
-        """
+        """The ignored files and folders that are gone. No snapshot has them, so undo cannot help."""
         unseen = sorted(self.before.ignored, key=len)[:_MOST_IGNORED]
         return [path for path in unseen if not os.path.lexists(self.git.work_tree / path)]
 
     @property
     def newly_ignored(self) -> list[FileChange]:
-        """New ignored files, if a `.gitignore` changed too: the agent may have hidden them with it.
-        """
+        """New ignored files, if a `.gitignore` changed too: the agent may have hidden them with it."""
         if not any(Path(file.path).name == ".gitignore" for file in self.files):
             return []
         listing = self.git(

@@ -30,6 +30,7 @@ _COPIED_FILES = ("shallow", "info/exclude", "info/attributes")
 @dataclass(frozen=True)
 class Repository:
     """A git work tree and its git folders. Find one with `at` or `around`."""
+
     root: Path
     git_folder: Path
     common_folder: Path

@@ -37,6 +37,7 @@ NO_STAMP: Stamp = []
 @dataclass
 class Snapshot:
     """The id of a git tree, and a note of the files that are not in it."""
+
     tree: str = ""
     unkept: dict[str, Stamp] = field(default_factory=dict)
     """The files that are too large, cannot be read, or have a name that git refuses."""
@@ -97,6 +98,7 @@ class _Scan:
     Call `read_status` or `read_differences` to learn what differs, and then `finish`. `first` is
     None when this is the first snapshot.
     """
+
     def __init__(
         self, git: PrivateGit, outputs: Collection[Path], first: Snapshot | None, tracked: set[str]
     ) -> None:
@@ -217,16 +219,14 @@ class _Scan:
         return True
 
     def _pass_over(self, path: str) -> None:
-        """Note a path that cannot be read. It counts as a change unless it was so from the start.
-        """
+        """Note a path that cannot be read. It counts as a change unless it was so from the start."""
         if self._first is None:
             self._snapshot.ignored.append(path)
         elif self._counts("?", path):
             self._snapshot.unkept[path] = NO_STAMP
 
     def _counts(self, letter: str, path: str) -> bool:
-        """Whether a path matters: it is not one of our outputs, and was not ignored at the start.
-        """
+        """Whether a path matters: it is not one of our outputs, and was not ignored at the start."""
         if self._outputs and not self._outputs.isdisjoint((path, *parents_of(path))):
             return False
         is_new = letter == "?" and bool(self._ignored_before)

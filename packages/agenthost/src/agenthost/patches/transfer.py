@@ -53,6 +53,7 @@ class Patch:
 @dataclass(frozen=True)
 class Plan:
     """The journal of a transfer: the paths in `root` that it is about to change."""
+
     job_id: str
     root: str
     reverse: bool
@@ -102,8 +103,7 @@ class Transfer:
         return bool(changed)
 
     def put_back(self, on_done: Callable[[], None] = lambda: None) -> list[str]:
-        """Roll back an unfinished transfer. Return the files that were edited since, and are left.
-        """
+        """Roll back an unfinished transfer. Return the files that were edited since, and are left."""
         edited = []
         if plan := self.plan:
             found = self._files_among(plan.paths)

@@ -31,6 +31,8 @@ def chat_by_lines(loop: ChatLoop) -> None:
 
 
 class _Lines:
+    """The `Front` that reads messages from stdin. `first` is a message to send before those."""
+
     def __init__(self, first: str) -> None:
         self.sink = TextSink()
         self.failures: list[Failure] = []

@@ -37,6 +37,6 @@ class ChatCompleter(Completer):
         if " " in text and self.session and (ours := slash.our_command(self.session, text)):
             typed, offers = text.partition(" ")[2], slash.arguments(self.session, ours[0])
         for word, about in offers.items():
-            # What cannot be shown as it is cannot be typed either.
+            # The agent supplies these words. Never insert its control characters into the draft.
             if word.startswith(typed) and word.isprintable():
                 yield Completion(word, -len(typed), display_meta=inert(one_line(about)))

@@ -1,7 +1,8 @@
-"""A no with a reason.
+"""Lets a person deny a request and tell the agent why.
 
-ACP's answer to a permission request has no field for a reason, and an agent that is only told no
-may try another way at once. So the chat cancels the turn, and sends the reason as the next prompt.
+ACP's answer to a permission request has no field for a reason, and an agent that is denied without
+one may try another way at once. So the chat cancels the turn, and sends the reason as the next
+prompt.
 """
 
 import re
@@ -13,6 +14,6 @@ _NO_BECAUSE = re.compile(r"(?is)\s*no?[\s,:;]+([^\s,:;].*)")
 
 
 def explanation(title: str, answer: str) -> str | None:
-    """The message for the agent, if the answer to its question is a no with a reason."""
+    """Return the message for the agent if the answer is like `n, because…`, and otherwise None."""
     found = _NO_BECAUSE.match(answer)
     return f'I denied "{one_line(title, 100)}": {found[1].strip()}' if found else None

@@ -1,4 +1,4 @@
-"""The keyboard's side of a chat: messages, their queue, and answers kept apart from both."""
+"""The input of a chat at a terminal: the message being written, queued messages, and answers."""
 
 import time
 from collections import deque
@@ -21,13 +21,14 @@ from contenoxcli.chat.history import PrivateHistory
 from contenoxcli.terminal.person import PAUSE_SECONDS
 from contenoxcli.terminal.stdin import from_words
 
-# Someone in the middle of a message may only have stopped to think.
+# How long typing must stop before a question interrupts a half-written message. It is longer than
+# the usual pause, since the person may only be thinking.
 DRAFT_PAUSE_SECONDS = 1.5
 _UNREAD_KEYS_SECONDS = 0.1
 
 
 class Lines:
-    """Lines that were entered and not yet taken."""
+    """A queue of lines that were entered. None stands for the end of input."""
 
     def __init__(self) -> None:
         self.waiting: deque[str | None] = deque()
@@ -50,7 +51,13 @@ class Lines:
 
 
 class Editor:
-    """Ctrl-C calls `interrupt`, and Ctrl-D `leave`. While `busy`, Esc calls `interrupt` too."""
+    """The input field and its key bindings.
+
+    Messages and answers have separate buffers and queues, so that text which was meant for a
+    message can never approve a request.
+
+    Ctrl-C calls `interrupt`, and so does Esc while `busy`. Ctrl-D calls `leave`.
+    """
 
     def __init__(
         self, *, interrupt: Callable[[], None], leave: Callable[[], None], busy: Callable[[], bool]
@@ -88,7 +95,7 @@ class Editor:
 
     @asynccontextmanager
     async def asking(self, app: Application[None]) -> AsyncIterator[None]:
-        """Give the keyboard to a question, once the keys meant for something else have stopped."""
+        """Switch the keyboard to the answer buffer for the block, once the person stops typing."""
         self.question_waits = True
         try:
             await anyio.sleep(_UNREAD_KEYS_SECONDS)
@@ -142,7 +149,7 @@ class Editor:
         self._answer.reset()
 
     def _cancel(self, _: KeyPressEvent) -> None:
-        # An Enter that is read before the question closes must not send a half-typed yes.
+        # Clear the answer, or an Enter that arrives before the question closes could send a `y`.
         self._answer.reset()
         self._interrupt()
 

@@ -1,4 +1,4 @@
-"""An edit with the lines around it. Agents often send only the snippet that changes."""
+"""Adds the surrounding lines to an edit, since agents often send only the snippet that changes."""
 
 from agenthost.toolkit import AgentFiles
 from contenoxcli.terminal.diffs import Widen, as_sent
@@ -16,10 +16,11 @@ def widen_from(files: AgentFiles | None, *, applied: bool = False) -> Widen:
 
 
 def in_context(diff: s.Diff, text: str, *, applied: bool) -> tuple[s.Diff, int]:
-    """The edit with context from `text`, which is the file as it is now.
+    """Return the edit with context from `text`, and the number of lines above that context.
 
-    A snippet that is not in the file exactly once is shown as it was sent. To guess its place
-    could make a person approve an edit of other lines than those that they saw.
+    `text` is the file as it is now, and `applied` says whether it already has the edit. A snippet
+    that is not in the file exactly once is shown as it was sent: a wrong guess could make a person
+    approve an edit to other lines than those they saw.
     """
     snippet = diff.new_text if applied else diff.old_text
     if not snippet or not diff.old_text:

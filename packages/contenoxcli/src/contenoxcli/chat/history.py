@@ -10,7 +10,7 @@ from contenoxcli.terminal.text import note
 
 
 class PrivateHistory(FileHistory):
-    """A file that cannot be used costs the history, and not the chat."""
+    """The messages that Up and Ctrl-R recall. If the file is unusable, we warn once and go on."""
 
     def __init__(self) -> None:
         self._path = state_folder() / "chat-history-v1"

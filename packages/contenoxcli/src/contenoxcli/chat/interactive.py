@@ -31,6 +31,8 @@ def chat_at_terminal(loop: ChatLoop) -> None:
 
 
 class _Interactive:
+    """The `Front` for a terminal."""
+
     def __init__(self, loop: ChatLoop, control: Control) -> None:
         self._loop = loop
         self._control = control
@@ -122,7 +124,7 @@ class _Interactive:
         elif self._view.awaited:
             self._control.stop(Failure("interrupted", "stopped by Ctrl-C"))
         else:
-            # A message may have been entered in the same breath.
+            # A message may have been entered just before this Ctrl-C, and not yet been sent.
             self._drop_queue()
             self._editor.draft.reset()
 

@@ -1,4 +1,4 @@
-"""The course of a chat: start the agent, then one message at a time until either side leaves."""
+"""The main loop of a chat: start the agent, then handle one message at a time."""
 
 import math
 from functools import partial
@@ -28,7 +28,7 @@ from libacp.toolkit import first
 
 
 class Front(Protocol):
-    """Where the messages come from, and where all else is shown."""
+    """A chat's user interface: it supplies the messages, and shows everything else."""
 
     @property
     def sink(self) -> Sink: ...
@@ -43,7 +43,11 @@ class Front(Protocol):
 
 
 class ChatLoop:
-    """The job's prompt, if it has one, is the first message. `timeout` is for each turn anew."""
+    """Runs a whole chat as one job.
+
+    `timeout` applies to the start and to each turn separately. The front sends the job's prompt, if
+    it has one, as the first message.
+    """
 
     def __init__(self, job: Job, timeout: float | None) -> None:
         self.job = job
@@ -59,20 +63,20 @@ class ChatLoop:
         return self._patience is not None
 
     def interrupt(self) -> bool:
-        """Cancel the turn or command that is under way. Tells whether there was one."""
+        """Cancel the turn or slash command that is running. Return whether there was one."""
         if self._patience:
             self._patience.cancel()
         return self.busy
 
     def leave(self) -> None:
-        """End the chat now. The agent's last words are still taken."""
+        """End the chat now. What the agent sends while it shuts down is still shown."""
         self._leaving = True
         if self._work:
             self._work.cancel()
 
     @property
     def result(self) -> Result | None:
-        """The whole chat is one job."""
+        """The result of the chat's job, once it has one."""
         return self._course.result if self._course else None
 
     async def run(self, front: Front) -> None:
@@ -121,7 +125,7 @@ class ChatLoop:
             else:
                 failure = await self._turn(session, message, patience)
         except (AgentError, BadRequest, PatchError) as error:
-            # Without a login there is no conversation to keep.
+            # If the agent has never answered, no turn can succeed without a login, so end the chat.
             if isinstance(error, LoginRequired) and not self._answered:
                 raise
             failure = failure_of(error)
@@ -131,7 +135,7 @@ class ChatLoop:
             failure = timed_out(self._timeout, f"{self.job.agent_name} to answer")
         elif patience.cancelled_caught:
             self._front.tell("Cancelled.")
-            # A turn that we were told to cancel has not failed by stopping.
+            # The agent stopped because the person cancelled the turn, which is no failure.
             failure = None if failure and failure.kind == "stopped" else failure
         if failure:
             self._front.turn_failed(self._conversation.explained(failure))
@@ -165,7 +169,7 @@ class ChatLoop:
         finally:
             self._front.turn_ended()
         self._answered = True
-        # What would fail a single job only fails this turn, and the chat goes on.
+        # A failure that would end `contenox run` fails only this turn, so clear it.
         control = self._conversation.control
         stopped_for, control.failure = control.failure, None
         return silence or stopped_for or self._conversation.verdict()

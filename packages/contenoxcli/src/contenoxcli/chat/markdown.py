@@ -14,7 +14,8 @@ from rich.text import Text
 
 from contenoxcli.terminal.text import inert
 
-# What is held back is bounded, which keeps time linear and memory flat.
+# A line is held back until it ends, and a table until its last row. These limits keep the time
+# linear and the memory bounded.
 LONGEST_LINE = 2000
 TABLE_ROWS = 200
 _NARROWEST_COLUMN = 10
@@ -30,7 +31,7 @@ _PARSER = MarkdownIt("zero").enable(["backticks", "emphasis", "escape"]).disable
 
 
 class MarkdownStream:
-    """Takes a reply in chunks of any size, and gives lines that are ready to print."""
+    """Takes a reply in chunks of any size, and returns the lines that are ready to print."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -56,11 +57,11 @@ class MarkdownStream:
         return ready
 
     def flush(self) -> list[Text]:
-        """What was held back, so that something else may be printed."""
+        """Return the lines that were held back, so that something else can be printed after them."""
         return (self.feed("\n") if self._partial else []) + self._end_table()
 
     def preview(self) -> list[Text]:
-        """What is held back, as it looks so far."""
+        """Return the lines that are held back, as they look so far, without releasing them."""
         lines = [Text(row, "dim") for row in self._rows]
         if line := inert(self._partial.removesuffix("\r")).expandtabs(4):
             lines += self._wrap(Text(line)) if self._fence else self._prose(line)
@@ -150,7 +151,7 @@ def _inline(source: str, style: str = "") -> Text:
     for token in _PARSER.parseInline(source)[0].children or ():
         content, extra = token.content, ""
         if token.nesting > 0:
-            # In `__init__.py` and `2*3*4`, the markers are part of what was said.
+            # In `__init__.py` and `2*3*4`, the markers are literal text and not emphasis.
             literal = "_" in token.markup or last.isalnum()
             styles.append("" if literal else _EMPHASIS[token.tag])
             content = token.markup if literal else ""

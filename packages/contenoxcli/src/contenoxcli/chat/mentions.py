@@ -20,10 +20,10 @@ _UNFINISHED = re.compile(_START + r'("[^"\n]*|[^\s"]*)\Z')
 
 
 def links_in(message: str, find: Callable[[str], Path | None]) -> list[s.ResourceLink]:
-    """A link to each file or folder that is mentioned. Any other `@word` is only text.
+    """Return a link to each file or folder that is mentioned. Any other `@word` is only text.
 
-    Every agent must take a link (ACP spec, "Content"). It then reads the file with its own tools,
-    so the policy and the sandbox decide what it gets, as they do for any other read.
+    Every agent must accept a link (ACP spec, "Content"). It then reads the file with its own tools,
+    so the policy and the sandbox apply as they do to any other read.
     """
     places = (
         find(quoted) if quoted else find(bare) or find(bare.rstrip(".,;:!?)]") or bare)
@@ -59,7 +59,7 @@ def best_matches(names: Iterable[str], typed: str) -> Iterator[str]:
 
 
 class FileNames:
-    """Offers names for a mention. The folder is listed on demand, and not for every key."""
+    """Completes file names for a mention, from a listing that is cached for a few seconds."""
 
     def __init__(self, files: AgentFiles) -> None:
         self._files = files
@@ -70,7 +70,7 @@ class FileNames:
         self._listed_at = -math.inf
 
     def offers(self, typed: str) -> list[str]:
-        """This blocks."""
+        """Return the best completions of `typed`. This may list the folder, so call it in a thread."""
         if time.monotonic() - self._listed_at > _LISTING_SECONDS:
             self._names, self._listed_at = self._files.names(), time.monotonic()
         matches = best_matches(self._names, typed.removeprefix('"'))

@@ -1,4 +1,4 @@
-"""Where a continued conversation left off, from the transcript that was saved of it."""
+"""The summary of its last turns that a chat shows when it continues a named session."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -12,7 +12,7 @@ RECAP_REPLY_LINES = 4
 
 
 def recap(transcript: Sequence[SavedTurn]) -> list[str]:
-    """Turns from before a `/new` are left out, as the agent no longer knows of them."""
+    """Return the lines to show. Turns before a `/new` are left out: the agent has forgotten them."""
     if not transcript:
         return []
     turns = list(takewhile(lambda turn: turn.prompt != NEW_CONVERSATION, reversed(transcript)))

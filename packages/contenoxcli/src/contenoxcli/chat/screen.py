@@ -36,7 +36,7 @@ _STYLE = Style.from_dict(
 
 
 class Screen:
-    """`live` gives the rows above the editor, and `toolbar` the one below."""
+    """Draws a chat. `live` returns the rows above the editor, and `toolbar` the one below."""
 
     def __init__(
         self, editor: Editor, live: Callable[[], list[Text]], toolbar: Callable[[], str]
@@ -56,7 +56,8 @@ class Screen:
             Window(FormattedTextControl(lambda: inert(toolbar())), height=1, style="class:toolbar"),
         ]
         output = Vt100_Output.from_pty(file, os.environ.get("TERM"), ColorDepth.from_env())
-        # The rows do not reach for the screen's end, so the terminal need not say where they are.
+        # Do not ask the terminal for the cursor's position. Only a layout that fills the rest of
+        # the screen needs it.
         output.enable_cpr = False
         self.app: Application[None] = Application(
             Layout(HSplit(rows), editor.draft),
@@ -71,7 +72,7 @@ class Screen:
         self.app.key_processor.before_key_press += editor.key_pressed
 
     def print(self, lines: Iterable[Text]) -> None:
-        """Add to the transcript. The lines must be inert."""
+        """Add lines to the transcript. Any text from an agent must have been through `inert`."""
         for line in lines:
             self._held.append(line)
             self.lines_printed += 1
@@ -103,7 +104,7 @@ class Screen:
 
 
 class _Device(io.FileIO):
-    """Output to a closed terminal goes nowhere, so that the chat can wind up as usual."""
+    """The terminal's file. It ignores write errors, so that a chat ends cleanly after a hangup."""
 
     def write(self, data: Any) -> int:
         try:

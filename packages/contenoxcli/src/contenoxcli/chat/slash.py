@@ -1,4 +1,4 @@
-"""Slash commands: the agent's, and a few of our own that give way to them."""
+"""Slash commands: the agent's, and a few of our own. If both have a name, the agent's wins."""
 
 from agenthost import BadRequest, Session
 from contenoxcli.terminal.text import inert, one_line
@@ -12,8 +12,9 @@ OURS = {
     "diff": "Show what has changed on disk",
     "exit": "End the chat",
 }
-# claude obeys these without listing them. It then goes on under a new id that it does not tell,
-# so a named session would resume from before them. Our own `/new` can be followed.
+# claude obeys these commands although it does not list them, and then continues under a new session
+# id that it does not report. A named session would later resume from before the command. So we
+# treat them as our own `/new`, whose new id we know.
 _ALIASES = {"clear": "new", "reset": "new"}
 _KEYS = """\
 Enter sends. Alt-Enter, or \\ before Enter, starts a new line. Tab completes.
@@ -22,7 +23,7 @@ Esc or Ctrl-C cancels a turn. Ctrl-D ends."""
 
 
 def our_command(session: Session | None, message: str) -> tuple[str, str] | None:
-    """The name and argument, if this is for us. `//NAME` always is, whatever the agent has."""
+    """Return the name and argument if the message is a command of ours. `//NAME` always is."""
     word, _, argument = message.strip().partition(" ")
     name = word.lstrip("/")
     if name in OURS | _ALIASES and word in (f"//{name}", spelling(session, name)):
@@ -47,7 +48,7 @@ def arguments(session: Session, name: str) -> dict[str, str]:
 
 
 async def carry_out(session: Session, name: str, argument: str) -> str:
-    """Do `help`, `mode` or `set`, and tell the outcome."""
+    """Run `help`, `mode` or `set`, and return the text to show."""
     if name == "help":
         return f"{_columns(commands(session))}\n\n{_KEYS}"
     if name == "mode":
@@ -66,6 +67,7 @@ async def carry_out(session: Session, name: str, argument: str) -> str:
 
 
 def spelling(session: Session | None, name: str) -> str:
+    """Return how to type one of our commands: with two slashes if the agent has the same name."""
     return f"//{name}" if f"/{name}" in _theirs(session) else f"/{name}"
 
 

@@ -48,6 +48,8 @@ def styled(lines: Iterable[str]) -> list[Text]:
 
 
 class ChatPerson(Person):
+    """Asks the agent's questions in the chat's transcript and editor."""
+
     def __init__(self, screen: Screen, editor: Editor, view: "ChatView") -> None:
         super().__init__()
         self._screen = screen
@@ -65,7 +67,7 @@ class ChatPerson(Person):
             yield
 
     def reminder(self) -> list[Text]:
-        """The open question, if what was printed since might be taken for it."""
+        """Return a line that repeats the open question, if other output has been printed below it."""
         if self._screen.lines_printed == self._shown_up_to:
             return []
         return styled([f"Still open, from above: {self._headline}"])
@@ -98,9 +100,10 @@ class ChatPerson(Person):
 
 
 class ChatView(Sink):
-    """A tool call stays among the live rows while it runs, and is printed once, when it ends.
+    """Shows a job's events in a chat.
 
-    `explain` gets the message that tells the agent why it was denied something.
+    A tool call stays among the live rows while it runs, and is printed once, when it ends.
+    `explain` is called with the message for the agent when a person gives a reason for a denial.
     """
 
     needs_text = False
@@ -124,11 +127,11 @@ class ChatView(Sink):
         self._last_lines: list[str] = []
         self._keys_read = time.monotonic()
         self.thought = ""
-        """The end of what the agent is thinking, if it is."""
+        """The last characters of the agent's current thought, for the status line."""
         self.usage: s.UsageUpdate | None = None
 
     def make_way(self, section: str) -> None:
-        """Print the reply so far, and set off what follows if it is of another sort."""
+        """Print the reply so far, and then a blank line if `section` is a new kind of output."""
         self._print_reply(self._reply.flush())
         self._enter(section)
 
@@ -190,7 +193,7 @@ class ChatView(Sink):
         return answer
 
     async def _let_keys_in(self) -> None:
-        """An agent that floods must not keep Ctrl-C from being read."""
+        """Pause now and then, so that Ctrl-C is read even while an agent floods us with updates."""
         if time.monotonic() - self._keys_read > 0.02:
             await anyio.sleep(0.001)
             self._keys_read = time.monotonic()
@@ -244,7 +247,7 @@ class ChatView(Sink):
 
 
 def _output(call: ToolCall, mask: Callable[[str], str]) -> list[str]:
-    """The last lines of what a tool gave."""
+    """Return the last lines of a tool call's output."""
     blocks = [item.content for item in call.content if isinstance(item, s.Content)]
     text = mask("\n".join(block.text for block in blocks if isinstance(block, s.TextContent)))
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("```")]

@@ -61,7 +61,10 @@ def acp(
 
 
 def _until_a_signal(serve: Callable[[], Awaitable[None]]) -> int:
-    """Gives the exit code. An editor that ends us needs no message."""
+    """Serve until the client leaves or a signal arrives, and return the exit code.
+
+    Nothing is printed for a signal, since that is how an editor normally ends its agent.
+    """
     received: list[Signals] = []
     scopes: list[anyio.CancelScope] = []
 

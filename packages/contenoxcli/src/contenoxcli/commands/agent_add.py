@@ -120,7 +120,7 @@ def _from_catalog(
 
     catalog = load_catalog(registry.folder, refresh=refresh or replace)
     note_if_stale(catalog)
-    # An upgrade may name the agent as the user knows it.
+    # With --replace, the argument may be the user's name for the agent instead of a catalog id.
     if replace and not name and (known := registry.agents.find(id)) and known.registry_id:
         name, id = id, known.registry_id
     entry = catalog.get(id)

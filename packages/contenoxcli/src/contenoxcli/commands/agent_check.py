@@ -55,7 +55,8 @@ def check(
         "profile": conn.profile if conn else None,
         "asks_first": asks,
     }
-    # Some agents pass on their model's error as if it were the reply. A chain says what it likes.
+    # Some agents pass on their model's error as if it were the reply, so look for the word that we
+    # asked for. A chain is exempt, since it may not call a model at all.
     asked_for_the_word = result.ok and not words and details["profile"] != "contenox"
     said = sink.opening if isinstance(sink, TextSink) else result.text
     if asked_for_the_word and not re.search(rf"(?i)\b{_WORD}\b", said):
@@ -88,7 +89,7 @@ def _report(conn: Connection, commands: list[str], result: Result, asks_first: s
 
 
 def _advertised(capabilities: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    """The capabilities that are on. Below the top level, an empty object says yes."""
+    """Yield the names of the enabled capabilities. A nested empty object means enabled."""
     for key, value in capabilities.items():
         if key != "_meta" and (value is True or (prefix and value == {})):
             yield prefix + key

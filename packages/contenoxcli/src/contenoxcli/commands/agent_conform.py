@@ -49,7 +49,8 @@ def conform(
     """
     agent = _agent(words or [], words_after_dashes(ctx))
     if junit:
-        write_report("--junit", junit, [])  # Find out now, not after the prompts are paid for.
+        # Fail on an unwritable file now, before any prompt is paid for.
+        write_report("--junit", junit, [])
     if sys.stderr.isatty():
         note("Grading. With a real model, this takes a minute or two.")
     grade = run_async(lambda _: grade_agent(agent, timeout=timeout))
@@ -72,7 +73,7 @@ def conform(
 
 
 def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[str]:
-    """Only the `--` tells a command of one word from the name of a declared agent."""
+    """Return the agent to grade. Only a `--` distinguishes a one-word command from a name."""
     if command and command == words:
         return command
     if command is None and len(words) == 1:

@@ -49,7 +49,7 @@ def _apply(registry: Registry, agent: Agent, file: Path) -> None:
 
 
 def _check_profile(name: str, config: AgentConfig) -> None:
-    """The registry does not know the built-in profiles' names."""
+    """Refuse an unknown profile. The registry cannot, as it does not know the built-in ones."""
     from agenthost import BadRequest, profile_name
 
     try:
@@ -61,7 +61,8 @@ def _check_profile(name: str, config: AgentConfig) -> None:
 def _edit_draft(registry: Registry, agent: Agent) -> None:
     from libacp.toolkit import lifeline
 
-    # Private, beside the database, and gone if we are killed, because it holds the agent's secrets.
+    # The draft holds the agent's secrets. So it lies in the private state folder, and `lifeline`
+    # removes it if we are killed.
     draft = registry.folder / f"edit-{os.urandom(5).hex()}.json"
     with lifeline("starting-with", str(draft)):
         _edit_in(draft, registry, agent)

@@ -87,7 +87,7 @@ def serve(
     token, listener = os.environ.get("CONTENOX_TOKEN", "").strip(), None
     if listen is not None:
         host, port = _address(listen)
-        # There, a made token is masked in logs and the audit, as a given one is.
+        # Put a generated token in the environment, so that logs and the audit file mask it too.
         os.environ["CONTENOX_TOKEN"] = token or secrets.token_hex(24)
         listener = gateway.Listener(
             token=os.environ["CONTENOX_TOKEN"],

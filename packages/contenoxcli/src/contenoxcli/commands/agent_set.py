@@ -23,7 +23,10 @@ _PATH_METAVARS = ("DIR", "FILE", "PATH")
 
 
 class SetCommand(GroupedHelp):
-    """Takes the options of `run` beside its own, and leaves them in `ctx.meta` for `set_`."""
+    """Accepts all options of `run` without `set_` having to declare them.
+
+    They reach it in `ctx.meta`: under "typed" as text to store, and under "given" as parsed values.
+    """
 
     allow_extra_args = True
 
@@ -83,7 +86,11 @@ def set_(
 
 
 def one_spelling(typed: Options) -> Options:
-    """Store `--set model=X` as `--model X`, and so the mode, or it would beat a typed `--model`."""
+    """Rewrite `--set model=X` as `--model X`, and likewise the mode.
+
+    A stored option is replaced only by the same flag, so a stored `--set model=X` would otherwise
+    survive a typed `--model`.
+    """
     options = {flag: values for flag, values in typed.items() if flag != "--set"}
     for setting in typed.get("--set", ()):
         key, _, value = setting.partition("=")
@@ -95,7 +102,7 @@ def one_spelling(typed: Options) -> Options:
 
 
 def _try_out(name: str, given: dict[str, Any]) -> None:
-    """Refuse now what would fail every run, such as a policy file that cannot be read."""
+    """Build a job from the options, to refuse now what would fail every job, such as a bad policy."""
     try:
         job_from(name, "", given)
     except HostError as error:

@@ -51,7 +51,10 @@ def words_after_dashes(ctx: typer.Context) -> list[str] | None:
 
 
 def check_command(ctx: typer.Context, command: list[str] | None) -> None:
-    """Refuse what would be stored as another command than was meant. No word is echoed."""
+    """Refuse a command that the parser or the shell has split differently than the user meant.
+
+    The errors do not quote it, since it may hold a secret.
+    """
     # Without a `--`, the parser would take the program's options for ours.
     typed = words_after_dashes(ctx)
     if typed == []:

@@ -30,7 +30,7 @@ NEVER_STORED = (
     "--detach",
     "--no-defaults",
 )
-"""These are about one job, or would change what a script reads from stdout."""
+"""These describe a single job, or would change what a script reads from stdout."""
 
 NEEDS = {
     "--retries": ("--verify", "--schema"),
@@ -38,11 +38,13 @@ NEEDS = {
     "--pass-env": ("--isolate",),
     "--keep": ("--session", "--continue"),
 }
-"""Typed with none of its companions, such an option is an error. Stored, it waits for one."""
+"""Options that need one of some others. Without those, a typed one is an error, but a stored one is
+ignored.
+"""
 
 
 def in_effect(stored: Options, typed: Collection[str], known: Collection[str]) -> Options:
-    """The stored options that count for a command with the flags `known`."""
+    """Return the stored options that apply to a command which accepts the flags `known`."""
     present = {*stored, *typed}.intersection(known)
     return {
         flag: values
@@ -79,7 +81,7 @@ class WithDefaults(GroupedHelp):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        # An option that was stored weeks ago may allow something, or be the cause of an error.
+        # Show them: an option stored weeks ago may allow something, or be the cause of an error.
         if self._used and not ctx.params.get("quiet"):
             note(f"defaults: {as_typed(self._used)}")
         return super().invoke(ctx)
@@ -92,7 +94,7 @@ def params_for_agent(ctx: Any, args: list[str], name: str, *, has_check: bool) -
     """
     (_, typed), options = read_typed(ctx.command, ctx, args), options_of(ctx.command)
     stored = {} if "--no-defaults" in typed else _stored(ctx, name, typed)
-    # These two are about the batch as a whole, which no one agent's defaults can decide.
+    # These two apply to the whole batch, so one agent's defaults must not set them.
     stored = {flag: values for flag, values in stored.items() if flag not in ("--apply", "--quiet")}
     used = in_effect(stored, typed, options)
     if has_check and "--retries" in stored.keys() - typed:
@@ -114,7 +116,7 @@ def _default_map(used: Options, options: dict[str, TyperOption]) -> dict[str | N
 
 
 def _stored(ctx: Context, name: str, typed: Options) -> Options:
-    """Running without them could drop a `--deny`, so a failure here ends the command."""
+    """Read an agent's defaults. A failure ends the command, as going on could drop a `--deny`."""
 
     def read() -> Options:
         with Registry.open() as registry:
@@ -123,7 +125,8 @@ def _stored(ctx: Context, name: str, typed: Options) -> Options:
     with suppress(RegistryError), giving_up_when(lambda: True):
         return read()
 
-    # The database may be locked for long, and the job's own timeout has not yet begun.
+    # The first try did not wait for a lock. Try again and wait, but under the typed --timeout,
+    # since the job's own clock has not started yet.
     ctx.params["name"] = name
     control = Control(duration(typed["--timeout"][0]) if "--timeout" in typed else None)
 
@@ -136,5 +139,5 @@ def _stored(ctx: Context, name: str, typed: Options) -> Options:
     except RegistryError as error:
         if control.failure:
             fail_with(control.failure)
-        # As a mistake in the command line, it has a result under `--json` too.
+        # Report it as a usage error, for which `JobCommand` also prints a result under --json.
         ctx.fail(str(error))

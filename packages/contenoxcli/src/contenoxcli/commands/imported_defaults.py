@@ -16,7 +16,10 @@ _OPTIONS = "default_config_options"
 
 
 def sort_out(agent: ResolvedAgent, extras: Mapping[str, Any]) -> tuple[Options, list[str]]:
-    """The defaults to store, and in words what is left out. Other values may be secret."""
+    """Return the defaults to store, and a description of each preference that is left out.
+
+    Of an unknown preference only the key is named, since its value may be a secret.
+    """
     given = {key: value for key, value in extras.items() if value not in (None, {}, [])}
     if isinstance(given.get(_OPTIONS), dict):
         options = given.pop(_OPTIONS)
@@ -37,6 +40,9 @@ def sort_out(agent: ResolvedAgent, extras: Mapping[str, Any]) -> tuple[Options, 
 
 
 def _still_asks(agent: ResolvedAgent, mode: str) -> bool:
-    """A chosen mode also turns off the variables that make some agents ask."""
+    """Whether the agent would still ask before it acts if this mode were its default.
+
+    Not if it relies on `ask_env`, since choosing any mode turns those variables off.
+    """
     profile = profile_for(agent)
     return profile is not None and profile.asks_in(mode) and not profile.ask_env

@@ -1,4 +1,4 @@
-"""`contenox job`: what jobs did, and bringing their patches in or taking them back."""
+"""`contenox job`: list and show jobs, and apply or undo their patches."""
 
 import sys
 from collections.abc import Iterator
@@ -173,7 +173,7 @@ def _name_what_is_left_out(job: SavedJob) -> None:
 
 
 def _outline(job: SavedJob) -> dict[str, Any]:
-    """The keys of `show` that are short, and need no reading of the events."""
+    """Return a job's entry in `job list`: the short keys of `show`, which need no events read."""
     result, changes = record_of(job).result or Result(job.agent).as_json(), job.changes
     return {
         "job_id": job.id,

@@ -1,4 +1,4 @@
-"""`contenox job watch` and `cancel`: for a job in any process, detached or not."""
+"""`contenox job watch` and `cancel`, which act on a job that another process is running."""
 
 from contextlib import aclosing
 from pathlib import Path

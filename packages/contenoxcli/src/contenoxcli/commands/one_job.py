@@ -19,7 +19,7 @@ from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
 
 
 class JobCommand(TyperCommand):
-    """With `--json` or `--ndjson`, a command line that cannot be read has a result too."""
+    """A command that prints a result under `--json` or `--ndjson` even for a usage error."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = set(takewhile(lambda word: word != "--", args))
@@ -44,7 +44,11 @@ def run_one_job(
     kept: Conversation | None = None,
     detach: bool = False,
 ) -> tuple[Result, Conversation | None]:
-    """`make_job` may wait for stdin, so it too is under the timeout, and can fail the job."""
+    """Build a job with `make_job`, and run it or start it detached. A failure is in the result.
+
+    `make_job` may wait for stdin, so it too runs under the timeout. `kept` is a keeper's running
+    agent. The second value returned is None if the job did not run in this process.
+    """
 
     course: Course | None = None
 

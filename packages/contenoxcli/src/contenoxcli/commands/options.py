@@ -1,4 +1,4 @@
-"""The options that say how an agent is driven."""
+"""The options that `run`, `chat`, `batch` and `agent serve` share, and the job that they describe."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -168,7 +168,7 @@ NoHistory = Annotated[bool, _life("--no-history", help="Keep no record of this j
 
 
 def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
-    """The job for a command's options. `given` has them by parameter name."""
+    """Build the job for a command's options. `given` has their values by parameter name."""
     options = {**given, "file": given["files"], "set": pairs("--set", given["settings"])}
     if given.get("continue_"):
         refuse_two_sessions(given["session"])

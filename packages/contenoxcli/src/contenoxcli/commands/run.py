@@ -36,14 +36,18 @@ _KEEPER_DIED = (
 
 class RunCommand(JobCommand, WithDefaults):
     def invoke(self, ctx: Any) -> Any:
-        # Every command passes here, or a keeper would run one that its client then runs again.
+        # Call the role even without --keep. A keeper accepts or declines a command only here, and
+        # if it ran one without accepting it, the client would run it a second time.
         job_of = partial(_job_to_keep, ctx.params)
         ctx.meta["kept"] = ROLE.get().before_run(job_of, ctx.params["keep"])
         return super().invoke(ctx)
 
 
 def _job_to_keep(params: dict[str, Any]) -> Job | None:
-    """None if it is detached, or if the options have a mistake, which the usual path reports."""
+    """Return the job, without its prompt, or None if no keeper should run it.
+
+    That is so for a detached job, and for wrong options, which the command reports when it runs.
+    """
     with suppress(HostError, RegistryError, CommandError, OSError):
         return None if params["detach"] else o.job_from(params["name"], "", params)
     return None

@@ -1,4 +1,4 @@
-"""`contenox session list`, `show` and `remove`."""
+"""`contenox session list`, `show`, `stop` and `remove`."""
 
 from itertools import zip_longest
 from pathlib import Path
@@ -72,10 +72,11 @@ def stop(name: SessionName) -> None:
         agent = registry.sessions.get(name).agent
         refuse_if_in_use(registry, name)
         was_kept = is_kept(registry.folder, name)
-        with registry.sessions.lock(name):  # A keeper gives way to whoever takes its session.
+        # An idle keeper exits when another process asks for its session's lock.
+        with registry.sessions.lock(name):
             if is_kept(registry.folder, name):
                 raise CommandError("timeout", f"the process that keeps {name!r} does not answer")
-            # A keeper that was killed has left its socket.
+            # A keeper that was killed leaves its socket behind.
             Path(keepers_folder(), socket_name(agent, name)).unlink(missing_ok=True)
     say(f"Stopped the agent of {name}." if was_kept else f"No agent is kept for {name}.")
 

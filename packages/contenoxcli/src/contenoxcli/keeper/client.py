@@ -1,8 +1,15 @@
-"""Handing a command to a keeper. This loads next to nothing, which is where the time is saved.
+"""Hands a `contenox run` command over to a keeper. It imports very little, to start quickly.
 
-It reads no option. It offers the arguments to each keeper that they might be meant for, and that
-parses them as usual. Only once the keeper has said yes does it get our stdin, stdout and stderr,
-so one that answers too late can never run the prompt.
+The client parses no options. It picks the keepers whose agent and session occur among the
+arguments, and tries each over its Unix socket:
+
+- The client sends one JSON line with the arguments, folder, environment and `identity`.
+- The keeper parses the command. It accepts by sending its process id, or declines by closing.
+- The client passes its stdin, stdout and stderr, and from then on forwards signals.
+- The keeper runs the command on those streams, and sends the exit code.
+
+A keeper runs nothing until it has the streams. So if it accepts too late, when the client has
+already gone on to run the command itself, the prompt is still sent only once.
 """
 
 import json
@@ -21,7 +28,11 @@ _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def identity() -> list[object]:
-    """What a process has, beside its variables, that its children inherit or that it runs."""
+    """Return what must match, besides the environment, for a keeper to stand in for this process.
+
+    That is the installation of Contenox, the umask and the namespaces. Without the last, a command
+    from inside a container could run outside it.
+    """
     os.umask(umask := os.umask(0o077))
     places = [f"/proc/self/ns/{kind}" for kind in ("mnt", "net", "user")] + [__file__]
     found: list[object] = [sys.prefix, umask]
@@ -33,9 +44,10 @@ def identity() -> list[object]:
 
 
 def can_hand_over(argv: Sequence[str]) -> bool:
-    """A path such as /dev/fd/63 would mean something else in another process.
+    """Whether this is a `run` command that would mean the same in another process.
 
-    And if the shell has closed a stream, as in `<&-`, our socket would take its number.
+    A path such as /dev/fd/63 would not. And if the shell has closed a stream, as in `<&-`, our
+    socket would take its number and be passed on in its place.
     """
     if None in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
         return False
@@ -46,7 +58,10 @@ def can_hand_over(argv: Sequence[str]) -> bool:
 
 
 def hand_over(argv: Sequence[str]) -> int | None:
-    """The exit code, or `DIED`. None if no keeper takes the command, which has then not begun."""
+    """Have a keeper run the command, and return its exit code, or `DIED` if the keeper died.
+
+    Returns None if no keeper accepts the command, which has then not begun.
+    """
     if not can_hand_over(argv):
         return None
     words = {digest(part) for word in argv for part in (word, word.partition("=")[2])}
@@ -60,6 +75,7 @@ def hand_over(argv: Sequence[str]) -> int | None:
 
 
 def offer(name: str, argv: Sequence[str]) -> int | None:
+    """Offer the command to the keeper at the socket `name`. Returns as `hand_over` does."""
     with socket.socket(socket.AF_UNIX) as keeper, keeper.makefile("rb") as answers:
         try:
             command: Mapping[str, object] = {
@@ -87,7 +103,10 @@ def offer(name: str, argv: Sequence[str]) -> int | None:
 
 
 def _pass_signals_to(pid: int | None) -> None:
-    """The id is the keeper's for as long as its socket is open."""
+    """Forward signals to the keeper `pid`, or with None restore their default handling.
+
+    Call it with None once the socket closes, since the id could then become another process's.
+    """
 
     def pass_on(number: int, _: object) -> None:
         assert pid is not None

@@ -1,6 +1,7 @@
-"""The keeper's own process. It runs each command through `main`, as any process would.
+"""The keeper's process. `client.py` describes how a command is handed to it.
 
-Only two things differ: the event loop outlasts the command, and so does the agent's connection.
+It runs each command through `main`, as any process would. Only two things differ: the event loop
+outlasts the command, and so does the connection to the agent.
 """
 
 import asyncio
@@ -30,7 +31,8 @@ from contenoxcli.terminal.signals import EVENT_LOOP
 from libacp.toolkit import first
 
 FIRST_COMMAND_SECONDS = 30.0
-# These differ from one shell or terminal to the next, and do not make another environment.
+# A keeper declines a command whose environment differs from its own. These variables are left out
+# of that comparison, since they vary from one shell or terminal to the next.
 _INCIDENTAL = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|WINDOWID|STY|GPG_TTY|SSH_(TTY|CLIENT|CONNECTION)"
     r"|(COLOR)?TERM|TERM_(PROGRAM(_VERSION)?|SESSION_ID)|(ITERM|WEZTERM|XTERM|GNOME_TERMINAL)_\w+"
@@ -39,10 +41,15 @@ _INCIDENTAL = re.compile(
 
 
 class _NotMine(BaseException):
-    """Leaves the command unrun. Its client then runs it."""
+    """Declines a command before it has run. The client then runs it itself."""
 
 
 class Keeper(Role):
+    """Runs the commands of one session, one at a time, on one running agent.
+
+    `bell` rings when another process wants the session's lock.
+    """
+
     def __init__(self, agent: str, session: str, bell: Bell, loop: asyncio.Runner) -> None:
         self._agent, self._session, self._bell, self._loop = agent, session, bell, loop
         self._conversation = KeptConversation(bell.has_rung)
@@ -54,10 +61,14 @@ class Keeper(Role):
         self._took_it = False
 
     def serve(self, on_ready: Callable[[], None]) -> Callable[[], None]:
-        """Until the time is up, the agent is gone, or another process wants the session.
+        """Run commands until the time is up, the agent is gone, or another process wants the
+        session.
 
-        A client gets its exit code only once its next command could find us, or we have gone. So
-        the last one's is left for the caller to send.
+        A client may start its next command as soon as it has its exit code. So we send the code
+        only when we are listening again or have released the session. For the last client, this
+        returns a function that sends it, to be called after the release.
+
+        `on_ready` is called when we first listen.
         """
         ROLE.set(self)
         EVENT_LOOP.set(lambda work: self._loop.run(work(), context=copy_context()))
@@ -75,6 +86,7 @@ class Keeper(Role):
             self._loop.run(self._conversation.close())
 
     def before_run(self, job_of: JobToKeep, keep: float | None) -> KeptConversation:
+        """Accept the command and take over the client's streams, or raise `_NotMine`."""
         job = job_of()
         is_ours = job and (job.agent, job.session) == (self._agent, self._session)
         if (
@@ -110,7 +122,7 @@ class Keeper(Role):
         return False
 
     def _run_command(self) -> int | None:
-        """None if the command was not taken."""
+        """Read the client's command and run it. Return its exit code, or None if we declined it."""
         self._took_it, code = False, None
         self._client.settimeout(OFFER_SECONDS)
         with suppress(OSError, ValueError, _NotMine):
@@ -133,14 +145,17 @@ class Keeper(Role):
         return code
 
     def _client_died(self) -> None:
-        """Nothing that a job started outlives its command, however that ends."""
+        """Stop the job and the agent, as would happen if the killed client had run them itself."""
         self._loop.get_loop().remove_reader(self._client)
         self._conversation.may_stay = False
         os.kill(os.getpid(), signal.SIGTERM)
 
 
 def start_keeper(agent: str, session: str) -> bool:
-    """Fork a keeper, and tell whether it is listening. An earlier one is first made to go."""
+    """Fork a keeper, and return whether it is listening.
+
+    Taking the session's lock first makes any earlier keeper of this session exit.
+    """
     try:
         with Registry.open() as registry, registry.sessions.lock(session):
             ready, tell = os.pipe()
@@ -160,7 +175,8 @@ def _be_keeper(agent: str, session: str, tell: int) -> NoReturn:
 
     try:
         os.setsid()
-        # A pipe that stayed open here would keep the shell, or a CI step, waiting for our end.
+        # Close inherited descriptors. A shell or a CI step that reads one of them as a pipe would
+        # otherwise wait until the keeper exits.
         os.closerange(3, tell)
         os.closerange(tell + 1, os.sysconf("SC_OPEN_MAX"))
         _become_stdio()
@@ -175,7 +191,11 @@ def _be_keeper(agent: str, session: str, tell: int) -> NoReturn:
 
 @contextmanager
 def _listening(path: Path) -> Iterator[socket.socket]:
-    """During a command there is no socket, so a second one learns at once who is in its way."""
+    """Listen at `path` for the length of the block.
+
+    While a command runs there is thus no socket. A second command does not queue behind it, but
+    runs in its own process and reports at once that the session is in use.
+    """
     with socket.socket(socket.AF_UNIX) as listener:
         with writing_in(path.parent):
             path.unlink(missing_ok=True)
@@ -195,6 +215,7 @@ def _answer(client: socket.socket, code: int | None) -> None:
 
 
 def _become_stdio(*descriptors: int) -> None:
+    """Make these descriptors our stdin, stdout and stderr. With none, use /dev/null."""
     for number, descriptor in enumerate(
         descriptors or [os.open(os.devnull, os.O_RDWR) for _ in range(3)]
     ):

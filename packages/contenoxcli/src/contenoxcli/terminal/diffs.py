@@ -6,12 +6,12 @@ from difflib import Match, SequenceMatcher
 from contenoxcli.terminal.text import one_line
 from libacp import schema as s
 
-# Past this a change is only counted.
+# If both sides have more lines than this, we show only their counts.
 _COMPARED_LINES = 5000
 MATCHING_STEPS = 1_000_000
 
 Widen = Callable[[s.Diff], tuple[s.Diff, int]]
-"""Adds the lines around an edit, and tells how many lines of the file come before those."""
+"""Adds context to an edit. Also returns the number of the file's lines above that context."""
 
 
 class _Matcher(SequenceMatcher[str]):
@@ -42,7 +42,7 @@ def as_sent(diff: s.Diff) -> tuple[s.Diff, int]:
 def diff_lines(
     diffs: Iterable[s.Diff], most: int | None = None, widen: Widen = as_sent
 ) -> Iterator[str]:
-    """The diffs of one tool call, each cut to `most` lines. They share one allowance of steps."""
+    """Yield one tool call's diffs, each cut to `most` lines. `MATCHING_STEPS` covers them all."""
     matcher = _Matcher()
     for diff in diffs:
         lines = list(_unified(*widen(diff), matcher))

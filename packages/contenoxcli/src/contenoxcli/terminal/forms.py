@@ -1,4 +1,4 @@
-"""An agent's forms and links in words, and what is typed read as a field's value. No I/O."""
+"""Describes an agent's forms and links (ACP's elicitation), and parses the answers. No I/O."""
 
 import re
 from collections.abc import Callable
@@ -55,7 +55,9 @@ class Field:
         return self._checked(typed if self._choices is None else self._pick(typed))
 
     def _pick(self, word: str) -> str:
-        """A value comes before a position, since values may be numbers too."""
+        """Read a choice by its value or its number in the list. The value wins if it is a number
+        too.
+        """
         values = self._choices or {}
         numbered = {str(n): value for n, value in enumerate(values, 1)}
         return word if word in values else numbered.get(word, word)
@@ -93,7 +95,7 @@ class Field:
 
 
 def fields_of(form: s.ElicitationSchema) -> list[Field]:
-    """The fields that can be asked. A `ValueError` if a required one cannot."""
+    """Return the fields of known types. Raise `ValueError` if a required one is not among them."""
     required = form.required or ()
     fields = [
         Field(name, schema, required=name in required)
@@ -157,7 +159,8 @@ def _validator(schema: Any) -> SchemaValidator:
     try:
         return SchemaValidator(_rules(schema))
     except SchemaError:
-        # Patterns are matched in linear time. One that needs more is left for the agent to check.
+        # pydantic's regex engine runs in linear time, and refuses patterns that need backtracking.
+        # The agent is left to check those.
         return SchemaValidator(_rules(schema.model_copy(update={"pattern": None})))
 
 

@@ -1,7 +1,7 @@
-"""What is wrong with this machine, in words.
+"""Explains errors that come from the state of the machine, and not from a bug.
 
-Almost any line can meet a deleted working folder or a full disk. Code that can say something
-better catches the error itself. All the rest arrives here, from `main` and from `run_one_job`.
+Almost any line can meet a deleted working folder or a full disk. Code that can say something better
+catches the error itself. All the rest arrives here, from `main` and from `run_one_job`.
 """
 
 import errno
@@ -20,7 +20,7 @@ _ADVICE = {
 
 
 def trouble_in(error: BaseException) -> str | None:
-    """None if the error is not the machine's doing, and so is a bug that needs its traceback."""
+    """Return a message for the user, or None if the error is a bug and needs its traceback."""
     if isinstance(error, BaseExceptionGroup):
         return trouble_in(error.exceptions[0])
     # pathlib has no error of its own for this.
@@ -40,7 +40,10 @@ def trouble_in(error: BaseException) -> str | None:
 
 
 def check_room_for_a_loop() -> None:
-    """An event loop that runs out of descriptors as it is made prints a traceback of its own."""
+    """Raise `OSError` now if too few file descriptors are free to create an event loop.
+
+    A half-created loop would print a traceback of its own when it is collected.
+    """
     with ExitStack() as opened:
         for _ in range(_DESCRIPTORS_FOR_A_LOOP):
             opened.callback(os.close, os.dup(2))

@@ -18,7 +18,7 @@ from contenoxcli.terminal.progress import question_lines
 from contenoxcli.terminal.text import inert, one_line
 from libacp import schema as s
 
-# How long the keyboard must rest before a question takes it.
+# How long typing must have stopped before a question is shown, so that stray keys do not answer it.
 PAUSE_SECONDS = 0.6
 _ALWAYS_LASTS = (
     "  The agent may save an allow_always: it then outlasts this chat, and beats a deny."
@@ -27,13 +27,15 @@ _FORM_HELP = "Enter keeps a [default]. /skip leaves a field out; /decline or /ca
 
 
 class _Refused(Exception):
-    """The person has left a form or a link."""
+    """The person has declined or cancelled a form or a link."""
 
     def __init__(self, response: s.ElicitationDeclined | s.ElicitationCancelled) -> None:
         self.response = response
 
 
 class Person(ABC):
+    """Asks a person an agent's permission requests and forms. A subclass does the I/O."""
+
     def __init__(self) -> None:
         self._lock = anyio.Lock()
 
@@ -64,7 +66,7 @@ class Person(ABC):
             )
 
     async def ask(self, question: Question) -> bool | s.PermissionOption:
-        # The labels are the agent's, and may mislead, so the kind stands beside each.
+        # The agent writes the labels, which may mislead, so show each option's kind too.
         offered = {str(n): option for n, option in enumerate(question.options, 1)}
         lines = self.describe(question)
         lines += [f"  {n}. {o.kind}: {one_line(o.name)}" for n, o in offered.items()]
@@ -162,11 +164,12 @@ class TerminalPerson(Person):
 
     @staticmethod
     def device() -> str | None:
+        """Return the path of a terminal on which to ask, or None if there is none."""
         terminals = [file.fileno() for file in (sys.stdin, sys.stderr) if file and file.isatty()]
         if not terminals:
             return None
-        # macOS cannot wait for /dev/tty, so the terminal's own name comes first. After `su`, that
-        # name belongs to another user, and only /dev/tty opens.
+        # Prefer the terminal's own device name, since macOS cannot poll /dev/tty. But after `su`,
+        # that device belongs to another user, and only /dev/tty opens.
         for terminal in terminals:
             with suppress(OSError):
                 os.tcgetpgrp(terminal)  # Fails unless it is the terminal that controls us.
@@ -179,6 +182,7 @@ class TerminalPerson(Person):
 
     @asynccontextmanager
     async def attention(self) -> AsyncIterator[None]:
+        """Hold this around a question, so that only one is open at a time."""
         async with super().attention():
             self._fd = os.open(self._device, os.O_RDWR | os.O_NOCTTY)
             try:
@@ -189,10 +193,10 @@ class TerminalPerson(Person):
                 os.close(self._fd)
 
     async def _drop_typing(self) -> None:
-        """What was typed before a question is no answer to it, nor is the rest of that word."""
+        """Discard what was typed ahead, and wait for typing to stop, so that it is not an answer."""
         await anyio.sleep(max(self._answered + PAUSE_SECONDS - time.monotonic(), 0))
         settings = termios.tcgetattr(self._fd)
-        # Only in this mode does half a line count as input.
+        # In line mode, an unfinished line would not show as pending input.
         tty.setcbreak(self._fd, termios.TCSANOW)
         try:
             typed = False

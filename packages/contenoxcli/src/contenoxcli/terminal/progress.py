@@ -64,7 +64,7 @@ class Progress:
         return lines + self.plan_in(call)
 
     def plan_in(self, call: ToolCall) -> list[str]:
-        """An agent that asks to leave its plan mode gives the plan nowhere but in that call."""
+        """Return the plan in a request to leave the plan mode, which is the only place that has it."""
         if call.kind != "switch_mode" or call in self._planned:
             return []
         reading = read_call(call, Path())
@@ -93,7 +93,7 @@ class Progress:
         return line
 
     def event_line(self, event: Event, *, hint: bool = True) -> str | None:
-        """What a person is told of an event other than an update, if anything."""
+        """Return the line to show for an event other than an update, if there is one."""
         match event:
             case events.Starting(secrets):
                 self.mask = secrets.mask
@@ -116,7 +116,7 @@ class Progress:
         return [f"  {self.mask(line)}" for line in diff_lines(call.diffs, DIFF_LINES)]
 
     def _line(self, text: str, width: int = 200) -> str:
-        """Mask first: half of a secret would not be found."""
+        """Mask secrets, then shorten. In the other order, a secret cut in half would not be found."""
         return one_line(self.mask(text), width)
 
 
@@ -136,7 +136,7 @@ def question_lines(question: Question, widen: Widen = as_sent) -> list[str]:
     """All that a person must see to decide. Nothing here is cut short but the title."""
     lines = _subject_lines(question, widen)
     for other in question.others:
-        # One call may be told of twice, as it was announced and as it is asked about.
+        # A tool call may appear twice: as it was announced, and as the request describes it.
         if more := [line for line in _subject_lines(other, widen)[1:] if line not in lines]:
             lines += [f"And to {one_line(other.action.kind)}: {one_line(other.title)}", *more]
     return lines

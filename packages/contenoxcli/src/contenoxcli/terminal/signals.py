@@ -29,10 +29,11 @@ def run_with_signals(
     signals: Collection[signal.Signals] = SIGNALS,
     at_once: Callable[[signal.Signals], None] = lambda _: None,
 ) -> T:
-    """Run `work` in an event loop of its own, which calls `stop` for each of `signals`.
+    """Run `work` in an event loop, and call `stop` in that loop for each of `signals`.
 
-    The loop stands still while the registry waits for a lock. So a signal also ends such a wait,
-    and first calls `at_once`, which may interrupt any line and so must do no more than take note.
+    The loop is blocked while the registry waits for a lock, so a signal must also end such a wait.
+    For that, `at_once` is called directly from the signal handler. It may interrupt any line, and
+    so must do no more than set a value.
     """
     # Under nohup, a hangup stays ignored.
     ignored = {signal.SIGHUP} if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else set()
@@ -48,7 +49,8 @@ def run_with_signals(
 
     async def watched() -> T:
         with anyio.open_signal_receiver(*wanted) as received, giving_up_when(lambda: bool(arrived)):
-            # asyncio hears of a signal through a pipe, and its own handler does nothing.
+            # asyncio learns of a signal through its wakeup pipe, so we can replace its empty
+            # handler.
             for number in wanted:
                 signal.signal(number, take_note)
             async with background_tasks() as tasks:
@@ -66,7 +68,7 @@ def _passing_on_ctrl_z() -> Iterator[None]:
     def suspend(*_: object) -> None:
         with trees_paused():
             signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-            # A keeper has no shell above it, and the kernel would discard its SIGTSTP.
+            # A keeper's process group is orphaned, and the kernel discards SIGTSTP for those.
             stop = signal.SIGTSTP if EVENT_LOOP.get() is anyio.run else signal.SIGSTOP
             os.kill(os.getpid(), stop)  # This returns at `fg` or `bg`.
             signal.signal(signal.SIGTSTP, suspend)

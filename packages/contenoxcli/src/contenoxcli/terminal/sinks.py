@@ -1,4 +1,4 @@
-"""One sink for each output form. Each shows the agent's work on stderr, and has its own stdout."""
+"""A sink for each output format. All show the agent's work on stderr; they differ on stdout."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -25,9 +25,10 @@ _OPENING_LENGTH = 4096
 
 
 class ProgressSink(Sink):
-    """Without `may_ask`, the command has no option that could allow more, and asks no one.
+    """Shows a job's events on stderr, and asks its questions. Subclasses print to stdout.
 
-    A `terse` one shows only what went wrong or was refused.
+    If `may_ask` is false, nobody is asked, and denials suggest no options, since the command has
+    none that allow more. A `terse` sink, for `--quiet`, shows only warnings and denials.
     """
 
     def __init__(self, *, may_ask: bool = True, terse: bool = False) -> None:
@@ -43,7 +44,7 @@ class ProgressSink(Sink):
 
     @asynccontextmanager
     async def showing(self, control: Control) -> AsyncIterator[None]:
-        """While the agent runs. If the reader of stdout leaves, `control` is stopped."""
+        """Keep output flowing during the block. If the reader of stdout leaves, stop `control`."""
         async with background_tasks() as tasks:
             tasks.start_soon(self._stdout.keep_flowing, control.stop)
             if not self._terse:
@@ -82,8 +83,8 @@ class ProgressSink(Sink):
     def finish(
         self, result: dict[str, Any], failure: Failure | None, deadline: float
     ) -> Failure | None:
-        """Print what is left. Gives the command's failure, which may be that of stdout itself."""
-        # Someone who has given up on the agent does not want to wait for the reader either.
+        """Print the result. Return the command's failure, which may be a failure to write stdout."""
+        # After a timeout or a signal, do not wait for a stalled reader of stdout either.
         hurry = failure is not None and EXIT_CODES[failure.kind] >= GIVEN_UP
         self.end_turn()
         if failure and result.get("error"):
@@ -116,7 +117,9 @@ class ProgressSink(Sink):
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
-        """Nothing comes between a question and its answer: it might be taken for the question."""
+        """Hold back other output while a question is open, or it might be mistaken for the
+        question.
+        """
         with self.quiet():
             held = self._held = _Held()
             try:
@@ -127,6 +130,8 @@ class ProgressSink(Sink):
 
 
 class TextSink(ProgressSink):
+    """Prints the reply as it arrives."""
+
     needs_text = False
     _has_text = _after_a_turn = False
     opening = ""
@@ -142,7 +147,7 @@ class TextSink(ProgressSink):
 
     def _print_reply(self, text: str) -> None:
         if self._after_a_turn and text:
-            # A retry's reply is another message.
+            # Set a retry's reply apart from the one before, with a blank line.
             self._after_a_turn = False
             self._stdout.end_line()
             text = f"\n{text}"
@@ -165,7 +170,7 @@ class ValueSink(ProgressSink):
 
 
 class IdSink(ProgressSink):
-    """For a job that is detached."""
+    """Prints only the id of a detached job."""
 
     def _print_result(self, result: dict[str, Any]) -> None:
         if not result["error"]:

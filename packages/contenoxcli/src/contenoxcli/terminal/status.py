@@ -1,4 +1,4 @@
-"""A line that tells a person at a terminal what is awaited. It is gone before any other output."""
+"""The "Waiting for …" line on a terminal, which is erased before any other output."""
 
 import os
 import shutil

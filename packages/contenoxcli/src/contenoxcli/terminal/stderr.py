@@ -1,7 +1,8 @@
-"""stderr, for a command that must keep to its timeout even if nobody reads it.
+"""Writes to stderr without blocking, so that a timeout works even if nobody reads it.
 
-A write to a full pipe blocks, and in the event loop it would hold up every timer and signal. So a
-thread writes. Normally it is done at once. If it is not, we go on, and what follows queues behind.
+A write to a full pipe blocks, and in the event loop that would hold up every timer and signal. So a
+thread does the writing. The caller waits for it briefly, which is normally enough. If it is not,
+the caller goes on, and later output is queued.
 """
 
 import math
@@ -18,7 +19,11 @@ _HURRIED_SECONDS = 1.0
 
 
 class Backlog:
-    """What a descriptor has not yet taken. It may be added to from any thread."""
+    """A queue of output for one descriptor. Any thread may write to it.
+
+    Past `MAX_BACKLOG_BYTES`, writes are dropped until the queue is empty, and then counted in a
+    warning.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -43,12 +48,14 @@ class Backlog:
                 self.wait(_MOMENT_SECONDS)
 
     def wait(self, seconds: float | None) -> bool:
-        """Wait this long at most until all is written, and tell whether it is."""
+        """Wait up to `seconds` for the queue to empty, and return whether it did."""
         with self._changed:
             return self._changed.wait_for(lambda: not self._pieces, seconds)
 
     def finish(self, *, hurry: bool) -> None:
-        """Before the exit. In a hurry, or past the deadline, a reader that stalls is left."""
+        """Wait for the queue to empty before exit. With `hurry`, or past the deadline, only
+        briefly.
+        """
         deadline, self.deadline = 0 if hurry else self.deadline, math.inf
         while not self.wait(_HURRIED_SECONDS) and time.monotonic() < deadline:
             pass

@@ -20,12 +20,12 @@ async def prompt_from(words: Sequence[str] | None, *, with_stdin: bool) -> str:
 
 
 def from_words(words: Sequence[str] | None) -> str:
-    """A shell may pass bytes that are not UTF-8, which JSON cannot carry."""
+    """Join the prompt's words. A shell may pass invalid UTF-8, which JSON cannot carry."""
     return decoded(os.fsencode(" ".join(words or ())), "the prompt")
 
 
 def decoded(data: bytes | bytearray, source: str) -> str:
-    """A diff with one line of Latin-1 is still worth sending, so this only warns."""
+    """Decode UTF-8. Bad bytes only cause a warning: a diff with one Latin-1 line is still useful."""
     try:
         return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:

@@ -26,6 +26,8 @@ _STDOUT, _STDERR = 1, 2
 
 
 class Stdout:
+    """A buffer for stdout. `add_text` never blocks; await `flush` when `full` is set."""
+
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._size = 0
@@ -33,7 +35,7 @@ class Stdout:
         self._added: anyio.Event | None = None
         self._lock = anyio.Lock()
         mode = os.fstat(_STDOUT).st_mode
-        # A pipe that is ready takes this much without blocking.
+        # Once `select` reports a pipe as writable, it takes PIPE_BUF bytes without blocking.
         may_stall = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
         self._piece = select.PIPE_BUF if may_stall else _BATCH_CHARACTERS
         self.shares_terminal = os.isatty(_STDOUT) and os.isatty(_STDERR)
@@ -61,7 +63,9 @@ class Stdout:
             self.add_text("\n")
 
     def make_way(self) -> None:
-        """Before a line on stderr: where both streams show together, keep them in order."""
+        """Call this before writing to stderr. If both go to one place, it ends and flushes our
+        line.
+        """
         if self.shares_terminal or self._shares_file:
             self.end_line()
             # A reader that has stalled is waited for once, and not again for each line.
@@ -91,9 +95,9 @@ class Stdout:
                 await anyio.wait_writable(_STDOUT)
 
     def drain(self, *, hurry: bool, deadline: float = math.inf) -> bool:
-        """Write the rest, blocking, and tell whether it was all taken.
+        """Write the rest, blocking, and return whether all of it was written.
 
-        In a hurry, or past the `deadline` on the monotonic clock, a reader that stalls is left.
+        With `hurry`, or past `deadline` on the monotonic clock, give up on a reader that stalls.
         """
         self._encode()
         if not hurry and deadline == math.inf:
@@ -105,7 +109,7 @@ class Stdout:
 
     def _encode(self) -> None:
         text = "".join(self._parts)
-        # The next chunk decides whether this is half of a line end.
+        # Hold back a final carriage return. `inert` escapes one unless a line feed follows.
         self._parts = ["\r"] if text.endswith("\r") else []
         self._size, self.full = 0, False
         if text := text.removesuffix("\r"):
@@ -113,7 +117,7 @@ class Stdout:
             self.mid_line = not text.endswith("\n")
 
     def _write(self, patience: float | None) -> bool:
-        """Tells whether nothing is left."""
+        """Write, waiting up to `patience` seconds at a time. Return whether nothing is left."""
         try:
             while self._unwritten and self.failure is None:
                 if self._shares_file and not STDERR.wait(patience):

@@ -13,7 +13,7 @@ _FOR_GIT_ONLY = re.compile(r"(?m)^(index .*\n|(literal|delta) \d+\n(.+\n)*+\n)")
 
 
 def show_summary(result: Result) -> None:
-    """A job that was refused before it began has nothing to sum up."""
+    """Print a job's summary, unless the job was refused before it began."""
     if result.job_id or result.session_id:
         note("\n".join(summary_lines(result.as_json(), result.changes, LISTED_FILES)))
 

@@ -1,6 +1,6 @@
-"""What `--quiet` leaves of the progress: warnings, and what the agent was refused.
+"""The progress that `--quiet` still shows: warnings and denials.
 
-An agent that is refused often goes on and exits 0, so these lines may be the only sign of it.
+An agent that is denied something often goes on and exits 0, so these lines may be the only sign.
 """
 
 from agenthost import Event

@@ -1,4 +1,4 @@
-"""Plain output. Whatever an agent or a file said reaches a terminal as text, never as escapes."""
+"""Plain output. Control characters are escaped, so that an agent cannot control the terminal."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _ACTIVE = re.compile(
 
 
 def inert(text: str) -> str:
-    """Spell out each character that a terminal would act on."""
+    """Replace each character that a terminal would act on with its visible escape."""
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -29,7 +29,7 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def say(text: str) -> None:
-    """Print a command's result."""
+    """Print a command's result on stdout."""
     STDERR.wait(None if os.path.sameopenfile(1, 2) else 0)
     try:
         print(inert(text), flush=True)
@@ -40,15 +40,15 @@ def say(text: str) -> None:
 
 
 def note(text: str) -> None:
-    """Print progress, a warning or an error. The work goes on if no one reads it."""
+    """Print progress, a warning or an error on stderr. The work goes on if no one reads it."""
     if sys.stderr is sys.__stderr__:
         STDERR.write(f"{inert(text)}\n".encode())
-    else:  # A chat has put its screen there.
+    else:  # A chat has redirected stderr to its screen.
         print(inert(text), file=sys.stderr, flush=True)
 
 
 def discard(descriptor: int) -> None:
-    """Send all later output nowhere, the flush at Python's exit too, which would complain."""
+    """Point a descriptor at /dev/null, so that Python's flush at exit does not fail on it."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 

@@ -31,6 +31,7 @@ async def getaddrinfo(name: str) -> list[str]:
 
 class Dialer:
     """Opens connections to the `allowed` hosts. Raises `Blocked` for others, or `Failure`."""
+
     def __init__(self, allowed: Sequence[Host], env: Mapping[str, str], resolve: Resolver) -> None:
         self._allowed = tuple(allowed)
         self._env = env
@@ -75,8 +76,7 @@ class Dialer:
 
     @asynccontextmanager
     async def _connecting(self, target: Host, proxy: UserProxy | None) -> AsyncIterator[ByteStream]:
-        """Connect, and yield the stream for its handshakes. It is closed only if the block fails.
-        """
+        """Connect, and yield the stream for its handshakes. It is closed only if the block fails."""
         first = proxy.host if proxy else target
         assert first.port is not None
         stream = None

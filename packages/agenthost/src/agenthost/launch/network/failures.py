@@ -11,8 +11,7 @@ STREAM_ERRORS = (OSError, anyio.BrokenResourceError, anyio.EndOfStream)
 
 
 class Failure(Exception):
-    """A request that the proxy answers with an error. The agent sees the text: put no secret in it.
-    """
+    """A request that the proxy answers with an error. The agent sees the text: put no secret in it."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

@@ -15,6 +15,7 @@ Headers = list[tuple[bytes, bytes]]
 
 class Peer:
     """A connection to an HTTP client or server. `is_server` describes the other end, not ours."""
+
     def __init__(self, stream: ByteStream, *, is_server: bool) -> None:
         self.stream = stream
         self.http = h11.Connection(h11.CLIENT if is_server else h11.SERVER, MAX_HEAD_BYTES)

@@ -31,6 +31,7 @@ _FRAMING = {b"content-length", b"transfer-encoding"}
 @dataclass(frozen=True)
 class Tunnel:
     """The destination of a CONNECT request, to which raw bytes are passed."""
+
     host: Host
 
 

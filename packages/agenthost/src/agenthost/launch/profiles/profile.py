@@ -29,6 +29,7 @@ log = logging.getLogger("agenthost")
 @dataclass(frozen=True)
 class AgentProfile:
     """What we know about one agent. The head of profiles.toml explains each field."""
+
     name: str
     programs: Sequence[str] = ()
     catalog_ids: Sequence[str] = ()
@@ -66,8 +67,7 @@ class AgentProfile:
         return known | named_in(env, _KEY_VARIABLE.findall(settings))
 
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
-        """Yield the agent's own hosts, and those of each model provider that the user has set up.
-        """
+        """Yield the agent's own hosts, and those of each model provider that the user has set up."""
         yield from self.hosts
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
         text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])

@@ -40,6 +40,7 @@ log = logging.getLogger("agenthost")
 
 class Enclosure:
     """A running sandbox. Create one with `enclose`."""
+
     jail: Jail
     env: dict[str, str]
     """What every process inside needs added to its environment."""
@@ -109,8 +110,7 @@ class Enclosure:
     async def _start(
         self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stack: AsyncExitStack
     ) -> tuple[acpexec.AgentProcess, list[socket.socket]]:
-        """Run `inside.py` under bubblewrap, and receive the sandbox's root and listening sockets.
-        """
+        """Run `inside.py` under bubblewrap, and receive the sandbox's root and listening sockets."""
         ours, theirs = socket.socketpair()
         with theirs:
             helper = await stack.enter_async_context(await UNIXSocketStream.from_socket(ours))

@@ -69,8 +69,7 @@ def _stores_below(folder: Path) -> Iterator[Path]:
 
 
 def _named_in_settings(repository: Repository) -> Iterator[Path]:
-    """Yield the hooks folder and included config that git's settings name, often in the work tree.
-    """
+    """Yield the hooks folder and included config that git's settings name, often in the work tree."""
     with suppress(PatchError):
         if chosen := repository.setting("core.hookspath"):
             hooks = repository.root / os.path.expanduser(chosen)  # noqa: PTH111

@@ -65,6 +65,7 @@ class InsideCommand:
 
 class InsideCommands:
     """Our connection to the helper in one sandbox."""
+
     def __init__(self, helper: UNIXSocketStream) -> None:
         self._helper, self._sending = helper, anyio.Lock()
 
@@ -72,8 +73,7 @@ class InsideCommands:
     async def supervise(
         self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str]
     ) -> AsyncIterator[tuple[InsideCommand, ByteReceiveStream]]:
-        """Run a command in the sandbox until the block ends, as `acpexec.supervise` does outside.
-        """
+        """Run a command in the sandbox until the block ends, as `acpexec.supervise` does outside."""
         try:
             (ours, theirs), (read_end, write_end) = socket.socketpair(), os.pipe()
         except OSError as error:

@@ -44,6 +44,7 @@ log = logging.getLogger("agenthost")
 @dataclass(frozen=True)
 class _Kept:
     """The files that match one glob of a profile, in a state folder's layer and in the real one."""
+
     layer: Path
     real: Path
     glob: str
@@ -104,6 +105,7 @@ def with_tokens_of(new: object, old: object, name: str = "") -> object:
 
 class KeptFiles:
     """Saves the logins and stored conversations that the profiles of `agents` name."""
+
     def __init__(self, agents: Sequence[Launch], layers: Path) -> None:
         # A file system's clock may be a few milliseconds behind ours.
         self._began = time.time_ns() - 50_000_000

@@ -26,6 +26,7 @@ _NEVER_COPIED = {".git", ".venv", "node_modules", "venv"}
 
 class Layers:
     """The layers of one sandbox, each a subfolder of `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.over: dict[Path, Path] = {}

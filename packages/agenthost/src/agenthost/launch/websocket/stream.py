@@ -44,6 +44,7 @@ def on_asyncio() -> bool:
 
 class WebSocketStream(ByteStream):
     """A byte stream on a `websockets` connection, under asyncio or trio."""
+
     def __init__(self, socket: Any, *, is_client: bool, half_close: bool) -> None:
         self._socket = socket
         self._is_client = is_client
@@ -78,8 +79,7 @@ class WebSocketStream(ByteStream):
             await self._send_text(line)
 
     async def send_eof(self) -> None:
-        """End a client's input. A server does nothing here, and closes later with its `farewell`.
-        """
+        """End a client's input. A server does nothing here, and closes later with its `farewell`."""
         if self._is_client and self._half_close:
             await self._send_text(b"")
         elif self._is_client:
@@ -104,8 +104,7 @@ class WebSocketStream(ByteStream):
     async def kept_alive(
         self, seconds: float, on_gone: Callable[[], None] = lambda: None
     ) -> AsyncIterator[None]:
-        """Ping the peer every `seconds`, drop it if it stays silent, and close when the block ends.
-        """
+        """Ping the peer every `seconds`, drop it if it stays silent, and close when the block ends."""
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(self._watch, seconds, on_gone)
