@@ -80,7 +80,7 @@ def test_a_history_file_that_cannot_be_used_is_only_a_warning(chat):
     screen = chat({"turn": ECHO})
     screen.press("hi", ENTER)
     screen.see("heard <hi>")
-    assert screen.text.count("history is not kept") == 1
+    assert screen.text.count("typed messages are not saved") == 1
 
 
 def test_the_agents_commands_are_completed_and_win_over_ours(chat):

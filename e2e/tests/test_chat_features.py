@@ -101,7 +101,7 @@ def test_claude_resumes_from_after_a_clear(world_of, after):
     world.contenox("chat", name, "--session", "s", input=lines)
     with closing(PseudoTerminal(world, f"exec contenox chat {name} --session s {last}")) as screen:
         screen.see("Resumed.")
-        assert ("> second" if after else "This is a new conversation") in screen.text
+        assert ("> second" if after else "This is a new session") in screen.text
         screen.press(CTRL_D)
         assert screen.exit_code() == 0
     heard = json.dumps(

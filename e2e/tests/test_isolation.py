@@ -288,7 +288,7 @@ def test_an_added_folder_is_read_only(box, project):
     steps = [write, *as_the_agent("cat ~/lib/x; touch ~/lib/y || echo refused")]
     assert words(box.job(steps, "--isolate", "--add-dir", box.home / "lib")) == ["seen", "refused"]
     refused = box.job([DONE], "--isolate", "--sandbox-write", "app", expect=2)
-    assert "has a copy" in refused["error"]["message"]
+    assert "gets a copy" in refused["error"]["message"]
 
 
 @once

@@ -58,7 +58,7 @@ def test_it_names_every_mistake(contenox, shell):
 @pytest.mark.parametrize("options", [["--edit", "a", "--read", "a"], ["--command", ""]])
 def test_it_takes_one_action(contenox, options):
     done = contenox("policy", "check", EXAMPLES / "review.toml", *options, expect=2)
-    assert "give one of" in done.stderr
+    assert "give only one of" in done.stderr
 
 
 def test_the_rule_in_a_denial_allows_it_when_pasted(contenox, declare, shell):

@@ -225,4 +225,4 @@ def test_a_plan_that_comes_after_its_request_is_shown_or_printed(declare, run, s
 
 def test_the_advice_on_an_unasked_change_names_the_kind_that_it_was_read_as(declare, run):
     declare([tool("other", name="delete_file", rawInput={"path": "a"}, status="completed")])
-    assert "--allow delete permits it" in run("--allow", "edit", expect=6)["printed"]
+    assert "--allow delete would allow it" in run("--allow", "edit", expect=6)["printed"]

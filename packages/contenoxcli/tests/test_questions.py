@@ -62,4 +62,4 @@ def test_a_choice_is_picked_by_number_and_not_by_yes():
 @pytest.mark.parametrize("kind", ["allow_once", "allow_always"])
 def test_the_question_says_that_always_outlasts_the_chat(kind):
     anyio.run((person := Typist("n")).ask, replace(SQL, options=offering(kind)))
-    assert ("outlasts this chat" in person.shown) == (kind == "allow_always")
+    assert ("outlasts this job" in person.shown) == (kind == "allow_always")

@@ -167,7 +167,7 @@ async def test_a_tunnel_carries_early_bytes_and_half_closes(world):
 
 
 async def test_a_refusal_is_reported_once_and_never_resolved(world, monkeypatch):
-    monkeypatch.setattr(proxy, "MAX_REFUSALS", 2)
+    monkeypatch.setattr(proxy, "MAX_BLOCKED_HOSTS", 2)
     world.start()
     for line in ("CONNECT No.test:80", "GET http://no.test/"):
         assert await world.failure(line) == "403 no.test:80 is not an allowed host"

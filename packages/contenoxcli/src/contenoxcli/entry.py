@@ -10,6 +10,7 @@ from contenoxcli.keeper.client import DIED, can_hand_over, hand_over
 
 
 def start() -> None:
+    """Run this process's command, here or in a keeper. `main` never returns: it exits."""
     if (code := hand_over(sys.argv[1:])) not in (None, DIED):
         sys.exit(code)
 
@@ -18,7 +19,7 @@ def start() -> None:
     if not can_hand_over(sys.argv[1:]):
         main()
 
-    from contenoxcli.commands.roles import ROLE, Bereaved, Role, Starter, WantsKeeper
+    from contenoxcli.commands.roles import ROLE, KeeperDied, Role, Starter, WantsKeeper
 
     if code is None:
         ROLE.set(Starter())
@@ -27,10 +28,12 @@ def start() -> None:
         except WantsKeeper as wanted:
             agent, session = wanted.agent, wanted.session
 
+        # The command has --keep, and no keeper took it. Start one, and offer the command again.
         from contenoxcli.keeper.keeper import start_keeper
 
         code = hand_over(sys.argv[1:]) if start_keeper(agent, session) else None
     if code not in (None, DIED):
         sys.exit(code)
-    ROLE.set(Role() if code is None else Bereaved())
+    # Either no keeper could be had, and the job runs here, or the one that took it has died.
+    ROLE.set(Role() if code is None else KeeperDied())
     main()

@@ -27,7 +27,7 @@ waiting for a stalled reader of its output.
 
 
 class CommandError(Exception):
-    """Ends a command with the exit code of `kind`. `hint` selects a line of `terminal/advice.py`."""
+    """Ends a command with the exit code of `kind`. `hint` is for `terminal/advice.py`."""
 
     def __init__(self, kind: str, message: str, hint: tuple[str, ...] = ()) -> None:
         super().__init__(message)

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 
 def keepers_folder() -> str:
-    """Return the sockets' folder. It is in the state folder, which is private and sandboxes hide."""
+    """The sockets are in the state folder, since that is private and hidden from sandboxes."""
     # This repeats `agentregistry.state_folder`, since importing that would slow every hand-over.
     if not (state := os.environ.get("CONTENOX_HOME")):
         from platformdirs import user_data_dir

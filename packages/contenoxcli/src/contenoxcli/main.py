@@ -41,13 +41,17 @@ def contenox(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Declare a coding agent that speaks the Agent Client Protocol once, then drive it.
+    """Give a task to any coding agent that speaks ACP, and get back a verified patch.
+
+    ACP is the Agent Client Protocol. Declare an agent once with `agent add`, then use it by name.
 
     \b
     Examples:
       contenox agent add self --check -- contenox acp
       contenox agent add claude-acp --name claude
       git diff | contenox run claude "review this"
+      contenox run claude --isolate --verify 'pytest -q' "fix the test"
+      contenox job apply last
     """
 
 

@@ -169,7 +169,7 @@ class Guard:
         """Forget the last job's grants and blocked hosts, when a kept agent takes on a new job."""
         self._grants = Grants(self._judge, self.state)
         if self.enclosure:
-            self.enclosure.forget_refusals()
+            self.enclosure.forget_blocked()
 
     def approved_change(self, path: Path) -> bool:
         """Whether a change of this resolved path was allowed at any time in the session."""

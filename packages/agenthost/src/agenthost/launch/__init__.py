@@ -5,5 +5,5 @@ Start with `launch.py`, which gathers every decision about an agent's start into
 
 `profiles/` has what we know about particular agents, `sandbox/` confines an agent with bubblewrap,
 and `network/` is the proxy of a sandbox whose network is closed. `relocation.py` and `isolation.py`
-adapt a launch to `--copy` and `--isolate`.
+adapt a launch to `--copy` and `--isolate`, and `fetchers.py` has what npx and uvx need.
 """

@@ -1,25 +1,16 @@
 """Turns an agent's declaration into the command line, and the folder, in which it starts."""
 
 import os
-import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agenthost.errors import BadRequest
-from agentregistry import AgentConfig, ResolvedAgent, state_folder
-from libacp.acpexec import SpawnFailed
+from agenthost.launch.fetchers import npx_folder
+from agentregistry import AgentConfig, ResolvedAgent
 
 TOKEN_VARIABLE = "CONTENOX_TOKEN"
-
-FETCHER_VARIABLES = {
-    "npx": ("npm_config_*", "NPM_CONFIG_*"),
-    "uvx": ("UV_*",),
-}
-"""The programs that download an agent before they start it, and their settings."""
-
-_VERSIONED_PACKAGE = re.compile(r"(--package=)?(@[\w.-]+/)?\w[\w.-]*@[^:/]+")
 
 AgentLike = ResolvedAgent | Sequence[str]
 
@@ -55,26 +46,5 @@ def command_line(config: AgentConfig, env: Mapping[str, str]) -> list[str]:
 
 
 def start_folder(config: AgentConfig) -> Path | None:
-    """Return the folder in which the process must start, or None for the current one.
-
-    npx prefers a package in the local `node_modules` and obeys the local `.npmrc`, so a cloned
-    repository could choose what runs as the agent. It therefore starts in a folder of ours. That
-    cannot be in /tmp, which anyone can write, since npx also searches the parent folders.
-    """
-    if config.cwd or not _fetches_with_npx(config):
-        return Path(config.cwd) if config.cwd else None
-    folder = state_folder() / "npx"
-    try:
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # npm takes the nearest folder with a `node_modules` as the project's root.
-        (folder / "node_modules").mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        reason = f"npx needs the folder {folder}: {error.strerror}; set CONTENOX_HOME to another"
-        raise SpawnFailed(["npx"], reason) from error
-    return folder
-
-
-def _fetches_with_npx(config: AgentConfig) -> bool:
-    """Whether npx is given a version. Without one, the user may mean a locally installed package."""
-    is_npx = Path(config.command or "").name == "npx"
-    return is_npx and any(map(_VERSIONED_PACKAGE.fullmatch, config.args))
+    """Return the folder in which the process must start, or None for the current one."""
+    return Path(config.cwd) if config.cwd else npx_folder(config)

@@ -9,14 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenthost.errors import BadRequest, SandboxError
-from agenthost.launch.command import (
-    FETCHER_VARIABLES,
-    TOKEN_VARIABLE,
-    AgentLike,
-    as_agent,
-    command_line,
-    start_folder,
-)
+from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line, start_folder
+from agenthost.launch.fetchers import fetcher_of
 from agenthost.launch.isolation import Isolation, named_in
 from agenthost.launch.profiles.profile import AgentProfile, profile_for
 from agenthost.launch.relocation import Relocation
@@ -96,15 +90,19 @@ class Launch:
         known = (
             self.profile.variables_in({**users, **self.agent.config.env}) if self.profile else {}
         )
-        fetches = FETCHER_VARIABLES.get(Path(self.agent.config.command or "").name, ())
-        return {**named_in(users, fetches), **known, **self.agent.config.env}
+        fetcher = fetcher_of(self.agent.config.command)
+        for_fetcher = named_in(users, fetcher.variables) if fetcher else {}
+        return {**for_fetcher, **known, **self.agent.config.env}
 
     def isolated(self, isolation: Isolation) -> "Launch":
         """Return this launch for `--isolate`, where a copy is mounted over the real folder."""
         assert self.sandbox is not None
         for path in map(Path.resolve, self.sandbox.writable):
             if path.is_relative_to(isolation.root):
-                raise BadRequest(f"{path} cannot be made writable: an isolated agent has a copy")
+                raise BadRequest(
+                    f"{path} cannot be made writable, since an isolated agent gets a copy of it; "
+                    "name only folders outside the one that is copied"
+                )
         return replace(self, isolation=isolation, inherited_env=isolation.env)
 
     @property
@@ -192,7 +190,7 @@ class Launch:
         return replace(self, profile=profile_for(self.agent, agent_name, version))
 
     def starts_like(self, other: "Launch") -> bool:
-        """Whether a process that was started for `other` can serve this launch without a restart."""
+        """Whether a process started for `other` can serve this launch without a restart."""
         return self.is_remote or self._profile_effects() == other._profile_effects()
 
     def offered(
@@ -280,7 +278,7 @@ def _to_hide(given: PathLike, folders: Sequence[PathLike]) -> list[Path]:
     if not found:
         log.warning("there is nothing at %s to hide", path)
     if {each.resolve() for each in found} & {Path(folder).resolve() for folder in folders}:
-        raise BadRequest(f"cannot hide {path}: the agent is to work there")
+        raise BadRequest(f"cannot hide {path}: the agent works there; hide paths inside it")
     return found or [path]
 
 
@@ -315,7 +313,7 @@ def plan_launch(
     if sandbox or sandbox_write or hide or allow_host is not None or config.sandbox:
         if config.url:
             raise BadRequest(
-                f"{agent.name!r} runs on another machine, where no sandbox of ours can hold it",
+                f"{agent.name!r} runs on another machine, so it cannot be sandboxed from here",
                 hint=("sandbox_there",),
             )
         folders = folders or [Path.cwd()]

@@ -38,7 +38,7 @@ class Relocation:
         return kept
 
     def policy(self, policy: Policy) -> Policy:
-        """Extend the policy, so that rules with absolute paths in the original also cover the copy."""
+        """Extend each rule with an absolute path in the original to cover the copy too."""
         more = []
         for rule in policy._rules:
             named = (Path(os.path.expanduser(text)) for text in rule.paths)  # noqa: PTH111

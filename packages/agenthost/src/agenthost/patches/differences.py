@@ -26,7 +26,7 @@ class Comparison:
     files: Sequence[FileChange]
 
     def write_patch(self, file: Path) -> None:
-        """Write the patch with full object ids and binary data, so it applies and reverses alone."""
+        """Write a self-contained patch: with full object ids, and binary data both ways."""
         file.write_bytes(b"")
         file.chmod(0o600)
         if (trees := (self.before.tree, self.after.tree))[0] != trees[1]:
@@ -34,13 +34,13 @@ class Comparison:
 
     @property
     def vanished(self) -> list[str]:
-        """The ignored files and folders that are gone. No snapshot has them, so undo cannot help."""
+        """The ignored files and folders that are gone. An undo cannot restore them."""
         unseen = sorted(self.before.ignored, key=len)[:_MOST_IGNORED]
         return [path for path in unseen if not os.path.lexists(self.git.work_tree / path)]
 
     @property
     def newly_ignored(self) -> list[FileChange]:
-        """New ignored files, if a `.gitignore` changed too: the agent may have hidden them with it."""
+        """The new ignored files, if a changed `.gitignore` may be what hides them."""
         if not any(Path(file.path).name == ".gitignore" for file in self.files):
             return []
         listing = self.git(

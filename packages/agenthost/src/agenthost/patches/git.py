@@ -33,7 +33,7 @@ _cancellable: ContextVar[bool] = ContextVar("agenthost.git", default=False)
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Run `work` in a thread. If the caller is cancelled, the git that it waits for is terminated."""
+    """Run `work` in a thread. If the caller is cancelled, its running git is terminated."""
 
     def marked() -> T:
         _cancellable.set(True)
@@ -88,7 +88,7 @@ def start_git(
 
 @lru_cache(16)
 def _find_git(folder: Path, search_path: str) -> tuple[str, str]:
-    """Return git's path and a PATH for it, both avoiding `folder`, where an agent could plant one."""
+    """Return git's path and a PATH, both outside `folder`, where an agent could plant a git."""
     safe = os.pathsep.join([*filter(os.path.isabs, outside_of(folder, search_path)), os.defpath])
     if not (program := shutil.which("git", path=safe)):
         raise PatchError("there is no git on PATH; install version 2.32 or later")
@@ -97,7 +97,7 @@ def _find_git(folder: Path, search_path: str) -> tuple[str, str]:
 
 class GitFailed(PatchError):
     def __init__(self, stderr: str) -> None:
-        super().__init__(f"git says: {stderr[-1000:]}")
+        super().__init__(f"git failed: {stderr[-1000:]}")
         self.stderr = stderr
 
 
@@ -117,7 +117,7 @@ def _read_all(process: "subprocess.Popen[bytes]") -> bytes:
 
 @dataclass(frozen=True)
 class PrivateGit:
-    """Runs git with a git folder of ours, on the files in the user's `root` or in a `copy` of it."""
+    """Runs git with a git folder of ours, on the user's folder `root` or on a `copy` of it."""
 
     folder: Path
     root: Path

@@ -31,7 +31,10 @@ class Parcel:
         pack = git("pack-objects", "--quiet", "--revs", "--stdout", given=f"{tree}\n".encode())
         if len(pack) > MAX_PARCEL_BYTES:
             limit = f"the limit of {MAX_PARCEL_BYTES // 1024**2} MiB, compressed"
-            raise PatchError(f"{watch.root} is past {limit}, for a folder that is sent to a worker")
+            raise PatchError(
+                f"{watch.root} is past {limit}, for a folder that is sent to a worker; "
+                "make it smaller, or run the batch on this machine"
+            )
         rules, name = (git.folder / "info/exclude").read_bytes(), watch.root.name or "root"
         return cls(name, watch.object_format, tree, rules, list(watch.start.unkept), pack)
 

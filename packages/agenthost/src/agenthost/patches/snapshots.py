@@ -219,14 +219,14 @@ class _Scan:
         return True
 
     def _pass_over(self, path: str) -> None:
-        """Note a path that cannot be read. It counts as a change unless it was so from the start."""
+        """Note a path that cannot be read. That is a change, unless it was so from the start."""
         if self._first is None:
             self._snapshot.ignored.append(path)
         elif self._counts("?", path):
             self._snapshot.unkept[path] = NO_STAMP
 
     def _counts(self, letter: str, path: str) -> bool:
-        """Whether a path matters: it is not one of our outputs, and was not ignored at the start."""
+        """Whether a path counts: it is none of our outputs, and was not ignored at the start."""
         if self._outputs and not self._outputs.isdisjoint((path, *parents_of(path))):
             return False
         is_new = letter == "?" and bool(self._ignored_before)

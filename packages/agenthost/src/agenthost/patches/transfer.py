@@ -103,7 +103,7 @@ class Transfer:
         return bool(changed)
 
     def put_back(self, on_done: Callable[[], None] = lambda: None) -> list[str]:
-        """Roll back an unfinished transfer. Return the files that were edited since, and are left."""
+        """Roll back an unfinished transfer. Return the files left alone, being edited since."""
         edited = []
         if plan := self.plan:
             found = self._files_among(plan.paths)

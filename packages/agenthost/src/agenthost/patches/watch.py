@@ -111,7 +111,7 @@ class Watch:
 
     @property
     def base(self) -> Snapshot:
-        """The snapshot that a patch starts from: the last one that was applied, or else the first."""
+        """The snapshot that a patch starts from: the last one applied, or else the first."""
         applied = sorted(self.folder.glob("applied/*.json"))
         return Snapshot(**json.loads(applied[-1].read_bytes())) if applied else self.start
 
@@ -180,7 +180,7 @@ class Watch:
             remove_tree(self.folder / name)
 
     def _tree_in(self, name: str) -> Path:
-        """Return a copy's path. It ends in the original's name, from which tools name the project."""
+        """Return a copy's path. It keeps the original's name, which some tools depend on."""
         return self.folder / name / (self.root.name or "root")
 
     def _check_out(self, git: PrivateGit, snapshot: Snapshot) -> Self:

@@ -49,7 +49,7 @@ class _Lines:
             self.tell("\n".join(lines))
 
     def started_anew(self, session: Session) -> None:
-        self.tell("This is a new conversation.")
+        self.tell("This is a new session.")
 
     async def next_message(self) -> str | None:
         message, self._first = self._first, ""

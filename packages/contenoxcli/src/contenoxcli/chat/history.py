@@ -35,4 +35,4 @@ class PrivateHistory(FileHistory):
         except OSError as error:
             if not self._warned:
                 self._warned = True
-                note(f"warning: history is not kept in {self._path}: {error.strerror}")
+                note(f"warning: typed messages are not saved in {self._path}: {error.strerror}")

@@ -69,7 +69,7 @@ class _Interactive:
     def started_anew(self, session: Session) -> None:
         self._session = self._editor.completer.session = session
         self._view.usage = None
-        self.tell("This is a new conversation.")
+        self.tell("This is a new session.")
 
     async def next_message(self) -> str | None:
         self._view.note(events.Waiting(""))

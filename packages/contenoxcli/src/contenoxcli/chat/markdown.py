@@ -57,7 +57,7 @@ class MarkdownStream:
         return ready
 
     def flush(self) -> list[Text]:
-        """Return the lines that were held back, so that something else can be printed after them."""
+        """Return the lines that were held back, so that other output can follow them."""
         return (self.feed("\n") if self._partial else []) + self._end_table()
 
     def preview(self) -> list[Text]:

@@ -70,7 +70,7 @@ class FileNames:
         self._listed_at = -math.inf
 
     def offers(self, typed: str) -> list[str]:
-        """Return the best completions of `typed`. This may list the folder, so call it in a thread."""
+        """Return the best completions of `typed`. This blocks, so call it in a thread."""
         if time.monotonic() - self._listed_at > _LISTING_SECONDS:
             self._names, self._listed_at = self._files.names(), time.monotonic()
         matches = best_matches(self._names, typed.removeprefix('"'))

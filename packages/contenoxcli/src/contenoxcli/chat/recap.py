@@ -12,12 +12,12 @@ RECAP_REPLY_LINES = 4
 
 
 def recap(transcript: Sequence[SavedTurn]) -> list[str]:
-    """Return the lines to show. Turns before a `/new` are left out: the agent has forgotten them."""
+    """Return the lines to show. Omit turns before a `/new`, which the agent has forgotten."""
     if not transcript:
         return []
     turns = list(takewhile(lambda turn: turn.prompt != NEW_CONVERSATION, reversed(transcript)))
     if not turns:
-        return ["This is a new conversation, as the last one ended with /new."]
+        return ["This is a new session, as the last one ended with /new."]
     count = f"{len(turns)} turn{'s' * (len(turns) > 1)}"
     lines = [f"Continuing after {count}, last on {turns[0].created_at.astimezone():%F at %R}."]
     for turn in reversed(turns[:RECAP_TURNS]):

@@ -8,7 +8,7 @@ OURS = {
     "help": "Show the commands and keys",
     "mode": "[ID] Show the agent's modes, or switch",
     "set": "[OPTION=VALUE] Show the agent's options, or set one",
-    "new": "Start a new conversation with the same agent",
+    "new": "Start a new session with the same agent",
     "diff": "Show what has changed on disk",
     "exit": "End the chat",
 }

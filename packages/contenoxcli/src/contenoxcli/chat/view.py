@@ -67,7 +67,7 @@ class ChatPerson(Person):
             yield
 
     def reminder(self) -> list[Text]:
-        """Return a line that repeats the open question, if other output has been printed below it."""
+        """Return a line that repeats the open question, if other output has followed it."""
         if self._screen.lines_printed == self._shown_up_to:
             return []
         return styled([f"Still open, from above: {self._headline}"])

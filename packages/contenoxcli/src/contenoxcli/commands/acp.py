@@ -33,9 +33,10 @@ def acp(
     # The host asks this before it sandboxes a chain: see agenthost/launch/delegation.py.
     list_delegates: Annotated[bool, typer.Option("--list-delegates", hidden=True)] = False,
 ) -> None:
-    """Serve a chain as an ACP agent on stdin and stdout, for an editor or any other client.
+    """Serve a chain as an ACP agent on stdin and stdout.
 
-    The default chain is a coding assistant on the model that CONTENOX_MODEL names.
+    An editor or any other client can start it. The default chain is a coding assistant on the
+    model that CONTENOX_MODEL names.
 
     \b
     Examples:

@@ -87,7 +87,7 @@ def disable(name: AgentName) -> None:
 
 
 def remove(name: AgentName) -> None:
-    """Forget an agent, and delete what was downloaded for it.
+    """Remove an agent, and what was downloaded for it.
 
     \b
     Examples:
@@ -98,7 +98,7 @@ def remove(name: AgentName) -> None:
         kept = [session.name for session in registry.sessions.list() if session.agent == name]
     say(f"Removed {name}.")
     if kept:
-        note(f"Its saved sessions are kept: {', '.join(kept)}. See `contenox session remove`.")
+        note(f"Its named sessions are kept: {', '.join(kept)}. See `contenox session remove`.")
 
 
 def _row(agent: Agent) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def add(
     replace: Replace = False,
     refresh: Refresh = False,
 ) -> None:
-    """Declare an agent: by its command, from the catalog, as a chain, or by URL.
+    """Declare an agent by command, catalog id, chain or URL.
 
     \b
     Examples:

@@ -28,7 +28,7 @@ def check(
     sandbox: o.Sandbox = False,
     json_: AsJson = False,
 ) -> None:
-    """Send one prompt, show the reply, and report what the agent can do. It is allowed nothing.
+    """Test that an agent answers, and report what it can do. Every action is denied.
 
     \b
     Examples:

@@ -40,7 +40,7 @@ def conform(
 ) -> None:
     """Grade an agent against the protocol. Exits with 1 if it breaks a MUST.
 
-    It gets about ten short prompts in a scratch folder, and every permission is denied.
+    It gets about ten short prompts in a scratch folder, and every action is denied.
 
     \b
     Examples:

@@ -100,4 +100,4 @@ async def _choose(conn: Connection, person: TerminalPerson | None) -> str:
         while (answer := await person.read_line(f"Which? [1-{len(methods)}] ")) is not None:
             if answer.strip() in choices:
                 return choices[answer.strip()]
-    raise CommandError("usage", "no login method was chosen")
+    raise CommandError("usage", "no login method was chosen; choose one, or use --method ID")

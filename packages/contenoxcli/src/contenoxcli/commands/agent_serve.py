@@ -28,7 +28,8 @@ Roots = Annotated[
     typer.Option(
         "--root",
         metavar="DIR",
-        help="Keep sessions inside this folder. With --listen or --sandbox, default: this one.",
+        help="Keep sessions inside this folder. With --listen or --sandbox, the "
+        "default is the current folder.",
     ),
 ]
 AuditFile = Annotated[
@@ -73,10 +74,10 @@ def serve(
     origins: Origins = None,
     max_connections: MaxConnections = gateway.Listener.max_connections,
 ) -> None:
-    """Present an agent to an editor, or to other machines, under your policy.
+    """Serve an agent to an editor or a network, under your policy.
 
-    What the policy leaves open is asked of the client. With --listen, clients need the token in
-    CONTENOX_TOKEN; if that is unset, one is made and shown.
+    What the policy neither allows nor denies needs the client's approval. With --listen, clients
+    need the token in CONTENOX_TOKEN; if that is unset, one is generated and shown.
 
     \b
     Examples:

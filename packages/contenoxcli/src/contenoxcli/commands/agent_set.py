@@ -59,11 +59,13 @@ COMMAND_CLASS = SetCommand
 def set_(
     ctx: typer.Context,
     name: AgentName,
-    clear: Annotated[bool, typer.Option("--clear", help="First forget what is stored.")] = False,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Remove the stored options first.")
+    ] = False,
 ) -> None:
-    """Store options as an agent's defaults for `run`, `chat` and `batch`. With none, show them.
+    """Store an agent's default options. With no options, show them.
 
-    An option replaces the stored one, here and on the command line.
+    `run`, `chat` and `batch` use them. An option that you type replaces the stored one.
 
     \b
     Examples:
@@ -102,7 +104,7 @@ def one_spelling(typed: Options) -> Options:
 
 
 def _try_out(name: str, given: dict[str, Any]) -> None:
-    """Build a job from the options, to refuse now what would fail every job, such as a bad policy."""
+    """Build a job, to refuse now any option that would fail every job, such as a bad policy."""
     try:
         job_from(name, "", given)
     except HostError as error:

@@ -41,7 +41,7 @@ Env = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the catalog, even if cached.")]
-Replace = Annotated[bool, typer.Option("--replace", help="Replace what has this name.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Replace one of the same name.")]
 
 
 def words_after_dashes(ctx: typer.Context) -> list[str] | None:
@@ -73,7 +73,7 @@ def check_command(ctx: typer.Context, command: list[str] | None) -> None:
         )
     if re.match(r"[^/ ]+ ", command[0]) and not shutil.which(command[0]):
         raise CommandError(
-            "usage", "no shell reads the command. Give its words apart, without quotes."
+            "usage", "no shell reads the command. Give its words separately, without quotes."
         )
 
 

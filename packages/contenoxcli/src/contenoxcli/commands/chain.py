@@ -22,7 +22,7 @@ def checked_chain(path_or_name: str) -> Chain:
 def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A JSON or YAML chain, or its name.")],
 ) -> None:
-    """Name the task and field of every mistake in a chain. Nothing is run.
+    """Report every mistake in a chain, with its task and field. Nothing is run.
 
     \b
     Examples:

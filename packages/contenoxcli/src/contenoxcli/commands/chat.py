@@ -1,4 +1,4 @@
-"""`contenox chat`: a conversation with one live agent."""
+"""`contenox chat`. The chat itself is in the package `chat`."""
 
 import os
 import sys
@@ -56,10 +56,10 @@ def chat(
     no_defaults: o.NoDefaults = False,
     record: o.Record = None,
 ) -> None:
-    """Talk with an agent. Ctrl-C cancels a turn, Ctrl-D ends the chat, and /help tells the rest.
+    """Talk with an agent. Ctrl-C cancels a turn, Ctrl-D ends the chat, and /help shows more.
 
-    Reading and searching are allowed, and the rest is asked. Without a terminal, each line of
-    stdin is one message.
+    By default it may read and search, and anything else needs your approval. Without a terminal,
+    each line of stdin is one message.
 
     \b
     Examples:

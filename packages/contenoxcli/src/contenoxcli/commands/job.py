@@ -19,13 +19,13 @@ from contenoxcli.terminal.progress import verification_lines
 from contenoxcli.terminal.summary import count_changes, summary_lines, verdict_of
 from contenoxcli.terminal.text import note, one_line, say, say_json, table
 
-_ID_HELP = "A job's id, a start of that, or `last`: this folder's latest."
+_ID_HELP = "A job's id or a prefix of it, or `last` for this folder's latest job."
 JobId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)]
 _LISTED_KEYS = ("agent", "error", "verify", "tokens", "seconds")
 
 
 def list_(json_: AsJson = False) -> None:
-    """List the recorded jobs, the newest first.
+    """List the jobs in the history, the newest first.
 
     \b
     Examples:
@@ -85,7 +85,7 @@ def diff(job_id: JobId) -> None:
 
 
 def apply(job_id: JobId) -> None:
-    """Merge a job's patch into its folder: all of it, or nothing. Your own edits are kept.
+    """Apply a job's patch to its folder: all of it, or nothing. Your own edits are kept.
 
     \b
     Examples:
@@ -100,10 +100,10 @@ def apply(job_id: JobId) -> None:
 
 
 def undo(job_id: JobId) -> None:
-    """Take a job's patch out of its folder: all of it, or nothing. Your later edits are kept.
+    """Undo a job's patch in its folder: all of it, or nothing. Your later edits are kept.
 
     A job that ran in place cannot tell the agent's edits from those that you made while it ran,
-    so it takes those back too. `contenox job apply` brings it all in again.
+    so those are undone too. `contenox job apply` restores all of it.
 
     \b
     Examples:
@@ -116,17 +116,17 @@ def undo(job_id: JobId) -> None:
     if changed and not record_of(job).facts.copy:
         saved = record_of(job).require_patch()
         when = "until its patch was made" if saved.late else "while the job ran"
-        again = f"`contenox job apply {job.id}` brings it all in again."
+        again = f"`contenox job apply {job.id}` restores all of it."
         note(f"That also took back whatever you edited {when}. {again}")
         if saved.vanished:
             note(
                 f"warning: the job removed or moved {some_of(saved.vanished)}, which git ignores. "
-                "That is not put back; if it was moved, it has just been taken out."
+                "That is not restored; if it was moved, the undo has removed it."
             )
 
 
 def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)]) -> None:
-    """Forget jobs, with their patches. Their folders are not touched.
+    """Remove jobs from the history, with their patches. Their folders are not touched.
 
     \b
     Examples:
@@ -161,14 +161,14 @@ def _failing(job: SavedJob | None = None) -> Iterator[None]:
 def _report(job: SavedJob, done: str | None) -> None:
     count = sum(file.kept for file in job.changes.files) if job.changes else 0
     where = f"{count:,} file{'s' * (count != 1)} in {record_of(job).facts.root}"
-    say(f"{done}: {where}." if done else "There was nothing to change: the folder is like that.")
+    say(f"{done}: {where}." if done else "There was nothing to change in the folder.")
     _name_what_is_left_out(job)
 
 
 def _name_what_is_left_out(job: SavedJob) -> None:
     for file in job.changes.files if job.changes else ():
         if not file.kept:
-            why = "is not in the patch, being too large, unreadable or otherwise beyond git"
+            why = "is not in the patch, being too large, unreadable or not storable in git"
             note(f"warning: {one_line(file.path)} was {file.status} by the job, but {why}")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from agenthost import Failure
+from agenthost import Failure, Result
 from agenthost.toolkit import Control, events, follow, look_up, record_of
 from contenoxcli.commands.job import JobId, shown_as_json
 from contenoxcli.errors import CommandError
@@ -16,7 +16,6 @@ from contenoxcli.terminal.summary import LISTED_FILES, summary_lines, verdict_of
 from contenoxcli.terminal.text import note, say
 
 CANCEL_SECONDS = 60
-_NOT_IN_A_RESULT = ("state", "prompt", "options", "created_at")
 
 
 def watch(
@@ -52,7 +51,8 @@ def watch(
         sink.end_turn()
         fail_with(control.failure)
     shown = shown_as_json(look_up(job.id, Path()))
-    result = {key: value for key, value in shown.items() if key not in _NOT_IN_A_RESULT}
+    # `run` prints only a result's keys, and `job show` has some more.
+    result = {key: shown[key] for key in Result(job.agent).as_json()}
     error = shown["error"] and Failure(shown["error"]["kind"], shown["error"]["message"])
     failure = sink.finish(result, error, control.deadline)
     note("\n".join(summary_lines(shown, job.changes, LISTED_FILES)))
@@ -61,7 +61,7 @@ def watch(
 
 
 def cancel(job_id: JobId) -> None:
-    """Stop a job that is running or queued, as Ctrl-C would, and wait until it has ended.
+    """Cancel a running or queued job, and wait until it has ended.
 
     \b
     Examples:

@@ -34,7 +34,7 @@ def add(
     sse: Annotated[bool, typer.Option("--sse", help="Reach --url by SSE, not HTTP.")] = False,
     replace: Replace = False,
 ) -> None:
-    """Declare an MCP server, to give to agents with `agent add --mcp NAME`.
+    """Declare an MCP server. Give it to an agent with `agent add --mcp NAME`.
 
     \b
     Examples:
@@ -92,7 +92,7 @@ def remove(
         ),
     ],
 ) -> None:
-    """Forget an MCP server.
+    """Remove an MCP server's declaration.
 
     \b
     Examples:

@@ -7,18 +7,18 @@ from itertools import takewhile
 from typing import Any
 
 from typer import TyperException
-from typer.core import TyperCommand
 
 from agenthost import Failure, Result
 from agenthost.toolkit import Control, Conversation, Course, Job, run_job, start_detached
 from agentregistry.toolkit import giving_up_when
+from contenoxcli.commands.grouped_help import GroupedHelp
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.machine import trouble_in
 from contenoxcli.terminal.running import run_controlled
 from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
 
 
-class JobCommand(TyperCommand):
+class JobCommand(GroupedHelp):
     """A command that prints a result under `--json` or `--ndjson` even for a usage error."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

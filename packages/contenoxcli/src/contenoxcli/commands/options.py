@@ -1,4 +1,4 @@
-"""The options that `run`, `chat`, `batch` and `agent serve` share, and the job that they describe."""
+"""The options that the commands which start an agent share, and the job that they describe."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -16,12 +16,12 @@ from agenthost.toolkit import (
     refuse_two_sessions,
 )
 from contenoxcli.commands.arguments import complete_session, pairs
+from contenoxcli.commands.grouped_help import GROUPS
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 
-GROUPS = ("Batch", "Reports", "Agent", "Policy", "Checks", "Limits", "Isolation", "Life")
-"""The headings of `--help`. Each has its own `typer.Option` below."""
-in_batch, in_reports, _agent, _policy, _checks, _limits, _isolation, _life = (
+# One variant of `typer.Option` for each heading of `--help`.
+in_batch, in_reports, _agent, _policy, _checks, _limits, _isolation, _lifecycle = (
     partial(typer.Option, rich_help_panel=group) for group in GROUPS
 )
 
@@ -38,37 +38,42 @@ def duration(given: str | float) -> float:
 
 
 PromptWords = Annotated[
-    list[str] | None, typer.Argument(metavar="[PROMPT...]", help="What to say to it.")
+    list[str] | None, typer.Argument(metavar="[PROMPT...]", help="The prompt for the agent.")
 ]
 Cwd = Annotated[
-    Path | None, _agent(metavar="DIR", help="The folder to work in. Default: this one.")
+    Path | None, _agent(metavar="DIR", help="The working folder. Default: the current one.")
 ]
-AddDir = Annotated[list[Path] | None, _agent(metavar="DIR", help="Another folder that it may use.")]
+AddDir = Annotated[
+    list[Path] | None, _agent(metavar="DIR", help="Another folder that the agent may use.")
+]
 Files = Annotated[
-    list[Path] | None, _agent("--file", metavar="PATH", help="Attach a text or an image.")
+    list[Path] | None,
+    _agent("--file", metavar="PATH", help="Attach a text or image file to the prompt."),
 ]
 SessionName = Annotated[
     str | None,
-    _life(
+    _lifecycle(
         "--session",
         metavar="NAME",
-        help="Start or continue the conversation of this name.",
+        help="Start or continue the session of this name.",
         autocompletion=complete_session,
     ),
 ]
 Continue = Annotated[
-    bool, _life("--continue", help="Continue this agent's latest conversation in this folder.")
+    bool, _lifecycle("--continue", help="Continue this agent's latest session in this folder.")
 ]
 NoStdin = Annotated[bool, typer.Option("--no-stdin", help="Do not add piped stdin to the prompt.")]
-Quiet = Annotated[bool, _life("--quiet", help="Show no progress and no summary.")]
-NoDefaults = Annotated[bool, _life("--no-defaults", help="Ignore what `agent set` stored.")]
+Quiet = Annotated[bool, _lifecycle("--quiet", help="Show no progress and no summary.")]
+NoDefaults = Annotated[
+    bool, _lifecycle("--no-defaults", help="Ignore the defaults from `agent set`.")
+]
 Allow = Annotated[
     list[str] | None,
-    _policy(metavar="KINDS", help="Allow these kinds of tool, such as edit,execute, or all."),
+    _policy(metavar="KINDS", help="Allow these kinds of action, such as edit,execute, or all."),
 ]
 Deny = Annotated[
     list[str] | None,
-    _policy(metavar="KINDS", help="Deny these kinds of tool, whatever else allows them."),
+    _policy(metavar="KINDS", help="Deny these kinds of action, whatever else allows them."),
 ]
 PolicyFile = Annotated[
     Path | None, _policy("--policy", metavar="FILE", help="A TOML file of rules.")
@@ -82,29 +87,31 @@ SandboxWrite = Annotated[
 ]
 Hide = Annotated[
     list[Path] | None,
-    _isolation(metavar="PATH", help="Hide this file or folder from it. Implies --sandbox."),
+    _isolation(metavar="PATH", help="Hide this file or folder from the agent. Implies --sandbox."),
 ]
 AllowHost = Annotated[
     list[str] | None,
     _isolation(
         metavar="HOST[:PORT]",
-        help="Close the network but for the agent's own hosts and this. Implies --sandbox.",
+        help="Block all hosts but this and the agent's own. Implies --sandbox.",
     ),
 ]
 Isolate = Annotated[
     bool,
     _isolation(
-        "--isolate", help="Work in a copy, with a closed network and no secrets. Allows the rest."
+        "--isolate",
+        help="Work in a sandboxed copy, with a closed network and your secrets hidden. "
+        "Without --allow or --policy, everything but MCP tools is allowed.",
     ),
 ]
 PassEnv = Annotated[
-    list[str] | None, _isolation(metavar="NAME", help="Let this variable into --isolate.")
+    list[str] | None, _isolation(metavar="NAME", help="Pass this variable to an isolated agent.")
 ]
 Mode = Annotated[str | None, _agent(metavar="ID", help="Switch the agent to this mode.")]
-Model = Annotated[str | None, _agent(metavar="NAME", help="As --set model=NAME.")]
+Model = Annotated[str | None, _agent(metavar="NAME", help="The same as --set model=NAME.")]
 Settings = Annotated[
     list[str] | None,
-    _agent("--set", metavar="OPTION=VALUE", help="Set an option, such as model=NAME."),
+    _agent("--set", metavar="OPTION=VALUE", help="Set one of the agent's own options."),
 ]
 Timeout = Annotated[
     float | None,
@@ -123,48 +130,56 @@ IdleTimeout = Annotated[
     _limits(
         metavar="DURATION",
         parser=duration,
-        help="Give up after this much silence, unless the agent waits for us.",
+        help="Give up if the agent is silent this long, unless it waits for Contenox or you.",
     ),
 ]
 Record = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Save every frame, for mockpeer to replay.")
+    Path | None,
+    typer.Option(metavar="FILE", help="Save a recording of every frame, for mockpeer to replay."),
 ]
 Copy = Annotated[
     bool, _isolation("--copy", help="Work in a private copy, and keep the changes as a patch.")
 ]
 Apply = Annotated[
-    bool, _isolation("--apply", help="Apply a copy's patch here, if the job succeeds.")
+    bool,
+    _isolation("--apply", help="Apply the copy's patch to the real folder, if the job succeeds."),
 ]
 Strict = Annotated[
     bool, _policy("--strict", help="Fail on a denial, or on a change that was not allowed.")
 ]
 Verify = Annotated[
-    str | None, _checks(metavar="LINE", help="A shell line that must pass on the work.")
+    str | None,
+    _checks(metavar="LINE", help="A shell line that must exit 0 after the agent's work."),
 ]
 Schema = Annotated[
     Path | None,
     _checks(metavar="FILE", help="A JSON Schema for the reply. Only the JSON is printed."),
 ]
 Retries = Annotated[
-    int, _checks(metavar="N", help="After a failed check, let the agent go on, N times.")
+    int,
+    _checks(
+        metavar="N", help="Tell the agent why a check failed, and let it try again, up to N times."
+    ),
 ]
-MaxSteps = Annotated[int | None, _limits(metavar="N", help="Cancel past N tool calls.")]
+MaxSteps = Annotated[
+    int | None, _limits(metavar="N", help="Cancel the job after more than N tool calls.")
+]
 MaxCost = Annotated[
     float | None,
-    _limits(metavar="AMOUNT", help="Cancel past this cost, as the agent tells it."),
+    _limits(metavar="AMOUNT", help="Cancel the job if the agent reports a higher cost."),
 ]
 Keep = Annotated[
     float | None,
-    _life(
+    _lifecycle(
         metavar="DURATION",
         parser=duration,
-        help="Leave the agent running that long, for this conversation's next prompt.",
+        help="Leave the agent running that long, for this session's next prompt.",
     ),
 ]
 Detach = Annotated[
-    bool, _life("--detach", help="Print the job's id, and run it in the background.")
+    bool, _lifecycle("--detach", help="Print the job's id, and run it in the background.")
 ]
-NoHistory = Annotated[bool, _life("--no-history", help="Keep no record of this job.")]
+NoHistory = Annotated[bool, _lifecycle("--no-history", help="Keep no record of this job.")]
 
 
 def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:

@@ -28,9 +28,9 @@ def check(
         str | None, typer.Option("--tool", metavar="NAME", help="Judge a call of this tool.")
     ] = None,
 ) -> None:
-    """Name the mistakes in a policy file, or say what it decides on one action. Nothing is run.
+    """Check a policy file, or show its decision on one action. Nothing is run.
 
-    The current folder stands for the agent's. The exit code is 0 whatever the decision.
+    The current folder counts as the working folder. The exit code is 0 whatever the decision.
 
     \b
     Examples:
@@ -40,7 +40,9 @@ def check(
     """
     given = [value for value in (command, edit, read, tool) if value is not None]
     if len(given) > 1 or "" in given:
-        raise CommandError("usage", "give one of --command, --edit, --read and --tool, not empty")
+        raise CommandError(
+            "usage", "give only one of --command, --edit, --read and --tool, with a value"
+        )
     try:
         policy = Policy.load(file)
     except PolicyError as error:

@@ -47,7 +47,7 @@ class Starter(Role):
             raise WantsKeeper(job.agent_name, job.session)
 
 
-class Bereaved(Role):
+class KeeperDied(Role):
     died = True
 
 

@@ -30,7 +30,7 @@ from contenoxcli.terminal.summary import show_summary
 
 _KEEPER_DIED = (
     "the process that kept the agent died during this job, and the prompt is not sent again. "
-    "`contenox job show last` tells how far it came."
+    "`contenox job show last` shows how far it got."
 )
 
 
@@ -97,9 +97,10 @@ def run(
     json_: AsJson = False,
     ndjson: Annotated[bool, typer.Option("--ndjson", help="Print one JSON event a line.")] = False,
 ) -> None:
-    """Give an agent one prompt. Its reply goes to stdout, and its work to stderr.
+    """Run one job: give an agent a prompt. Its reply goes to stdout, and its progress to stderr.
 
-    Reading and searching are allowed. The rest is asked on a terminal, and denied without one.
+    By default it may read and search. Anything else needs your approval on a terminal, and is
+    denied without one.
 
     \b
     Examples:
@@ -115,7 +116,7 @@ def run(
             raise CommandError("usage", "--json and --ndjson exclude each other; give one")
         job = o.job_from(name, "", ctx.params)
         if keep and job.session is None:
-            raise CommandError("usage", "--keep needs a conversation; add --session or --continue")
+            raise CommandError("usage", "--keep needs a session; add --session or --continue")
         return replace(job, prompt=await prompt_from(words, with_stdin=not no_stdin))
 
     form: type[ProgressSink]

@@ -16,12 +16,12 @@ from contenoxcli.terminal.declarations import as_json, local_time
 from contenoxcli.terminal.text import note, one_line, say, say_json, table
 
 SessionName = Annotated[
-    str, typer.Argument(metavar="NAME", help="A saved session.", autocompletion=complete_session)
+    str, typer.Argument(metavar="NAME", help="A named session.", autocompletion=complete_session)
 ]
 
 
 def list_(json_: AsJson = False) -> None:
-    """List the saved sessions, the one used last first.
+    """List the named sessions, the most recently used first.
 
     \b
     Examples:
@@ -39,7 +39,7 @@ def list_(json_: AsJson = False) -> None:
         ]
         say(table(("NAME", "AGENT", "STATE", "LAST USED", "FOLDER"), rows))
     else:
-        note("No saved sessions yet. Start one with `contenox run AGENT --session NAME`.")
+        note("No named sessions yet. Start one with `contenox run AGENT --session NAME`.")
 
 
 def show(name: SessionName, json_: AsJson = False) -> None:
@@ -62,7 +62,7 @@ def show(name: SessionName, json_: AsJson = False) -> None:
 
 
 def stop(name: SessionName) -> None:
-    """End the agent that --keep left running. The conversation stays.
+    """End the agent that --keep left running. The session can still be continued.
 
     \b
     Examples:
@@ -75,14 +75,18 @@ def stop(name: SessionName) -> None:
         # An idle keeper exits when another process asks for its session's lock.
         with registry.sessions.lock(name):
             if is_kept(registry.folder, name):
-                raise CommandError("timeout", f"the process that keeps {name!r} does not answer")
+                raise CommandError(
+                    "timeout", f"the keeper of {name!r} does not answer; try again in a moment"
+                )
             # A keeper that was killed leaves its socket behind.
             Path(keepers_folder(), socket_name(agent, name)).unlink(missing_ok=True)
     say(f"Stopped the agent of {name}." if was_kept else f"No agent is kept for {name}.")
 
 
 def remove(name: SessionName) -> None:
-    """Forget a session, its transcript and its copy of the folder. The agent keeps its own record.
+    """Remove a session, its transcript and its copy of the folder.
+
+    The agent's own conversation files are not removed.
 
     \b
     Examples:

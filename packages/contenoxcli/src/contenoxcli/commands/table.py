@@ -1,4 +1,7 @@
-"""Which function serves which command. A module is imported only when its command is used."""
+"""Maps each command to its function, whose module is imported only when the command is used.
+
+A module that needs to change how its command is parsed names a subclass as its `COMMAND_CLASS`.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,6 +10,8 @@ from typing import Any
 
 import typer
 from typer.core import TyperGroup
+
+from contenoxcli.commands.grouped_help import GroupedHelp
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,9 @@ COMMANDS: Mapping[str, str | Noun] = {
         "Declare the MCP servers that agents may use.",
         {"add": "mcp:add", "list": "mcp:list_", "remove": "mcp:remove"},
     ),
-    "policy": Noun("Work with policy files.", {"check": "policy:check"}),
+    "policy": Noun("Check a policy file, and ask what it would decide.", {"check": "policy:check"}),
     "acp": "acp:acp",
-    "chain": Noun("Work with chain files.", {"check": "chain:check"}),
+    "chain": Noun("Check the chain files that `acp` serves.", {"check": "chain:check"}),
 }
 
 
@@ -95,7 +100,8 @@ class LazyCommands(Mapping[str, Any]):
         module, function = entry.split(":")
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
         source = import_module(f"{__package__}.{module}")
-        single.command(name, cls=getattr(source, "COMMAND_CLASS", None))(getattr(source, function))
+        command_class = getattr(source, "COMMAND_CLASS", GroupedHelp)
+        single.command(name, cls=command_class)(getattr(source, function))
         return typer.main.get_command(single)
 
 

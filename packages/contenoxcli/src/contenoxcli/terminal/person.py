@@ -21,12 +21,12 @@ from libacp import schema as s
 # How long typing must have stopped before a question is shown, so that stray keys do not answer it.
 PAUSE_SECONDS = 0.6
 _ALWAYS_LASTS = (
-    "  The agent may save an allow_always: it then outlasts this chat, and beats a deny."
+    "  The agent may save an allow_always: it then outlasts this job, and overrides a deny rule."
 )
 _FORM_HELP = "Enter keeps a [default]. /skip leaves a field out; /decline or /cancel ends."
 
 
-class _Refused(Exception):
+class _Left(Exception):
     """The person has declined or cancelled a form or a link."""
 
     def __init__(self, response: s.ElicitationDeclined | s.ElicitationCancelled) -> None:
@@ -96,8 +96,8 @@ class Person(ABC):
                 prompt = "Will you open it in your browser? [y/N] "
                 if await self._choose(prompt, default="no") == "y":
                     return s.ElicitationAccepted()
-            except _Refused as refusal:
-                return refusal.response
+            except _Left as left:
+                return left.response
         return s.ElicitationDeclined()
 
     async def _fill(self, form: s.ElicitationSchema) -> dict[str, forms.Value]:
@@ -105,7 +105,7 @@ class Person(ABC):
             fields = forms.fields_of(form)
         except ValueError as error:
             self.show(f"The form was declined: {error}.")
-            raise _Refused(s.ElicitationDeclined()) from None
+            raise _Left(s.ElicitationDeclined()) from None
         self.show("\n".join(filter(None, [form.title, form.description, _FORM_HELP])))
         values = {field.name: field.default for field in fields}
         while True:
@@ -117,7 +117,7 @@ class Person(ABC):
                 case "y":
                     return {name: value for name, value in values.items() if value is not None}
                 case "n":
-                    raise _Refused(s.ElicitationDeclined())
+                    raise _Left(s.ElicitationDeclined())
 
     async def _read_field(self, field: forms.Field, kept: forms.Value | None) -> forms.Value | None:
         self.show("\n".join(field.lines()))
@@ -145,9 +145,9 @@ class Person(ABC):
     async def _read_answer(self, prompt: str) -> str:
         line = await self.read_line(prompt)
         if line is None or line.strip() == "/cancel":
-            raise _Refused(s.ElicitationCancelled())
+            raise _Left(s.ElicitationCancelled())
         if line.strip() == "/decline":
-            raise _Refused(s.ElicitationDeclined())
+            raise _Left(s.ElicitationDeclined())
         return line.strip()
 
 
@@ -193,7 +193,7 @@ class TerminalPerson(Person):
                 os.close(self._fd)
 
     async def _drop_typing(self) -> None:
-        """Discard what was typed ahead, and wait for typing to stop, so that it is not an answer."""
+        """Discard what was typed ahead, and wait for typing to stop, so that it answers nothing."""
         await anyio.sleep(max(self._answered + PAUSE_SECONDS - time.monotonic(), 0))
         settings = termios.tcgetattr(self._fd)
         # In line mode, an unfinished line would not show as pending input.

@@ -64,7 +64,7 @@ class Progress:
         return lines + self.plan_in(call)
 
     def plan_in(self, call: ToolCall) -> list[str]:
-        """Return the plan in a request to leave the plan mode, which is the only place that has it."""
+        """Return the plan in a request to leave the plan mode. It is sent nowhere else."""
         if call.kind != "switch_mode" or call in self._planned:
             return []
         reading = read_call(call, Path())
@@ -116,7 +116,7 @@ class Progress:
         return [f"  {self.mask(line)}" for line in diff_lines(call.diffs, DIFF_LINES)]
 
     def _line(self, text: str, width: int = 200) -> str:
-        """Mask secrets, then shorten. In the other order, a secret cut in half would not be found."""
+        """Mask secrets, then shorten. A secret that was cut in half would not be found."""
         return one_line(self.mask(text), width)
 
 

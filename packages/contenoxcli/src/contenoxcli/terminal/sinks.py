@@ -83,7 +83,7 @@ class ProgressSink(Sink):
     def finish(
         self, result: dict[str, Any], failure: Failure | None, deadline: float
     ) -> Failure | None:
-        """Print the result. Return the command's failure, which may be a failure to write stdout."""
+        """Print the result. Return the command's failure, which may come from writing stdout."""
         # After a timeout or a signal, do not wait for a stalled reader of stdout either.
         hurry = failure is not None and EXIT_CODES[failure.kind] >= GIVEN_UP
         self.end_turn()

@@ -25,7 +25,7 @@ def from_words(words: Sequence[str] | None) -> str:
 
 
 def decoded(data: bytes | bytearray, source: str) -> str:
-    """Decode UTF-8. Bad bytes only cause a warning: a diff with one Latin-1 line is still useful."""
+    """Decode UTF-8. Only warn of bad bytes, as a diff with one Latin-1 line is still useful."""
     try:
         return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:

@@ -13,7 +13,7 @@ from anyio.streams.tls import TLSStream
 
 from agenthost.errors import BadRequest
 from agenthost.launch.network import sockets
-from agenthost.launch.network.failures import Failure, Refused, explain
+from agenthost.launch.network.failures import Blocked, Failure, explain
 from agenthost.launch.network.hosts import Address, Host, admits, parse_address
 from agenthost.launch.network.peer import PEER_ERRORS, Peer
 from agenthost.launch.network.user_proxy import UserProxy, proxy_for
@@ -68,7 +68,7 @@ class Dialer:
         Call this before resolving the name, since a DNS query can itself carry data out.
         """
         if not any(host.covers(target) for host in self._allowed):
-            raise Refused(target, f"{target} is not an allowed host")
+            raise Blocked(target, f"{target} is not an allowed host")
         try:
             return proxy_for(self._env, target, tls=tls)
         except BadRequest as error:
@@ -76,7 +76,7 @@ class Dialer:
 
     @asynccontextmanager
     async def _connecting(self, target: Host, proxy: UserProxy | None) -> AsyncIterator[ByteStream]:
-        """Connect, and yield the stream for its handshakes. It is closed only if the block fails."""
+        """Connect, and yield the stream for its handshakes. Close it only if the block fails."""
         first = proxy.host if proxy else target
         assert first.port is not None
         stream = None
@@ -108,7 +108,7 @@ class Dialer:
         if addresses and not admitted:
             # An IPv6 address may end in %zone, which is not part of a host.
             at = Host(str(addresses[0]).partition("%")[0], target.port)
-            raise Refused(at, f"{target} is at {at}, which is neither public nor an allowed host")
+            raise Blocked(at, f"{target} is at {at}, which is neither public nor an allowed host")
         return admitted
 
     async def _start_tls(self, stream: ByteStream, host: Host) -> ByteStream:

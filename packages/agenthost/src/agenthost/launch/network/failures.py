@@ -11,14 +11,14 @@ STREAM_ERRORS = (OSError, anyio.BrokenResourceError, anyio.EndOfStream)
 
 
 class Failure(Exception):
-    """A request that the proxy answers with an error. The agent sees the text: put no secret in it."""
+    """An error response from the proxy. The agent sees its text, which must hold no secret."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
-class Refused(Failure):
+class Blocked(Failure):
     """A request to a host that is not allowed. `host` is what the user would have to allow."""
 
     def __init__(self, host: Host, message: str) -> None:

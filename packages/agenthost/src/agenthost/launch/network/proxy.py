@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 import anyio
 
 from agenthost.launch.network.dialer import Dialer, Resolver, getaddrinfo
-from agenthost.launch.network.failures import STREAM_ERRORS, Failure, Refused
+from agenthost.launch.network.failures import STREAM_ERRORS, Blocked, Failure
 from agenthost.launch.network.hosts import Host
 from agenthost.launch.network.relay import Relay, Router
 from agenthost.launch.network.routes import KeyedApi, route_as_proxy
@@ -16,7 +16,7 @@ from agenthost.launch.network.user_proxy import proxy_for
 
 # Each connection takes two file descriptors, and a process is often limited to 1,024.
 MAX_CONNECTIONS = 256
-MAX_REFUSALS = 100
+MAX_BLOCKED_HOSTS = 100
 
 log = logging.getLogger("agenthost")
 
@@ -35,7 +35,7 @@ class Proxy:
     def __init__(
         self,
         allowed: Sequence[Host],
-        on_refused: Callable[[str], None],
+        on_blocked: Callable[[str], None],
         env: Mapping[str, str],
         resolve: Resolver = getaddrinfo,
     ) -> None:
@@ -44,16 +44,16 @@ class Proxy:
         for host in allowed:
             proxy_for(env, host, tls=host.port != 80)
         self._dialer = Dialer(allowed, env, resolve)
-        self._on_refused = on_refused
-        self._refused: set[Host] = set()
+        self._on_blocked = on_blocked
+        self._blocked: set[Host] = set()
         self._slots = anyio.Semaphore(MAX_CONNECTIONS)
 
     def withdraw(self, hosts: Sequence[Host]) -> None:
         """Block new connections to these hosts, which were allowed so far."""
         self._dialer.withdraw(hosts)
 
-    def forget_refusals(self) -> None:
-        self._refused.clear()
+    def forget_blocked(self) -> None:
+        self._blocked.clear()
 
     async def serve(self, listener: socket.socket) -> None:
         """Serve as the HTTP proxy that the agent's HTTP_PROXY and HTTPS_PROXY name."""
@@ -67,8 +67,8 @@ class Proxy:
         async def handle(client: Socket) -> None:
             try:
                 server, _ = await self._dialer.open_tunnel(host)
-            except Refused as refusal:
-                self._report(refusal.host)
+            except Blocked as blocked:
+                self._report(blocked.host)
             else:
                 async with server:
                     await splice(client, server)
@@ -105,6 +105,6 @@ class Proxy:
         await accept_forever(listener, self._slots, contained)
 
     def _report(self, host: Host) -> None:
-        if host not in self._refused and len(self._refused) < MAX_REFUSALS:
-            self._refused.add(host)
-            self._on_refused(str(host))
+        if host not in self._blocked and len(self._blocked) < MAX_BLOCKED_HOSTS:
+            self._blocked.add(host)
+            self._on_blocked(str(host))

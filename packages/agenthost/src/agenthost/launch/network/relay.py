@@ -9,7 +9,7 @@ import h11
 from anyio.abc import ByteStream
 
 from agenthost.launch.network.dialer import Dialer
-from agenthost.launch.network.failures import STREAM_ERRORS, Failure, Refused, explain
+from agenthost.launch.network.failures import STREAM_ERRORS, Blocked, Failure, explain
 from agenthost.launch.network.hosts import Host
 from agenthost.launch.network.peer import MAX_HEAD_BYTES, PEER_ERRORS, Peer
 from agenthost.launch.network.routes import Route, Tunnel, end_to_end
@@ -46,7 +46,7 @@ class Relay:
             while await self._serve_request():
                 pass
         except Failure as failure:
-            if isinstance(failure, Refused):
+            if isinstance(failure, Blocked):
                 self._report(failure.host)
             await self._answer(failure)
         finally:

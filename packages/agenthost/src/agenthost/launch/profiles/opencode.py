@@ -32,7 +32,7 @@ def asking_env(
     mcp_servers: Iterable[str],
     dialect: str = "opencode",
 ) -> dict[str, str]:
-    """Return the variables that make an agent in `folder` ask. `asks` is the profile's `ask_env`."""
+    """Return the variables that make an agent in `folder` ask. `asks` is its `ask_env`."""
     program = DIALECTS[dialect]
     reader = Reader(program.name, env, folder)
     layers = list(program.layers(reader))
@@ -117,7 +117,7 @@ def _chain(config: Json) -> Rules:
 
 
 def _plan(config: Json) -> Json:
-    """Return the plan mode's config. Of its three possible keys, opencode 2 uses the first found."""
+    """Return the plan mode's config. Of its three possible keys, opencode 2 uses the first."""
     for key in ("agents", "mode", "agent"):
         if "plan" in _object(config, key):
             return _object(config, key, "plan")

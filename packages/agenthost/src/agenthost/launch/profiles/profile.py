@@ -67,7 +67,7 @@ class AgentProfile:
         return known | named_in(env, _KEY_VARIABLE.findall(settings))
 
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
-        """Yield the agent's own hosts, and those of each model provider that the user has set up."""
+        """Yield the agent's own hosts, and those of each provider that the user has set up."""
         yield from self.hosts
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
         text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])

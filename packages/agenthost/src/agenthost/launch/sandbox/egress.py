@@ -4,29 +4,25 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from anyio.abc import TaskGroup
 
 from agenthost.errors import BadRequest
+from agenthost.launch.fetchers import chosen_registries, fetcher_of
 from agenthost.launch.isolation import named_in
 from agenthost.launch.launch import Launch
 from agenthost.launch.network.hosts import Host
 from agenthost.launch.network.proxy import Proxy
 from agenthost.launch.network.routes import KeyedApi
-from agenthost.launch.profiles.profile import expand
 
 # The sandbox's loopback is its own, so every port is free.
 _FIRST_PORT = 19780
 _LOWEST_PORT = 1024
 _URL_VARIABLE = re.compile(r"(?i).*(url|_base|endpoint|_host)")
 _URL_SETTING = re.compile(r"""(?i)(?:base_?url|api_?base)["' ]{0,9}[=:]["' ]{0,9}([^\s"',]+)""")
-_REGISTRIES = {"npx": ("registry.npmjs.org",), "uvx": ("pypi.org", "files.pythonhosted.org")}
-_REGISTRY_VARIABLE = re.compile(r"(?i)npm_config_registry|uv_.*index.*")
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class Egress:
     """
 
     def __init__(
-        self, agents: Sequence[Launch], env: Mapping[str, str], on_refused: Callable[[str], None]
+        self, agents: Sequence[Launch], env: Mapping[str, str], on_blocked: Callable[[str], None]
     ) -> None:
         launch = agents[0]
         assert launch.sandbox is not None and launch.sandbox.hosts is not None
@@ -65,7 +61,7 @@ class Egress:
         self._registries = [
             h for a in agents for h in self._registries_of(a, users) if h not in hosts
         ]
-        self.proxy = Proxy([*hosts, *self._registries], on_refused, {**users, **env})
+        self.proxy = Proxy([*hosts, *self._registries], on_blocked, {**users, **env})
         local = (host for host in (*hosts, *self._registries) if host.is_loopback)
         self._forwarded = {h.port: h for h in local if h.port and h.port >= _LOWEST_PORT}
         self._free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
@@ -131,18 +127,9 @@ class Egress:
         If the user has chosen another registry, this also adds that choice to `agent_env`.
         """
         commands = [agent.agent.config.command, *(each.command for each in agent.agent.mcp_servers)]
-        programs = {Path(command or "").name for command in commands} & _REGISTRIES.keys()
-        yield from (Host(name) for program in programs for name in _REGISTRIES[program])
-        chosen = {name: url for name, url in users.items() if _REGISTRY_VARIABLE.fullmatch(name)}
-        # npm cannot read this file in isolation, where it is hidden as it may hold a token.
-        with suppress(OSError):
-            npmrc = expand("~/.npmrc", users).read_text(errors="replace")
-            if found := re.search(r"(?m)^registry *= *(https?://[^\s@]+)$", npmrc):
-                chosen = {"npm_config_registry": found[1]} | chosen
-        chosen |= {
-            k: v for k, v in agent.agent.config.env.items() if _REGISTRY_VARIABLE.fullmatch(k)
-        }
-        if programs:
+        if fetchers := set(filter(None, map(fetcher_of, commands))):
+            yield from (Host(name) for fetcher in fetchers for name in fetcher.registries)
+            chosen = chosen_registries(users, agent.agent.config.env)
             self.agent_env |= chosen
             yield from _hosts_of(" ".join(chosen.values()).split())
 

@@ -58,10 +58,10 @@ class Enclosure:
         if self._egress:
             self._egress.close_registries()
 
-    def forget_refusals(self) -> None:
+    def forget_blocked(self) -> None:
         """Make `on_blocked` report each host again, for the next job of a kept agent."""
         if self._egress:
-            self._egress.proxy.forget_refusals()
+            self._egress.proxy.forget_blocked()
 
     async def _open(
         self, launch: Launch, env: Mapping[str, str], stack: AsyncExitStack, *, with_agent: bool
@@ -110,7 +110,7 @@ class Enclosure:
     async def _start(
         self, command: Sequence[str], cwd: Path, env: Mapping[str, str], stack: AsyncExitStack
     ) -> tuple[acpexec.AgentProcess, list[socket.socket]]:
-        """Run `inside.py` under bubblewrap, and receive the sandbox's root and listening sockets."""
+        """Run `inside.py` under bubblewrap, and receive its root folder and listening sockets."""
         ours, theirs = socket.socketpair()
         with theirs:
             helper = await stack.enter_async_context(await UNIXSocketStream.from_socket(ours))
@@ -155,7 +155,7 @@ def _known(delegate: Launch) -> list[tuple[str, str]]:
 
 
 def _warn_of_blocked(host: str) -> None:
-    log.warning("the network is closed to %s", host, extra={"hint": ("allow_host", host)})
+    log.warning("a connection to %s was blocked", host, extra={"hint": ("allow_host", host)})
 
 
 def _require_startable(command: Sequence[str], cwd: Path) -> None:

@@ -14,9 +14,9 @@ from agenthost.errors import PatchError
 from agenthost.patches.repository import Repository
 
 
-def git_folders(workspace: Path) -> list[Path]:
+def git_folders(folder: Path) -> list[Path]:
     """Return the git folders that `git add` writes. They may lie outside the working folder."""
-    repository = Repository.around(workspace)
+    repository = Repository.around(folder)
     return [repository.git_folder, repository.common_folder] if repository else []
 
 
@@ -69,7 +69,7 @@ def _stores_below(folder: Path) -> Iterator[Path]:
 
 
 def _named_in_settings(repository: Repository) -> Iterator[Path]:
-    """Yield the hooks folder and included config that git's settings name, often in the work tree."""
+    """Yield the hooks folder and included config that git's settings name, wherever they are."""
     with suppress(PatchError):
         if chosen := repository.setting("core.hookspath"):
             hooks = repository.root / os.path.expanduser(chosen)  # noqa: PTH111

@@ -73,7 +73,7 @@ class InsideCommands:
     async def supervise(
         self, argv: Sequence[str], cwd: PathLike, env: Mapping[str, str]
     ) -> AsyncIterator[tuple[InsideCommand, ByteReceiveStream]]:
-        """Run a command in the sandbox until the block ends, as `acpexec.supervise` does outside."""
+        """Run a command in the sandbox until the block ends, like `acpexec.supervise`."""
         try:
             (ours, theirs), (read_end, write_end) = socket.socketpair(), os.pipe()
         except OSError as error:

@@ -327,7 +327,7 @@ class Jail:
                 self._table[parent] = "write"
 
     def _make_mount_points(self) -> None:
-        """Create the mount points in read-only layers, where bubblewrap cannot create them itself."""
+        """Create the mount points in read-only layers, where bubblewrap cannot create them."""
         for path in sorted(self._table)[1:]:
             above = self._entry_above(path.parent)
             if (

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenthost.errors import SandboxError
+from agenthost.launch.fetchers import NPM_CACHE, UVX_FOLDERS, npx_has_package
 from agenthost.launch.isolation import Isolation
 from agenthost.launch.launch import Launch
 from agenthost.launch.profiles.profile import expand, profile_name
@@ -20,20 +21,14 @@ from agentregistry import state_folder
 MAX_IGNORED_MOUNTS = 300
 
 _CACHES = "${XDG_CACHE_HOME:-~/.cache}"
-_NPM_CACHE = "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}"
 # These tools fail if they cannot write their cache.
 _TOOL_CACHES = {
-    "npm_config_cache": _NPM_CACHE,
+    "npm_config_cache": NPM_CACHE,
     "UV_CACHE_DIR": f"${{UV_CACHE_DIR:-{_CACHES}/uv}}",
     "PIP_CACHE_DIR": f"${{PIP_CACHE_DIR:-{_CACHES}/pip}}",
     "GOCACHE": f"${{GOCACHE:-{_CACHES}/go-build}}",
     "YARN_CACHE_FOLDER": f"${{YARN_CACHE_FOLDER:-{_CACHES}/yarn}}",
     "CCACHE_DIR": f"${{CCACHE_DIR:-{_CACHES}/ccache}}",
-}
-# uv hard-links its cache into every environment, so one that an agent may write must be apart.
-_UVX_FOLDERS = {
-    "UV_CACHE_DIR": f"{_CACHES}/contenox-sandbox/uv",
-    "UV_TOOL_DIR": f"{_CACHES}/contenox-sandbox/uv-tools",
 }
 
 log = logging.getLogger("agenthost")
@@ -97,15 +92,17 @@ class Needs:
         self._state += profile.state_paths(env) if profile else ()
         self._settings += profile.settings if profile else ()
         self._conversations += profile.conversations if profile else ()
-        npm_cache = expand(_NPM_CACHE, env)
-        if program.name == "npx" and (not self._isolation or _has_package(npm_cache, config.args)):
+        npm_cache = expand(NPM_CACHE, env)
+        if program.name == "npx" and (
+            not self._isolation or npx_has_package(npm_cache, config.args)
+        ):
             self._state.append(npm_cache)
         # Some agents keep their state in the working folder. Move it if that is read-only or a
         # copy.
         keep_out = self._isolation or not agent.may_edit
         moved = dict(profile.read_only_env) if profile and keep_out else {}
         if program.name == "uvx" and not self._isolation:
-            moved |= {name: config.env.get(name, folder) for name, folder in _UVX_FOLDERS.items()}
+            moved |= {name: config.env.get(name, folder) for name, folder in UVX_FOLDERS.items()}
         elif program.name == "uvx":
             self.env["UV_TOOL_DIR"] = "/tmp/.caches/uv-tools"
         for name, folder in moved.items():
@@ -147,12 +144,3 @@ def _make_folder(path: Path) -> None:
             path.mkdir(mode=0o700, parents=True)
     except OSError as error:
         raise SandboxError(f"cannot make {path} for the sandbox: {error.strerror}") from error
-
-
-def _has_package(npm_cache: Path, args: Sequence[str]) -> bool:
-    """Whether npx has run this package before. If not, it needs no copy of the cache."""
-    with suppress(OSError, ValueError):
-        package = next((arg for arg in args if not arg.startswith("-")), "")
-        name = package[0] + package[1:].partition("@")[0] if package else "*"
-        return any(npm_cache.glob(f"_npx/*/node_modules/{name}/package.json"))
-    return False

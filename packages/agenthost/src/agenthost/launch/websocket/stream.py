@@ -79,7 +79,7 @@ class WebSocketStream(ByteStream):
             await self._send_text(line)
 
     async def send_eof(self) -> None:
-        """End a client's input. A server does nothing here, and closes later with its `farewell`."""
+        """End a client's input. A server does nothing, and closes later with its `farewell`."""
         if self._is_client and self._half_close:
             await self._send_text(b"")
         elif self._is_client:
@@ -104,7 +104,7 @@ class WebSocketStream(ByteStream):
     async def kept_alive(
         self, seconds: float, on_gone: Callable[[], None] = lambda: None
     ) -> AsyncIterator[None]:
-        """Ping the peer every `seconds`, drop it if it stays silent, and close when the block ends."""
+        """Ping the peer every `seconds`, and drop it if it is silent. Close after the block."""
         try:
             async with background_tasks() as tasks:
                 tasks.start_soon(self._watch, seconds, on_gone)
