@@ -127,6 +127,7 @@ class Jail:
         return ["--bind" if self._table[path] == "write" else "--ro-bind-try", path]
 
     def hides(self, path: Path) -> bool:
+        """Whether this exact path is hidden. Unlike `may_read`, this follows no symlink."""
         return self._access(path) == "hide"
 
     def _set(self, path: Path, access: _Access, *options: str | Path) -> None:
