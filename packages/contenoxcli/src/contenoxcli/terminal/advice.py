@@ -22,7 +22,7 @@ ADVICE = {
     "frees the name.",
     "nothing_to_continue": "Leave out --continue to start one.",
     "login": "Run `contenox agent login {}` to log in by one of these.",
-    "debug_log": "Set CONTENOX_LOG=debug to see the frames.",
+    "debug_log": "Set CONTENOX_LOG=debug to see the messages.",
     "timeout": "Allow more with --timeout.",
     "idle_timeout": "Allow more with --idle-timeout.",
     "prompt": "Give it after the name, or pipe it in.",
