@@ -162,3 +162,19 @@ def test_a_stalled_reader_does_not_outlast_the_timeout(shell, declare, processes
         assert "timed out" in process.stderr.read()
         assert process.wait() == 124
     processes.assert_none_left()
+
+
+def test_chunks_that_arrive_together_are_joined_only_where_nobody_can_tell(contenox, declare):
+    def line(text, kind="agent_message_chunk", session="session-1", **more):
+        update = {"sessionUpdate": kind, "content": {"type": "text", "text": text}, **more}
+        params = {"sessionId": session, "update": update}
+        return json.dumps({"jsonrpc": "2.0", "method": "session/update", "params": params})
+
+    lines = [line("a"), line("b"), line("x", "agent_thought_chunk"), line("c"), "noise"]
+    lines += [line("d"), line("x", session="other"), line("e"), line(7), line("f", messageId="1")]
+    lines += [line("g", messageId="1"), line("h", messageId="2"), line("i", messageId="2")]
+    declare([{"raw": "\n".join(lines) + "\n"}])
+    assert contenox("run", "mock", "go").stdout == "abcdefg\n\nhi\n"
+    *told, result = events(contenox("run", "mock", "go", "--ndjson").stdout)
+    chunks = [each["update"]["content"]["text"] for each in told if each["type"] == "update"]
+    assert chunks == list("abxcdefghi") and result["messages"] == ["abcdefg", "hi"]

@@ -93,6 +93,7 @@ def test_a_package_imports_only_public_names_from_another():
         "libacp.report.toolkit",
         "libacp.toolkit",
         "agenthost.toolkit",
+        "agenthost.batches.toolkit",
         "agentregistry.toolkit",
     )
     private = [

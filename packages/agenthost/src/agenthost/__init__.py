@@ -5,9 +5,8 @@ result = await run("claude", "Fix the failing test", allow="edit")
 For more than one turn, or more than one session, use `connect`.
 """
 
-from agenthost.batches.cells import BatchResult, Cell
-from agenthost.batches.run import batch, batch_sync
-from agenthost.batches.tasks import Task
+from typing import TYPE_CHECKING
+
 from agenthost.errors import (
     AgentError,
     AgentFailed,
@@ -37,7 +36,7 @@ from agenthost.state.changes import Changes, FileChange, Verification
 from agenthost.state.events import Event
 from agenthost.state.result import Failure, Result
 from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
-from libacp.toolkit import claim_exports
+from libacp.toolkit import claim_exports, exported_on_demand
 
 __all__ = [
     "Action",
@@ -87,4 +86,19 @@ __all__ = [
     "run",
     "run_sync",
 ]
+
+if TYPE_CHECKING:
+    from agenthost.batches.cells import BatchResult, Cell
+    from agenthost.batches.run import batch, batch_sync
+    from agenthost.batches.tasks import Task
+else:
+    # Most programs run no batch, and start-up is mostly imports.
+    __getattr__ = exported_on_demand(
+        __name__,
+        BatchResult="batches.cells",
+        Cell="batches.cells",
+        Task="batches.tasks",
+        batch="batches.run",
+        batch_sync="batches.run",
+    )
 claim_exports(__name__)

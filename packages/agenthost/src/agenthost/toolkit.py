@@ -1,16 +1,10 @@
 """What the command line uses of agenthost's internals. It is not public, and may change."""
 
-from agenthost.batches.batch import Batch as Batch
-from agenthost.batches.batch import Entrant as Entrant
-from agenthost.batches.batch import Onlooker as Onlooker
-from agenthost.batches.cells import Tally as Tally
-from agenthost.batches.cells import record_of_cell as record_of_cell
-from agenthost.batches.cells import tally as tally
-from agenthost.batches.cells import unsolved as unsolved
-from agenthost.batches.tasks import gather_tasks as gather_tasks
 from agenthost.guard.reading import read_call as read_call
 from agenthost.harness.connect import connect_launch as connect_launch
 from agenthost.history.replay import follow as follow
+from agenthost.history.replay import recorded_outcomes as recorded_outcomes
+from agenthost.history.replay import replayed as replayed
 from agenthost.history.saved_job import look_up as look_up
 from agenthost.history.saved_job import record_of as record_of
 from agenthost.jobs.agent_files import AgentFiles as AgentFiles

@@ -4,7 +4,10 @@ It first offers the command to a keeper (see `keeper/`), and imports the rest on
 `commands/roles.py` explains the roles.
 """
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from contenoxcli.keeper.client import DIED, can_hand_over, hand_over
 
@@ -14,12 +17,14 @@ def start() -> None:
     if (code := hand_over(sys.argv[1:])) not in (None, DIED):
         sys.exit(code)
 
-    from contenoxcli.main import main
+    with _importing():
+        from contenoxcli.main import main
 
     if not can_hand_over(sys.argv[1:]):
         main()
 
-    from contenoxcli.commands.roles import ROLE, KeeperDied, Role, Starter, WantsKeeper
+    with _importing():
+        from contenoxcli.commands.roles import ROLE, KeeperDied, Role, Starter, WantsKeeper
 
     if code is None:
         ROLE.set(Starter())
@@ -37,3 +42,12 @@ def start() -> None:
     # Either no keeper could be had, and the job runs here, or the one that took it has died.
     ROLE.set(Role() if code is None else KeeperDied())
     main()
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports create many objects and no garbage, so spare the collector from going over them."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()

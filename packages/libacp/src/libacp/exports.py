@@ -1,6 +1,8 @@
 """Makes exported names show the module that users import them from."""
 
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from inspect import isclass, isfunction
 
 
@@ -13,3 +15,17 @@ def claim_exports(name: str) -> None:
     for export in map(vars(module).get, module.__all__):
         if isclass(export) or isfunction(export):
             export.__module__ = name
+
+
+def exported_on_demand(package: str, **homes: str) -> Callable[[str], object]:
+    """A `__getattr__` for `package`, which imports each of these names from its submodule."""
+
+    def load(name: str) -> object:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        export = getattr(import_module(f"{package}.{homes[name]}"), name)
+        setattr(sys.modules[package], name, export)
+        claim_exports(package)
+        return export
+
+    return load

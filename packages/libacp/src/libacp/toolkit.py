@@ -11,6 +11,7 @@ from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.capabilities import require_version as require_version
 from libacp.chunks import take_text_that_follows as take_text_that_follows
 from libacp.exports import claim_exports as claim_exports
+from libacp.exports import exported_on_demand as exported_on_demand
 from libacp.held import Held as Held
 from libacp.held import held_open as held_open
 from libacp.masking import StreamMasker as StreamMasker

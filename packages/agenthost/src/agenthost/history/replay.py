@@ -89,8 +89,8 @@ def replayed(record: Record) -> Replay:
     return replay
 
 
-def recorded_outcomes(turn: Turn) -> list[str]:
-    """For each tool call of a replayed turn, its last status or "denied".
+def recorded_outcomes(turn: Turn | Result) -> list[str]:
+    """For each tool call of a replayed turn or job, its last status or "denied".
 
     This is `Guard.outcome_of` for a turn whose guard is gone, so it goes by the recorded decisions.
     """

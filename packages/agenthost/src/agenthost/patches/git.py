@@ -3,6 +3,7 @@
 A repository's config and attributes can name programs: hooks, filters, a file monitor. They can
 also rewrite line ends. So every command that reads or writes a file's content goes through a
 `PrivateGit`, which ignores the repository's config and attributes and treats files as plain bytes.
+It has an index of its own: the user's holds files as git would commit them, not as they are.
 """
 
 import os

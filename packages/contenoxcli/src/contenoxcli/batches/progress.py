@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from textwrap import indent
 
 from agenthost import BatchResult, Cell, Event
-from agenthost.toolkit import Onlooker, events
+from agenthost.batches.toolkit import Onlooker
+from agenthost.toolkit import events
 from contenoxcli.batches import wording
 from contenoxcli.terminal.status import can_redraw
 from contenoxcli.terminal.terse import TerseProgress

@@ -9,7 +9,7 @@ from importlib.resources import files
 import jinja2
 
 from agenthost import BatchResult, Cell, Result
-from agenthost.toolkit import tally, unsolved
+from agenthost.batches.toolkit import tally, unsolved
 from contenoxcli.batches import wording
 from contenoxcli.terminal.summary import patch_lines
 from contenoxcli.terminal.text import inert, one_line

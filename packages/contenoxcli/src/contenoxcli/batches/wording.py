@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from agenthost import BatchResult, Cell
-from agenthost.toolkit import Tally, tally
+from agenthost.batches.toolkit import Tally, tally
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.summary import files_changed
 from contenoxcli.terminal.text import one_line, table

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from agenthost import BatchResult, HostError
-from agenthost.toolkit import Batch, Control, Entrant, failure_of, gather_tasks, some_of, unsolved
+from agenthost.batches.toolkit import Batch, Entrant, gather_tasks, unsolved
+from agenthost.toolkit import Control, failure_of, some_of
 from contenoxcli.batches import wording
 from contenoxcli.batches.progress import BatchProgress
 from contenoxcli.commands import options as o

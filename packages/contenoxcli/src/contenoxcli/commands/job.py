@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from agenthost import HostError, PatchDenied, PatchError, Result, SavedJob, Verification, list_jobs
-from agenthost.toolkit import look_up, record_of, some_of
+from agenthost.toolkit import look_up, record_of, recorded_outcomes, replayed, some_of
 from agentregistry import RegistryError
 from contenoxcli.commands.arguments import AsJson
 from contenoxcli.errors import CommandError
@@ -199,10 +199,9 @@ def _story(job: SavedJob, shown: dict[str, Any]) -> Iterator[str]:
     for prompt in [job.prompt] if job.prompt else prompts:
         yield from ("", *(f"> {line}" for line in prompt.splitlines()))
     denials = [each for each in shown["permissions"] if each["outcome"] == "denied"]
-    denied = {each["tool_call_id"] for each in denials} - {call["id"] for call in shown["unasked"]}
-    for call in shown["tool_calls"]:
-        outcome = "denied" if call["id"] in denied else call["status"]
-        yield f"[{one_line(call['kind'])}] {one_line(call['title'] or call['id'])} ({outcome})"
+    told = replayed(record_of(job)).result(job.agent)
+    for call, outcome in zip(told.tool_calls, recorded_outcomes(told), strict=True):
+        yield f"[{one_line(call.kind)}] {one_line(call.title or call.id)} ({outcome})"
     for each in (each for each in denials if each["tool_call_id"] is None):
         yield f"[{one_line(each['kind'])}] {one_line(each['title'])} (denied)"
     if shown["text"]:

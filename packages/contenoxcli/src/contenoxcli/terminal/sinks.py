@@ -183,6 +183,8 @@ class JsonSink(ProgressSink):
 
 
 class NdjsonSink(ProgressSink):
+    needs_each_chunk = True
+
     def _print_event(self, event: Event) -> None:
         if event.type:
             self._stdout.add_json(event.as_json())

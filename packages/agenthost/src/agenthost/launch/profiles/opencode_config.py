@@ -1,13 +1,12 @@
 """Finds and reads the config of opencode and its relatives, as each of them does."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-
-import json5
 
 from agenthost.errors import BadRequest
 
@@ -20,8 +19,16 @@ _KILO_FOLDERS = (".kilocode", ".kilo")
 
 Json = dict[str, Any]
 
-# json5 is slow, and one launch looks at the same texts several times.
-_loads = lru_cache(maxsize=16)(json5.loads)
+
+@lru_cache(maxsize=16)
+def _loads(text: str) -> Any:
+    """json5 is slow, so try plain JSON first. One launch looks at the same texts several times."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        import json5
+
+        return json5.loads(text)
 
 
 @dataclass(frozen=True)

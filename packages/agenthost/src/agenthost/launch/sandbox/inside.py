@@ -3,7 +3,7 @@
 Over the inherited SOCKET, it sends Contenox the descriptors that can be opened only from inside:
 the sandbox's root folder, and a listening socket for each of the ADDRESSES on its loopback. It then
 forks a helper that will start the agent's terminals, and execs COMMAND, the agent. The agent and
-its terminals thus share one file tree and one network.
+its terminals thus share one file tree and one network, which two sandboxes could not.
 
 It runs as a script, and may import only the standard library and libacp's `undertaker.py`.
 `inside_commands.py` is the other end of the socket.
