@@ -8,15 +8,20 @@ from pathlib import Path
 
 import anyio
 
-from agenthost import Harness, HostError, Question, connect
+from agenthost import Action, Harness, HostError, Question, connect
 from agentregistry import Registry, RegistryError
 
 
 def approve(question: Question) -> bool:
     """Called for what the policy leaves open: by default all but reading and searching."""
-    paths = [path.resolve() for path in question.action.paths]
+    # One answer may cover several calls.
+    return all(edits_our_markdown(each.action) for each in (question, *question.others))
+
+
+def edits_our_markdown(action: Action) -> bool:
+    paths = [path.resolve() for path in action.paths]
     ours = [path.suffix == ".md" and path.is_relative_to(Path.cwd()) for path in paths]
-    return question.action.kind == "edit" and bool(ours) and all(ours)
+    return action.kind == "edit" and bool(ours) and all(ours)
 
 
 async def work(name: str, task: str) -> None:

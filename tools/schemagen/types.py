@@ -151,9 +151,7 @@ class TypesModule:
 
     def _default(self, prop: Node, annotation: str) -> str:
         if prop.get("type") in ("array", "object"):
-            # pydantic copies a default. A factory would cost it a look at that one's signature.
-            empty = {"list": "[]", "dict": "{}"}.get(kind := annotation.partition("[")[0])
-            return f"Field(default={empty})" if empty else f"Field(default_factory={kind})"
+            return f"Field(default_factory={annotation.partition('[')[0]})"
         if isinstance(prop.get("default"), dict):
             return f"Field(default_factory={annotation})"
         return repr(prop.get("default", ENUM_DEFAULTS.get(annotation)))

@@ -101,4 +101,10 @@ else:
         batch="batches.run",
         batch_sync="batches.run",
     )
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
 claim_exports(__name__)

@@ -9,6 +9,7 @@ from anyio.abc import ByteStream
 
 from libacp import schema as s
 from libacp.capabilities import PROTOCOL_VERSION, check_client_takes
+from libacp.chunks import as_plain_json
 from libacp.errors import ConnectionClosed, RpcError
 from libacp.schema import methods as m
 from libacp.wire.conn import Conn
@@ -106,7 +107,10 @@ class RemoteClient:
         self.capabilities = s.ClientCapabilities()
 
     async def session_update(self, notification: s.SessionNotification) -> None:
-        await self.conn.notify(m.SESSION_UPDATE, notification)
+        if chunk := as_plain_json(notification):
+            await self.conn.notify(m.SESSION_UPDATE.name, chunk)
+        else:
+            await self.conn.notify(m.SESSION_UPDATE, notification)
 
     async def request_permission(
         self, request: s.RequestPermissionRequest

@@ -1,19 +1,49 @@
-"""Reading a run of text chunks as one, for a client that only wants the text.
-
-Most of a chunk's cost is in building its models and passing it to the handlers, not in parsing it.
-When an agent writes faster than we read, many chunks are waiting, and can share that cost.
-"""
+"""Short cuts for chunks of text, which are nearly all of the protocol's traffic."""
 
 from collections.abc import Container
 from typing import Any
 
+from libacp import schema as s
 from libacp.errors import InvalidMessage
 from libacp.wire.conn import Conn
 from libacp.wire.framing import parse
 
+_CHUNKS = (s.AgentMessageChunk, s.AgentThoughtChunk)
+_TEXT_FIELDS = {"type", "text"}
+_CHUNK_FIELDS = {"session_update", "content"}
+_CHUNK_FIELDS_WITH_ID = _CHUNK_FIELDS | {"message_id"}
+_NOTIFICATION_FIELDS = {"session_id", "update"}
+
+
+def as_plain_json(notification: s.SessionNotification) -> dict[str, Any] | None:
+    """What `encode` gives for a chunk with nothing but text and ids. None for any other update.
+
+    pydantic converts each union twice when it writes JSON, and a chunk has two unions.
+    """
+    if type(notification) is not s.SessionNotification:
+        return None
+    chunk: Any = notification.update
+    if type(chunk) not in _CHUNKS or type(content := chunk.content) is not s.TextContent:
+        return None
+    given = chunk.__pydantic_fields_set__
+    if (
+        content.__pydantic_fields_set__ != _TEXT_FIELDS
+        or notification.__pydantic_fields_set__ != _NOTIFICATION_FIELDS
+        or given not in (_CHUNK_FIELDS, _CHUNK_FIELDS_WITH_ID)
+    ):
+        return None
+    update: dict[str, Any] = {"content": {"type": content.type, "text": content.text}}
+    if "message_id" in given:
+        update["messageId"] = chunk.message_id
+    update["sessionUpdate"] = chunk.session_update
+    return {"sessionId": notification.session_id, "update": update}
+
 
 def take_text_that_follows(conn: Conn, apart: Container[str] = ()) -> str:
     """Inside the handler of a text chunk: consume the like chunks that are waiting right behind it.
+
+    Most of a chunk's cost is in building its models and passing it to the handlers, so when an
+    agent writes faster than we read, the waiting chunks can share that cost.
 
     Returns their text. They must differ from this one in nothing else, and no handler sees them.
     The run ends before a chunk whose text is in `apart`.

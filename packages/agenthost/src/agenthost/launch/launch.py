@@ -255,7 +255,7 @@ class Launch:
         if self.asking_env(cwd) != self.asking_env():
             raise BadRequest(
                 f"{self.agent.name!r} has other permission settings in {cwd} than it was started "
-                "with; give that folder as a gateway's first root, or as the first of `folders`"
+                "with; give that folder as a server's first root, or as the first of `folders`"
             )
 
     def _profile_effects(self) -> object:

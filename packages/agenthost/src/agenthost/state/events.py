@@ -38,6 +38,8 @@ class Updated(Event):
     `update` is the parsed form and `as_sent` the original JSON. `tool_call` is the current state of
     the call that it is about, if any. `reply` is the text that it adds to the reply, or None if it
     is not part of the reply.
+
+    For a sink without `needs_each_chunk`, chunks may be joined, and `as_sent` is then the first.
     """
 
     type = "update"

@@ -413,8 +413,8 @@ class EnvVariable(Model):
 class CreateTerminalRequest(Model):
     session_id: str
     command: str
-    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
-    env: Annotated[list[EnvVariable], NULL_IS_DEFAULT] = Field(default=[])
+    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
+    env: Annotated[list[EnvVariable], NULL_IS_DEFAULT] = Field(default_factory=list)
     cwd: str | None = None
     output_byte_limit: Annotated[int, Field(ge=0)] | None = None
 
@@ -534,7 +534,7 @@ ElicitationPropertySchema = Annotated[
 class ElicitationSchema(Model):
     type: Annotated[ElicitationSchemaType, OR_DEFAULT] = "object"
     title: Annotated[str | None, OR_DEFAULT] = None
-    properties: dict[str, ElicitationPropertySchema] = Field(default={})
+    properties: dict[str, ElicitationPropertySchema] = Field(default_factory=dict)
     required: list[str] | None = None
     description: Annotated[str | None, OR_DEFAULT] = None
 
@@ -657,8 +657,8 @@ class AuthMethodTerminal(Model):
     id: str
     name: str
     description: Annotated[str | None, OR_DEFAULT] = None
-    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
-    env: Annotated[dict[str, str], NULL_IS_DEFAULT] = Field(default={})
+    args: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
+    env: Annotated[dict[str, str], NULL_IS_DEFAULT] = Field(default_factory=dict)
 
 
 class AuthMethodAgent(Model):
@@ -681,7 +681,9 @@ class InitializeResponse(Model):
     agent_capabilities: Annotated[AgentCapabilities, OR_DEFAULT] = Field(
         default_factory=AgentCapabilities
     )
-    auth_methods: Annotated[list[AuthMethod], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
+    auth_methods: Annotated[list[AuthMethod], SKIP_INVALID, OR_DEFAULT] = Field(
+        default_factory=list
+    )
     agent_info: Annotated[Implementation | None, OR_DEFAULT] = None
 
 
@@ -770,7 +772,9 @@ class LoadSessionResponse(Model):
 class SessionInfo(Model):
     session_id: str
     cwd: str
-    additional_directories: Annotated[list[str], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
+    additional_directories: Annotated[list[str], SKIP_INVALID, OR_DEFAULT] = Field(
+        default_factory=list
+    )
     title: Annotated[str | None, OR_DEFAULT] = None
     updated_at: Annotated[str | None, OR_DEFAULT] = None
 
@@ -835,8 +839,12 @@ class ToolCall(Model):
     name: Annotated[str | None, OR_DEFAULT] = None
     kind: Annotated[ToolKind, OR_DEFAULT] = "other"
     status: Annotated[ToolCallStatus, OR_DEFAULT] = "pending"
-    content: Annotated[list[ToolCallContent], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
-    locations: Annotated[list[ToolCallLocation], SKIP_INVALID, OR_DEFAULT] = Field(default=[])
+    content: Annotated[list[ToolCallContent], SKIP_INVALID, OR_DEFAULT] = Field(
+        default_factory=list
+    )
+    locations: Annotated[list[ToolCallLocation], SKIP_INVALID, OR_DEFAULT] = Field(
+        default_factory=list
+    )
     raw_input: Any = None
     raw_output: Any = None
 
@@ -1195,7 +1203,7 @@ class SystemPrompt(Model):
 
 class NewSessionRequest(Model):
     cwd: str
-    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
+    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
     mcp_servers: Annotated[list[McpServer], NULL_IS_EMPTY]
     system_prompt: SystemPrompt | None = None
 
@@ -1203,7 +1211,7 @@ class NewSessionRequest(Model):
 class LoadSessionRequest(Model):
     mcp_servers: Annotated[list[McpServer], NULL_IS_EMPTY]
     cwd: str
-    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
+    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
     session_id: str
     system_prompt: SystemPrompt | None = None
 
@@ -1220,8 +1228,8 @@ class DeleteSessionRequest(Model):
 class ResumeSessionRequest(Model):
     session_id: str
     cwd: str
-    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default=[])
-    mcp_servers: Annotated[list[McpServer], NULL_IS_DEFAULT] = Field(default=[])
+    additional_directories: Annotated[list[str], NULL_IS_DEFAULT] = Field(default_factory=list)
+    mcp_servers: Annotated[list[McpServer], NULL_IS_DEFAULT] = Field(default_factory=list)
     system_prompt: SystemPrompt | None = None
 
 

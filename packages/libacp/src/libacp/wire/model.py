@@ -104,16 +104,7 @@ class Tagged:
             return known.get(tag, unknown) if type(tag) is str else untagged
 
         choices: Any = {variant.__name__: build.generate_schema(variant) for variant in variants}
-        # pydantic's own way to write a union converts the value to a dict first, and then to JSON.
-        directly = core_schema.plain_serializer_function_ser_schema(_ready_to_write)
-        return core_schema.tagged_union_schema(choices, select, serialization=directly)
-
-
-def _ready_to_write(variant: BaseModel) -> BaseModel:
-    """A class is built on first use, and being read as a part of another does not count."""
-    if not type(variant).__pydantic_complete__:
-        variant.model_rebuild()
-    return variant
+        return core_schema.tagged_union_schema(choices, select)
 
 
 @cache
