@@ -22,9 +22,8 @@ def measure(line: str, jobs: int) -> tuple[float, float]:
         declare(Path(scratch), [does("echo new > f0"), {"say": "Done."}], start=False)
         project = make_repository(Path(scratch, "project"), {f"f{n}": "old\n" for n in range(20)})
         began = time.perf_counter()
-        process = subprocess.Popen(
-            line, shell=True, cwd=project, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-        )
+        quiet = f"{{ {line}; }} </dev/null >/dev/null 2>&1"
+        process = subprocess.Popen(quiet, shell=True, cwd=project)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         patches = sum(b"+new" in file.read_bytes() for file in state.glob("jobs/*/patch"))

@@ -33,7 +33,6 @@ from agenthost.batches.places import Place, ThisMachine
 from agenthost.batches.tasks import Task
 from agenthost.errors import BadRequest, HostError
 from agenthost.history.history import open_history, size_limit
-from agenthost.history.record import Record
 from agenthost.history.stored_result import outline_of
 from agenthost.jobs.control import Control, check_timeout
 from agenthost.jobs.conversation import Sink
@@ -100,6 +99,7 @@ class Batch:
         self._any_task_verifies = any(task.verify for task in tasks)
         self._onlooker, self._first, self._apply = onlooker, first, apply
         self._parallel, self._scheduler = parallel, scheduler
+        self._state_folder = state_folder()
         self._name = name if name is None else check_name(name)
         self._cells_of = {
             task.id: [
@@ -122,7 +122,11 @@ class Batch:
         limit = size_limit()
         async with AsyncExitStack() as stack:
             if self._name is not None:
-                lock = state_folder() / "locks" / f"batch-{sha256(self._name.encode()).hexdigest()}"
+                lock = (
+                    self._state_folder
+                    / "locks"
+                    / f"batch-{sha256(self._name.encode()).hexdigest()}"
+                )
                 busy = f"the batch {self._name!r} is running; wait for it, or use another name."
                 stack.enter_context(exclusive(lock, busy))
             place = await stack.enter_async_context(self._place())
@@ -171,7 +175,7 @@ class Batch:
                     outdated += 1
                     continue
                 with suppress(StorageError):
-                    end_cell(cell, outline_of(record), Record(record.state_folder, record.id))
+                    end_cell(cell, outline_of(record), self._state_folder)
         if outdated:
             problem = f"{outdated:,} of this batch's earlier jobs had another prompt, folder or"
             notices.append(events.Notice(f"{problem} check, so they do not count"))
@@ -255,7 +259,7 @@ class Batch:
             self._end(cell, results[-1], sink)
 
     def _end(self, cell: Cell, result: Result, sink: "_CellSink") -> None:
-        end_cell(cell, result, Record(state_folder(), result.job_id) if result.job_id else None)
+        end_cell(cell, result, self._state_folder)
         if sink.agent_was_started:
             self._false_starts.note(cell.agent, cell.task, result.error, prompted=sink.prompted)
         if cell.ok:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from agenthost.history.record import Record
@@ -56,7 +57,7 @@ class Cell:
     job_id: str | None = None
     error: Failure | None = None
     applied: bool = False
-    _record: Record | None = field(default=None, repr=False)
+    _state_folder: Path = field(default=Path(), repr=False)
     _tally: Tally = field(default=Tally(), repr=False)
 
     @property
@@ -66,7 +67,7 @@ class Cell:
     def result(self) -> Result:
         """Its job's result. If that job has been removed, only the id and the error are left."""
         try:
-            found = result_in(self._record) if self._record else Result(self.agent)
+            found = result_in(record) if (record := record_of_cell(self)) else Result(self.agent)
         except StorageError:
             found = Result(self.agent, job_id=self.job_id)
         return replace(found, error=self.error)
@@ -92,9 +93,9 @@ class BatchResult:
         return {"name": self.name, "jobs": [cell.as_json() for cell in self.cells]}
 
 
-def end_cell(cell: Cell, result: Result, record: Record | None) -> None:
+def end_cell(cell: Cell, result: Result, state_folder: Path) -> None:
     cell.job_id, cell.error = result.job_id, result.error
-    cell._record, cell._tally = record, Tally.of(result)
+    cell._state_folder, cell._tally = state_folder, Tally.of(result)
     cell.applied = bool(result.changes and result.changes.files and result.changes.applied)
     if result.error is None:
         cell.state = "passed"
@@ -106,8 +107,8 @@ def fail_cell(cell: Cell, failure: Failure) -> None:
     """Fail a job after its end. Its record says so too, so that a later run tries it again."""
     cell.state, cell.error = "failed", failure
     with suppress(StorageError):
-        if cell._record:
-            cell._record.save_result(stored_form(cell.result()))
+        if record := record_of_cell(cell):
+            record.save_result(stored_form(cell.result()))
 
 
 def skip_cell(cell: Cell, why: Failure) -> None:
@@ -119,7 +120,8 @@ def skip_cell(cell: Cell, why: Failure) -> None:
 
 
 def record_of_cell(cell: Cell) -> Record | None:
-    return cell._record
+    """A cell does not keep it, since a `Record` holds on to what it has read."""
+    return Record(cell._state_folder, cell.job_id) if cell.job_id else None
 
 
 def tally(cells: Iterable[Cell]) -> Tally:
