@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from contenox_e2e.processes import Processes
+from contenox_e2e.processes import Processes, argv_of
 from contenox_e2e.real_agents import REAL_AGENTS, World, open_world
 from contenox_e2e.repositories import make_repository
 
@@ -35,7 +35,7 @@ def row(world: World, processes: Processes) -> str:
     cold, kept, theirs = map(statistics.median, zip(*follow_ups, strict=True))
     world.run([*acpx, "sessions", "close"])
 
-    [keeper] = [each for each in processes.working() if "--keep" in each.cmdline()]
+    [keeper] = [each for each in processes.working() if "--keep" in argv_of(each)]
     before = sum(keeper.cpu_times()[:2])
     time.sleep(IDLE_SECONDS)
     idle, memory = sum(keeper.cpu_times()[:2]) - before, keeper.memory_info().rss / 2**20

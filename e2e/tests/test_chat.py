@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from contenox_e2e.processes import argv_of
 from contenox_e2e.scripts import update
 from contenox_e2e.terminal import CTRL_C, CTRL_D, ENTER, TAB, UP
 
@@ -305,7 +306,7 @@ def test_a_closed_terminal_leaves_no_process(declare_mock, terminal, shell, proc
     declare_mock({"turn": [{"spawn": ["sleep", "300"]}, talking]})
     screen = terminal(f"{before} exec contenox chat mock --allow all go 2> errors")
     screen.see("working")
-    assert ["sleep", "300"] in [process.cmdline() for process in processes.running()]
+    assert ["sleep", "300"] in map(argv_of, processes.running())
     screen.hang_up()
     processes.assert_none_left(60)
     errors = (shell.workspace / "errors").read_text()

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from agenthost import find_job, run_sync
+from contenox_e2e.processes import argv_of
 from contenox_e2e.scripts import able, ask, does, tool
 
 ECHO = {"say": "${prompt}"}
@@ -86,7 +87,7 @@ def test_a_lost_job_is_exit_3_and_holds_up_no_later_one(
 ):
     declare([does("test ${prompt} != one || sleep 300"), ECHO], LOADS)
     first, second = detach("one", "--session", "s"), detach("two", "--session", "s")
-    hosts = [each for each in processes.working() if "agenthost.jobs.detached" in each.cmdline()]
+    hosts = [each for each in processes.working() if "agenthost.jobs.detached" in argv_of(each)]
     min(hosts, key=lambda host: host.create_time()).kill()
     contenox("job", "watch", first.id, expect=3)
     assert contenox("job", "watch", second.id).stdout == "two\n"

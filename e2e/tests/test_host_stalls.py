@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from contenox_e2e.processes import wait_until
+from contenox_e2e.processes import argv_of, wait_until
 from contenox_e2e.scripts import does, tool
 
 pytestmark = pytest.mark.slow
@@ -29,8 +29,7 @@ def error_in(stdout):
 
 
 def is_computing(processes):
-    with suppress(psutil.NoSuchProcess):
-        return any("callee.py" in " ".join(each.cmdline()) for each in processes.running())
+    return any("callee.py" in " ".join(argv_of(each)) for each in processes.running())
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from agenthost import run_sync
 from agentregistry import state_folder
 from contenox_e2e.box import as_the_agent
 from contenox_e2e.peers import ROOT
+from contenox_e2e.processes import argv_of
 from contenox_e2e.scripts import able, ask, call, does, tool
 from contenoxcli.keeper_sockets import keepers_folder
 
@@ -37,8 +38,11 @@ def say(shell, contenox, tmp_path):
 @pytest.fixture
 def find(processes):
     def find(program):
-        named = (each for each in processes.working() if program in Path(each.cmdline()[1]).name)
-        return next(named)
+        return next(
+            each
+            for each in processes.working()
+            if any(program in Path(script).name for script in argv_of(each)[1:2])
+        )
 
     return find
 

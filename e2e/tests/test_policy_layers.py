@@ -10,6 +10,7 @@ import pytest
 
 from agenthost import BadRequest, Harness, Policy, connect
 from agentregistry import AgentConfig, Registry, ResolvedAgent
+from contenox_e2e.processes import argv_of
 
 CLAUDE = "@agentclientprotocol/claude-agent-acp"
 NOTICE = "has no profile"
@@ -389,7 +390,7 @@ class TestEnforce:
         ) as host:
             try:
                 assert host.stdout.readline() == "Busy.\n"
-                assert ["sleep", "300"] in [each.cmdline() for each in processes.running()]
+                assert ["sleep", "300"] in map(argv_of, processes.running())
             finally:
                 host.kill()
         processes.assert_none_left(grace=10)

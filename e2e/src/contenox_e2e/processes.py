@@ -19,6 +19,14 @@ def wait_until(condition: Callable[[], object], seconds: float = 40) -> None:
         time.sleep(POLL_SECONDS)
 
 
+def argv_of(process: psutil.Process) -> list[str]:
+    """Empty if the process has ended since it was listed, as a short-lived helper often has."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 class Processes:
     """The processes that inherited `env`."""
 
@@ -35,7 +43,7 @@ class Processes:
 
     def working(self) -> list[psutil.Process]:
         """The same, without the shells that only wait to tidy up after a host's death."""
-        return [each for each in self.running() if "contenox-lifeline" not in each.cmdline()]
+        return [each for each in self.running() if "contenox-lifeline" not in argv_of(each)]
 
     def assert_none_left(self, grace: float = 0) -> None:
         """Fail, and kill them, if any is still alive after `grace` seconds."""
