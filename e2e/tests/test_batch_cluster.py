@@ -2,7 +2,6 @@
 
 import json
 import signal
-from contextlib import contextmanager
 
 import pytest
 
@@ -43,16 +42,6 @@ def declare_on(workers, *turn):
         worker.shell.contenox("agent", "add", "mock", "--replace", *settings, "--", "mockpeer")
 
 
-@contextmanager
-def started(cluster, argv):
-    """The client is killed at the end, or a test that fails would wait for its job."""
-    with cluster.client.popen(argv) as running:
-        try:
-            yield running
-        finally:
-            running.kill()
-
-
 def sleepers(processes):
     return [each for each in processes.running() if argv_of(each) == ["sleep", "600"]]
 
@@ -68,7 +57,7 @@ def test_a_batch_finishes_although_a_worker_is_killed(
     declare_on([doomed], does(f"touch {tmp_path}/busy; sleep 600"))
     declare_on([survivor], does(f"until [ -e {tmp_path}/busy ]; do sleep 0.02; done"), work, SAY)
     options = ["--each", "*", "--allow", "edit", "--verify", "grep -q mine a"]
-    with started(cluster, [*BATCH, *options]) as running:
+    with cluster.client.started([*BATCH, *options]) as running:
         wait_until((tmp_path / "busy").exists)
         doomed.process.kill()
         printed, log = running.communicate()
@@ -116,7 +105,7 @@ def test_isolation_on_a_worker_keeps_secrets_at_home(cluster, repo):
 def test_however_a_job_is_stopped_its_agent_ends_on_the_worker(cluster, repo, processes):
     declare_on(cluster.workers, does("exec sleep 600"))
     for stop, code in [("cancel", 1), (signal.SIGINT, 130), (signal.SIGKILL, -9)]:
-        with started(cluster, BATCH) as running:
+        with cluster.client.started(BATCH) as running:
             wait_until(lambda: sleepers(processes))
             if stop == "cancel":
                 agenthost.list_jobs()[0].cancel()
@@ -134,7 +123,7 @@ def test_a_cluster_that_is_not_ready_or_goes_away(cluster, repo, processes):
     assert "the worker tcp://127.0.0.1:" in refused and "no agent named 'mock'" in refused
 
     declare_on(cluster.workers, does("exec sleep 600"))
-    with started(cluster, [*BATCH, "--attempts", "4"]) as running:
+    with cluster.client.started([*BATCH, "--attempts", "4"]) as running:
         wait_until(lambda: sleepers(processes))
         cluster.scheduler.kill()
         printed, log = running.communicate()
@@ -145,7 +134,7 @@ def test_a_cluster_that_is_not_ready_or_goes_away(cluster, repo, processes):
 
 def test_workers_that_are_stopped_end_their_agents_and_the_client_says_so(cluster, repo, processes):
     declare_on(cluster.workers, does("exec sleep 600"))
-    with started(cluster, [*BATCH, "--attempts", "2"]) as running:
+    with cluster.client.started([*BATCH, "--attempts", "2"]) as running:
         wait_until(lambda: len(sleepers(processes)) == 2)
         for worker in cluster.workers:
             worker.process.send_signal(signal.SIGINT)

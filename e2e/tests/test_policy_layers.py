@@ -385,14 +385,11 @@ class TestEnforce:
             {"say": "Busy.\n"},
             {"hang": True},
         )
-        with shell.popen(
+        with shell.started(
             ["contenox", "run", "mock", "go", "--no-stdin", "--sandbox", "--allow", "execute"]
         ) as host:
-            try:
-                assert host.stdout.readline() == "Busy.\n"
-                assert ["sleep", "300"] in map(argv_of, processes.running())
-            finally:
-                host.kill()
+            assert host.stdout.readline() == "Busy.\n"
+            assert ["sleep", "300"] in map(argv_of, processes.running())
         processes.assert_none_left(grace=10)
 
     @pytest.mark.parametrize("program", ["no-such-agent", "/no/such/agent", __file__])

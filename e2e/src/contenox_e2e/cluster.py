@@ -47,9 +47,7 @@ def open_cluster(folder: Path, workspace: Path, workers: int = 2) -> Iterator[Cl
 
         def start(shell: Shell, *argv: str | Path) -> "subprocess.Popen[str]":
             log = stack.enter_context((shell.workspace / "log").open("w"))
-            process = stack.enter_context(shell.popen(argv, stdout=log, stderr=log))
-            stack.callback(process.kill)
-            return process
+            return stack.enter_context(shell.started(argv, stdout=log, stderr=log))
 
         client = shell_in("client")
         client.workspace = workspace

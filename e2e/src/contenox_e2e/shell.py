@@ -1,7 +1,8 @@
 """Runs real commands as a user at a shell would."""
 
 import subprocess
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,16 +38,22 @@ class Shell:
             [*self.prefix, *argv], env={**self.env, **(env or {})}, encoding="utf-8", **settings
         )
 
+    @contextmanager
+    def started(self, argv: Argv, **options: Any) -> Iterator[subprocess.Popen[str]]:
+        """Like `popen`, but killed as the block ends, so a test that fails does not wait for it."""
+        with self.popen(argv, **options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
     def run(
         self, argv: Argv, *, input: str | None = None, expect: int | None = 0, **options: Any
     ) -> Result:
         """Run a command to its end, and assert its exit code unless `expect` is None."""
         options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
-        with self.popen(argv, **options) as process:
-            try:
-                stdout, stderr = process.communicate(input, DEADLINE_SECONDS)
-            finally:
-                process.kill()
+        with self.started(argv, **options) as process:
+            stdout, stderr = process.communicate(input, DEADLINE_SECONDS)
         done = subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
         return expecting(expect, done)
 
