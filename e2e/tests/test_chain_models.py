@@ -213,7 +213,7 @@ def test_tools_use_the_clients_callbacks_and_release_each_terminal(shell, model)
 
 def test_the_sessions_mcp_servers_are_tools(shell, model, processes, refusing_url):
     program, *args = PYTHON_MCP_ECHO.command()
-    with shell.popen([program, *args, "--http"], stderr=subprocess.DEVNULL) as web:
+    with shell.started([program, *args, "--http"], stderr=subprocess.DEVNULL) as web:
         http = {"type": "http", "headers": []}
         servers = [
             {"name": "local", "command": program, "args": args, "env": []},
@@ -227,19 +227,16 @@ def test_the_sessions_mcp_servers_are_tools(shell, model, processes, refusing_ur
             },
             {"name": "down", "url": refusing_url, **http},
         ]
-        try:
-            with open_editor(shell, "default") as editor:
-                editor.new_session(mcpServers=servers)
-                calls = tool("local__echo", message="a"), tool("web__echo", message="b")
-                assert results(editor, model, *calls) == ["Echo: a", "Echo: b"]
-                assert len(editor.asked(PERMISSION)) == 2
-                assert ("Connect to the MCP server missing", "failed") in editor.calls
-                assert ("Connect to the MCP server down", "failed") in editor.calls
-                assert "*** is wrong" in str(editor.updates("tool_call_update"))
-                editor.call("session/close", sessionId=editor.session)
-                assert {p.pid for p in processes.running()} == {editor.process.pid, web.pid}
-        finally:
-            web.kill()
+        with open_editor(shell, "default") as editor:
+            editor.new_session(mcpServers=servers)
+            calls = tool("local__echo", message="a"), tool("web__echo", message="b")
+            assert results(editor, model, *calls) == ["Echo: a", "Echo: b"]
+            assert len(editor.asked(PERMISSION)) == 2
+            assert ("Connect to the MCP server missing", "failed") in editor.calls
+            assert ("Connect to the MCP server down", "failed") in editor.calls
+            assert "*** is wrong" in str(editor.updates("tool_call_update"))
+            editor.call("session/close", sessionId=editor.session)
+            assert {p.pid for p in processes.running()} == {editor.process.pid, web.pid}
 
 
 def test_the_triage_example_routes_by_the_models_label(shell, model, monkeypatch):

@@ -34,11 +34,8 @@ TIMEOUT = "8"
 
 def finish(process, processes, code):
     """Waits with the pipes unread, as a stalled reader leaves them."""
-    try:
-        assert process.wait(60) == code
-        processes.assert_none_left()
-    finally:
-        process.kill()
+    assert process.wait(60) == code
+    processes.assert_none_left()
 
 
 def read_until(read, wanted):
@@ -54,7 +51,7 @@ def test_a_signal_ends_a_stubborn_agent(number, launcher, declare_mock, shell, p
     command, *args = [*launcher, "mockpeer"]
     declare_mock(STUBBORN, command=command, args=args)
 
-    with shell.popen(CHECK) as process:
+    with shell.started(CHECK) as process:
         assert process.stdout.readline() == "A\n"
         process.send_signal(number)
         finish(process, processes, 128 + number)
@@ -64,7 +61,7 @@ def test_a_signal_ends_a_stubborn_agent(number, launcher, declare_mock, shell, p
 def test_impatient_signals_do_not_cut_the_reaping_short(declare_mock, shell, processes):
     declare_mock(STUBBORN)
 
-    with shell.popen(CHECK, env={"CONTENOX_LOG": "debug"}) as process:
+    with shell.started(CHECK, env={"CONTENOX_LOG": "debug"}) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         next(line for line in process.stderr if "session/cancel" in line)
@@ -99,7 +96,7 @@ def test_a_terminal_shows_what_is_awaited(declare_mock, shell, processes):
     declare_mock("slow-start")
     screen, terminal = pty.openpty()
 
-    with shell.popen(CHECK, stderr=terminal, env={"TERM": "xterm"}) as process:
+    with shell.started(CHECK, stderr=terminal, env={"TERM": "xterm"}) as process:
         os.close(terminal)
         read_until(lambda: os.read(screen, 4096), b"Waiting for mock to start")
         # The window is closed: the message about the hangup has nowhere to go.
@@ -111,7 +108,7 @@ def test_a_terminal_shows_what_is_awaited(declare_mock, shell, processes):
 def test_ctrl_c_works_while_a_large_prompt_is_not_read(declare_mock, shell, processes):
     declare_mock("stop-reading")
 
-    with shell.popen([*CHECK, *["x" * 100_000] * 10], env={"CONTENOX_LOG": "debug"}) as process:
+    with shell.started([*CHECK, *["x" * 100_000] * 10], env={"CONTENOX_LOG": "debug"}) as process:
         next(line for line in process.stderr if "session/prompt" in line)
         process.send_signal(signal.SIGINT)
         finish(process, processes, 130)
@@ -141,7 +138,7 @@ def test_a_signal_works_while_the_output_is_not_read(
     declare_mock({"turn": [{"steps": steps, "repeat": "until_cancel"}]})
     unread, pipe = os.pipe()
 
-    with shell.popen(CHECK, **{"stderr": stderr, stalled: pipe}) as process:
+    with shell.started(CHECK, **{"stderr": stderr, stalled: pipe}) as process:
         # No event tells that a pipe is full.
         while select.select([], [pipe], [], 0)[1] and process.poll() is None:
             time.sleep(0.05)
@@ -155,7 +152,7 @@ def test_a_signal_works_while_the_output_is_not_read(
 def test_a_reader_that_goes_ends_the_agent(stderr, declare_mock, shell, processes):
     declare_mock({"turn": [{"steps": [LINE, CALL], "repeat": "until_cancel"}]})
 
-    with shell.popen(CHECK, stderr=stderr) as process:
+    with shell.started(CHECK, stderr=stderr) as process:
         next(line for line in process.stdout if line.startswith("AAA"))
         process.stdout.close()
         finish(process, processes, 141)
