@@ -9,11 +9,11 @@ default:
 
 # Run the quick tests. They need only uv and git.
 test *args:
-    uv run pytest -n auto -m "not (slow or client_e2e or conformance or packaging)" "$@"
+    uv run pytest -n auto -m "not (slow or client_e2e or conformance or projects or packaging)" "$@"
 
 # Run the slow tests that need no outside peer: faults, terminals, graders and the manual.
 test-slow *args:
-    uv run pytest -n auto -m "slow and not (client_e2e or conformance or packaging)" "$@"
+    uv run pytest -n auto -m "slow and not (client_e2e or conformance or projects or packaging)" "$@"
 
 # Check style, types and the import rules.
 lint:
@@ -37,19 +37,27 @@ picture:
 
 # Rewrite the output that the tutorial and the guides show, and redraw the picture.
 refresh-manual: && picture
-    REFRESH_MANUAL=1 uv run pytest e2e/tests/test_manual_guides.py -k shows_what_it_prints
+    REFRESH_MANUAL=1 uv run pytest e2e/tests/manual/test_manual_guides.py -k shows_what_it_prints
 
 # Drive other agents with our client and host.
 acp-client-e2e *args: fetch-schema
-    uv run pytest -n auto -m client_e2e e2e/tests "$@"
+    uv run pytest -n auto -m "client_e2e and not exhaustive" e2e/tests "$@"
+
+# Run those tests with the remaining agents and sandboxes too, for which CI has no time.
+exhaustive *args: fetch-schema
+    uv run pytest -n auto -m exhaustive e2e/tests "$@"
 
 # Drive `contenox acp` with other clients.
 acp-conformance *args: fetch-schema
     uv run pytest -n auto -m conformance e2e/tests "$@"
 
+# Verify a fix in ten real projects, isolated and in a copy. Needs .ci/install-projects.
+projects *args:
+    uv run pytest -n auto --dist loadgroup -m projects e2e/tests/projects "$@"
+
 # Install the packages as users do, outside the checkout.
 packaging *args:
-    uv run pytest -m packaging e2e/tests/test_packaging.py "$@"
+    uv run pytest -m packaging e2e/tests/project/test_packaging.py "$@"
 
 # Test each package alone, from its wheel, on the oldest and the newest Python; and the lower bounds.
 tox *args:
@@ -64,9 +72,9 @@ bench *args:
 bench-patches:
     uv run python e2e/bench/patches.py
 
-# Measure what isolation adds to a copy, and the proxy to a request. Needs the outside peers.
-bench-isolation:
-    uv run python e2e/bench/isolation.py
+# Measure what isolation adds to a job, a build and a request. Needs the peers and the projects.
+bench-isolation *args:
+    uv run python e2e/bench/isolation.py "$@"
     uv run python e2e/bench/proxy.py
 
 # Measure a follow-up to real agents, beside acpx. Needs the outside peers.
@@ -76,6 +84,11 @@ bench-keep:
 # Measure a batch of 1,000 jobs, beside xargs over `contenox run`.
 bench-batch *args:
     uv run python e2e/bench/batch.py "$@"
+
+# Measure how many bad patches are caught, beside checkwash, and what a verdict costs.
+bench-verdicts:
+    uv run python e2e/bench/bad_patches.py
+    uv run python e2e/bench/verdicts.py
 
 # Run 1,000 connections with faults mixed in, and fail if anything is left.
 soak *args:

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from agenthost.patches.cache import SnapshotCache
-from agenthost.patches.repository import Repository
-from agenthost.patches.watch import Watch
+from agenthost.workplaces.opening import create_workplace
+from agenthost.workplaces.terms import Terms
 from agentregistry.toolkit import remove_tree
 from contenox_e2e.repositories import git, make_repository
 
@@ -37,13 +37,14 @@ def job(project: Path, state: Path, *, copy: bool, first: bool = False) -> float
     if first:
         cache.drop()
     began = time.perf_counter()
-    watch = Watch.begin(state / "job", Repository.around(project) or project, cache, (), copy=copy)
-    with (watch.git.work_tree / "src/d0/f0.py").open("a") as file:
+    terms = Terms("copy" if copy else "folder", project).begun_in(project)
+    workplace = create_workplace(state / "job", terms, cache, ())
+    with (workplace.files / "src/d0/f0.py").open("a") as file:
         file.write("x = 2\n")
-    found = watch.compare()
+    found = workplace.baseline.compare()
     assert len(found.files) == 1
     found.write_patch(state / "patch")
-    remove_tree(watch.folder)
+    remove_tree(workplace.baseline.folder)
     return time.perf_counter() - began
 
 

@@ -22,8 +22,8 @@ from pathlib import Path
 
 import anyio
 
-from agenthost.launch.network.hosts import Host
-from agenthost.launch.network.proxy import Proxy
+from agenthost.sandbox.network.hosts import Host
+from agenthost.sandbox.network.proxy import Proxy
 
 REQUESTS = 500
 BLOCK, BLOCKS = bytes(1_000_000), 1000

@@ -10,7 +10,7 @@ import pytest
 
 from agentregistry import AgentConfig, Registry
 from contenox_e2e import peers, scripts
-from contenox_e2e.box import open_box
+from contenox_e2e.box import EVERY_BOX, open_box
 from contenox_e2e.faults import script_env
 from contenox_e2e.in_process import InProcess
 from contenox_e2e.processes import Processes
@@ -23,6 +23,7 @@ from contenox_e2e.wire import Wire
 
 # Time for a process that was just killed to be gone.
 EXIT_GRACE_SECONDS = 5
+MAIN_AGENTS = ("claude", "codex", "gemini")
 MODEL = {"id": "model", "name": "Model", "type": "select", "currentValue": "opus"}
 SETTINGS = {
     "modes": {"currentModeId": "plan", "availableModes": [{"id": "plan", "name": "Plan"}]},
@@ -32,11 +33,12 @@ SETTINGS = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Only the two e2e tasks run with the gates set, so a test with a peer must be in one of them.
+    # Only three tasks run with the gates set, so a test with a peer must be in one of them.
     for item in items:
         if "world_of" in item.fixturenames:
             item.add_marker("real_agent")
-        if "use_peer" in item.fixturenames and not item.get_closest_marker("conformance"):
+        has_a_task = any(map(item.get_closest_marker, ("conformance", "projects")))
+        if "use_peer" in item.fixturenames and not has_a_task:
             item.add_marker("client_e2e")
 
 
@@ -142,24 +144,39 @@ def world_of(use_peer, tmp_path):
         yield open_for
 
 
+def mainly(values, main):
+    """Parameters of which only the `main` ones run in CI. `just exhaustive` runs the others."""
+    return [
+        pytest.param(each, marks=() if each in main else pytest.mark.exhaustive) for each in values
+    ]
+
+
 @pytest.fixture(params=REAL_AGENTS)
+def every_world(request, world_of):
+    """Runs the test once for each real agent, also in CI."""
+    return world_of(request.param)
+
+
+@pytest.fixture(params=mainly(REAL_AGENTS, MAIN_AGENTS))
 def any_world(request, world_of):
     """Runs the test once for each real agent."""
     return world_of(request.param)
 
 
-@pytest.fixture(params=[name for name, agent in REAL_AGENTS.items() if agent.permissive_mode])
+@pytest.fixture(
+    params=mainly([n for n, agent in REAL_AGENTS.items() if agent.permissive_mode], MAIN_AGENTS)
+)
 def world(request, world_of):
     """For longer tests: once for each of the seven agents whose modes and MCP tools are set up."""
     return world_of(request.param)
 
 
-@pytest.fixture(params=["new bwrap, root", "new bwrap, user", "old bwrap, root", "old bwrap, user"])
+@pytest.fixture(params=mainly(EVERY_BOX, ("new bwrap, root", "old bwrap, user")))
 def box(request, use_peer, tmp_path):
     """Runs the test once for each bubblewrap, as root and as an ordinary user."""
     [program] = use_peer(peers.NEW_BUBBLEWRAP if "new" in request.param else peers.OLD_BUBBLEWRAP)
-    with open_box(tmp_path, program, as_root="root" in request.param) as opened:
-        opened.has_overlays = "new" in request.param
+    as_root, can_mount = "root" in request.param, "cannot mount" not in request.param
+    with open_box(tmp_path, program, as_root=as_root, can_mount=can_mount) as opened:
         yield opened
 
 

@@ -16,6 +16,10 @@ from .shell import Shell
 
 # A user namespace makes root an ordinary user, with no capabilities, who owns root's files.
 AS_ORDINARY_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
+EVERY_BOX = ("new bwrap, root", "new bwrap, user", "old bwrap, root", "old bwrap, user")
+WITHOUT_OUR_MOUNTS = ("new bwrap, user, cannot mount", "old bwrap, user, cannot mount")
+"""As under a strict AppArmor profile. The new bubblewrap has its own overlays; the old, none."""
+_REFUSES_CAPABILITIES = '#!/bin/sh\ncase "$*" in *" --cap-add "*) exit 1; esac; exec {} "$@"\n'
 
 
 def in_terminal(line: str) -> list[Step]:
@@ -31,9 +35,10 @@ def in_terminal(line: str) -> list[Step]:
 
 def as_the_agent(line: str) -> list[Step]:
     """The same, but the line runs in a process of the agent's own."""
+    found = f"/tmp/found-{os.urandom(4).hex()}"  # Without a sandbox, this is in the real /tmp.
     return [
-        does(f"set +e; ({line}) > /tmp/found 2> /dev/null"),
-        *in_terminal("cat /tmp/found; echo"),
+        does(f"set +e; ({line}) > {found} 2> /dev/null"),
+        *in_terminal(f"cat {found}; rm {found}; echo"),
     ]
 
 
@@ -67,11 +72,17 @@ def path_with(program: str, folder: Path, search_path: str) -> str:
 
 
 @contextmanager
-def open_box(folder: Path, bubblewrap: str, *, as_root: bool) -> Iterator[Box]:
+def open_box(
+    folder: Path, bubblewrap: str, *, as_root: bool, can_mount: bool = True
+) -> Iterator[Box]:
     home = folder / "home"
     (workspace := home / "code/project").mkdir(parents=True)
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
     env |= {"HOME": str(home), "PATH": path_with(bubblewrap, folder / "bin", env["PATH"])}
+    if not can_mount:
+        (folder / "bin/bwrap").unlink()
+        (folder / "bin/bwrap").write_text(_REFUSES_CAPABILITIES.format(bubblewrap))
+        (folder / "bin/bwrap").chmod(0o755)
     with Namespace() as namespace:
         prefix = [*namespace.prefix, *(() if as_root else AS_ORDINARY_USER)]
         yield Box(workspace, env, prefix, home=home, listen=namespace.listen)

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,8 @@ class Cluster:
     client: Shell
     scheduler: "subprocess.Popen[str]"
     workers: list[Worker]
+    add_worker: Callable[..., Worker]
+    """Starts one more, with `nanny` if it is to have one, and with any variables that are given."""
 
 
 @contextmanager
@@ -49,15 +51,20 @@ def open_cluster(folder: Path, workspace: Path, workers: int = 2) -> Iterator[Cl
             log = stack.enter_context((shell.workspace / "log").open("w"))
             return stack.enter_context(shell.started(argv, stdout=log, stderr=log))
 
-        client = shell_in("client")
-        client.workspace = workspace
-        cluster = Cluster(client, start(shell_in("scheduler"), *SCHEDULER), [])
-        hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"']
-        for name in (f"worker-{number}" for number in range(workers)):
-            shell = shell_in(name, CONTENOX_HOME=str(folder / name / "state"), WORKER=name)
-            options = ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        def add_worker(*, nanny: bool = False, **env: str) -> Worker:
+            name = f"worker-{len(cluster.workers)}"
+            env = {"CONTENOX_HOME": str(folder / name / "state"), "WORKER": name, **env}
+            shell = shell_in(name, **env)
+            hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"']
+            options = ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard"]
+            options += ["--nanny" if nanny else "--no-nanny"]
             process = start(shell, *hiding, workspace, "dask", "worker", ADDRESS, *options)
             cluster.workers.append(Worker(shell, process))
-        logs = [worker.shell.workspace / "log" for worker in cluster.workers]
+            return cluster.workers[-1]
+
+        client = shell_in("client")
+        client.workspace = workspace
+        cluster = Cluster(client, start(shell_in("scheduler"), *SCHEDULER), [], add_worker)
+        logs = [add_worker().shell.workspace / "log" for _ in range(workers)]
         wait_until(lambda: all("Registered to" in log.read_text() for log in logs), 120)
         yield cluster

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[3]
+SAMPLES = ROOT / "e2e/tests/samples"
 SOURCES = ROOT / "e2e" / "peers"
 INSTALL_HINT = "run .ci/install-peers, then source .cache/peers/env"
 CARGO_HINT = "build it with cargo"
@@ -56,6 +57,18 @@ YOPO = Peer("yopo", gate="ACP_YOPO_BIN", hint=CARGO_HINT)
 NEW_BUBBLEWRAP = Peer("conda-forge's bubblewrap", gate="ACP_BWRAP_BIN")
 OLD_BUBBLEWRAP = Peer("Debian's bubblewrap", gate="ACP_DEBIAN_BWRAP_BIN")
 GIT_LFS = Peer("git-lfs", gate="ACP_GIT_LFS_BIN")
+GIT_CRYPT = Peer("git-crypt", gate="ACP_GIT_CRYPT_BIN")
+NODE = Peer("Node", gate="ACP_NODE_BIN")
+JAVA = Peer("Java", gate="ACP_JAVA_BIN")
+MAVEN = Peer("Maven", gate="ACP_MAVEN_BIN")
+GRADLE = Peer("Gradle", gate="ACP_GRADLE_BIN")
+JEST = Peer("jest", gate="ACP_JEST_BIN")
+VITEST = Peer("vitest", gate="ACP_VITEST_BIN")
+PNPM = Peer("pnpm", gate="ACP_PNPM_BIN")
+GO = Peer("Go", gate="ACP_GO_BIN")
+CARGO = Peer("cargo", gate="ACP_CARGO_BIN")
+CTEST = Peer("ctest", gate="ACP_CTEST_BIN")
+EXFAT = Peer("exfat-fuse", gate="ACP_EXFAT_BIN")
 ACTIONLINT = Peer("actionlint", gate="ACP_ACTIONLINT_BIN")
 
 PYTHON_MCP_ECHO = Peer("Python MCP echo server", (sys.executable, SOURCES / "mcp_echo.py"))

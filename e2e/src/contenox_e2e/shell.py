@@ -27,6 +27,7 @@ class Shell:
     workspace: Path
     env: MutableMapping[str, str] = field(repr=False)  # A failure report must not show secrets.
     prefix: Argv = ()
+    deadline_seconds: float = DEADLINE_SECONDS
 
     def popen(
         self, argv: Argv, *, env: Mapping[str, str] | None = None, **options: Any
@@ -53,7 +54,7 @@ class Shell:
         """Run a command to its end, and assert its exit code unless `expect` is None."""
         options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
         with self.started(argv, **options) as process:
-            stdout, stderr = process.communicate(input, DEADLINE_SECONDS)
+            stdout, stderr = process.communicate(input, self.deadline_seconds)
         done = subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
         return expecting(expect, done)
 

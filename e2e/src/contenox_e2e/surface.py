@@ -1,4 +1,8 @@
-"""Lists the public surface, one fact a line: exports, signatures, commands, flags, exit codes."""
+"""Lists what a release promises, one fact a line: names, signatures, commands, flags, exit codes.
+
+The promise is what the manual shows. A name that a package exports is not promised until a page for
+users has it as code. Commands, flags and libacp's generated types are shown as a whole.
+"""
 
 import ast
 import dataclasses
@@ -6,9 +10,9 @@ import enum
 import inspect
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from importlib import import_module
-from typing import Any
+from typing import Any, Unpack, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -16,6 +20,7 @@ from agenthost.policy import Verdict
 from agentregistry.agents import Agents
 from agentregistry.mcp_servers import McpServers
 from agentregistry.sessions import Sessions
+from contenox_e2e.peers import ROOT
 from contenoxcli.commands.table import COMMANDS, LazyCommands
 from contenoxcli.errors import EXIT_CODES
 from libacp.schema.methods import BY_NAME
@@ -51,6 +56,7 @@ _HANDED_OUT = {
     *("Connection", "Session", "Updates", "Turn", "ToolCall", "Terminal", "Verdict"),
     *("SavedJob", "Changes", "FileChange", "Verification"),
 }
+_FOR_CONTRIBUTORS = ("architecture", "contributing")
 _OURS = ("libacp", "agentregistry", "agenthost")
 
 
@@ -61,7 +67,31 @@ def exports() -> Iterator[tuple[str, Any]]:
             yield f"{name}.{export}", getattr(module, export)
 
 
+def words_of_the_manual() -> set[str]:
+    """Every word that the examples have, or that the pages for users have as code."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")]
+    texts = [page.read_text("utf-8") for page in pages if page.stem not in _FOR_CONTRIBUTORS]
+    code = [span for text in texts for span in re.findall(r"(?s)```.*?```|`[^`]+`", text)]
+    code += [example.read_text("utf-8") for example in ROOT.glob("examples/*.py")]
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def shown(lines: Iterable[str], words: Container[str]) -> Iterator[str]:
+    """The lines of `surface` about these words. A class keeps only the attributes among them."""
+    for line in lines:
+        head, _, attributes = line.partition(": ")
+        *_, owner, name = ["", *_subject(line).split(".")]
+        if line.startswith(("contenox ", "exit ", "libacp.schema.")):
+            yield line
+        elif not line.endswith((")", ") async")) and attributes:
+            if (kept := [each for each in attributes.split() if each in words]) or name in words:
+                yield f"{head}: {' '.join(kept)}".rstrip(": ")
+        elif (owner if name == "__init__" else name) in words:
+            yield line
+
+
 def surface() -> Iterator[str]:
+    """All that is exported, whether or not the manual shows it."""
     for name, value in exports():
         yield from _describe(name, value)
     for name, cls in _REACHED.items():
@@ -121,15 +151,26 @@ def _signature(function: Any) -> str:
     """Without annotations, whose spelling differs between Pythons."""
     parameters = [
         parameter.replace(annotation=parameter.empty, default=_plain(parameter.default))
-        for parameter in inspect.signature(function).parameters.values()
+        for parameter in _parameters_of(function)
         if parameter.name not in ("self", "cls") and not parameter.name.startswith("_")
     ]
     return str(inspect.Signature(parameters)) + " async" * inspect.iscoroutinefunction(function)
 
 
+def _parameters_of(function: Any) -> Iterator[inspect.Parameter]:
+    """`**options: Unpack[…]` stands for a keyword for each key of that `TypedDict`."""
+    for parameter in inspect.signature(function).parameters.values():
+        if get_origin(parameter.annotation) is Unpack:
+            for key in get_args(parameter.annotation)[0].__annotations__:
+                yield inspect.Parameter(key, parameter.KEYWORD_ONLY, default=None)
+        else:
+            yield parameter
+
+
 def _plain(default: object) -> object:
+    """Defaults that all mean "not given" are spelled alike."""
     simple = isinstance(default, str | int | float | tuple | None)
-    return default if simple or default is inspect.Parameter.empty else ...
+    return (default or None) if simple or default is inspect.Parameter.empty else ...
 
 
 def _commands(prefix: str, commands: Mapping[str, Any]) -> Iterator[str]:
@@ -164,16 +205,17 @@ def _is_kept(old: str, new: str | None) -> bool:
     if not old.endswith((")", ") async")):  # A class, with its base and its attributes.
         return old_head == new_head and set(old_names.split()) <= set(new_names.split())
     (old_call, _, old_async), (new_call, _, new_async) = old.rpartition(")"), new.rpartition(")")
-    before = [part for part in old_call.partition("(")[2].split(", ") if part]
+    # Which keywords `**options` took was promised where they were listed, as for `run`.
+    before = [p for p in old_call.partition("(")[2].split(", ") if p and not p.startswith("**")]
     after = new_call.partition("(")[2].split(", ")
     positional = before[: before.index("*")] if "*" in before else before
     return (
         old_async == new_async
         and after[: len(positional)] == positional
         and set(before) <= set(after)
-        and all("=" in part or part == "*" for part in set(after) - set(before))
+        and all("=" in part or part.startswith("*") for part in set(after) - set(before))
     )
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    print("\n".join(shown(surface(), words_of_the_manual())))

@@ -84,7 +84,10 @@ class Reader:
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
-        self._shell = Shell(folder, {**env, "TMPDIR": str(folder)})
+        # A reader has told git who they are.
+        who = {f"GIT_{role}_NAME": "A" for role in ("AUTHOR", "COMMITTER")}
+        who |= {f"GIT_{role}_EMAIL": "a@example.com" for role in ("AUTHOR", "COMMITTER")}
+        self._shell = Shell(folder, {**env, **who, "TMPDIR": str(folder)})
 
     def play(self, script: Sequence[Step]) -> list[str]:
         """Run the steps, and return what each left on the screen."""

@@ -8,8 +8,8 @@ from agenthost import Policy, Question, Rule
 from agenthost.errors import OutsideFolders
 from agenthost.guard.guard import Guard
 from agenthost.guard.stages import NEXT, Stage, Step
-from agenthost.launch.profiles.profile import AgentProfile
 from agenthost.local.folders import Folders
+from agenthost.profiles.profile import AgentProfile
 from agenthost.state.session_state import SessionState
 from libacp import decode
 from libacp import schema as s

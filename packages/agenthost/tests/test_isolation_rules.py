@@ -1,13 +1,15 @@
 """What an isolated agent is given, with no sandbox started."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
-from agenthost.launch.isolation import Isolation
 from agenthost.launch.launch import plan_launch
-from agenthost.launch.sandbox.egress import Egress, _own_hosts
-from agenthost.launch.sandbox.kept_files import with_tokens_of
+from agenthost.launch.login_rules import with_tokens_of
+from agenthost.launch.needs import Needs
+from agenthost.sandbox.egress import Egress
+from agenthost.workplaces.opening import create_workplace
+from agenthost.workplaces.terms import Terms
 from agentregistry import AgentConfig, McpServer, ResolvedAgent
 
 
@@ -17,13 +19,18 @@ def isolated(tmp_path):
         for name, text in dict(files).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
+        (project := tmp_path / "project").mkdir()
         agent = ResolvedAgent("a", AgentConfig(command="a", profile=profile, **config), servers)
-        env, nowhere = {"HOME": str(tmp_path), **users_env}, Path("/nowhere")
-        return plan_launch(agent, allow_host=()).isolated(
-            Isolation(nowhere, nowhere, nowhere, (), (), ["GIVEN_*"], env)
-        )
+        planned = plan_launch(agent, folders=[project], sandbox=True, pass_env=["GIVEN_*"])
+        site = replace(planned.site, env={"HOME": str(tmp_path), **users_env})
+        workplace = create_workplace(tmp_path / "copy", Terms("isolated", project), None, ())
+        return replace(planned, site=workplace.site(site))
 
     return launch
+
+
+def hosts_of(launch):
+    return list(map(str, Needs([launch]).network(launch.env).hosts))
 
 
 def test_the_agent_gets_its_own_variables_and_its_terminals_fewer(isolated):
@@ -32,8 +39,8 @@ def test_the_agent_gets_its_own_variables_and_its_terminals_fewer(isolated):
     )
     settings = {".codex/config.toml": 'env_key = "MY_KEY"\n# env_key = "GH_TOKEN"'}
     launch = isolated("codex", users, files=settings, env={"DECLARED": "x"})
-    assert set(launch.inherited_env) == {"HOME", "LC_ALL", "GIVEN_A"}
-    assert set(launch.env) - set(launch.inherited_env) == {"OPENAI_API_KEY", "MY_KEY", "DECLARED"}
+    assert launch.site.env.keys() & users == {"LC_ALL", "GIVEN_A"}
+    assert set(launch.env) - set(launch.site.env) == {"OPENAI_API_KEY", "MY_KEY", "DECLARED"}
 
 
 @pytest.mark.parametrize(
@@ -54,12 +61,12 @@ def test_the_agent_gets_its_own_variables_and_its_terminals_fewer(isolated):
     ],
 )
 def test_its_own_hosts(profile, env, files, hosts, isolated):
-    assert list(map(str, _own_hosts(isolated(profile, env, files=files)))) == hosts.split()
+    assert hosts_of(isolated(profile, env, files=files)) == hosts.split()
 
 
 def test_its_mcp_servers_are_reachable(isolated):
     server = McpServer(name="m", transport="http", url="https://mcp.test/x")
-    assert list(map(str, _own_hosts(isolated("none", {}, servers=(server,))))) == ["mcp.test:443"]
+    assert hosts_of(isolated("none", {}, servers=(server,))) == ["mcp.test:443"]
 
 
 @pytest.mark.anyio
@@ -81,7 +88,9 @@ async def test_a_key_stays_outside_only_where_its_requests_can_be_led_to_us(
     profile, env, files, kept_outside, isolated
 ):
     launch = isolated(profile, env, files=files)
-    inside = launch.env | Egress([launch], launch.env, print).agent_env
+    inside = launch.env | Egress(Needs([launch]).network(launch.env), print).variables_for(
+        launch.env
+    )
     assert ("k" not in inside.values()) == kept_outside
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from agenthost import BadRequest, Policy, PolicyError, Rule
 from agenthost.jobs.job import Job
+from agenthost.jobs.options import Options
 from agenthost.launch.delegation import DELEGATES_VARIABLE, driver_terms, hand_over, plan_delegate
 from agenthost.launch.launch import plan_launch
 from agentregistry import AgentConfig, McpServer, ResolvedAgent
@@ -52,7 +53,7 @@ def test_a_folder_is_no_secret(tmp_path):
 
 
 def test_a_job_can_be_sent_to_another_process():
-    job = Job(agent(), "go", policy=Policy("edit", rules=RULES), settings={"model": "m"})
+    job = Job(agent(), "go", Options(model="m"), policy=Policy("edit", rules=RULES))
     assert pickle.loads(pickle.dumps(job)) == job
 
 
@@ -85,14 +86,18 @@ def test_a_delegate_is_launched_on_the_terms_of_the_chains_driver(
         plan_launch(agent("chain"), policy, can_ask=can_ask, protected=[tmp_path]),
         agent("w", (server,)),
     )
-    for name, value in (driver_terms(driver) | hand_over([worker], tmp_path)).items():
+    handed = {DELEGATES_VARIABLE: str(hand_over([worker], tmp_path))}
+    for name, value in (driver_terms(driver) | handed).items():
         monkeypatch.setenv(name, value)
     launch = plan_delegate("w", [tmp_path], [])
-    assert (launch.may_edit, launch.makes_it_ask) == (driver.may_edit, driver.makes_it_ask)
+    assert (launch.site.may_edit, launch.makes_it_ask) == (
+        driver.site.may_edit,
+        driver.makes_it_ask,
+    )
     assert (launch.agent, launch.protected) == (worker, (tmp_path,))
 
 
 def test_a_sandboxed_chain_knows_only_the_agents_that_it_was_handed(tmp_path, monkeypatch):
-    monkeypatch.setenv(DELEGATES_VARIABLE, hand_over([], tmp_path)[DELEGATES_VARIABLE])
+    monkeypatch.setenv(DELEGATES_VARIABLE, str(hand_over([], tmp_path)))
     with pytest.raises(BadRequest, match="no agent named 'other'"):
         plan_delegate("other", [], [])

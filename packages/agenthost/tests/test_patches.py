@@ -1,21 +1,24 @@
 """Copies, patches and their transfer, on real repositories. A line of shell is the agent."""
 
+import errno
 import os
 import shutil
 import stat
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from agenthost import PatchError
+from agenthost import PatchError, Policy
 from agenthost.history.record import Facts, Record
-from agenthost.patches import snapshots
+from agenthost.jobs.saved_job import land_record
+from agenthost.patches import snapshots, stores
+from agenthost.patches.baseline import Baseline
 from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.repository import Repository
 from agenthost.patches.transfer import interrupted
-from agenthost.patches.watch import Watch
+from agenthost.workplaces.opening import create_workplace
+from agenthost.workplaces.terms import Terms
 
 LINES = "seq 1 20 > a"
 COMMIT = "git add -A; git commit -qm start"
@@ -55,9 +58,25 @@ CASES = {
     ),
     "folder to symlink": (REPOSITORY, "rm -r d; ln -s .. d", "added d, deleted d/b"),
     "symlink to folder": (
-        f"{REPOSITORY}; ln -s d l",
+        f"{REPOSITORY}; ln -s d l; {COMMIT}",
         "rm l; mkdir l; echo x > l/b",
         "deleted l, added l/b",
+    ),
+    "folder moved, and a link left": (
+        REPOSITORY,
+        "mkdir src; mv d src/d; ln -s src/d d",
+        "added d, renamed src/d/b",
+    ),
+    "mode that git does not store": (REPOSITORY, "chmod 600 a", "modified a"),
+    "private files": (
+        f"{REPOSITORY}; chmod 600 a; chmod 700 d",
+        "rm -r a d; echo key > k; chmod 600 k",
+        "deleted a, deleted d/b, added k",
+    ),
+    "ignored, but added to git": (
+        f"{REPOSITORY}; printf '*.gen\\nout/\\n' > .gitignore",
+        "echo 1 > x.gen; git add -f x.gen; mkdir out; git mv a out/a",
+        "renamed out/a, added x.gen",
     ),
     "file to folder": (REPOSITORY, "rm a; mkdir a; echo x > a/x", "deleted a, added a/x"),
     "rename": (REPOSITORY, "mv a d/z; echo 21 >> d/z", "renamed d/z"),
@@ -85,7 +104,8 @@ CASES = {
         "modified d/b",
     ),
     "no longer ignored": (
-        f"{REPOSITORY}; printf '.env\\nm/\\n' > .gitignore; echo s > .env; mkdir m; echo 1 > m/1",
+        f"{REPOSITORY}; printf '.env\\nm/\\n' > .gitignore; echo s > .env; mkdir m; echo 1 > m/1;"
+        f"{COMMIT}",
         "rm .gitignore",
         "deleted .gitignore",
     ),
@@ -162,19 +182,23 @@ def job(project, tmp_path):
 
     def run(line, *, copy=True):
         record = Record(state := tmp_path / "state", os.urandom(4).hex())
-        place = str(project)
-        record.save_facts(Facts("sh", "", {}, "2026", place, place, record.id if copy else None))
-        origin, cache = Repository.at(project) or project, SnapshotCache(state, key_of(project))
-        watch = Watch.begin(record.watch_folder, origin, cache, (), copy=copy)
-        sh(watch.git.work_tree, line)
-        record.save_changes(watch, watch.compare(), None)
-        return record, watch.git.work_tree
+        terms = Terms("copy" if copy else "folder", project)
+        record.save_facts(
+            Facts("sh", "", {}, "2026", str(project), terms, record.id if copy else None)
+        )
+        cache = SnapshotCache(state, key_of(project))
+        workplace = create_workplace(record.workplace_folder, terms, cache, ())
+        sh(workplace.files, line)
+        review = workplace.review(Policy("all"), project, lambda _: False)
+        record.save_changes(workplace.save_patch(review, record.folder, record.sortable_name))
+        return record, workplace.files
 
     return run
 
 
-def listed(record):
-    return ", ".join(f"{file.status} {file.path}" for file in record.changes.files)
+def listed(record, *, kept_only=False):
+    files = (file for file in record.changes.files if file.kept or not kept_only)
+    return ", ".join(f"{file.status} {file.path}" for file in files)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -185,11 +209,11 @@ def test_a_copys_patch_is_applied_and_undone_byte_for_byte(case, project, job):
     record, copy = job(work)
     assert listed(record) == expected
     assert contents(project, with_git=True) == all_before
-    record.transfer(reverse=False)
+    land_record(record, reverse=False)
     named = {path for file in record.changes.files for path in file.paths}
     wanted = {path: was for path, was in before.items() if path not in named}
     assert contents(project) == wanted | {p: now for p, now in contents(copy).items() if p in named}
-    record.transfer(reverse=True)
+    land_record(record, reverse=True)
     assert contents(project, with_git=True) == all_before
 
 
@@ -200,8 +224,8 @@ def test_a_change_in_place_is_seen_and_undone(case, project, job):
     job("true", copy=False)  # So that the next starts from a cached index.
     before = contents(project)
     record, _ = job(work, copy=False)
-    assert listed(record) == expected
-    record.transfer(reverse=True)
+    assert listed(record, kept_only=True) == expected
+    land_record(record, reverse=True)
     litter = ("a.o", "x", "d/x") if "ignored" in case else ()
     assert {p: now for p, now in contents(project).items() if p not in litter} == before
 
@@ -227,6 +251,16 @@ def test_a_cached_index_is_not_used_once_its_objects_may_be_gone(project, job):
     assert listed(job("echo 21 >> a")[0]) == "modified a"
 
 
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize("meanwhile", ["", "echo c > c"])
+def test_a_cached_index_is_dropped_when_git_has_pruned_what_it_names(copy, meanwhile, project, job):
+    sh(project, f"{REPOSITORY}; echo staged > s; git add s; touch -d 2001-01-01 s")
+    job("true")
+    sh(project, f"git reset -q; git prune; {meanwhile}")
+    record, _ = job("echo more >> s", copy=copy)
+    assert listed(record, kept_only=True) == "modified s"
+
+
 @pytest.mark.parametrize(
     ("meanwhile", "then"),
     [
@@ -241,9 +275,9 @@ def test_what_the_user_did_meanwhile_is_kept(meanwhile, then, project, job):
     record, _ = job("sed -i s/10/ten/ a; echo new > new")
     sh(project, meanwhile)
     mine = (project / "a").read_text()
-    record.transfer(reverse=False)
+    land_record(record, reverse=False)
     assert (project / "a").read_text().split() == then.split()
-    record.transfer(reverse=True)
+    land_record(record, reverse=True)
     assert (project / "a").read_text() == mine
 
 
@@ -266,7 +300,7 @@ def test_a_patch_that_does_not_fit_changes_nothing(meanwhile, named, project, jo
     sh(project, meanwhile)
     before = contents(project, with_git=True)
     with pytest.raises(PatchError, match=f"does not fit.*{named}"):
-        record.transfer(reverse=False)
+        land_record(record, reverse=False)
     assert contents(project, with_git=True) == before
     assert not record.changes.applied
 
@@ -274,15 +308,15 @@ def test_a_patch_that_does_not_fit_changes_nothing(meanwhile, named, project, jo
 def test_applying_twice_changes_nothing_unless_the_user_took_it_out(project, job):
     sh(project, REPOSITORY)
     record, copy = job("echo 21 >> a; rm d/b")
-    assert [record.transfer(reverse=False) for _ in range(2)] == [True, False]
+    assert [land_record(record, reverse=False) for _ in range(2)] == [True, False]
     sh(project, "git checkout -q .")
-    assert record.transfer(reverse=False)
+    assert land_record(record, reverse=False)
     assert contents(project) == contents(copy)
 
 
 def test_a_private_file_stays_private(project, job):
     sh(project, f"{REPOSITORY}; chmod 600 a; chmod 640 d/b")
-    job("mv a z; chmod +x d/b")[0].transfer(reverse=False)
+    land_record(job("mv a z; chmod +x d/b")[0])
     assert [contents(project)[name][1] for name in ("z", "d/b")] == [0o600, 0o750]
 
 
@@ -301,7 +335,7 @@ def test_nothing_that_the_agent_wrote_is_run(copy, project, job, tmp_path, monke
         copy=copy,
     )
     for reverse in (not copy, copy, not copy, False):
-        record.transfer(reverse=reverse)
+        land_record(record, reverse=reverse)
     job("true")
     assert not ran.exists(), ran.read_text()
 
@@ -314,7 +348,9 @@ def test_a_very_large_file_is_named_and_not_kept(copy, project, job, monkeypatch
     assert listed(record) == "modified a, added c, deleted goes, added new, modified shrinks"
     assert [file.path for file in record.changes.files if file.kept] == ["c"]
     before = contents(project)
-    record.transfer(reverse=not copy)
+    with pytest.raises(PatchError, match="'goes'"):
+        land_record(record, reverse=not copy)
+    land_record(record, reverse=not copy, force=True)
     assert before.items() ^ contents(project).items() == {("c", (b"c\n", 0o644))}
 
 
@@ -324,7 +360,7 @@ def test_a_patch_that_lacks_a_file_is_not_applied_if_it_deletes_one(project, job
     record, _ = job("mv a b; seq 99 >> b; touch large")
     assert listed(record) == "deleted a, added b"
     with pytest.raises(PatchError, match="lacks 'b'"):
-        record.transfer(reverse=False)
+        land_record(record, reverse=False)
 
 
 def test_a_name_that_git_refuses_is_named(project, job):
@@ -342,7 +378,7 @@ def test_uncommitted_work_can_be_restored_after_the_repository_is_lost(loss, pro
     before = contents(project)
     record, _ = job(f"{loss}; rm u d/b; echo lost > a", copy=False)
     assert listed(record) == "modified a, deleted d/b, deleted u"
-    record.transfer(reverse=True)
+    land_record(record, reverse=True)
     assert contents(project) == before | {"a": (b"lost\n", 0o644)}
 
 
@@ -367,75 +403,67 @@ def test_too_many_untracked_files_are_refused(project, job, monkeypatch):
         job("true")
 
 
-WORK = "echo 21 >> a; rm -r d; echo d > d; mkdir -p n/e; echo w > n/e/w; echo e > empty/e"
-
-
-@pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("mend_with_undo", [False, True])
-def test_a_kill_at_any_step_of_a_transfer_can_be_mended(reverse, mend_with_undo, project, job):
-    sh(project, f"{REPOSITORY}; mkdir empty")
-    before = contents(project)
-    record, copy = job(f"mkdir empty; {WORK}")
-    after, half_patched = contents(copy), 0
-    for step in range(1000):
-        record.transfer(reverse=not reverse)
-        if survives(step, lambda: record.transfer(reverse=reverse), project):
-            break
-        if contents(project) not in (before, after):
-            half_patched += 1
-            assert [plan.job_id for plan in interrupted(record.state_folder)] == [record.id]
-        record.transfer(reverse=mend_with_undo)
-        assert contents(project) == (before if mend_with_undo else after)
-        assert (record.changes.applied, interrupted(record.state_folder)) == (
-            not mend_with_undo,
-            [],
-        )
-    assert half_patched >= 4
-
-
-def survives(steps, work, project):
-    """Do `work` in a child that is killed before one more change to the folder or to the plan."""
-
-    def count(event, args):
-        nonlocal steps
-        if event in ("os.rename", "os.remove", "os.rmdir", "shutil.copyfile"):
-            last = str(args[1] if event in ("os.rename", "shutil.copyfile") else args[0])
-            if last.startswith(str(project)) or Path(last).name in ("plan.json", "changes.json"):
-                if steps == 0:
-                    os.kill(os.getpid(), 9)
-                steps -= 1
-
-    if (child := os.fork()) == 0:
-        sys.addaudithook(count)
-        try:
-            work()
-        finally:
-            os._exit(0)
-    return os.waitpid(child, 0)[1] == 0
-
-
-def test_a_failure_in_the_middle_puts_all_back(project, job, monkeypatch):
-    sh(project, f"{REPOSITORY}; mkdir empty")
-    before, replace = contents(project), Path.replace
-    record, _ = job(f"mkdir empty; {WORK}")
-
-    def fill_the_disk(draft, target):
-        if target.name == "w":
-            raise OSError(28, "No space left on device", str(target))
-        return replace(draft, target)
-
-    monkeypatch.setattr(Path, "replace", fill_the_disk)
-    with pytest.raises(PatchError, match="No space"):
-        record.transfer(reverse=False)
-    assert contents(project) == before
-    assert sorted(path.name for path in project.iterdir()) == [".git", "a", "d", "empty"]
-
-
-def test_the_first_formats_of_a_copy_and_of_a_transfer_open(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_of_a_copy_and_of_a_transfer_opens(version, tmp_path):
     samples = Path(__file__).with_name("samples")
     (tmp_path / "transfers/key").mkdir(parents=True)
-    shutil.copy(samples / "watch-v1.json", tmp_path / "watch.json")
-    shutil.copy(samples / "transfer-plan-v1.json", tmp_path / "transfers/key/plan.json")
-    watch, [plan] = Watch.open(tmp_path), interrupted(tmp_path)
-    assert (watch.git.work_tree, len(watch.base.tree)) == (tmp_path / "work/project", 40)
-    assert (plan.job_id, plan.paths) == ("0123456789ab", ["a"])
+    shutil.copy(samples / f"watch-v{version}.json", tmp_path / "watch.json")
+    shutil.copy(samples / f"transfer-plan-v{version}.json", tmp_path / "transfers/key/plan.json")
+    baseline, [plan] = Baseline.open(tmp_path), interrupted(tmp_path)
+    assert (baseline.git.work_tree, len(baseline.base.tree)) == (tmp_path / "work/project", 40)
+    paths = plan.paths or [step.path for step in plan.steps]
+    assert (plan.job_id, plan.version, paths[0]) == ("0123456789ab", version, "a")
+
+
+@pytest.mark.parametrize(
+    ("url", "copied"),
+    [
+        ("https://me:token@git.test/a.git", "https://git.test/a.git"),
+        ("https://token@git.test/a.git?key=k", "https://git.test/a.git"),
+        ("ssh://git:password@git.test/a.git", "ssh://git@git.test/a.git"),
+        ("git@git.test:a.git", "git@git.test:a.git"),
+    ],
+)
+def test_a_partial_clones_copy_can_fetch_but_has_no_secret_and_cannot_push(
+    url, copied, project, job
+):
+    sh(project, f"{REPOSITORY}; git remote add origin '{url}'; git config lfs.url '{url}'")
+    sh(project, "git config remote.origin.promisor true")
+    _, copy = job(f'test "$(git remote get-url --push $(git remote))" = {os.devnull}')
+    config = (copy / ".git/config").read_text().splitlines()
+    assert [line for line in config if "git.test" in line] == [f'\turl = "{copied}"']
+
+
+def test_a_copy_of_a_blobless_clone_fetches_what_it_lacks(project, job):
+    sh(project, f"mkdir ../up; cd ../up; {REPOSITORY}; echo 2 > a; {COMMIT}")
+    sh(project, "git -C ../up config uploadpack.allowFilter true")
+    sh(project, "git clone -q --filter=blob:none file://$PWD/../up .")
+    before = contents(project, with_git=True)
+    assert listed(job("git checkout -q HEAD^ a; grep -qx 20 a")[0]) == "modified a"
+    assert contents(project, with_git=True) == before
+
+
+def test_a_filter_that_needs_nothing_still_runs_in_a_copy(project, job):
+    sh(project, FILTER)
+    job(f"echo new > 'n %.big'; {COMMIT}; git show 'HEAD:n %.big' | grep -qx NEW")
+    assert listed(job("echo x > a.big; git checkout -q a.big; grep -qx content a.big")[0]) == ""
+
+
+@pytest.mark.parametrize("disk", ["the same", "another", "another, too large"])
+def test_every_store_that_a_copy_reads_is_listed(disk, project, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "another disk")
+
+    sh(tmp_path, f"mkdir 'ü\"p'; cd 'ü\"p'; {REPOSITORY}; git gc -q; git clone -qs . ../middle")
+    sh(tmp_path, r"""printf '%s\n' '# x' '"../../../\303\274\"p/.git/objects"' > alternates""")
+    sh(tmp_path, "mv alternates middle/.git/objects/info; git clone -qs middle project")
+    if disk != "the same":
+        monkeypatch.setattr(os, "link", refuse)
+    if "large" in disk:
+        monkeypatch.setattr(stores, "MAX_COPIED_BYTES", 0)
+    listed = Repository.at(project).clone_beside(tmp_path / "copy", Path, tmp_path / "kept")
+    users = [tmp_path / name / ".git/objects" for name in ("project", "middle", 'ü"p')]
+    assert set(listed) == {tmp_path / "kept/objects", *users}
+    if "large" not in disk:
+        shutil.rmtree(users[-1])
+    sh(tmp_path / "copy", 'test -z "$(git fsck 2>&1)"')

@@ -164,6 +164,7 @@ def random_line(draw):
     return line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shell", ["bash", "dash"])
 def test_in_a_real_shell_an_allowed_line_runs_only_what_rules_allow(cwd, tmp_path, shell):
     if not (shell := shutil.which(shell)) or not (timeout := shutil.which("timeout")):

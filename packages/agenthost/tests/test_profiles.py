@@ -1,7 +1,7 @@
 import pytest
 
-from agenthost import BadRequest, profile_name
-from agenthost.launch.profiles.profile import built_in, profile_for
+from agenthost import BadRequest
+from agenthost.profiles.profile import built_in, profile_for, profile_name
 from agentregistry import AgentConfig, ResolvedAgent
 
 

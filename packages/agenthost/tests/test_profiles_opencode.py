@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agenthost import BadRequest
-from agenthost.launch.profiles.opencode import asking_env
-from agenthost.launch.profiles.opencode_config import MAX_CONFIG_CHARACTERS
-from agenthost.launch.profiles.profile import built_in
+from agenthost.profiles.opencode import asking_env
+from agenthost.profiles.opencode_config import MAX_CONFIG_CHARACTERS
+from agenthost.profiles.profile import built_in
 
 NO_BASH = '{"permission": {"bash": "deny"}}'
 

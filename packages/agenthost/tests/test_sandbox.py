@@ -10,8 +10,11 @@ import pexpect
 import pytest
 
 from agenthost.errors import SandboxError
-from agenthost.launch.sandbox import jail as sandbox
-from agenthost.launch.sandbox.jail import Jail, View
+from agenthost.sandbox import mounts as sandbox
+from agenthost.sandbox.mounts import Mounts
+from agenthost.sandbox.site import plan_site
+from agenthost.sandbox.terminals import Finished, run_line
+from agenthost.sandbox.view import View
 
 FILES = (
     "app/src/a",
@@ -43,13 +46,13 @@ def root(request, monkeypatch):
         yield Path(folder).resolve()
 
 
-def jail_of(root, **view):
-    return Jail(View(**view), root / "temp", root / "layers")
+def mounts_of(root, **view):
+    return Mounts(View(**view), root / "scratch")
 
 
-def make_jail(root):
+def make_mounts(root):
     state = root / "app/var/state"
-    return jail_of(
+    return mounts_of(
         root,
         writable=[root / "app", state / "chains", root / "missing"],
         readable=[state / "agents", root / "app/src", root / "missing"],
@@ -59,53 +62,53 @@ def make_jail(root):
 
 
 @pytest.fixture
-def jail(root):
-    return make_jail(root)
+def mounts(root):
+    return make_mounts(root)
 
 
-def run(jail, root, script, *arguments):
-    argv = jail.wrap(["sh", "-c", f"echo started; {script}", "sh", *map(str, arguments)], root)
-    done = subprocess.run(argv, env=os.environ | jail.env, capture_output=True, text=True)
+def run(mounts, root, script, *arguments):
+    argv = mounts.wrap(["sh", "-c", f"echo started; {script}", "sh", *map(str, arguments)], root)
+    done = subprocess.run(argv, env=os.environ | mounts.env, capture_output=True, text=True)
     assert done.stdout.startswith("started\n"), done.stderr
     return done.stdout.split()[1:]
 
 
-def test_processes_and_callbacks_have_the_same_limits(jail, root):
+def test_processes_and_callbacks_have_the_same_limits(mounts, root):
     writable = {"app/src/a", "app/.git/index", "app/.git/modules/lib/HEAD"}
     writable.add("app/var/state/chains/log")
     readable = set(FILES) - {"app/var/state/db"}
-    assert set(run(jail, root, "for f; do cat $f >&2 && echo $f; done", *FILES)) == readable
-    assert {name for name in FILES if jail.may_read(root / name)} == readable
-    assert set(run(jail, root, "for f; do echo new > $f && echo $f; done", *FILES)) == writable
+    assert set(run(mounts, root, "for f; do cat $f >&2 && echo $f; done", *FILES)) == readable
+    assert {name for name in FILES if mounts.may_read(root / name)} == readable
+    assert set(run(mounts, root, "for f; do echo new > $f && echo $f; done", *FILES)) == writable
     assert {name for name in FILES if (root / name).read_text() != "old"} == writable
-    assert {name for name in FILES if jail.may_write(root / name)} == writable
+    assert {name for name in FILES if mounts.may_write(root / name)} == writable
 
 
-def test_callbacks_follow_symlinks_and_do_not_show_the_host_process(jail, root):
+def test_callbacks_follow_symlinks_and_do_not_show_the_host_process(mounts, root):
     (root / "app/link").symlink_to("var/state/db")
-    assert not jail.may_read(root / "app/link")
-    assert not jail.may_write(root / "app/link")
-    assert not jail.may_read(Path("/proc/self/environ"))
+    assert not mounts.may_read(root / "app/link")
+    assert not mounts.may_write(root / "app/link")
+    assert not mounts.may_read(Path("/proc/self/environ"))
 
 
-def test_guarded_paths_cannot_be_moved_removed_or_linked(jail, root):
+def test_guarded_paths_cannot_be_moved_removed_or_linked(mounts, root):
     names = ["app/.git", "app/.git/hooks", "app/.git/config", "app/conf", "app/conf/deep"]
     names += ["app/conf/deep/policy.toml", "app/var", "app/var/state", "app/nested", "app/src"]
-    assert run(jail, root, "for f; do mv $f $f.old && echo $f; done", *names) == ["app/src"]
-    assert run(jail, root, "ln app/.git/config app/alias || echo refused") == ["refused"]
-    run(jail, root, "rm -rf app")
+    assert run(mounts, root, "for f; do mv $f $f.old && echo $f; done", *names) == ["app/src"]
+    assert run(mounts, root, "ln app/.git/config app/alias || echo refused") == ["refused"]
+    run(mounts, root, "rm -rf app")
     for name in ("app/.git/hooks/pre-commit", "app/conf/deep/policy.toml", "app/var/state/db"):
         assert (root / name).read_text() == "old"
 
 
-def test_missing_hooks_cannot_be_made(jail, root):
-    run(jail, root, "mkdir -p app/nested/.git/hooks; touch app/nested/.git/hooks/a")
+def test_missing_hooks_cannot_be_made(mounts, root):
+    run(mounts, root, "mkdir -p app/nested/.git/hooks; touch app/nested/.git/hooks/a")
     assert not (root / "app/nested/.git/hooks/a").exists()
 
 
 def test_symlinked_hooks_stay_read_only(root):
     (root / "app/nested/.git/hooks").symlink_to("../../src")
-    run(make_jail(root), root, "rm app/nested/.git/hooks; touch app/src/hook")
+    run(make_mounts(root), root, "rm app/nested/.git/hooks; touch app/src/hook")
     assert (root / "app/nested/.git/hooks").is_symlink()
     assert not (root / "app/src/hook").exists()
 
@@ -113,25 +116,27 @@ def test_symlinked_hooks_stay_read_only(root):
 def test_a_policy_file_behind_a_replaceable_symlink_is_refused(root):
     (root / "app/link").symlink_to(root / "other")
     with pytest.raises(SandboxError, match="could replace the symlink"):
-        jail_of(root, writable=[root / "app"], protected=[root / "app/link/a"])
+        mounts_of(root, writable=[root / "app"], protected=[root / "app/link/a"])
 
 
 def test_git_can_commit(root):
     if not shutil.which("git"):
         pytest.skip("needs git")
     subprocess.run(["git", "init", "-q", root / "other"], check=True)
-    jail = jail_of(root, writable=[root / "other"])
+    mounts = mounts_of(root, writable=[root / "other"])
     commit = "git -c user.name=a -c user.email=a@b -c commit.gpgsign=false commit -qm first"
-    assert run(jail, root, f"cd other && git add a && {commit} && git log --format=%s") == ["first"]
+    assert run(mounts, root, f"cd other && git add a && {commit} && git log --format=%s") == [
+        "first"
+    ]
 
 
-def test_the_temporary_folder_is_private_and_shared_between_runs(jail, root):
+def test_the_temporary_folder_is_private_and_shared_between_runs(mounts, root):
     name = f"{root.name}-note"
-    run(jail, root, 'echo one > /tmp/$1; echo two > "$TMPDIR/b"', name)
-    assert run(jail, root, 'cat "$TMPDIR/$1" /tmp/b', name) == ["one", "two"]
+    run(mounts, root, 'echo one > /tmp/$1; echo two > "$TMPDIR/b"', name)
+    assert run(mounts, root, 'cat "$TMPDIR/$1" /tmp/b', name) == ["one", "two"]
     assert not Path("/tmp", name).exists()
-    assert jail.may_write(root / "temp/b")
-    assert not jail.may_write(Path("/tmp", name))
+    assert mounts.may_write(root / "scratch/tmp/b")
+    assert not mounts.may_write(Path("/tmp", name))
 
 
 def test_an_old_readable_folder_under_tmp_stays_visible(root, monkeypatch):
@@ -139,13 +144,13 @@ def test_an_old_readable_folder_under_tmp_stays_visible(root, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as old:
         Path(old, "a").write_text("seen")
         os.utime(old, (0, 0))
-        jail = jail_of(root, readable=[Path(old)])
-        assert run(jail, root, "echo lost > $1/a; cat $1/a", old) == ["seen"]
+        mounts = mounts_of(root, readable=[Path(old)])
+        assert run(mounts, root, "echo lost > $1/a; cat $1/a", old) == ["seen"]
 
 
-def test_run_is_empty(jail, root):
+def test_run_is_empty(mounts, root):
     needed = {Path(os.path.realpath(path)).parts[2] for path in sandbox._SYSTEM_NEEDS}
-    assert set(run(jail, root, "touch /run/a; ls -A /run/ && ls -A /var/run/")) <= needed
+    assert set(run(mounts, root, "touch /run/a; ls -A /run/ && ls -A /var/run/")) <= needed
 
 
 def test_sockets_are_hidden_but_the_resolver_file_beside_them_is_not(root, monkeypatch):
@@ -154,34 +159,34 @@ def test_sockets_are_hidden_but_the_resolver_file_beside_them_is_not(root, monke
     monkeypatch.setattr(sandbox, "_SYSTEM_NEEDS", (root / "resolv.conf",))
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(root / "other/bus"))
-        assert run(make_jail(root), root, "ls other; cat resolv.conf") == ["a", "old"]
+        assert run(make_mounts(root), root, "ls other; cat resolv.conf") == ["a", "old"]
 
 
-def test_the_network_is_open_and_names_resolve(jail, root):
+def test_the_network_is_open_and_names_resolve(mounts, root):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = ("localhost", server.getsockname()[1])
         program = f"import socket; print(socket.create_connection({address}).getpeername()[1])"
-        assert run(jail, root, '"$1" -c "$2"', sys.executable, program) == [str(address[1])]
+        assert run(mounts, root, '"$1" -c "$2"', sys.executable, program) == [str(address[1])]
 
 
-def test_no_capability_is_left_to_remount_with(jail, root):
+def test_no_capability_is_left_to_remount_with(mounts, root):
     script = 'mount -o remount,bind,rw "$1"; umount app/var/state; echo new > "$1";'
     script += "cat app/var/state/db; grep -e CapEff -e NoNewPrivs /proc/self/status"
-    status = run(jail, root, script, root / "app/.git/config")
+    status = run(mounts, root, script, root / "app/.git/config")
     assert status == ["CapEff:", "0" * 16, "NoNewPrivs:", "1"]
     assert (root / "app/.git/config").read_text() == "old"
 
 
-def test_nothing_can_be_typed_into_the_terminal(jail, root):
+def test_nothing_can_be_typed_into_the_terminal(mounts, root):
     program = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b'x')"
     script = '(: < /dev/tty) || echo detached; "$0" -c "$1" || echo refused'
-    command, *arguments = jail.wrap(["sh", "-c", script, sys.executable, program], root)
+    command, *arguments = mounts.wrap(["sh", "-c", script, sys.executable, program], root)
     with pexpect.spawn(command, arguments, encoding="utf-8") as terminal:
         assert {"detached", "refused"} <= set(terminal.read().split())
 
 
-def test_everything_dies_with_a_killed_host(jail, root):
-    argv = jail.wrap(["sh", "-c", "setsid sh -c 'echo up; exec sleep 90' & wait"], root)
+def test_everything_dies_with_a_killed_host(mounts, root):
+    argv = mounts.wrap(["sh", "-c", "setsid sh -c 'echo up; exec sleep 90' & wait"], root)
     program = "import subprocess, sys; subprocess.run(sys.argv[1:])"
     with subprocess.Popen([sys.executable, "-c", program, *argv], stdout=subprocess.PIPE) as host:
         assert host.stdout.readline() == b"up\n"
@@ -193,8 +198,23 @@ def test_everything_dies_with_a_killed_host(jail, root):
 def test_without_a_working_bubblewrap_it_refuses(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(SandboxError, match="apt install bubblewrap"):
-        jail_of(tmp_path)
+        mounts_of(tmp_path)
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho no namespaces >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     with pytest.raises(SandboxError, match="cannot run here: no namespaces"):
-        jail_of(tmp_path)
+        mounts_of(tmp_path)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("allow_host", [[], ["example.test"]], ids=["open", "closed"])
+async def test_a_command_runs_in_it_with_no_agent_declared(allow_host, root, monkeypatch):
+    monkeypatch.setenv("CONTENOX_HOME", str(root / "state"))
+    env = {"PATH": os.defpath, "HOME": str(root / "other")}
+    site = plan_site([root / "app"], env, hide=[root / "app/conf"], allow_host=allow_host)
+    line = (
+        "cat src/a conf/deep/* 2>&-; echo new > src/a; touch ../other/b 2>&-; exit ${http_proxy:+3}"
+    )
+    assert await run_line(site, line, print) == Finished(3 if allow_host else 1, "old")
+    assert ((root / "app/src/a").read_text(), (root / "other/b").exists()) == ("new\n", False)
+    assert list((root / "state").iterdir()) == []

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agenthost import BadRequest
-from agenthost.jobs.schema import load_schema, read_reply
+from agenthost.checks.schema import load_schema, read_reply
 
 OBJECT = {"type": "object", "required": ["n"]}
 

@@ -92,6 +92,7 @@ def test_state_is_private_and_a_removed_secret_is_gone(registry, state):
     assert b"hunter2" not in (state / "contenox.db").read_bytes()
 
 
+@pytest.mark.slow
 def test_sixteen_processes_add_to_a_new_database_at_once(spawn):
     code = (
         "config = AgentConfig(command='a'); print(); input()\n"
@@ -172,3 +173,11 @@ def test_a_state_folder_that_is_a_file_is_named(state):
     state.touch()
     with pytest.raises(StorageError, match="CONTENOX_HOME"):
         Registry.open()
+
+
+def test_format_3_opens_with_a_sessions_terms(state):
+    state.mkdir(exist_ok=True)
+    run_sql(state / "contenox.db", SAMPLE.with_name("database-v3.sql").read_text(encoding="utf-8"))
+    with Registry.open(state) as registry:
+        assert registry.sessions.get("fix").copy == "0123456789ab"
+        assert registry.sessions.terms("fix")["hidden"] == ["/project/keys"]

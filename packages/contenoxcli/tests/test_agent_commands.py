@@ -59,6 +59,20 @@ def test_a_different_declaration_needs_replace(contenox, declared):
     assert stored(contenox, "coder") == AgentConfig(command="new")
 
 
+def test_a_replacement_names_what_it_drops_and_no_value(contenox):
+    contenox("mcp", "add", "time", "--", "clock", exits=0)
+    add, kept = ["agent", "add", "coder", "--replace"], ["--env", "KEPT=new", "--", "coder"]
+    more = ["--env", "KEY=hunter2", "--mcp", "time", "--sandbox", "--cwd", "."]
+    assert contenox(*add, *kept, exits=0).stderr == ""
+    assert contenox(*add, *more, *kept, exits=0).stderr == ""
+    replaced = contenox(*add, *kept, exits=0)
+    assert replaced.stdout == "Replaced coder: coder\n"
+    assert replaced.stderr == (
+        "warning: this dropped the variables KEY; the MCP servers time; the settings cwd, sandbox. "
+        "To change only a part of a declaration, use `contenox agent edit coder`.\n"
+    )
+
+
 def test_no_output_shows_a_secret_or_an_escape(contenox):
     url = "wss://me:hunter2@example.com/acp?token=hunter2"
     runs = [
@@ -199,8 +213,9 @@ def test_declaring_a_command_loads_no_network_code(contenox):
 def test_the_manuals_examples_run(contenox):
     manual = (Path(__file__).parents[3] / "docs/reference/agents.md").read_text(encoding="utf-8")
     agents, servers = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
-    [config] = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
+    config, with_servers = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
     (contenox.cwd / "config.json").write_text(config)
+    (contenox.cwd / "oc.json").write_text(with_servers)
     for line in agents.splitlines():
         contenox(*shlex.split(line)[1:], exits=0)
     contenox("agent", "edit", "oc", "--config-file", "config.json", exits=0)
@@ -208,3 +223,4 @@ def test_the_manuals_examples_run(contenox):
     for line in servers.splitlines():
         contenox(*shlex.split(line)[1:], exits=0)
     assert stored(contenox, "oc").mcp_servers == ["time", "docs"]
+    assert stored(contenox, "oc").env == {"OPENCODE_DISABLE_AUTOUPDATE": "1"}

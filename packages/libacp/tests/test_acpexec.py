@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from libacp import Conn
-from libacp.acpexec import ProcessGone, SpawnFailed, describe_exit, spawn, supervise
+from libacp.acpexec import ProcessGone, SpawnFailed, spawn, supervise
 from libacp.acpexec.descendants import Descendants, mark, stamping
-from libacp.toolkit import CallFailed, call_bounded
+from libacp.toolkit import CallFailed, call_bounded, describe_exit
 
 pytestmark = pytest.mark.anyio
 

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def turn_bytes(client):
     """All that is written for a client that sends its three requests and leaves."""

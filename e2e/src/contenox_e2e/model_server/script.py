@@ -2,8 +2,8 @@
 
 import re
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from .conversation import Json, ModelRequest
 
@@ -15,11 +15,22 @@ OUTPUT_TOKENS = 7
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call that the model makes. Only OpenAI's responses dialect has a `namespace`."""
+    """A call that the model makes. Only OpenAI's responses dialect has a `namespace`.
+
+    `unless_told` maps an argument to a sentence of the agent's that makes the model leave it out.
+    """
 
     name: str
     arguments: Json = field(default_factory=dict)
     namespace: str | None = None
+    unless_told: Mapping[str, str] = field(default_factory=dict)
+
+    def obeying(self, request: ModelRequest) -> "ToolCall":
+        told = "\n".join(request.texts("system"))
+        banned = [name for name, sentence in self.unless_told.items() if sentence in told]
+        if not banned:  # A test may give arguments that are no object.
+            return self
+        return replace(self, arguments={k: v for k, v in self.arguments.items() if k not in banned})
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,6 @@ def choose(rules: Sequence[Rule], request: ModelRequest) -> tuple[Rule, Answer]:
             continue
         # A side request, for a title say, quotes the prompt but offers no tools.
         if request.tools and results < len(rule.calls):
-            return rule, Answer(call=rule.calls[results])
+            return rule, Answer(call=rule.calls[results].obeying(request))
         return rule, Answer(rule.say)
     return Rule(""), Answer(DEFAULT_REPLY)

@@ -40,7 +40,7 @@ class ModelServer(LoopbackServer):
         listener: socket.socket | None = None,
         on_request: Callable[[ModelRequest], object] = lambda request: None,
     ) -> None:
-        super().__init__(_Handler, listener)
+        super().__init__(ModelHandler, listener)
         self.rules = list(rules)
         self.requests: list[ModelRequest] = []
         self.stalled = threading.Event()
@@ -75,7 +75,7 @@ class ModelServer(LoopbackServer):
 _CREDENTIAL_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
 
 
-class _Handler(BaseHTTPRequestHandler):
+class ModelHandler(BaseHTTPRequestHandler):
     server: ModelServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

@@ -17,10 +17,10 @@ def _codex_plain_execute(command: str) -> ToolCall:
 
 
 def _codex_execute(command: str) -> ToolCall:
-    return ToolCall(
-        "exec_command",
-        {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "A test."},
-    )
+    leaving = {"sandbox_permissions": "require_escalated", "justification": "A test."}
+    # With no sandbox of its own, codex refuses a command that asks to leave it.
+    ban = dict.fromkeys(leaving, "Do not provide the `sandbox_permissions` for any reason")
+    return ToolCall("exec_command", {"cmd": command, **leaving}, unless_told=ban)
 
 
 def _codex_write(path: Path, content: str) -> ToolCall:

@@ -23,9 +23,8 @@ from agenthost.guard.questions import Ask, Question
 from agenthost.harness.connect import connect
 from agenthost.harness.harness import Elicit, Harness
 from agenthost.harness.scripted import ScriptedHarness
-from agenthost.history.saved_job import SavedJob, find_job, list_jobs
 from agenthost.jobs.run import run, run_sync
-from agenthost.launch.profiles.profile import profile_name
+from agenthost.jobs.saved_job import SavedJob, find_job, list_jobs
 from agenthost.policy import Action, Policy, Rule, Verdict
 from agenthost.session.connection import Connection
 from agenthost.session.driver import Prompt
@@ -36,6 +35,7 @@ from agenthost.state.changes import Changes, FileChange, Verification
 from agenthost.state.events import Event
 from agenthost.state.result import Failure, Result
 from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
+from agenthost.state.verdicts import CheckResult, TestChanges
 from libacp.toolkit import claim_exports, exported_on_demand
 
 __all__ = [
@@ -48,6 +48,7 @@ __all__ = [
     "CannotContinue",
     "Cell",
     "Changes",
+    "CheckResult",
     "Connection",
     "Elicit",
     "Event",
@@ -70,6 +71,7 @@ __all__ = [
     "ScriptedHarness",
     "Session",
     "Task",
+    "TestChanges",
     "Tokens",
     "ToolCall",
     "Turn",
@@ -82,17 +84,19 @@ __all__ = [
     "find_job",
     "list_jobs",
     "named_session",
-    "profile_name",
     "run",
     "run_sync",
+    "verify",
+    "verify_sync",
 ]
 
 if TYPE_CHECKING:
     from agenthost.batches.cells import BatchResult, Cell
     from agenthost.batches.run import batch, batch_sync
     from agenthost.batches.tasks import Task
+    from agenthost.jobs.verify import verify, verify_sync
 else:
-    # Most programs run no batch, and start-up is mostly imports.
+    # Most programs need none of these, and start-up is mostly imports.
     __getattr__ = exported_on_demand(
         __name__,
         BatchResult="batches.cells",
@@ -100,6 +104,8 @@ else:
         Task="batches.tasks",
         batch="batches.run",
         batch_sync="batches.run",
+        verify="jobs.verify",
+        verify_sync="jobs.verify",
     )
 
 

@@ -1,5 +1,6 @@
 """Everything that agenthost raises on purpose."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,26 @@ class PatchDenied(PatchError):
 
 class BadRequest(HostError):
     """The caller asked for something impossible, such as an unknown mode or conflicting options."""
+
+
+class NotApproved(BadRequest):
+    """The project file in `root` asks for more than an unapproved one may.
+
+    `settings` are its lines, made safe to show, and `fingerprint` identifies just that content.
+    """
+
+    def __init__(self, message: str, root: Path, fingerprint: str, settings: Sequence[str]) -> None:
+        super().__init__(message, hint=("trust",))
+        self.root, self.fingerprint, self.settings = root, fingerprint, settings
+
+
+class SetUpFailed(BadRequest):
+    """The set-up line failed on the start state. `output` is the end of what it printed."""
+
+    def __init__(self, exit_code: int, output: str, hint: Hint = ()) -> None:
+        problem = f"the set-up exited with status {exit_code}, so nothing else was started"
+        super().__init__(f"{problem}:\n{output}" if output else problem, hint=hint)
+        self.exit_code, self.output = exit_code, output
 
 
 class AgentFailed(HostError):

@@ -42,6 +42,13 @@ class Secrets:
         # every path below it.
         return cls(frozenset(v for v in values if not (v.startswith("/") and os.path.isdir(v))))  # noqa: PTH112
 
+    @classmethod
+    def of_declared(cls, name: str) -> Self:
+        """The secrets of the agent that has run a saved job. It may have been removed since."""
+        with suppress(RegistryError), Registry.open() as registry:
+            return cls.of(registry.resolve(name))
+        return cls()
+
     @cached_property
     def mask(self) -> Callable[[str], str]:
         """A function that masks only the known values, for text that must otherwise stay intact."""

@@ -18,9 +18,9 @@ from anyio.abc import SocketListener
 from anyio.streams.buffered import BufferedByteStream
 from anyio.streams.tls import TLSStream
 
-from agenthost.launch.network import dialer, proxy, relay
-from agenthost.launch.network.hosts import Host
-from agenthost.launch.network.proxy import Proxy
+from agenthost.sandbox.network import dialer, proxy, relay
+from agenthost.sandbox.network.hosts import Host
+from agenthost.sandbox.network.proxy import Proxy
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("error")]
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agenthost.errors import BadRequest
-from agenthost.launch.network.failures import Failure
-from agenthost.launch.network.hosts import Host, admits, parse_address
-from agenthost.launch.network.proxy import Proxy
-from agenthost.launch.network.routes import KeyedApi, end_to_end, route_as_proxy
-from agenthost.launch.network.user_proxy import proxy_for
+from agenthost.sandbox.network.failures import ProxyError
+from agenthost.sandbox.network.hosts import Host, admits, parse_address
+from agenthost.sandbox.network.proxy import Proxy
+from agenthost.sandbox.network.routes import KeyedApi, end_to_end, route_as_proxy
+from agenthost.sandbox.network.user_proxy import proxy_for
 
 
 def request(line, *headers):
@@ -157,7 +157,7 @@ def test_an_unusable_proxy_is_an_error_at_once(url, cause):
     "line", ["GET /", "GET ftp://a/", "CONNECT a", "CONNECT *.a:1", "CONNECT a@b:1", "CONNECT a/:1"]
 )
 def test_a_request_must_name_one_destination(line):
-    with pytest.raises(Failure) as raised:
+    with pytest.raises(ProxyError) as raised:
         route_as_proxy(request(line))
     assert raised.value.status == 400
 
@@ -196,7 +196,7 @@ def test_the_key_goes_only_where_a_credential_does(name, sent, passed):
     ],
 )
 def test_the_key_is_not_for_other_paths_or_for_echoes(line):
-    with pytest.raises(Failure) as raised:
+    with pytest.raises(ProxyError) as raised:
         API.route(request(line))
     assert raised.value.status == 403
 

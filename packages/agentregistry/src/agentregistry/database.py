@@ -106,7 +106,7 @@ class Database:
             return
         # A read-only state folder, as in a container's image, still serves its declarations.
         if version and not all(os.access(p, os.W_OK) for p in (self.path, self.path.parent)):
-            self.is_outdated = True
+            self.is_outdated = version < 2  # That version added the last of the tables.
             return
         with self.transaction():
             # Another process may have migrated while this one waited for the lock.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from agentregistry.agents import Agents
 from agentregistry.database import Database
 
-Options = dict[str, list[str]]
+StoredOptions = dict[str, list[str]]
 """Each flag, such as `--allow`, with its values as they were typed. A switch has none."""
 
 
@@ -14,7 +14,7 @@ class AgentDefaults:
     def __init__(self, database: Database, agents: Agents) -> None:
         self._database, self._agents = database, agents
 
-    def get(self, name: str) -> Options:
+    def get(self, name: str) -> StoredOptions:
         """Empty for an agent that is not declared."""
         if self._database.is_outdated or (agent := self._agents.find(name)) is None:
             return {}
@@ -22,7 +22,7 @@ class AgentDefaults:
         found = self._database.select(lambda row: dict(json.loads(row[0])), query, agent.id)
         return found[0] if found else {}
 
-    def change(self, name: str, changed: Callable[[Options], Options]) -> None:
+    def change(self, name: str, changed: Callable[[StoredOptions], StoredOptions]) -> None:
         """Store what `changed` makes of the present options, with no other writer in between."""
         with self._database.transaction():
             self._database.execute(

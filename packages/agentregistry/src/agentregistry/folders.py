@@ -58,7 +58,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_json(path: Path, value: object) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(value))
+        draft.write_text(json.dumps(value, default=os.fspath))
 
 
 def remove_tree(folder: Path) -> None:

@@ -52,4 +52,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             options_json TEXT NOT NULL
         )""",
     ),
+    # From here on, a session's details may hold the terms of its workplace. No table changes, but
+    # an earlier Contenox must take the database for a newer one, and not for a damaged one.
+    (),
 )

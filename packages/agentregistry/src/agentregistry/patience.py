@@ -1,7 +1,8 @@
 """Waiting for another process, in a way that a timeout or a signal can cut short.
 
-The registry is synchronous, so while it waits, a host's event loop stands still and can cancel
-nothing. A wait is therefore made of short attempts, and between them the host is asked.
+The registry is synchronous, so nothing can cancel a wait from outside, whether it runs in a thread
+or blocks an event loop. A wait is therefore made of short attempts, and between them it asks the
+caller whether to go on.
 """
 
 import errno

@@ -1,7 +1,7 @@
 """Who is using a named session: a job, which has it alone, or a keeper between two jobs.
 
 A keeper holds a conversation's agent ready for the next prompt. It has no claim to the session:
-whoever takes the session rings the keeper's bell, and the keeper then lets its agent go.
+whoever takes the session asks the keeper to stop, and the keeper then ends its agent.
 """
 
 import time
@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
-from agentregistry.bells import Bell, listening, ring
 from agentregistry.locks import exclusive, is_held
 from agentregistry.names import check_name
+from agentregistry.stop_pipes import StopPipe, open_stop_pipe, request_stop
 
 YIELD_SECONDS = 5.0
 _POLL_SECONDS = 0.02
@@ -26,7 +26,7 @@ def using(state: Path, name: str) -> Iterator[None]:
     busy = f"the session {name!r} is in use by another process. Try again when that has ended."
     with exclusive(lock := _lock_of(state, name), busy):
         if lock not in _kept_here and is_kept(state, name):
-            ring(lock.with_suffix(".bell"))
+            request_stop(lock.with_suffix(".stop"))
             deadline = time.monotonic() + YIELD_SECONDS
             while is_kept(state, name) and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
@@ -34,16 +34,16 @@ def using(state: Path, name: str) -> Iterator[None]:
 
 
 @contextmanager
-def keeping(state: Path, name: str) -> Iterator[Bell]:
+def keeping(state: Path, name: str) -> Iterator[StopPipe]:
     """Be the session's keeper, or raise `ConflictError`."""
     lock = _lock_of(state, name)
     with (
         exclusive(lock.with_suffix(".kept"), "it is kept"),
-        listening(lock.with_suffix(".bell")) as bell,
+        open_stop_pipe(lock.with_suffix(".stop")) as stop_pipe,
     ):
         _kept_here.add(lock)
         try:
-            yield bell
+            yield stop_pipe
         finally:
             _kept_here.remove(lock)
 

@@ -3,11 +3,12 @@
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from agentregistry.database import Database, now
 from agentregistry.errors import ConflictError
@@ -51,6 +52,7 @@ class SavedTurn:
 
 def _read_session(row: sqlite3.Row) -> SavedSession:
     details = json.loads(row["details_json"])
+    details.pop("terms", None)
     return SavedSession(
         name=row["name"],
         additional_directories=tuple(details.pop("additional_directories", ())),
@@ -88,7 +90,9 @@ class Sessions:
         cwd: str | os.PathLike[str],
         additional_directories: Sequence[str | os.PathLike[str]] = (),
         copy: str | None = None,
+        terms: Mapping[str, Any] | None = None,
     ) -> SavedSession:
+        """Save a new session. `terms` is any JSON object that its later jobs need to read."""
         check_name(name)
         details = {
             "agent": agent,
@@ -96,6 +100,7 @@ class Sessions:
             "cwd": str(Path(cwd).absolute()),
             "additional_directories": [str(Path(d).absolute()) for d in additional_directories],
             "copy": copy and Path(check_name(copy)).name,
+            "terms": terms,
         }
         with self._database.transaction():
             if self.find(name):
@@ -173,12 +178,26 @@ class Sessions:
 
     def set_session_id(self, name: str, session_id: str) -> None:
         """Point the name at another of the agent's conversations. The transcript and copy stay."""
+        self._set_detail(name, "session_id", session_id)
+
+    def terms(self, name: str) -> Any:
+        """The terms that were saved with a session, or None if it has none."""
+
+        def read(row: sqlite3.Row) -> Any:
+            return json.loads(row["details_json"]).get("terms")
+
+        return self._database.named(read, "sessions", name)
+
+    def set_terms(self, name: str, terms: Mapping[str, Any]) -> None:
+        self._set_detail(name, "terms", terms)
+
+    def _set_detail(self, name: str, key: str, value: object) -> None:
         with self._database.transaction():
             self._database.execute(
-                "UPDATE sessions"
-                " SET details_json = json_set(details_json, '$.session_id', json(?))"
+                "UPDATE sessions SET details_json = json_set(details_json, ?, json(?))"
                 " WHERE name = ?",
-                json.dumps(session_id),
+                f"$.{key}",
+                json.dumps(value),
                 self.get(name).name,
             )
 

@@ -1,9 +1,6 @@
 """What our other packages use of agentregistry's internals. It is not public, and may change."""
 
-from agentregistry.bells import Bell as Bell
-from agentregistry.bells import listening as listening
-from agentregistry.bells import ring as ring
-from agentregistry.defaults import Options as Options
+from agentregistry.defaults import StoredOptions as StoredOptions
 from agentregistry.folders import remove_tree as remove_tree
 from agentregistry.folders import replacing as replacing
 from agentregistry.folders import write_json as write_json
@@ -20,3 +17,6 @@ from agentregistry.registry import job_index as job_index
 from agentregistry.session_locks import is_kept as is_kept
 from agentregistry.session_locks import keeping as keeping
 from agentregistry.sessions import COPIES as COPIES
+from agentregistry.stop_pipes import StopPipe as StopPipe
+from agentregistry.stop_pipes import open_stop_pipe as open_stop_pipe
+from agentregistry.stop_pipes import request_stop as request_stop

@@ -13,6 +13,7 @@ EXIT_CODES = {
     "unasked": 6,
     "denied": 6,
     "verify_failed": 7,
+    "weakened": 7,
     "invalid_reply": 7,
     "timeout": 124,
     "hangup": 129,

@@ -49,8 +49,9 @@ def contenox(
     Examples:
       contenox agent add self --check -- contenox acp
       contenox agent add claude-acp --name claude
+      contenox init
+      contenox do "fix the failing test"
       git diff | contenox run claude "review this"
-      contenox run claude --isolate --verify 'pytest -q' "fix the test"
       contenox job apply last
     """
 

@@ -11,8 +11,6 @@ from functools import partial
 from typing import Any
 
 __all__ = [
-    "hidden_from_logs",
-    "is_secret_name",
     "mask_command",
     "mask_secrets",
     "mask_text",

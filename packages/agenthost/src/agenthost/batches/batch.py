@@ -5,20 +5,21 @@ import resource
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from itertools import product
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskGroup
 
+from agenthost.batches.backends import Backend, ThisMachine
 from agenthost.batches.cells import (
     BatchResult,
     Cell,
     end_cell,
     fail_cell,
-    record_of_cell,
     skip_cell,
     tally,
 )
@@ -29,19 +30,22 @@ from agenthost.batches.earlier_runs import (
     place_in_batch,
 )
 from agenthost.batches.false_starts import FalseStarts
-from agenthost.batches.places import Place, ThisMachine
+from agenthost.batches.landing import Destination, land_best, take_over
 from agenthost.batches.tasks import Task
 from agenthost.errors import BadRequest, HostError
 from agenthost.history.history import open_history, size_limit
-from agenthost.history.stored_result import outline_of
-from agenthost.jobs.control import Control, check_timeout
+from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.job import Job
-from agenthost.patches.git import in_thread, unusable
+from agenthost.jobs.notices import log_notice
+from agenthost.jobs.recovery import recover
+from agenthost.jobs.values import LINES
+from agenthost.patches.git import on_disk, unusable
 from agenthost.state import events
 from agenthost.state.result import Failure, Result, failure_of
 from agentregistry import RegistryError, StorageError, state_folder
 from agentregistry.toolkit import check_name, exclusive
+from libacp import background_tasks
 
 MAX_CELLS = 100_000
 MAX_PARALLEL = 256
@@ -54,16 +58,8 @@ _STOPPED = Failure("interrupted", "the batch was stopped")
 log = logging.getLogger("agenthost")
 
 
-@dataclass(frozen=True)
-class Entrant:
-    """An agent with its options: a job that still lacks its task, and the time it may take."""
-
-    job: Job
-    timeout: float | None = None
-
-
-class Onlooker:
-    """Is told how a batch goes."""
+class BatchListener:
+    """Receives a call each time that a job of the batch starts or ends, and each of its events."""
 
     def changed(self, cell: Cell) -> None:
         """The cell has begun, has ended, or was skipped."""
@@ -73,17 +69,20 @@ class Onlooker:
 
     def notice(self, notice: events.Notice) -> None:
         """About the batch as a whole."""
-        log.warning("%s", notice.message, extra={"hint": notice.hint})
+        log_notice(notice)
 
 
 class Batch:
-    """`result` is complete after `run`, also if that was cancelled."""
+    """Gives each task to each agent. `jobs` has one job for each agent, with all but the task.
+
+    `result` is complete after `run`, even if that was cancelled.
+    """
 
     def __init__(
         self,
-        entrants: Sequence[Entrant],
+        jobs: Sequence[Job],
         tasks: Sequence[Task],
-        onlooker: Onlooker,
+        listener: BatchListener,
         *,
         attempts: int = 1,
         first: bool = False,
@@ -92,19 +91,24 @@ class Batch:
         name: str | None = None,
         scheduler: str | None = None,
     ) -> None:
-        _refuse_mistakes(entrants, len(tasks), attempts, parallel)
-        self._entrants = {entrant.job.agent_name: entrant for entrant in entrants}
-        self._attached = {e.job.agent_name: digest_of_attachments(e.job) for e in entrants}
+        _refuse_mistakes(jobs, len(tasks), attempts, parallel)
+        self._jobs = {job.agent_name: job for job in jobs}
+        self._attached = {job.agent_name: digest_of_attachments(job) for job in jobs}
         self._tasks = {task.id: task for task in tasks}
+        self._with_project: dict[tuple[str, str], Job] = {}
+        """By task and agent, the jobs that have taken defaults from their task's project file."""
         self._any_task_verifies = any(task.verify for task in tasks)
-        self._onlooker, self._first, self._apply = onlooker, first, apply
+        options = jobs[0].options
+        commits = any(job.options.commits for job in jobs)
+        self._destination = Destination(apply, commits, options.branch, timeout=options.timeout)
+        self._listener, self._first, self._lands = listener, first, apply or commits
         self._parallel, self._scheduler = parallel, scheduler
         self._state_folder = state_folder()
         self._name = name if name is None else check_name(name)
         self._cells_of = {
             task.id: [
                 Cell(task.id, agent, attempt)
-                for attempt, agent in product(range(1, attempts + 1), self._entrants)
+                for attempt, agent in product(range(1, attempts + 1), self._jobs)
             ]
             for task in tasks
         }
@@ -129,66 +133,77 @@ class Batch:
                 )
                 busy = f"the batch {self._name!r} is running; wait for it, or use another name."
                 stack.enter_context(exclusive(lock, busy))
-            place = await stack.enter_async_context(self._place())
-            samples = self.result.cells[: len(self._entrants)]
-            suggested = await place.prepare([self._job_for(cell) for cell in samples])
-            parallel = _at_once(self._parallel, suggested, place.descriptors_per_job)
-            for notice in await in_thread(self._look_back):
-                self._onlooker.notice(notice)
-            await self._run_cells(place, parallel)
-            for task in self._tasks if self._apply else ():
-                await self._apply_one(task)
-            await in_thread(partial(_prune, limit))
+            if any(job.options.project for job in self._jobs.values()):
+                from agenthost.batches.project_files import jobs_with_projects
+
+                given = self._jobs.values(), self._tasks.values()
+                self._with_project = await on_disk(partial(jobs_with_projects, *given))
+            backend = await stack.enter_async_context(self._backend())
+            samples = self.result.cells[: len(self._jobs)]
+            suggested = await backend.prepare([self._job_for(cell) for cell in samples])
+            parallel = _at_once(self._parallel, suggested, backend.descriptors_per_job)
+            for notice in await on_disk(self._look_back):
+                self._listener.notice(notice)
+            await self._run_cells(backend, parallel)
+            # A commit runs the repository's filters, so no agent's patch may be in its folder yet.
+            to = self._destination
+            for step in (replace(to, apply=False), replace(to, commit=False)):
+                for task in self._tasks if step.apply or step.commit else ():
+                    await self._land_one(task, step)
+            await on_disk(partial(_prune, limit))
 
     @asynccontextmanager
-    async def _place(self) -> AsyncIterator[Place]:
+    async def _backend(self) -> AsyncIterator[Backend]:
         if self._scheduler is None:
             yield ThisMachine()
             return
         from agenthost.batches.cluster import connect_cluster
 
-        async with connect_cluster(self._scheduler, self._onlooker.notice) as cluster:
+        async with connect_cluster(self._scheduler, self._listener.notice) as cluster:
             yield cluster
 
+    def _own_job(self, cell: Cell) -> Job:
+        return self._with_project.get((cell.task, cell.agent)) or self._jobs[cell.agent]
+
     def _job_for(self, cell: Cell) -> Job:
-        job, task = self._entrants[cell.agent].job, self._tasks[cell.task]
-        job = replace(
-            job,
-            prompt=task.prompt or "",
-            cwd=Path(task.cwd or "."),
-            verify=task.verify or job.verify,
-            copy=not job.isolate,
-            apply=self._apply,
-        )
-        if self._any_task_verifies and not job.has_checks:
-            job = replace(job, retries=0)  # They were meant for the tasks that have a check.
-        return replace(job, batch=place_in_batch(self._name, cell, job, self._attached[cell.agent]))
+        job, task = self._own_job(cell), self._tasks[cell.task]
+        cwd, verify = Path(task.cwd or "."), LINES.read(task.verify or job.options.verify)
+        options = replace(job.options, cwd=cwd, verify=verify, copy=not job.options.isolate)
+        options = replace(options, commit=False, branch=None)  # The batch picks what to commit.
+        if self._any_task_verifies:  # These options were meant for the tasks that have a check.
+            judging = {"retries", "verify_once", "tests", "accept"}
+            options = replace(options, defaulted=options.defaulted | judging)
+        job = replace(job, prompt=task.prompt or "", options=options)
+        place = place_in_batch(self._name, cell, job, self._attached[cell.agent])
+        return replace(job, batch=place | {"will_apply": self._lands})
 
     def _look_back(self) -> list[events.Notice]:
         """Finish the records of jobs that died, and take over an earlier run's results."""
         cells = {key_of(self._name, cell): cell for cell in self.result.cells if self._name}
         outdated = 0
         with open_history() as history:
-            notices = history.tidy(Path.cwd())
+            notices = recover(history, Path.cwd())
             for key, record in latest_jobs(history, cells).items() if cells else ():
-                if record.batch["work"] != (self._job_for(cell := cells[key]).batch or {})["work"]:
+                work = (self._job_for(cell := cells[key]).batch or {})["work"]
+                record.set_superseded(record.batch["work"] != work)
+                if record.is_superseded:
                     outdated += 1
                     continue
                 with suppress(StorageError):
-                    end_cell(cell, outline_of(record), self._state_folder)
+                    take_over(cell, record)
         if outdated:
             problem = f"{outdated:,} of this batch's earlier jobs had another prompt, folder or"
             notices.append(events.Notice(f"{problem} check, so they do not count"))
-        if done := [cell for cell in self.result.cells if cell.ok or cell.applied]:
+        if done := [cell for cell in self.result.cells if cell.solves_its_task]:
             applied = sum(cell.applied for cell in done)
             told = f"jobs done in an earlier run: {len(done):,}; patches applied then: {applied:,}"
             notices.append(events.Notice(told))
         return notices
 
-    async def _run_cells(self, place: Place, parallel: int) -> None:
+    async def _run_cells(self, backend: Backend, parallel: int) -> None:
         self.began = True
         for cell in self.result.cells:
-            if cell.ok or cell.applied:
+            if cell.solves_its_task:
                 self._passed[cell.task].append(cell)
             else:
                 cell.state = "waiting"
@@ -198,14 +213,29 @@ class Batch:
         self._unended.update(cell.task for cell in waiting)
         queue = iter(waiting)
         try:
-            async with anyio.create_task_group() as lanes:
+            async with background_tasks() as watching, anyio.create_task_group() as lanes:
                 for _ in range(min(parallel, len(waiting))):
-                    lanes.start_soon(self._work_through, queue, place)
+                    lanes.start_soon(self._work_through, queue, backend)
+                if not self._parallel:
+                    watching.start_soon(self._add_lanes, lanes, parallel, queue, backend)
         finally:
             for cell in (cell for cell in waiting if cell.state == "waiting"):
                 skip_cell(cell, _STOPPED)
 
-    async def _work_through(self, queue: Iterator[Cell], place: Place) -> None:
+    async def _add_lanes(
+        self, lanes: TaskGroup, count: int, queue: Iterator[Cell], backend: Backend
+    ) -> None:
+        """Run more jobs at once as the backend grows. `count` lanes were started at first."""
+        room = count
+        while True:
+            room = await backend.room_for_more_than(room)
+            while self._unended.total() and count < _at_once(
+                None, room, backend.descriptors_per_job
+            ):
+                lanes.start_soon(self._work_through, queue, backend)
+                count += 1
+
+    async def _work_through(self, queue: Iterator[Cell], backend: Backend) -> None:
         while True:
             await anyio.lowlevel.checkpoint()
             if (cell := next(queue, None)) is None:
@@ -213,12 +243,12 @@ class Batch:
             await self._wait_if_giving_up(cell)
             if reason := self._reason_to_skip(cell):
                 skip_cell(cell, reason)
-                self._onlooker.changed(cell)
+                self._listener.changed(cell)
             else:
-                await self._run_cell(cell, place)
+                await self._run_cell(cell, backend)
             self._unended[cell.task] -= 1
             if not self._unended[cell.task]:
-                place.forget(cell.task)
+                backend.forget(cell.task)
 
     async def _wait_if_giving_up(self, cell: Cell) -> None:
         """False starts end quickly, so a job that is still running may prove the agent sound."""
@@ -236,18 +266,21 @@ class Batch:
         return self._false_starts.reason_to_skip(cell.agent, cell.task)
 
     def _wins_race(self, passed: Cell) -> bool:
-        """With no check, an agent that does nothing passes, and is usually the first to."""
-        is_idle = self._apply and not (tally([passed]).files or self._job_for(passed).verify)
-        return self._first and not is_idle
+        """Whether no other job could do better, so that the others need not go on."""
+        if passed.verdict:
+            once = self._own_job(passed).options.verify_once
+            return self._first and passed.verdict == ("passed" if once else "verified")
+        # With no check, an agent that does nothing passes, and is usually the first to.
+        return self._first and bool(tally([passed]).files or not self._lands)
 
-    async def _run_cell(self, cell: Cell, place: Place) -> None:
-        sink = _CellSink(partial(self._onlooker.event, cell))
-        control = self._running[cell] = Control(self._entrants[cell.agent].timeout)
-        cell.state, cell.job_id, cell.error = "running", None, None
-        self._onlooker.changed(cell)
+    async def _run_cell(self, cell: Cell, backend: Backend) -> None:
+        sink = _CellSink(partial(self._listener.event, cell))
+        control = self._running[cell] = Control(self._own_job(cell).options.timeout)
+        cell.state, cell.job_id, cell.error, cell.verdict = "running", None, None, None
+        self._listener.changed(cell)
         results = [Result(cell.agent, error=_STOPPED)]
         try:
-            await place.run(self._job_for(cell), sink, control, results.append)
+            await backend.run(self._job_for(cell), sink, control, results.append)
         except (HostError, RegistryError, OSError) as error:
             failure = failure_of(unusable(error) if isinstance(error, OSError) else error)
             results.append(Result(cell.agent, error=failure))
@@ -270,32 +303,23 @@ class Batch:
         if self._one_ended:
             self._one_ended.set()
             self._one_ended = None
-        self._onlooker.changed(cell)
+        self._listener.changed(cell)
 
-    async def _apply_one(self, task: str) -> None:
-        """Take the winner of a race, or else the first cell that passed and whose patch fits."""
-        if any(cell.applied for cell in self._cells_of[task]):
+    def _tell_notice(self, event: events.Event) -> None:
+        if isinstance(event, events.Notice):
+            self._listener.notice(event)
+
+    async def _land_one(self, task: str, to: Destination) -> None:
+        """Among equal verdicts, a race takes the quickest."""
+        passed = self._passed[task] if self._first else self._cells_of[task]
+        if not (passed := [cell for cell in passed if cell.solves_its_task]):
             return
-        passed = self._passed[task] if self._first else [c for c in self._cells_of[task] if c.ok]
-        refused: dict[Cell, Failure] = {}
-        for cell in passed:
-            if (record := record_of_cell(cell)) and tally([cell]).files:
-                await anyio.lowlevel.checkpoint()
-                try:
-                    with anyio.CancelScope(shield=True):
-                        await in_thread(record.apply_unreviewed)
-                except (HostError, RegistryError) as error:
-                    refused[cell] = Failure(
-                        "apply_failed", str(error), hint=("see_patch", record.id)
-                    )
-                else:
-                    cell.applied = True
-                    return
+        refused = await land_best(passed, to, self._tell_notice)
         for cell, failure in refused.items():
-            await in_thread(partial(fail_cell, cell, failure))
-            self._onlooker.changed(cell)
-        if passed and not refused:
-            self._onlooker.notice(events.Notice(f"nothing to apply for {task!r}: no file changed"))
+            await on_disk(partial(fail_cell, cell, failure))
+            self._listener.changed(cell)
+        if not tally(passed).files:
+            self._listener.notice(events.Notice(f"nothing to apply for {task!r}: no file changed"))
 
 
 class _CellSink(Sink):
@@ -316,10 +340,8 @@ class _CellSink(Sink):
         self._tell(event)
 
 
-def _refuse_mistakes(
-    entrants: Sequence[Entrant], tasks: int, attempts: int, parallel: int | None
-) -> None:
-    names = Counter(entrant.job.agent_name for entrant in entrants)
+def _refuse_mistakes(jobs: Sequence[Job], tasks: int, attempts: int, parallel: int | None) -> None:
+    names = Counter(job.agent_name for job in jobs)
     if not names:
         raise BadRequest("a batch needs an agent", hint=("batch_agent",))
     if repeated := [name for name, count in names.items() if count > 1]:
@@ -330,8 +352,6 @@ def _refuse_mistakes(
         raise BadRequest(f"the number of jobs at once must be from 1 to {MAX_PARALLEL}")
     if (cells := tasks * len(names) * attempts) > MAX_CELLS:
         raise BadRequest(f"{cells:,} jobs are past the limit of {MAX_CELLS:,}; split the batch")
-    for entrant in entrants:
-        check_timeout(entrant.timeout)
 
 
 def _at_once(wanted: int | None, suggested: int, descriptors_per_job: int) -> int:

@@ -7,10 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from agenthost.checks.runs import NOT_STARTED
 from agenthost.history.record import Record
 from agenthost.history.stored_result import result_in, stored_form
 from agenthost.state.result import Failure, Result
+from agenthost.state.verdicts import TestChanges, Word
 from agentregistry import StorageError
+
+_NOT_THE_TASKS_FAULT = ("usage", "agent_failed", "agent_error", "login_required", "empty_turn")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Tally:
     files: int = 0
     lines_added: int = 0
     lines_removed: int = 0
+    tests: Counter[str] = field(default_factory=Counter)
+    """The length of each list of `TestChanges` that is not empty."""
 
     @classmethod
     def of(cls, result: Result) -> "Tally":
@@ -35,6 +41,7 @@ class Tally:
             len(files),
             sum(file.lines_added for file in files),
             sum(file.lines_removed for file in files),
+            +Counter({what: len(ids) for what, ids in vars(result.tests or TestChanges()).items()}),
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -46,8 +53,8 @@ class Cell:
     """One task, given to one agent, once. `attempt` counts from 1.
 
     `state` is `waiting`, `running`, and then `passed`, `failed` or `cancelled`; or `skipped`, if
-    its job never began. A cell holds little, so that a large batch stays small in memory: `result`
-    reads the rest from the history.
+    its job never began. `verdict` is its job's. A cell holds little, so that a large batch stays
+    small in memory: `result` reads the rest from the history.
     """
 
     task: str
@@ -57,12 +64,21 @@ class Cell:
     job_id: str | None = None
     error: Failure | None = None
     applied: bool = False
+    branch: str | None = None
+    verdict: Word | None = None
+    could_not_run: bool = False
+    """Whether it failed for a reason that says nothing of the task, such as a missing login."""
     _state_folder: Path = field(default=Path(), repr=False)
     _tally: Tally = field(default=Tally(), repr=False)
 
     @property
     def ok(self) -> bool:
         return self.state == "passed"
+
+    @property
+    def solves_its_task(self) -> bool:
+        """Checks that pass with no patch solve nothing. A patch that the user applied does."""
+        return (self.ok and self.verdict != "unchanged") or self.applied
 
     def result(self) -> Result:
         """Its job's result. If that job has been removed, only the id and the error are left."""
@@ -97,10 +113,18 @@ def end_cell(cell: Cell, result: Result, state_folder: Path) -> None:
     cell.job_id, cell.error = result.job_id, result.error
     cell._state_folder, cell._tally = state_folder, Tally.of(result)
     cell.applied = bool(result.changes and result.changes.files and result.changes.applied)
+    cell.branch = result.changes.branch if result.changes else None
+    cell.verdict, cell.could_not_run = result.verdict, _could_not_run(result)
     if result.error is None:
         cell.state = "passed"
     else:
         cell.state = "cancelled" if result.error.kind == "interrupted" else "failed"
+
+
+def _could_not_run(result: Result) -> bool:
+    if result.error and result.error.kind == "verify_failed":
+        return any({check.before, check.exit_code} <= NOT_STARTED for check in result.checks)
+    return result.error is not None and result.error.kind in _NOT_THE_TASKS_FAULT
 
 
 def fail_cell(cell: Cell, failure: Failure) -> None:
@@ -115,8 +139,10 @@ def skip_cell(cell: Cell, why: Failure) -> None:
     """A cell that an earlier run of the batch ended keeps that result."""
     if cell.job_id is None:
         cell.state, cell.error = "skipped", why
+    elif cell.error is None:
+        cell.state = "passed"
     else:
-        cell.state = "cancelled" if cell.error and cell.error.kind == "interrupted" else "failed"
+        cell.state = "cancelled" if cell.error.kind == "interrupted" else "failed"
 
 
 def record_of_cell(cell: Cell) -> Record | None:
@@ -129,6 +155,6 @@ def tally(cells: Iterable[Cell]) -> Tally:
 
 
 def unsolved(cells: Sequence[Cell]) -> Iterator[str]:
-    """The tasks in which no job has succeeded. A patch that the user applied counts as success."""
-    solved = {cell.task for cell in cells if cell.ok or cell.applied}
+    """The tasks that no job has solved."""
+    solved = {cell.task for cell in cells if cell.solves_its_task}
     return (task for task in dict.fromkeys(cell.task for cell in cells) if task not in solved)

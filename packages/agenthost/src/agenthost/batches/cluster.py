@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import anyio
 
 from agenthost.batches import worker
+from agenthost.batches.dask_variables import without_dasks_variables
 from agenthost.errors import AgentFailed, BadRequest, HostError
 from agenthost.history.event_log import read_events
 from agenthost.history.history import new_job_id, open_history
@@ -24,20 +25,21 @@ from agenthost.jobs.conversation import Sink
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import require_attachments
 from agenthost.jobs.record_writer import facts_of
-from agenthost.jobs.workplace import origin_of
-from agenthost.launch.relocation import Relocation
+from agenthost.patches.baseline import Baseline
 from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.git import in_thread
-from agenthost.patches.parcel import Parcel
-from agenthost.patches.repository import Repository, home_of
-from agenthost.patches.watch import Watch
+from agenthost.patches.git import on_disk
+from agenthost.patches.packed_folder import PackedFolder
+from agenthost.patches.repository import home_of
 from agenthost.secrets import Secrets
 from agenthost.state import events
 from agenthost.state.changes import some_of
 from agenthost.state.result import Failure, Result, failure_of
 from agenthost.version import VERSION
+from agenthost.workplaces.opening import class_for
+from agenthost.workplaces.relocation import Relocation
+from agenthost.workplaces.terms import Terms, absolute
 from agentregistry import RegistryError, state_folder
-from agentregistry.toolkit import Bell
+from agentregistry.toolkit import StopPipe
 from libacp.toolkit import temporary_folder
 
 T = TypeVar("T")
@@ -58,7 +60,7 @@ async def connect_cluster(
     # Dask takes an empty address as an order to start a cluster of its own.
     if not address.strip():
         raise BadRequest("the scheduler's address is empty; give one, such as tls://HOST:8786")
-    # A start state is large on purpose: see `worker.keep`.
+    # A start state is large on purpose: see `worker.hold`.
     warnings.filterwarnings("ignore", "Sending large graph", module="distributed")
     connect = partial(Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
     try:
@@ -74,24 +76,24 @@ async def connect_cluster(
 
 
 class Cluster:
-    """A `Place`. Dask's client blocks, so each call to it goes through a thread."""
+    """A `Backend`. Dask's client blocks, so each call to it goes through a thread."""
 
     descriptors_per_job = 3
 
     def __init__(self, client: Any, tell: Callable[[events.Notice], None]) -> None:
         self._client, self._tell = client, tell
-        self._parcels: defaultdict[str, dict[bool, Any]] = defaultdict(dict)
-        """Each task's start state, as a Dask future. An isolated job's lacks the `.env` files."""
+        self._packed: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        """Each task's start state, as a Dask future, for each kind of workplace."""
         self._packing = anyio.Lock()
         self._had_threads, self._counted_at = True, time.monotonic()
+        self._most_threads, self._grew = 0, anyio.Event()
 
     async def prepare(self, samples: Sequence[Job]) -> int:
         for job in samples:
             require_attachments(job)
             if not isinstance(job.agent, str):
                 raise BadRequest("a worker runs its own declared agents; give an agent's name")
-            if job.add_dir:
-                raise BadRequest("only a task's own folder is sent to a worker; add no other")
+            _require_one_folder(job)
         while not (threads := await self._count_threads()):  # noqa: ASYNC110
             await anyio.sleep(10 * POLL_SECONDS)
         check = partial(self._client.run, worker.objection_to, samples, VERSION, on_error="return")
@@ -105,25 +107,32 @@ class Cluster:
     async def run(
         self, job: Job, sink: Sink, control: Control, on_result: Callable[[Result], None]
     ) -> None:
-        assert job.cwd is not None and job.batch is not None
-        began, origin = time.monotonic(), await in_thread(partial(origin_of, job.cwd))
+        assert job.batch is not None
+        _require_one_folder(job)  # A task's project file may have added another.
+        began, terms = time.monotonic(), await on_disk(partial(_terms_of, job))
         job = replace(job, batch={**job.batch, "on_cluster": True})
         with ExitStack() as stack:
             # The job is in our history from now on, so that `job list` and `job cancel` find it.
-            record, bell = await in_thread(partial(_add_record, job, origin, stack))
+            record, stop_pipe = await on_disk(partial(_add_record, job, terms, stack))
             failure: Failure | None = Failure("interrupted", "the job was cancelled")
             try:
-                failure = await self._delegate(job, origin, record, bell, sink, control)
+                failure = await self._delegate(job, terms, record, stop_pipe, sink, control)
             except (HostError, RegistryError) as error:
                 failure = failure_of(error)
             finally:
                 with anyio.CancelScope(shield=True):
                     seconds = round(time.monotonic() - began, 3)
-                    on_result(await in_thread(partial(_close_record, record, failure, seconds)))
+                    on_result(await on_disk(partial(_close_record, record, failure, seconds)))
+
+    async def room_for_more_than(self, jobs: int) -> int:
+        """Each job that waits for its result counts the threads now and then."""
+        while self._most_threads <= jobs:
+            await self._grew.wait()
+        return self._most_threads
 
     def forget(self, task: str) -> None:
         """Dask frees a result when the last future for it is gone."""
-        self._parcels.pop(task, None)
+        self._packed.pop(task, None)
 
     async def _count_threads(self) -> int:
         """With no worker, Dask waits for one without a word, so tell the user."""
@@ -132,57 +141,60 @@ class Cluster:
         if self._had_threads and not threads:
             self._tell(events.Notice("the scheduler has no worker; waiting for one"))
         self._had_threads = threads > 0
+        if threads > self._most_threads:
+            self._grew.set()
+            self._most_threads, self._grew = threads, anyio.Event()
         return threads
 
     async def _delegate(
         self,
         job: Job,
-        origin: Repository | Path,
+        terms: Terms,
         record: Record,
-        bell: Bell,
+        stop_pipe: StopPipe,
         sink: Sink,
         control: Control,
     ) -> Failure | None:
         """Fill the record with a worker's. Returns why that did not come about, if it did not."""
         sink.note(events.Waiting("a worker"))
-        parcel = await self._parcel_for(job, origin, sink)
-        attachments = await in_thread(lambda: [path.read_bytes() for path in job.files])
-        moved = worker.relocated(job, Relocation(_root_of(origin), worker.ROOT_IN_TRANSIT))
-        order = worker.Order(moved, control.timeout, attachments)
-        key = f"contenox-job-{record.id}"
-        future = await _ask(
-            partial(self._client.submit, partial(worker.fulfil, order), parcel, key=key)
+        packed = await self._packed_for(job, terms, sink)
+        attachments = await on_disk(lambda: [path.read_bytes() for path in job.options.files])
+        moved = worker.relocated(job, Relocation(terms.root, worker.ROOT_IN_TRANSIT))
+        task = partial(
+            without_dasks_variables, worker.run_remote_job, worker.RemoteJob(moved, attachments)
         )
+        key = f"contenox-job-{record.id}"
+        future = await _ask(partial(self._client.submit, task, packed, key=key))
         try:
             while not future.done():
-                if control.failure or bell.has_rung():
+                if control.failure or stop_pipe.was_signalled():
                     return control.failure or Failure("interrupted", "the job was cancelled")
                 if time.monotonic() - self._counted_at > _COUNT_SECONDS:
                     await self._count_threads()
                 await anyio.sleep(POLL_SECONDS)
-            delivery: worker.Delivery = await _ask(future.result)
+            answer: worker.RemoteResult = await _ask(future.result)
         finally:
             future.release()
-        if delivery.agent_was_started:
+        if answer.agent_was_started:
             sink.note(events.Starting(Secrets()))
-        if delivery.files:
-            await in_thread(partial(record.take_in, delivery.files))
+        if answer.files:
+            await on_disk(partial(record.take_in, answer.files))
             _retell(record, sink)
-        return delivery.refusal
+        return answer.refusal
 
-    async def _parcel_for(self, job: Job, origin: Repository | Path, sink: Sink) -> Any:
+    async def _packed_for(self, job: Job, terms: Terms, sink: Sink) -> Any:
         assert job.batch is not None
         async with self._packing:
-            parcels = self._parcels[job.batch["task"]]
-            if job.isolate not in parcels:
-                parcel = await in_thread(partial(_pack, origin, isolated=job.isolate))
-                if parcel.left_out:
+            futures = self._packed[job.batch["task"]]
+            if terms.kind not in futures:
+                packed = await on_disk(partial(_pack, terms))
+                if packed.left_out:
                     why = "too large, unreadable or otherwise beyond git"
-                    sink.note(events.Notice(f"not sent, being {why}: {some_of(parcel.left_out)}"))
+                    sink.note(events.Notice(f"not sent, being {why}: {some_of(packed.left_out)}"))
                 key = f"contenox-start-{new_job_id()}"
-                submit = partial(self._client.submit, partial(worker.keep, parcel), key=key)
-                parcels[job.isolate] = await _ask(submit)
-            return parcels[job.isolate]
+                submit = partial(self._client.submit, partial(worker.hold, packed), key=key)
+                futures[terms.kind] = await _ask(submit)
+            return futures[terms.kind]
 
 
 async def _ask(call: Callable[[], T]) -> T:
@@ -193,24 +205,29 @@ async def _ask(call: Callable[[], T]) -> T:
         raise AgentFailed(f"the cluster failed: {error!s:.500}; see its logs") from error
 
 
-def _root_of(origin: Repository | Path) -> Path:
-    return origin if isinstance(origin, Path) else origin.root
+def _require_one_folder(job: Job) -> None:
+    if job.options.add_dir:
+        raise BadRequest("only a task's own folder is sent to a worker; add no other")
 
 
-def _pack(origin: Repository | Path, *, isolated: bool) -> Parcel:
+def _terms_of(job: Job) -> Terms:
+    options, cwd = job.options, job.options.cwd or Path()
+    return Terms(options.kind, cwd, None, absolute(options.hide), options.set_up).begun_in(cwd)
+
+
+def _pack(terms: Terms) -> PackedFolder:
     # The cache keeps the uncommitted files as they were, which a later merge of the patch needs.
-    cache = SnapshotCache(state_folder(), key_of(_root_of(origin)))
+    cache = SnapshotCache(state_folder(), key_of(terms.root))
     with cache.in_use(), temporary_folder(parent=state_folder()) as folder:
-        outputs = [state_folder().resolve()]
-        return Parcel.of(Watch.begin(folder, origin, cache, outputs, copy=False, isolated=isolated))
+        outputs, skip = [state_folder().resolve()], class_for(terms).never_copied
+        return PackedFolder.of(Baseline.take(folder, terms.root, cache, outputs, skip=skip))
 
 
-def _add_record(job: Job, origin: Repository | Path, stack: ExitStack) -> tuple[Record, Bell]:
-    assert job.cwd is not None
-    job_id = new_job_id()
-    facts = facts_of(job, job.cwd, _root_of(origin), job_id, Secrets().mask)
+def _add_record(job: Job, terms: Terms, stack: ExitStack) -> tuple[Record, StopPipe]:
+    job_id, cwd = new_job_id(), job.options.cwd or Path()
+    facts = facts_of(job, cwd, terms, job_id, Secrets().mask)
     with open_history() as history:
-        return history.add(job_id, facts, home_of(job.cwd), stack, queued=False)
+        return history.add(job_id, facts, home_of(cwd), stack, queued=False)
 
 
 def _close_record(record: Record, failure: Failure | None, seconds: float) -> Result:

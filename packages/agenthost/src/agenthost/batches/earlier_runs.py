@@ -25,7 +25,10 @@ def key_of(name: str | None, cell: Cell) -> str:
 
 def place_in_batch(name: str | None, cell: Cell, job: Job, attached: str) -> dict[str, Any]:
     """For `Job.batch`. `work` tells whether a later run still asks for the same thing."""
-    work = _digest([job.prompt, attached, str(job.cwd), job.verify, job.schema])
+    options = job.options
+    judging = filter(None, [options.verify_once, options.tests, options.accept])
+    asked = [job.prompt, attached, str(options.cwd), options.verify_as_json, job.schema]
+    work = _digest([*asked, *judging])
     named = {"name": name, "task": cell.task, "attempt": cell.attempt}
     return named | {"cell": key_of(name, cell), "work": work}
 
@@ -33,7 +36,7 @@ def place_in_batch(name: str | None, cell: Cell, job: Job, attached: str) -> dic
 def digest_of_attachments(job: Job) -> str:
     """A pipe can be read only once, and a file that cannot be read is refused later."""
     digests = []
-    for path in filter(os.path.isfile, job.files):
+    for path in filter(os.path.isfile, job.options.files):
         with suppress(OSError), path.open("rb") as file:
             digests.append(file_digest(file, sha256).hexdigest())
     return _digest(digests)

@@ -6,22 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from inspect import iscoroutinefunction
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import anyio
 
-from agenthost.batches.batch import Batch, Entrant, Onlooker
+from agenthost.batches.batch import Batch, BatchListener
 from agenthost.batches.cells import BatchResult, Cell
 from agenthost.batches.tasks import Task, gather_tasks
-from agenthost.jobs.job import job_of, paths_of
+from agenthost.jobs.job import job_of
+from agenthost.jobs.options import BatchKeywords, read_options
+from agenthost.jobs.values import PATHS
 from agenthost.launch.command import AgentLike
 from agenthost.local.folders import PathLike
-
-_OPTIONS_OF_RUN = {
-    *("add_dir", "file", "mode", "model", "set", "allow", "deny", "policy", "strict"),
-    *("verify", "schema", "retries", "idle_timeout", "max_steps", "max_cost"),
-    *("copy", "isolate", "sandbox", "sandbox_write", "hide", "allow_host", "pass_env"),
-}
 
 log = logging.getLogger("agenthost")
 
@@ -38,10 +34,8 @@ async def batch(
     name: str | None = None,
     scheduler: str | None = None,
     apply: bool = False,
-    cwd: PathLike | None = None,
-    timeout: float | None = None,
     on_cell: Callable[[Cell], object] | None = None,
-    **options: Any,
+    **options: Unpack[BatchKeywords],
 ) -> BatchResult:
     """Give each task to each agent, `attempts` times, every job in a copy of its own.
 
@@ -52,15 +46,14 @@ async def batch(
     A job that fails is a cell with an `error`. A mistake in the arguments is raised instead, as a
     `HostError` or a `RegistryError`, before any job starts.
     """
-    if unknown := sorted(options.keys() - _OPTIONS_OF_RUN):
-        raise TypeError(f"batch() got an unexpected keyword argument {unknown[0]!r}")
     if iscoroutinefunction(on_cell):
         raise TypeError("on_cell is not awaited; give a plain function, which may feed a queue")
-    patterns = list(map(os.fspath, paths_of(each)))
+    chosen = read_options(options, "python", "batch")
+    patterns = list(map(os.fspath, PATHS.read(each)))
     listed = [agents] if isinstance(agents, str) else agents
     running = Batch(
-        [Entrant(job_of(agent, "", options), timeout) for agent in listed],
-        gather_tasks(tasks, patterns, prompt, Path(cwd or ".")),
+        [job_of(agent, "", chosen) for agent in listed],
+        gather_tasks(tasks, patterns, prompt, chosen.cwd or Path()),
         _ToProgram(on_cell),
         attempts=attempts,
         first=first,
@@ -80,7 +73,7 @@ def batch_sync(
     return anyio.run(partial(batch, agents, prompt, **options))
 
 
-class _ToProgram(Onlooker):
+class _ToProgram(BatchListener):
     def __init__(self, on_cell: Callable[[Cell], object] | None) -> None:
         self._on_cell = on_cell
 

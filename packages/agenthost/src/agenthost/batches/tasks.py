@@ -27,7 +27,7 @@ class Task:
     id: str
     prompt: str | None = None
     cwd: PathLike | None = None
-    verify: str | None = None
+    verify: str | Sequence[str] | None = None
 
 
 def gather_tasks(
@@ -66,7 +66,8 @@ def _completed(task: Task, prompt: str, start: Path) -> Task:
     prompt = prompt if task.prompt is None else task.prompt
     if not prompt.strip():
         raise BadRequest("there is no prompt", hint=("batch_prompt",))
-    if task.verify is not None and not task.verify.strip():
+    lines = [task.verify] if isinstance(task.verify, str) else task.verify
+    if lines is not None and not (lines and all(line.strip() for line in lines)):
         raise BadRequest("`verify` is empty; give a shell line, or leave it out")
     cwd = start / os.path.expanduser(task.cwd or "")  # noqa: PTH111
     if not os.path.isdir(cwd):  # noqa: PTH112 (`Path` raises for a name that is too long)
@@ -128,8 +129,9 @@ def _task_from(entry: Any) -> Task:
     for key, value in entry.items():
         if key not in keys:
             raise BadRequest(f"{key!r:.100} is no key of a task; use {', '.join(keys)}")
-        if value is not None and not isinstance(value, str):
-            raise BadRequest(f"`{key}` must be a string")
-        if value and _NOT_TEXT.search(value):
+        texts = value if key == "verify" and isinstance(value, list) else [value]
+        if value is not None and not all(isinstance(text, str) for text in texts):
+            raise BadRequest(f"`{key}` must be a string{', or a list of them' * (key == 'verify')}")
+        if value and any(map(_NOT_TEXT.search, texts)):
             raise BadRequest(f"`{key}` has a NUL or half of a surrogate pair; remove that")
     return Task(**entry)

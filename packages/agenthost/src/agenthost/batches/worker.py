@@ -12,7 +12,6 @@ from pathlib import Path
 
 import anyio
 
-from agenthost.batches.places import try_planning
 from agenthost.errors import HostError
 from agenthost.history.history import open_history, size_limit
 from agenthost.history.record import Record
@@ -20,11 +19,12 @@ from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.course import Course
 from agenthost.jobs.job import Job
-from agenthost.jobs.run import run_job
-from agenthost.launch.relocation import Relocation
-from agenthost.patches.parcel import Parcel
+from agenthost.jobs.plan import plan_without_lock
+from agenthost.jobs.recovery import recover
+from agenthost.patches.packed_folder import PackedFolder
 from agenthost.state.result import Failure, Result, failure_of
 from agenthost.version import VERSION
+from agenthost.workplaces.relocation import Relocation
 from agentregistry import RegistryError, state_folder
 from libacp import background_tasks
 from libacp.toolkit import temporary_folder
@@ -35,16 +35,15 @@ _POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Order:
+class RemoteJob:
     """A job for a worker. `attachments` has the content of each of the job's files."""
 
     job: Job
-    timeout: float | None
     attachments: Sequence[bytes]
 
 
 @dataclass(frozen=True)
-class Delivery:
+class RemoteResult:
     """What comes back: the files of the job's record, or else why it has none."""
 
     files: Mapping[str, bytes]
@@ -56,13 +55,14 @@ def relocated(job: Job, relocation: Relocation) -> Job:
     """The job for the same task in a folder on another machine."""
     policy = relocation.policy(job.policy)
     policy.file = None  # A sandbox would protect that file, which is not on the worker.
-    return replace(
-        job,
-        cwd=relocation.of(job.cwd or Path()),
-        files=list(map(relocation.of, job.files)),
-        hide=list(map(relocation.of, job.hide)),
-        policy=policy,
+    options = replace(
+        job.options,
+        cwd=relocation.of(job.options.cwd or Path()),
+        files=list(map(relocation.of, job.options.files)),
+        hide=list(map(relocation.of, job.options.hide)),
+        show=list(map(relocation.of, job.options.shown)),
     )
+    return replace(job, options=options, policy=policy)
 
 
 def objection_to(samples: Sequence[Job], version: str) -> str | None:
@@ -72,18 +72,22 @@ def objection_to(samples: Sequence[Job], version: str) -> str | None:
     try:
         with temporary_folder() as folder:
             for job in samples:
-                try_planning(replace(job, cwd=folder, files=(), hide=()))
+                options = replace(job.options, cwd=folder, files=(), hide=(), show=())
+                plan_without_lock(replace(job, options=options))
     except (HostError, RegistryError) as error:
         return str(error)
     return None
 
 
-def keep(parcel: Parcel) -> Parcel:
-    """As a task's result, a parcel is sent again if its worker is lost. Scattered data is not."""
-    return parcel
+def hold(packed: PackedFolder) -> PackedFolder:
+    """Return a task's files unchanged, so that Dask holds them as the result of a call.
+
+    Dask recomputes such a result when its worker dies, but loses scattered data.
+    """
+    return packed
 
 
-def fulfil(order: Order, parcel: Parcel) -> Delivery:
+def run_remote_job(sent: RemoteJob, packed: PackedFolder) -> RemoteResult:
     """The Dask task. It runs in one of the worker's threads."""
     from distributed import get_worker
 
@@ -96,27 +100,28 @@ def fulfil(order: Order, parcel: Parcel) -> Delivery:
 
     try:
         with temporary_folder() as folder:
-            job = _settled_in(folder, order, parcel)
-            course = Course(job, _Unwatched(), Control(order.timeout))
+            job = _settled_in(folder, sent, packed)
+            course = Course(job, _Unseen(), Control(job.options.timeout))
             result = anyio.run(partial(_run, course, is_unwanted))
-            return _delivery_of(result, course.conversation.started)
+            return _result_to_send(result, course.conversation.started)
     except (HostError, RegistryError) as error:
-        return Delivery({}, failure_of(error))
+        return RemoteResult({}, failure_of(error))
 
 
-def _settled_in(folder: Path, order: Order, parcel: Parcel) -> Job:
-    root = parcel.unpack(folder / "task")
-    job = relocated(order.job, Relocation(ROOT_IN_TRANSIT, root))
-    assert job.cwd is not None
-    job.cwd.mkdir(parents=True, exist_ok=True)  # git has no empty folders.
-    files = list(job.files)
-    for number, (path, content) in enumerate(zip(job.files, order.attachments, strict=True)):
+def _settled_in(folder: Path, sent: RemoteJob, packed: PackedFolder) -> Job:
+    root = packed.unpack(folder / "task")
+    job = relocated(sent.job, Relocation(ROOT_IN_TRANSIT, root))
+    assert job.options.cwd is not None
+    job.options.cwd.mkdir(parents=True, exist_ok=True)  # git has no empty folders.
+    files = list(job.options.files)
+    for number, (path, content) in enumerate(zip(job.options.files, sent.attachments, strict=True)):
         if not (path.is_relative_to(root) and path.is_file()):
             files[number] = folder / f"attachment-{number}" / path.name
             files[number].parent.mkdir()
             files[number].write_bytes(content)
     # If this worker dies, the record that it leaves must not be kept for the batch's name.
-    return replace(job, files=files, batch={**(job.batch or {}), "name": None})
+    options = replace(job.options, files=files)
+    return replace(job, options=options, batch={**(job.batch or {}), "name": None})
 
 
 async def _run(course: Course, is_cancelled: Callable[[], bool]) -> Result:
@@ -127,20 +132,20 @@ async def _run(course: Course, is_cancelled: Callable[[], bool]) -> Result:
 
     async with background_tasks() as tasks:
         tasks.start_soon(stop_if_cancelled)
-        return await run_job(course)
+        return await course.run()
 
 
-def _delivery_of(result: Result, agent_was_started: bool) -> Delivery:
+def _result_to_send(result: Result, agent_was_started: bool) -> RemoteResult:
     if result.job_id is None:
-        return Delivery({}, result.error, agent_was_started)
+        return RemoteResult({}, result.error, agent_was_started)
     record = Record(state_folder(), result.job_id)
     files = record.export()
     with open_history() as history:
         history.remove(record)
-        history.tidy(Path(os.sep))
+        recover(history, Path(os.sep))
         history.prune(size_limit())
-    return Delivery(files, None, agent_was_started)
+    return RemoteResult(files, None, agent_was_started)
 
 
-class _Unwatched(Sink):
+class _Unseen(Sink):
     needs_text = False

@@ -13,10 +13,9 @@ from agenthost.conform.exam import AgentExam, Grading
 from agenthost.launch.command import AgentLike
 from agenthost.launch.launch import plan_launch
 from agenthost.launch.running import start_agent
-from libacp.masking import hidden_from_logs
 from libacp.report import Report
 from libacp.report.toolkit import FRAME_AUDITS, RPC_PROBES, Broken, Scorecard, Skip
-from libacp.toolkit import temporary_folder
+from libacp.toolkit import hidden_from_logs, temporary_folder
 
 TIMEOUT_SECONDS = 60.0
 

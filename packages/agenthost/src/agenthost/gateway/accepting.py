@@ -67,7 +67,7 @@ def trio_listener(bound: ListeningSocket) -> Any:
 
     bound.setblocking(False)
 
-    class Listener(trio.abc.Listener[trio.SocketStream]):
+    class Acceptor(trio.abc.Listener[trio.SocketStream]):
         socket = bound
 
         async def accept(self) -> trio.SocketStream:
@@ -79,4 +79,4 @@ def trio_listener(bound: ListeningSocket) -> Any:
         async def aclose(self) -> None:
             bound.close()
 
-    return Listener()
+    return Acceptor()

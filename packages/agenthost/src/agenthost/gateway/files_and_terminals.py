@@ -36,7 +36,7 @@ class FilesAndTerminals:
     @property
     def own_terminals(self) -> bool:
         """Whether we run terminals ourselves. With a sandbox we must: the client's are outside."""
-        return self._use_own_machine or self._agent.launch.sandbox is not None
+        return self._use_own_machine or self._agent.launch.is_sandboxed
 
     def offer(self, params: Any) -> Any:
         """The params of `initialize`, with the capabilities that the agent is to see."""

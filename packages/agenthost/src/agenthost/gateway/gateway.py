@@ -49,7 +49,7 @@ async def launch_for(gateway: Gateway, *, remote: bool) -> Launch:
         sandbox=gateway.sandbox,
         sandbox_write=gateway.sandbox_write,
         hide=gateway.hide,
-        allow_host=gateway.allow_host or None,
+        allow_host=gateway.allow_host,
         protected=[gateway.audit.path] if gateway.audit else [],
         limits=gateway.limits,
     )

@@ -41,7 +41,7 @@ class RelayedSession:
         self.state = guard.state
         self.root: RelayedSession = parent.root if parent else self
         report = partial(trail.decision, guard.state)
-        self.callbacks = Callbacks(guard, report, tasks, agent.launch.inherited_env)
+        self.callbacks = Callbacks(guard, report, tasks, agent.launch.site.env, agent.sandbox)
         self._client = client
         self._agent = agent
         self._trail = trail
@@ -62,7 +62,7 @@ class RelayedSession:
     async def prompt(self, params: Any) -> Any:
         self._trail.prompt(self.state, params)
         if not self._prompts:
-            self.guard.begin_turn(collect=False)
+            self.callbacks.begin_turn(collect=False)
             self._idle, self._stopped = anyio.Event(), False
             self._audited = {call for call in self._audited if not call.ended}
         result = None

@@ -102,7 +102,7 @@ class _Relay:
         client.on_other_notification(self._client_notification)
         self._client = client
         agent = self.agent = Upstream(launch, self._connect_agent)
-        roots = self._roots = Roots(launch.folders, remote=remote)
+        roots = self._roots = Roots(launch.site.folders, remote=remote)
         self._local = files_and_terminals.FilesAndTerminals(client, agent)
         self._sessions = sessions.RelayedSessions(client, agent, trail, tasks, roots, self._local)
         self._profile_confirmed = False

@@ -149,7 +149,7 @@ class _Clients:
         client, half_close = _address(connection), HALF_CLOSE in connection.request.headers
         stream = WebSocketStream(connection, is_client=False, half_close=half_close)
         self._serving.add(scope := anyio.CancelScope())
-        async with stream.kept_alive(self._listener.ping_seconds, on_gone=scope.cancel):
+        async with stream.with_pings(self._listener.ping_seconds, on_gone=scope.cancel):
             try:
                 with scope:
                     if not self._shut:

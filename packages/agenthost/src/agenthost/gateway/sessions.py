@@ -64,7 +64,7 @@ class RelayedSessions:
 
     def find_or_stand_in(self, params: Any) -> RelayedSession:
         """Find the session, or create one for an unknown id so that the policy still applies."""
-        folders = Folders(*self._agent.launch.folders or [self._base])
+        folders = Folders(*self._agent.launch.site.folders or [self._base])
         return self.find(params) or self._new(text(params, "sessionId"), folders)
 
     def acting(self, params: Any) -> RelayedSession | None:
@@ -210,14 +210,14 @@ class RelayedSessions:
             await session.stop_for(unasked.call)
 
     def _new(self, session_id: str, folders: Folders) -> RelayedSession:
-        launch = self._agent.launch
+        launch, sandbox = self._agent.launch, self._agent.sandbox
         state = SessionState(session_id, folders, launch.mcp_server_names)
         guard = Guard(
             state,
             launch.policy,
             profile=launch.profile,
             own_folders=launch.own_folders,
-            enclosure=self._agent.enclosure,
+            limits=sandbox.mounts if sandbox else None,
             chosen_mode_approves=True,
         )
         return RelayedSession(guard, self._client, self._agent, self._trail, self._tasks)

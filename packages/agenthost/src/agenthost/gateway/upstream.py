@@ -14,7 +14,7 @@ from agenthost.launch.running import RunningAgent, as_relayed, start_agent
 from libacp import AcpError, Conn, RpcError
 
 if TYPE_CHECKING:
-    from agenthost.launch.sandbox.enclosure import Enclosure
+    from agenthost.sandbox.sandbox import Sandbox
 
 MAX_UNREAD_NOTIFICATIONS = 100
 
@@ -39,8 +39,8 @@ class Upstream:
         self.gone = anyio.Event()
 
     @property
-    def enclosure(self) -> "Enclosure | None":
-        return self._running.enclosure if self._running else None
+    def sandbox(self) -> "Sandbox | None":
+        return self._running.sandbox if self._running else None
 
     def start(self, tasks: TaskGroup) -> None:
         tasks.start_soon(self._run)

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 from agenthost.errors import OutsideFolders
 from agenthost.guard import options
@@ -20,17 +20,15 @@ from agenthost.guard.own_state import is_own_plan
 from agenthost.guard.questions import Answer, Question
 from agenthost.guard.reading import CHANGING_KINDS, Reading, mentions, read_request
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
-from agenthost.launch.profiles.profile import AgentProfile
 from agenthost.local.folders import Folders
 from agenthost.policy import Action, Policy, Verdict, lists_to_ask, narrowest_rules
 from agenthost.policy.actions import DECISIONS, known_kind, strictest
+from agenthost.policy.isolation import is_isolated_policy
+from agenthost.profiles.profile import AgentProfile
 from agenthost.state.events import Decided, WentUnasked
 from agenthost.state.session_state import SessionState
 from agenthost.state.turn import Permission, ToolCall
 from libacp import schema as s
-
-if TYPE_CHECKING:
-    from agenthost.launch.sandbox.enclosure import Enclosure
 
 Outcome = Literal["allowed", "denied", "cancelled"]
 Option = s.PermissionOption | None
@@ -40,11 +38,18 @@ _NO_NARROW_OPTION = "the agent offered no option that allows just this"
 _A_CHOICE = "it is a question with choices, which only a person can pick from"
 
 
+class FileLimits(Protocol):
+    """Says which files the agent's sandbox lets it use."""
+
+    def may_read(self, path: Path) -> bool: ...
+    def may_write(self, path: Path) -> bool: ...
+
+
 class Guard:
     """Applies `policy` to one session, and keeps the session's `state` up to date.
 
-    `enclosure` is the agent's sandbox, if it has one. `profile` says in which modes the agent asks
-    before it acts. `own_folders` are where the agent keeps its settings and plans.
+    `limits` are those of the agent's sandbox, if it has one. `profile` says in which modes the
+    agent asks before it acts. `own_folders` are where the agent keeps its settings and plans.
 
     `chosen_mode_approves` is the one difference between the two drivers. A gateway's client is the
     one who answers the policy's questions, so when it chooses a mode that does not ask, that counts
@@ -58,7 +63,7 @@ class Guard:
         *,
         profile: AgentProfile | None = None,
         own_folders: Folders | None = None,
-        enclosure: "Enclosure | None" = None,
+        limits: FileLimits | None = None,
         chosen_mode_approves: bool = False,
     ) -> None:
         self.state = state
@@ -68,7 +73,7 @@ class Guard:
         self.policy = policy
         self._profile = profile
         self._own_folders = own_folders
-        self.enclosure = enclosure
+        self._limits = limits
         self._chosen_mode_approves = chosen_mode_approves
         self._grants = Grants(self._judge, state)
         self._root = self
@@ -97,8 +102,6 @@ class Guard:
         for guard in (self, *self._subagents):
             guard.state.begin_turn(collect=collect)
             guard._grants.begin_turn()
-        if self.enclosure:
-            self.enclosure.start_is_over()
         self.step(Step.PROMPT)
 
     def end_turn(self, stop_reason: str | None) -> None:
@@ -121,7 +124,7 @@ class Guard:
             self.policy,
             profile=self._profile,
             own_folders=self._own_folders,
-            enclosure=self.enclosure,
+            limits=self._limits,
         )
         guard.stage, guard._root = self.stage, self._root
         self._root._subagents.append(guard)
@@ -166,10 +169,8 @@ class Guard:
         return self.mode_approved or self._grants.has_standing_approval
 
     def begin_job(self) -> None:
-        """Forget the last job's grants and blocked hosts, when a kept agent takes on a new job."""
+        """Forget the last job's grants, when a kept agent takes on a new job."""
         self._grants = Grants(self._judge, self.state)
-        if self.enclosure:
-            self.enclosure.forget_blocked()
 
     def approved_change(self, path: Path) -> bool:
         """Whether a change of this resolved path was allowed at any time in the session."""
@@ -212,7 +213,7 @@ class Guard:
             texts = [*question.texts, call.title] if call.title else question.texts
             question = replace(question, tool_call=call, texts=texts, others=[first, *others])
         if self.grants_nothing:
-            return self._record(question, _answer(question, "cancelled", CANCELLED))
+            return self._note(question, _answer(question, "cancelled", CANCELLED))
         verdict = judged[0][0]
         # If several options allow the call once, only a person can tell which is meant.
         ambiguous = len(options.of_kind(request.options, "allow_once")) > 1
@@ -261,12 +262,12 @@ class Guard:
         covered = verdict.decision != "deny" and any(map(self._grants.covers, forms))
         may_pass = covered or verdict.decision in (("allow", "ask") if can_ask else ("allow",))
         if may_pass and (barrier := self._sandbox_barrier(action.kind, place)):
-            return self._record(question, _answer(question, "denied", barrier))
+            return self._note(question, _answer(question, "denied", barrier))
         # Allowed reads are too frequent to be worth reporting.
         if verdict.decision == "allow" and action.kind == "read":
             return None
         if self.grants_nothing:
-            return self._record(question, _answer(question, "cancelled", CANCELLED))
+            return self._note(question, _answer(question, "cancelled", CANCELLED))
         if covered:
             self._grants.served(action)
             return None
@@ -276,7 +277,7 @@ class Guard:
         """Deny a file or terminal call outside the session's folders, which no policy can allow."""
         above = (error.path, *error.path.parents) if error.path else ()
         folder = next(filter(os.path.isdir, above), None)
-        return self._record(
+        return self._note(
             None, Permission(title, kind, "denied", str(error), allowing_folder=folder)
         )
 
@@ -291,16 +292,16 @@ class Guard:
             return self.withdraw(question, CANCELLED)
         chosen = answer if isinstance(answer, s.PermissionOption) else None
         if answer is True or (chosen and chosen.kind.startswith("allow")):
-            return self._record(
+            return self._note(
                 question, self._allow(question, "the user said yes", chosen), by_person=True
             )
-        return self._record(
+        return self._note(
             question, _answer(question, "denied", "the user said no", chosen), by_person=True
         )
 
     def withdraw(self, question: Question, reason: str = "it was no longer needed") -> Decided:
         """Close a question that got no answer. It is recorded as cancelled, not as denied."""
-        return self._record(question, _answer(question, "cancelled", reason), by_person=True)
+        return self._note(question, _answer(question, "cancelled", reason), by_person=True)
 
     # What the user asks for
 
@@ -368,10 +369,9 @@ class Guard:
 
         Such a call is denied at once, since an approval could not make it work.
         """
-        jail = self.enclosure.jail if self.enclosure else None
-        if jail and kind == "read" and not jail.may_read(path):
+        if self._limits and kind == "read" and not self._limits.may_read(path):
             return f"the sandbox hides {path}"
-        if jail and kind == "edit" and not jail.may_write(path):
+        if self._limits and kind == "edit" and not self._limits.may_write(path):
             return f"{path} is read-only in the sandbox"
         return None
 
@@ -384,20 +384,22 @@ class Guard:
         demanded the approval, the denial then says which kind or which rules would allow the call.
         """
         if verdict.decision == "allow":
-            return self._record(question, self._allow(question, verdict.reason))
+            return self._note(question, self._allow(question, verdict.reason))
         if verdict.decision == "deny":
-            return self._record(question, _answer(question, "denied", verdict.reason))
+            return self._note(question, _answer(question, "denied", verdict.reason))
         if can_ask:
             return question
         kind = known_kind(question.action.kind)
         denial = _answer(question, "denied", f"{verdict.reason}, and there is no one to ask")
         if verdict.by_rule:
-            return self._record(question, denial)
+            # Isolation's own rule is dropped once the user chooses a policy.
+            waiver = "all" if is_isolated_policy(self.policy) else None
+            return self._note(question, replace(denial, allowing_kind=waiver))
         judged = [pair for reading in readings for pair in self._verdicts_on(reading)]
         refused = [action for each, action in judged if each.decision != "allow"]
         cwd, *added = self.state.folders.roots
         rules = narrowest_rules(self.policy, refused or [question.action], cwd, added)
-        return self._record(question, replace(denial, allowing_kind=kind, allowing_rules=rules))
+        return self._note(question, replace(denial, allowing_kind=kind, allowing_rules=rules))
 
     def _allow(self, question: Question, reason: str, option: Option = None) -> Permission:
         """Grant a request, and choose the agent's option for that, unless a person chose `option`.
@@ -424,7 +426,7 @@ class Guard:
                 )
         return _answer(question, "allowed", reason, option)
 
-    def _record(
+    def _note(
         self, question: Question | None, permission: Permission, *, by_person: bool = False
     ) -> Decided:
         """Add a decision to the turn, and note its effect on later calls."""

@@ -55,7 +55,7 @@ async def connect(
         sandbox=sandbox,
         sandbox_write=sandbox_write,
         hide=hide,
-        allow_host=allow_host or None,
+        allow_host=allow_host,
         env=env,
         limits=limits,
     )
@@ -73,6 +73,6 @@ def connect_launch(
     """Like `connect`, for a launch that is already planned."""
     harness = client if isinstance(client, Harness) else None
     # Only a `Harness` keeps its files and terminals inside the sandbox.
-    would_escape = launch.sandbox is not None and harness is None
+    would_escape = launch.is_sandboxed and harness is None
     router = Router(client, harness, policy, local_calls=not (launch.is_remote or would_escape))
     return open_connection(launch, router, tap, on_start)

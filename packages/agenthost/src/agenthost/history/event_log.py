@@ -63,6 +63,8 @@ class EventLog:
             line: dict[str, Any] = {"type": "prompt", "text": event.text}
         elif isinstance(event, events.Notice):
             line = {"type": "notice", "message": event.message, "hint": list(event.hint)}
+        elif isinstance(event, events.TerminalEnded):
+            line = {"type": "terminal", **vars(event)}
         elif event.type:
             line = event.as_json()
         else:

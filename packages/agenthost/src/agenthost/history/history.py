@@ -1,4 +1,4 @@
-"""All the records: adding one, tidying up after jobs that died, and keeping within a size."""
+"""All the records: adding one, finding one, and keeping within a size."""
 
 import os
 import time
@@ -8,18 +8,18 @@ from datetime import datetime
 from pathlib import Path
 
 from agenthost.errors import BadRequest
-from agenthost.history.lost_job import save_lost_changes
 from agenthost.history.record import Facts, Record
 from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.replaced import drop_expired
 from agenthost.patches.repository import home_of
 from agenthost.patches.transfer import interrupted
-from agenthost.state.events import Notice
+from agenthost.workplaces.landing import back_up_before_removal
 from agentregistry import NotFoundError, Registry, RegistryError
 from agentregistry.toolkit import (
     COPIES,
-    Bell,
+    StopPipe,
     job_index,
-    listening,
+    open_stop_pipe,
     remove_tree,
     writing_in,
 )
@@ -57,139 +57,122 @@ class History:
     """
 
     def __init__(self, registry: Registry) -> None:
-        self._state = registry.folder
+        self.state_folder = registry.folder
         self._sessions = registry.sessions
         self._index = job_index(registry)
 
     def add(
         self, job_id: str, facts: Facts, home: Path, stack: ExitStack, *, queued: bool
-    ) -> tuple[Record, Bell]:
-        """Create a job's record. Returns it, with the bell that rings when the job is cancelled.
+    ) -> tuple[Record, StopPipe]:
+        """Create a job's record. Returns it, with the pipe by which it can be cancelled.
 
         The job counts as live until `stack` is closed. It becomes the `last` job of the folder
         `home`.
         """
-        record = Record(self._state, job_id)
+        record = Record(self.state_folder, job_id)
         with writing_in(record.folder.parent):
             stack.enter_context(record.running())
-            bell = stack.enter_context(listening(record.bell))
+            stop_pipe = stack.enter_context(open_stop_pipe(record.stop_pipe))
             if queued:
                 record.queued_mark.touch(mode=0o600)
             # Save the facts before the job is indexed. Other jobs read them to see which session it
             # uses.
             record.save_facts(facts)
             self._index.add(job_id, home)
-        return record, bell
+        return record, stop_pipe
+
+    def unclosed(self) -> list[Record]:
+        """The jobs that are live or have died, in their order."""
+        return [Record(self.state_folder, job_id) for job_id in self._index.without_size()]
 
     def live(self) -> list[Record]:
         """The jobs that are running or queued, in their order."""
         found = []
-        for record in (Record(self._state, job_id) for job_id in self._index.without_size()):
+        for record in self.unclosed():
             with suppress(RegistryError):
                 if record.facts and record.state in ("queued", "running"):
                     found.append(record)
         return found
 
+    def note_overlaps(self, root: Path, job_id: str) -> list[Record]:
+        """Note in each job that is running in or around `root` that another now changes it too."""
+        found = []
+        for record in self.live():
+            terms = record.facts.terms
+            is_near = terms.root.is_relative_to(root) or root.is_relative_to(terms.root)
+            if record.id != job_id and terms.in_place and is_near and record.state == "running":
+                record.note_overlap(job_id)
+                found.append(record)
+        return found
+
     def records(self) -> list[Record]:
-        found = (Record(self._state, job_id) for job_id in self._index.newest_first())
+        found = (Record(self.state_folder, job_id) for job_id in self._index.newest_first())
         return [record for record in found if record.exists]
+
+    def newest_first_in(self, cwd: Path) -> list[Record]:
+        found = self._index.newest_first_in(home_of(cwd.resolve()))
+        return [Record(self.state_folder, job_id) for job_id in found]
+
+    def latest_in(self, cwd: Path) -> Record | None:
+        job_id = self._index.latest_in(home_of(cwd))
+        return Record(self.state_folder, job_id) if job_id else None
 
     def find(self, given: str, cwd: Path) -> Record:
         """Find a job by its id, by a unique prefix, or as `last`, the latest around `cwd`."""
-        job_id = self._index.latest_in(home_of(cwd)) if given == "last" else None
-        if given == "last" and job_id is None:
+        if given != "last":
+            return Record(self.state_folder, self._index.complete(given))
+        if (record := self.latest_in(cwd)) is None:
             raise NotFoundError(f"no job has run in {home_of(cwd)}.", hint=("list_jobs",))
-        return Record(self._state, job_id or self._index.complete(given))
+        return record
 
     def close(self, record: Record, *, worked: bool = True) -> None:
         """Delete a finished job's snapshots and copy, and enter its size in the index.
 
-        The copy is kept if the agent `worked` in it and no patch could be made, since the work
+        The copy stays if the agent `worked` in it and no patch could be made, since the work
         exists nowhere else.
         """
-        if not (worked and record.facts.copy and record.changes is None and record.kept_copy):
-            self._release_watch(record)
+        if not (worked and record.changes is None and record.remaining_copy):
+            self._remove_workplace(record)
+        self.note_size(record)
+
+    def note_size(self, record: Record) -> None:
         self._index.set_size(record.id, record.size())
 
     def remove(self, record: Record) -> None:
-        self._release_watch(record)
+        with suppress(RegistryError, BadRequest):
+            back_up_before_removal(self.state_folder, record.require_patch())
+        self._remove_workplace(record)
         root = None
         with suppress(RegistryError):
-            root = Path(record.facts.root)
+            root = record.facts.terms.root
         (record.folder / "job.json").unlink(missing_ok=True)
         remove_tree(record.folder)
         self._index.remove(record.id)
         if root and self._index.latest_in(home_of(root)) is None:
-            SnapshotCache(self._state, key_of(root)).drop()
+            SnapshotCache(self.state_folder, key_of(root)).drop()
 
     def prune(self, limit: int) -> None:
         """Remove the oldest records until the rest fit, and the caches that have expired."""
         excess = self._index.total_size() - limit
-        half_applied = {plan.job_id for plan in interrupted(self._state)} if excess > 0 else ()
+        half_applied = (
+            {each.job_id for each in interrupted(self.state_folder)} if excess > 0 else ()
+        )
         # Never remove the newest job. It has just ended, and its result points to its patch.
         for job_id, size in self._index.sizes_oldest_first()[:-1] if excess > 0 else ():
-            record = Record(self._state, job_id)
+            record = Record(self.state_folder, job_id)
             if excess > 0 and job_id not in half_applied and not _is_spared(record):
                 self.remove(record)
                 excess -= size
-        for cache in SnapshotCache.expired(self._state):
+        drop_expired(self.state_folder)
+        for cache in SnapshotCache.expired(self.state_folder):
             cache.drop()
 
-    def tidy(self, cwd: Path, busy_with: str | None = None) -> list[Notice]:
-        """Close the records of jobs that died, and return notices of work that was left unfinished.
-
-        `busy_with` is a job that the caller is about to apply or undo, and needs no notice about.
-        """
-        unclosed = [Record(self._state, job_id) for job_id in self._index.without_size()]
-        died = [record for record in unclosed if not record.is_live]
-        for record in died:
-            self._finish_for(record)
-        notices = {}
-        for job_id in filter(None, [*(r.id for r in died), self._index.latest_in(home_of(cwd))]):
-            with suppress(RegistryError):
-                notices[job_id] = _loss_notice(Record(self._state, job_id))
-        for plan in interrupted(self._state):
-            doing = "undoing" if plan.reverse else "applying"
-            problem = f"{doing} the job {plan.job_id} was cut short, so {plan.root} is half patched"
-            notices[plan.job_id] = Notice(problem, ("half_patched", plan.job_id))
-        return [notice for job_id, notice in notices.items() if notice and job_id != busy_with]
-
-    def _finish_for(self, record: Record) -> None:
-        try:
-            save_lost_changes(record, late=True)
-            self.close(record)
-        except RegistryError:
-            if record.exists:
-                self._index.set_size(record.id, record.size())
-            else:
-                self.remove(record)
-
-    def _release_watch(self, record: Record) -> None:
+    def _remove_workplace(self, record: Record) -> None:
         """Delete a job's snapshots, and its copy unless a named session still uses that."""
         remove_tree(record.folder / "watch")
-        copy = self._state / COPIES / record.id
+        copy = self.state_folder / COPIES / record.id
         if copy.exists() and all(saved.copy != record.id for saved in self._sessions.list()):
             remove_tree(copy)
-
-
-def _loss_notice(record: Record) -> Notice | None:
-    """What to tell the user about a job that died. None if it left nothing to deal with."""
-    if record.state != "lost":
-        return None
-    died, changes = f"the job {record.id} died", record.changes
-    if changes is None:
-        place = record.kept_copy
-        return (
-            Notice(f"{died}, and no patch could be made; its work is in {place}") if place else None
-        )
-    if not changes.files or changes.applied == bool(record.facts.copy):
-        return None
-    if record.facts.copy:
-        return Notice(f"{died}, and its patch is kept", ("see_patch", record.id))
-    problem = f"{died}, and may have left half a change in {record.facts.root}"
-    if record.require_patch().late:
-        problem += ". Its patch was made later, and also has what you changed until then"
-    return Notice(problem, ("undo_job", record.id))
 
 
 def _is_spared(record: Record) -> bool:

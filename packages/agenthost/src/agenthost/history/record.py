@@ -1,25 +1,29 @@
 """One job's folder in the history, and the files in it."""
 
+import glob
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from agenthost.errors import BadRequest, PatchDenied, PatchError
-from agenthost.patches.differences import Comparison
-from agenthost.patches.snapshots import Snapshot
-from agenthost.patches.transfer import Patch, Transfer
-from agenthost.patches.watch import Watch, note_applied
-from agenthost.state.changes import Changes, FileChange, some_of, without_approval
+from agenthost.errors import BadRequest
+from agenthost.patches.baseline import note_applied
+from agenthost.state.changes import Changes
+from agenthost.stored import parse_stored
+from agenthost.workplaces.opening import copy_in
+from agenthost.workplaces.saved_patch import TEXT, VERSIONS, SavedChanges, SavedPatch
+from agenthost.workplaces.terms import Checks, Terms, absolute, kind_of
 from agentregistry import StorageError
 from agentregistry.toolkit import COPIES, exclusive, is_held, replacing, write_json
 
-VERSION = 1
-_EXPORTED = ("job.json", "events.jsonl", "patch", "changes.json", "result.json")
+T = TypeVar("T")
+
+VERSION = 2
+_EXPORTED = ("job.json", "events.jsonl", TEXT, VERSIONS, "changes.json", "result.json")
 
 
 @dataclass(frozen=True)
@@ -31,29 +35,13 @@ class Facts:
     options: Mapping[str, Any]
     created_at: str
     cwd: str
-    root: str
-    """The folder that the paths of its changes are relative to."""
+    terms: Terms
     copy: str | None
     """The name of the copy that it works in. That is the id of the job which made it."""
 
-
-@dataclass(frozen=True)
-class SavedChanges:
-    """The description of a job's patch: `changes.json`."""
-
-    files: Sequence[FileChange]
-    applied: bool
-    denial: str | None
-    """Why the policy forbids a copy's patch, if it does."""
-    object_format: str
-    end: Snapshot
-    """The snapshot of the folder or copy when the job ended."""
-    vanished: Sequence[str] = ()
-    """Ignored files that a job in place removed or moved."""
-    late: bool = False
-    """Whether the patch was made long after the job died, so that it may hold later edits."""
-    unapproved: Sequence[str] = ()
-    """Files whose change needed an approval that nobody gave."""
+    @property
+    def session(self) -> str | None:
+        return self.options.get("session")
 
 
 class Record:
@@ -61,9 +49,11 @@ class Record:
 
     - `job.json`: the `Facts`, written at the start.
     - `events.jsonl`: the events, appended as they happen.
-    - `patch` and `changes.json`: what changed on disk, if that was watched.
+    - `changes.json`, with the files of `workplaces/saved_patch.py`: what changed on disk.
+    - `overlaps/`: a file named after each job that could change the same folder meanwhile.
+    - `superseded`: a marker for a job of a named batch whose task has changed since.
     - `result.json`: the result, written at the end.
-    - `running`, `queued` and `cancel`: a lock, a marker and a bell for a job that is live.
+    - `running`, `queued` and `cancel`: a lock, a marker and a stop pipe for a job that is live.
 
     The job's `state` is not stored, but derived from these, so it is right even after a crash.
     """
@@ -73,8 +63,8 @@ class Record:
         self.folder = state / "jobs" / job_id
         self.events_file = self.folder / "events.jsonl"
         self.queued_mark = self.folder / "queued"
-        self.bell = self.folder / "cancel"
-        self.patch_file = self.folder / "patch"
+        self.stop_pipe = self.folder / "cancel"
+        self.patch_file = self.folder / TEXT
 
     def running(self) -> AbstractContextManager[None]:
         """The job's process holds this lock. The kernel frees it, however that process ends."""
@@ -101,12 +91,12 @@ class Record:
     @cached_property
     def facts(self) -> Facts:
         saved = self._read("job.json") or {}
-        if saved.pop("version", VERSION) != VERSION:
+        if saved.get("version") not in (None, 1, VERSION):
             raise StorageError(f"the job {self.id} is from a newer Contenox. Upgrade to read it.")
-        try:
-            return Facts(**saved)
-        except TypeError as error:
-            raise self.damaged("job.json") from error
+        if saved.get("version") == 1:
+            with suppress(LookupError, TypeError, AttributeError):
+                saved["terms"] = _terms_of_version_1(saved)
+        return self._parsed(Facts, saved, "job.json")
 
     def save_facts(self, facts: Facts) -> None:
         self.facts = facts
@@ -121,108 +111,94 @@ class Record:
     def result(self) -> dict[str, Any] | None:
         return self._read("result.json")
 
+    @property
+    def has_passed(self) -> bool:
+        """Whether the job has checks, and nothing but landing its patch has failed."""
+        if not (self.facts.terms.checks and (result := self.result)):
+            return False
+        error = result["error"]
+        return not error or (error["kind"] == "apply_failed" and bool(result.get("verdict")))
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether a later run of its batch has asked for something else."""
+        return (self.folder / "superseded").exists()
+
+    def set_superseded(self, superseded: bool) -> None:
+        if superseded:
+            (self.folder / "superseded").touch(mode=0o600)
+        else:
+            (self.folder / "superseded").unlink(missing_ok=True)
+
     def save_result(self, result: Mapping[str, Any]) -> None:
         write_json(self.folder / "result.json", result)
 
     @property
-    def watch_folder(self) -> Path:
+    def workplace_folder(self) -> Path:
+        """Where the job's workplace keeps its state: its snapshots, and any copy."""
         copy = self.facts.copy
         return self.state_folder / COPIES / copy if copy else self.folder / "watch"
 
     @property
+    def remaining_copy(self) -> Path | None:
+        """Where the agent worked, if that is a copy which is still there."""
+        return copy_in(self.workplace_folder)
+
+    @property
+    def saved_changes(self) -> SavedChanges | None:
+        saved = self._read("changes.json")
+        if saved is None:
+            return None
+        saved.setdefault("is_in_place", self.facts.terms.in_place)  # Version 1 does not say.
+        return self._parsed(SavedChanges, saved, "changes.json")
+
+    def save_changes(self, changes: SavedChanges) -> None:
+        write_json(self.folder / "changes.json", asdict(changes))
+
+    def set_applied(self, applied: bool) -> None:
+        """Note whether the user's folder has the patch, also for a later job in the same copy."""
+        if saved := self.saved_changes:
+            if self.facts.copy:
+                note_applied(
+                    self.workplace_folder, self.sortable_name, saved.end if applied else None
+                )
+            part = () if applied or saved.applied else saved.applied_paths
+            self.save_changes(replace(saved, applied=applied, applied_paths=part))
+
+    @property
     def changes(self) -> Changes | None:
-        saved = self._saved_changes()
-        return Changes(saved.files, self.patch_file, saved.applied) if saved else None
+        saved = self.saved_changes
+        return Changes(saved.files, self.patch_file, saved.applied, saved.branch) if saved else None
 
-    def require_patch(self) -> SavedChanges:
-        if (saved := self._saved_changes()) is None:
+    def require_patch(self) -> SavedPatch:
+        if (saved := self.saved_changes) is None:
             raise BadRequest(f"the job {self.id} has no patch: its folder was not compared")
-        return saved
+        terms = self.facts.terms
+        return SavedPatch(
+            self.id, self.folder, terms.root, saved, self.workplace_folder, terms.head
+        )
 
-    def save_changes(
-        self,
-        watch: Watch,
-        found: Comparison,
-        denial: str | None,
-        unapproved: Sequence[str] = (),
-        *,
-        late: bool = False,
-    ) -> None:
-        found.write_patch(self.patch_file)
-        in_place, end = not watch.is_copy, replace(found.after, ignored=[])
-        changes = SavedChanges(found.files, in_place, denial, watch.object_format, end)
-        if in_place:
-            changes = replace(changes, denial=None, vanished=found.vanished[:100], late=late)
-        self._save(replace(changes, unapproved=unapproved))
+    @property
+    def sortable_name(self) -> str:
+        """A name that sorts after those of the earlier jobs in the same copy."""
+        return f"{self.facts.created_at}-{self.id}"
 
-    def move_end(self, end: Snapshot) -> None:
-        """Replace the final snapshot with `end`, its equivalent in a copy that was recreated."""
-        saved = replace(self.require_patch(), end=replace(end, ignored=[]))
-        self._save(saved)
-        self._set_applied(saved.applied)
+    @property
+    def overlapping(self) -> list[str]:
+        """The ids of the jobs that could change the user's folder while this one ran in it."""
+        return [file.name for file in self.folder.glob("overlaps/*")]
+
+    def note_overlap(self, job_id: str) -> None:
+        (self.folder / "overlaps").mkdir(mode=0o700, exist_ok=True)
+        (self.folder / "overlaps" / job_id).touch(mode=0o600)
 
     @property
     def holds_work(self) -> bool:
         """Whether removing the job would lose something that the user's folder does not have."""
-        if changes := self.changes:
-            return bool(changes.files) and not changes.applied
-        return self.kept_copy is not None
-
-    @property
-    def kept_copy(self) -> Path | None:
-        """Where the agent worked, if that is a copy which is still there."""
-        with suppress(PatchError):
-            return Watch.open(self.watch_folder).git.work_tree if self.facts.copy else None
-        return None
-
-    def apply_unreviewed(self) -> None:
-        """For `--apply`. Nobody has seen the patch, so it must be complete and approved."""
-        saved = self.require_patch()
-        if unkept := [file.path for file in saved.files if not file.kept]:
-            raise PatchError(f"the patch is not applied, as it lacks {some_of(unkept)}")
-        if saved.unapproved:
-            raise PatchDenied(f"the patch is not applied: {without_approval(saved.unapproved)}")
-        self.transfer(reverse=False)
-
-    def transfer(self, *, reverse: bool) -> bool:
-        """Apply the patch, or undo it with `reverse`. Returns whether any file changed.
-
-        If an earlier apply or undo in the same folder was interrupted, it is rolled back first.
-        """
-        root = Path(self.facts.root)
-        if not root.is_dir():
-            raise PatchError(f"the job's folder, {root}, is gone")
-        transfer = Transfer(self.state_folder, root)
-        with transfer.lock():
-            if plan := transfer.plan:
-                half_done = Record(self.state_folder, plan.job_id)
-                if edited := transfer.put_back(partial(half_done._set_applied, plan.reverse)):
-                    raise PatchError(
-                        f"what the job {plan.job_id} had half done is put back, but for "
-                        f"{some_of(edited)}, which you have edited since"
-                    )
-                if plan.job_id == self.id and plan.reverse != reverse:
-                    return True
-            return self._transfer(transfer, reverse)
-
-    def _transfer(self, transfer: Transfer, reverse: bool) -> bool:
-        saved = self.require_patch()
-        if saved.denial and not reverse:
-            raise PatchDenied(f"the patch is not applied: {saved.denial}")
-        unkept = [file.path for file in saved.files if not file.kept]
-        if unkept and not reverse and any(f.kept and f.status == "deleted" for f in saved.files):
-            raise PatchError(
-                f"the patch lacks {some_of(unkept)}, which a file it deletes may now be"
-            )
-        done = partial(self._set_applied, not reverse)
-        if not any(file.kept for file in saved.files):
-            done()
-            return False
-        objects = self.watch_folder / "git/objects"
-        patch = Patch(
-            self.id, self.patch_file, saved.files, saved.applied, saved.object_format, objects
-        )
-        return transfer.carry_out(patch, reverse=reverse, on_done=done)
+        if changes := self.saved_changes:
+            has_landed = changes.applied or (changes.branch and not self.facts.session)
+            return bool(changes.ignored or (changes.files and not has_landed))
+        return self.remaining_copy is not None
 
     def export(self) -> dict[str, bytes]:
         """An ended job's files by name, for `take_in` on another machine."""
@@ -233,7 +209,7 @@ class Record:
         """Fill this record from the `export` of a remote job, keeping our own id and folder."""
         # That machine has masked the prompt with the secrets of its own agent.
         self.save_facts(replace(self.facts, prompt=json.loads(files["job.json"])["prompt"]))
-        for name in files.keys() & {"events.jsonl", "patch", "changes.json"}:
+        for name in files.keys() & {"events.jsonl", TEXT, VERSIONS, "changes.json"}:
             with replacing(self.folder / name) as draft:
                 draft.write_bytes(files[name])
         ours = {"job_id": self.id, "cwd": self.facts.cwd}
@@ -241,28 +217,15 @@ class Record:
 
     def size(self) -> int:
         """On disk, where even a small file takes a block."""
-        with suppress(OSError), os.scandir(self.folder) as entries:
-            return 4096 + sum(512 * entry.stat().st_blocks for entry in entries)
+        with suppress(OSError):
+            return 4096 + sum(512 * path.lstat().st_blocks for path in self.folder.rglob("*"))
         return 0
 
-    def _set_applied(self, applied: bool) -> None:
-        if saved := self._saved_changes():
-            if self.facts.copy:
-                name = f"{self.facts.created_at}-{self.id}"
-                note_applied(self.watch_folder, name, saved.end if applied else None)
-            self._save(replace(saved, applied=applied))
-
-    def _save(self, changes: SavedChanges) -> None:
-        write_json(self.folder / "changes.json", asdict(changes))
-
-    def _saved_changes(self) -> SavedChanges | None:
-        if (saved := self._read("changes.json")) is None:
-            return None
+    def _parsed(self, kind: type[T], saved: object, name: str) -> T:
         try:
-            files = [FileChange(**file) for file in saved.pop("files")]
-            return SavedChanges(files, end=Snapshot(**saved.pop("end")), **saved)
-        except (TypeError, KeyError) as error:
-            raise self.damaged("changes.json") from error
+            return parse_stored(kind, saved)
+        except ValueError as error:
+            raise self.damaged(name) from error
 
     def _read(self, name: str) -> dict[str, Any] | None:
         try:
@@ -274,3 +237,29 @@ class Record:
 
     def damaged(self, name: str) -> StorageError:
         return StorageError(f"{self.folder / name} is damaged.", hint=("remove_job", self.id))
+
+
+def _terms_of_version_1(saved: Mapping[str, Any]) -> Terms:
+    """Version 1 has no terms, but its options say all of them except the commit."""
+    options = saved["options"]
+    kind = kind_of(copy=bool(saved["copy"]), isolate=bool(options.get("isolate")))
+    cwd, hidden = Path(saved["cwd"]), []
+    for given in map(os.path.expanduser, options.get("hide", ())):
+        # It was relative to the shell's folder, which is unknown with `--cwd`. Try likely ones.
+        starts = [cwd, *(cwd.parents if options.get("cwd") else ())]
+        places = (start / given for start in starts)
+        hidden += [place for place in places if glob.glob(str(place))] or [cwd / given]  # noqa: PTH207
+    sandboxing = ("isolate", "sandbox", "sandbox_write", "hide", "allow_host")
+    checks = Checks(
+        (options.get("verify") or "",),
+        allow_host=tuple(options.get("allow_host", ())),
+        pass_env=tuple(options.get("pass_env", ())),
+        sandbox=any(map(options.get, sandboxing)),
+    )
+    return Terms(
+        kind,
+        Path(saved["root"]),
+        None,
+        absolute(hidden),
+        checks=checks if checks.lines[0] else None,
+    )

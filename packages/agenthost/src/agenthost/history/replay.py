@@ -55,8 +55,9 @@ class Replay:
                 state.turn.unasked.append(call)
                 return events.WentUnasked(call, stops_turn=False)
             case "verify":
+                hides_failure = line.pop("hides_failure", False)
                 self._verification = Verification(**line)
-                return events.Verified(self._verification)
+                return events.Verified(self._verification, hides_failure)
             case "blocked":
                 self._blocked_hosts.append(line["host"])
                 return events.Blocked(line["host"])

@@ -1,5 +1,6 @@
 """Converts a `Result` to and from a record's `result.json`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 from agenthost.history.record import Record
 from agenthost.history.replay import replayed
 from agenthost.state.changes import Verification
-from agenthost.state.result import Failure, Result
+from agenthost.state.result import Failure, Result, with_evidence
 from agenthost.state.turn import Tokens
+from agenthost.state.verdicts import Evidence
+from agenthost.stored import parse_stored
 from libacp import decode
 from libacp import schema as s
 
@@ -20,6 +23,11 @@ def stored_form(result: Result) -> dict[str, Any]:
     stored = replace(result, text="", messages=(), changes=None).as_json()
     del stored["text"], stored["messages"], stored["changes"]
     return stored | ({"hint": list(result.error.hint)} if result.error else {})
+
+
+def evidence_in(stored: Mapping[str, Any]) -> Evidence:
+    """The verdict and its evidence, from a result as JSON. A record of version 1 has none."""
+    return parse_stored(Evidence, stored) if stored.get("verdict") else Evidence()
 
 
 def outline_of(record: Record) -> Result:
@@ -39,7 +47,7 @@ def _filled_in(result: Result, record: Record) -> Result:
     try:
         error, usage = stored["error"], stored["usage"]
         return replace(
-            result,
+            with_evidence(result, evidence_in(stored)),
             **{key: stored[key] for key in ("session_id", "stop_reason", "model", "seconds")},
             value=stored["value"],
             usage=usage and decode(s.UsageUpdate, {"sessionUpdate": "usage_update", **usage}),
@@ -47,5 +55,5 @@ def _filled_in(result: Result, record: Record) -> Result:
             verify=stored["verify"] and Verification(**stored["verify"]),
             error=error and Failure(**error, hint=tuple(stored["hint"])),
         )
-    except (KeyError, TypeError) as problem:
+    except (KeyError, TypeError, ValueError) as problem:
         raise record.damaged("result.json") from problem

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from agenthost.errors import FileRefused, OutsideFolders, PatchError
-from agenthost.jobs.workplace import Workplace
 from agenthost.local.files import read_under
 from agenthost.patches.git import fields
 from agenthost.session.connection import Connection, launch_of
 from agenthost.session.session import Session, driver_of
+from agenthost.workplaces.workplace import Workplace
 
 MAX_NAMES = 200_000
 MAX_WALKED_NAMES = 20_000
@@ -27,12 +27,11 @@ class AgentFiles:
     """
 
     def __init__(self, conn: Connection, session: Session, workplace: Workplace | None) -> None:
-        guard = driver_of(session).guard
-        self._folders = guard.state.folders
-        self._root = guard.enclosure.root if guard.enclosure else None
+        driver = driver_of(session)
+        self._folders, self._sandbox = driver.guard.state.folders, driver.callbacks.sandbox
+        self._root = self._sandbox.root if self._sandbox else None
         self._remote = launch_of(conn).is_remote
-        self._jail = guard.enclosure.jail if guard.enclosure else None
-        self._watch = workplace.watch if workplace else None
+        self._workplace = workplace
 
     def find(self, path: str) -> Path | None:
         """The agent's full path for a file or folder, if it exists in the session's folders."""
@@ -44,7 +43,7 @@ class AgentFiles:
         except (OutsideFolders, OSError):
             return None
         # In a copy, an empty file stands in for a hidden one.
-        if self._jail and self._jail.hides(place):
+        if self._sandbox and self._sandbox.mounts.hides(place):
             return None
         return place if stat.S_ISREG(mode) or stat.S_ISDIR(mode) else None
 
@@ -60,18 +59,20 @@ class AgentFiles:
 
         Some may be deleted or hidden, so `find` a name before it is shown.
         """
-        cwd, watch = self._folders.cwd, self._watch
+        cwd, workplace = self._folders.cwd, self._workplace
         if self._remote:
             return []
-        if watch is None:
+        if workplace is None:
             return list(islice(_walk(cwd), MAX_WALKED_NAMES))
         # The agent can write to the copy's own `.git`, whose config could name a program to run.
         # The private git folder has no such config.
-        top = watch.root if watch.isolated else watch.git.work_tree.resolve()
+        top = workplace.path_for_agent(workplace.terms.root)
         folder = "".join(f"{part}/" for part in cwd.relative_to(top).parts)
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         try:
-            listed = fields(watch.git("--literal-pathspecs", *listing, "--", folder or "."))
+            listed = fields(
+                workplace.baseline.git("--literal-pathspecs", *listing, "--", folder or ".")
+            )
         except PatchError:
             return []
         return [name.removeprefix(folder) for name in listed[:MAX_NAMES]]

@@ -7,17 +7,10 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from agenthost.errors import BadRequest, HostError
+from agenthost.errors import HostError
 from agenthost.state.result import Failure, failure_of, timed_out
 from agentregistry import RegistryError
 from libacp import background_tasks
-
-
-def check_timeout(seconds: float | None) -> float:
-    """Validate a timeout, and return it in seconds. None becomes infinity."""
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise BadRequest("a timeout is a number of seconds above 0")
-    return seconds or math.inf
 
 
 class Control:
@@ -38,7 +31,13 @@ class Control:
         self._stopped = False
 
     def start_clock(self) -> None:
-        self.deadline = time.monotonic() + check_timeout(self.timeout)
+        self.deadline = time.monotonic() + (self.timeout or math.inf)
+
+    def change_timeout(self, timeout: float | None) -> None:
+        """Use another timeout, from the next `running` block on. The clock starts again."""
+        if timeout != self.timeout:
+            self.timeout = timeout
+            self.start_clock()
 
     def fail(self, failure: Failure | HostError | RegistryError) -> None:
         """Note a failure, and go on."""
@@ -58,25 +57,25 @@ class Control:
         if self._timer:
             self._timer.cancel()
 
-    def is_overdue(self) -> bool:
+    def is_overdue(self, awaited: str) -> bool:
         """Whether the deadline has passed. If so, the timeout is noted as the failure.
 
         Code that blocks the event loop keeps the timer from firing, so it polls this instead.
         """
         overdue = time.monotonic() >= self.deadline
         if overdue and not (self._timer and self._timer.cancel_called):
-            awaited = "a file that is a pipe, or another process's lock on the state folder"
             self.fail(timed_out(self.timeout or 0, awaited))
         return overdue
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Run the block under the timeout, and cancel it on `stop`.
+    async def running(self, *, timed: bool = True) -> AsyncIterator[None]:
+        """Run the block under the timeout, if it is `timed`, and cancel it on `stop`.
 
         A `HostError` or `RegistryError` from the block is stored in `failure`, and not raised.
         """
         async with background_tasks() as tasks:
-            tasks.start_soon(self._time)
+            if timed:
+                tasks.start_soon(self._time)
             with anyio.CancelScope() as self._scope:
                 if self._stopped:
                     self._scope.cancel()

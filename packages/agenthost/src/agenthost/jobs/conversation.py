@@ -1,23 +1,28 @@
 """A job's running agent and its session. Everything that they do is reported as events."""
 
+import math
 import re
-from collections.abc import AsyncIterator, Iterator, Sequence
+import shlex
+from collections.abc import AsyncIterator, Iterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from agenthost.errors import BadRequest, Hint
+from agenthost.errors import AgentError, AgentFailed, BadRequest, Hint, LoginRequired
+from agenthost.guard.local_calls import terminal_command
 from agenthost.guard.questions import Ask
 from agenthost.harness.connect import connect_launch
 from agenthost.harness.harness import Elicit, Harness
 from agenthost.jobs.budget import Budget
-from agenthost.jobs.control import Control, check_timeout
+from agenthost.jobs.control import Control
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import Plan
 from agenthost.jobs.silence import Silence
 from agenthost.launch.running import RunningAgent
+from agenthost.profiles.profile import built_in
+from agenthost.sandbox.site import ApiKey
 from agenthost.secrets import Secrets
 from agenthost.session.connection import Connection, launch_of
 from agenthost.session.login import logged_in
@@ -26,13 +31,26 @@ from agenthost.session.named import open_named, pass_name_on
 from agenthost.session.session import Session, driver_of
 from agenthost.session.successor import open_successor, retire
 from agenthost.state import events
-from agenthost.state.result import Failure, Result, result_of, unasked_change, verdict, with_stderr
+from agenthost.state.result import (
+    Failure,
+    Result,
+    failure_of_turn,
+    result_of,
+    unasked_change,
+    with_stderr,
+)
 from agenthost.state.turn import Permission, ToolCall, Turn
+from agenthost.threads import in_thread
+from agentregistry import Registry
 from libacp import Tap
 from libacp import schema as s
+from libacp.toolkit import processes_of
 
 # Slash commands with which an agent drops its context.
 _FORGETS = re.compile(r"/(clear|reset|new)(?=\s|$)")
+
+MAX_OBSTACLES = 10
+_RECORDED_OUTPUT_CHARACTERS = 8000
 
 
 class Sink:
@@ -65,7 +83,12 @@ class Conversation(Harness):
     conn: Connection | None = None
     session: Session | None = None
 
+    may_stay = False
+    """Whether the agent may be kept for later jobs."""
+
     _agent: RunningAgent | None = None
+    _own_processes: Set[int] = frozenset()
+    """Those that ran before its first turn. They are parts of the agent, such as MCP servers."""
 
     def begin(self, job: Job, sink: Sink, control: Control) -> None:
         """Reset all the state that belongs to one job.
@@ -73,43 +96,53 @@ class Conversation(Harness):
         This takes the place of `__init__`, because a `KeptConversation` serves several jobs.
         """
         Harness.__init__(self, job.policy, ask=sink.ask, elicit=sink.elicit)
-        self.job, self._sink, self.control = job, sink, control
+        self.job, self.sink, self.control = job, sink, control
         self._takes_joined_chunks = not sink.needs_each_chunk
         self.started = False
         self._attachments: list[s.ContentBlock] = []
-        self._silence = Silence(check_timeout(job.idle_timeout), self._waits_for_us)
+        self._silence = Silence(job.options.idle_timeout or math.inf, self._waits_for_us)
         self._showing = self._checking = False
-        self._budget = Budget(job.max_steps, job.max_cost)
+        self._budget = Budget(job.options.max_steps, job.options.max_cost)
         self._blocked_hosts: list[str] = []
+        self._held_back: set[str] = set()
+        """Blocked hosts that the agent usually does without. They are reported if it fails."""
         self._earlier_turns: list[Turn] = []
         self._last_jobs_turn = self.session.turn if self.session else None
         self._earlier_sessions: list[Session] = []
         self._secrets = Secrets()
         self._refused: set[str] = set()
+        self._obstacles: set[str] = set()
+        self._commands: dict[tuple[str, str], str] = {}
+        """The command of each terminal whose output is yet to be recorded."""
 
     @asynccontextmanager
     async def open(self, plan: Plan) -> AsyncIterator[tuple[Connection, Session]]:
         """Start the agent and open the job's session. The agent is closed when the block ends."""
-        job, launch, folders = self.job, plan.launch, plan.folders
+        options, launch, folders = self.job.options, plan.launch, plan.folders
         self._announce(plan)
         async with AsyncExitStack() as stack:
-            taps = [_recorder(job.record, stack)] if job.record else []
-            taps += [lambda *_: self._silence.broken()] if job.idle_timeout else []
+            stack.enter_context(self._explaining_failure())
+            taps = [_recording_tap(options.record, stack)] if options.record else []
+            taps += [lambda *_: self._silence.broken()] if options.idle_timeout else []
             self.wait_for("start")
             connecting = connect_launch(launch, self, tap=_joined(taps), on_start=self._started)
             conn = self.conn = await stack.enter_async_context(connecting)
-            self._give_notices(conn, plan.job)
+            self._give_notices(conn)
             self.wait_for("open a session")
-            if plan.registry and job.session is not None:
-                copy_of = (plan.cwd, plan.copy) if plan.copy else None
-                opening = open_named(conn, plan.registry, job.session, folders, copy_of)
+            if options.session is not None:
+                terms = plan.terms.masked(launch.secrets.mask).as_json()
+                place = {"cwd": plan.cwd, "copy": plan.copy, "terms": terms}
+                registry = stack.enter_context(Registry.open())
+                opening = open_named(conn, registry, options.session, folders, place)
                 session = await stack.enter_async_context(opening)
             else:
                 session = await conn.new_session(folders[0], folders[1:])
             self.session = session
-            for option, value in job.settings.items():
-                if option != "mode" or job.mode:  # Otherwise the launch has set it.
+            for option, value in options.settings.items():
+                if option != "mode" or options.mode:  # Otherwise the launch has set it.
                     await session.set_option(option, value)
+            if plan.terms.checks or self.may_stay:
+                self._own_processes = await in_thread(self._processes)
             self._opened(conn, session, plan)
             yield conn, session
             self.wait_for("exit")
@@ -119,10 +152,10 @@ class Conversation(Harness):
 
     def _announce(self, plan: Plan) -> None:
         self.policy, self._secrets = plan.launch.policy, plan.launch.secrets
-        self._sink.note(events.Starting(self._secrets))
+        self.sink.note(events.Starting(self._secrets))
 
     def _opened(self, conn: Connection, session: Session, plan: Plan) -> None:
-        self._sink.note(events.SessionOpened(session.id))
+        self.sink.note(events.SessionOpened(session.id))
         self._attachments = list(map(conn.attach, plan.files))
 
     def _closed(self) -> None:
@@ -140,21 +173,23 @@ class Conversation(Harness):
         self._earlier_sessions.append(old)
         self._earlier_turns.append(old.turn)
         self._budget.next_session()
-        self._sink.note(events.SessionOpened(new.id))
+        self.sink.note(events.SessionOpened(new.id))
         await retire(old, new)
         return new
 
     async def say(self, text: str, links: Sequence[s.ContentBlock] = ()) -> None:
         """Run one turn. The job's attached files are sent with the first."""
         assert self.session is not None
+        self._checking = False
+        self._silence.broken()
         self.wait_for("answer")
         prompt = [*([text] if text else ()), *links, *self._attachments]
         driver = driver_of(self.session)
         # After such a command claude switches to a new session id, and ACP gives it no way to tell
         # us. The saved id then refers to the session as it was before.
-        if self.job.session and (command := _FORGETS.match(text)):
+        if (name := self.job.options.session) and (command := _FORGETS.match(text)):
             self._notice(
-                f"the session {self.job.session!r} may later resume from before this {command[0]}; "
+                f"the session {name!r} may later resume from before this {command[0]}; "
                 "to start anew for good, use another name, or //new in a chat"
             )
         # A slash command may have nothing to say, and a chain prints only what its author wants.
@@ -163,13 +198,14 @@ class Conversation(Harness):
         self._may_be_silent = not self.job.must_speak and (is_chain or is_command)
         if driver.guard.state.prompted:
             self._earlier_turns.append(self.session.turn)
-        self._sink.note(events.Prompted(text))
-        collect = self._sink.needs_text or self.job.schema is not None
+        self.sink.note(events.Prompted(text))
+        collect = self.sink.needs_text or self.job.schema is not None
         sending = partial(driver.prompt, prompt, collect=collect)
-        await logged_in(driver.caller, sending)
+        with self._explaining_failure():
+            await logged_in(driver.caller, sending)
         self._attachments = []
 
-    def verdict(self) -> Failure | None:
+    def failure_of_turn(self) -> Failure | None:
         """The failure of the last turn, if any.
 
         Also warns of tool calls that it left unfinished.
@@ -180,12 +216,15 @@ class Conversation(Harness):
             for call in driver_of(self.session).guard.left_running():
                 title = self._secrets.mask(call.title or call.id)
                 self._notice(f"{name} ended its turn with a tool call unfinished: {title:.200}")
-        return verdict(name, turn, self._secrets, may_be_silent=self._may_be_silent)
+        failure = failure_of_turn(name, turn, self._secrets, may_be_silent=self._may_be_silent)
+        if failure and turn.stop_reason == "end_turn":
+            self._report_held_back()
+        return failure
 
     async def silence(self) -> Failure:
         """Wait until the agent has been silent for `idle_timeout`, and return that failure."""
         await self._silence.too_long()
-        seconds, awaited = self.job.idle_timeout, self.control.awaited
+        seconds, awaited = self.job.options.idle_timeout, self.control.awaited
         problem = f"timed out after {seconds:g} s of silence, waiting for {awaited}"
         return Failure("timeout", problem, hint=("idle_timeout",))
 
@@ -207,7 +246,7 @@ class Conversation(Harness):
         error = error and self.explained(error)
         result = Result(self.job.agent_name)
         if self.session and self._turns:
-            result = result_of(result.agent, self._turns, with_text=self._sink.needs_text)
+            result = result_of(result.agent, self._turns, with_text=self.sink.needs_text)
             result = replace(result, session_id=self.session.id, model=self.session.model)
         return replace(result, error=error, blocked_hosts=self._blocked_hosts)
 
@@ -224,7 +263,35 @@ class Conversation(Harness):
         """Report a blocked host, once. The agent chose the name, so secrets in it are masked."""
         if (host := self._secrets.mask(host)) not in self._blocked_hosts:
             self._blocked_hosts.append(host)
-            self._sink.note(events.Blocked(host))
+            self.sink.note(events.Blocked(host))
+
+    def _agent_was_blocked(self, host: str) -> None:
+        """Report a host that the agent's sandbox blocked, unless the agent does without it."""
+        if not (self._agent and self._agent.sandbox):
+            return
+        own = (launch_of(self.conn) if self.conn else self._agent.launch).profile
+        # A chain shares its sandbox with the agents that it delegates to.
+        profiles = list(built_in().values()) if own and own.name == "contenox" else [own]
+        is_busy = bool(self.session and driver_of(self.session).guard.left_running())
+        if not any(each and each.does_without(host, in_tool_call=is_busy) for each in profiles):
+            self.note_blocked(host)
+        elif not any(each and each.does_without(host, in_tool_call=True) for each in profiles):
+            self._held_back.add(host)
+            # The proxy tells of a host only once, and a command may yet need this one.
+            self._agent.sandbox.forget_blocked()
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (AgentFailed, AgentError) as error:
+            if not isinstance(error, LoginRequired):
+                self._report_held_back()
+            raise
+
+    def _report_held_back(self) -> None:
+        for host in sorted(self._held_back):
+            self.note_blocked(host)
 
     def approved_change(self, path: Path) -> bool:
         """Whether a change of this resolved path was allowed in any of the job's sessions."""
@@ -232,19 +299,27 @@ class Conversation(Harness):
         return any(driver_of(each).guard.approved_change(path) for each in sessions)
 
     @property
+    def keys_outside(self) -> Sequence[ApiKey]:
+        """The API keys for which the agent and its delegates got placeholders."""
+        return self._agent.sandbox.keys if self._agent and self._agent.sandbox else ()
+
+    def left_running(self) -> set[int]:
+        """The ids of the processes that the agent or its terminals began in a turn. This blocks."""
+        return self._processes() - self._own_processes
+
+    def _processes(self) -> set[int]:
+        terminals = driver_of(self.session).callbacks.terminals if self.session else None
+        own = processes_of(self._agent.stream) if self._agent else ()
+        return {*own, *(terminals.processes() if terminals else ())}
+
+    @property
     def last_message(self) -> str:
         assert self.session is not None
         return "".join(self.session.turn.messages[-1:])
 
-    @contextmanager
-    def kept_waiting(self) -> Iterator[None]:
-        """Suspend the idle timeout during work of our own, such as a verification."""
+    def pause_idle_timeout(self) -> None:
+        """Stop counting the agent's silence until its next turn, during work of our own."""
         self._checking = True
-        try:
-            yield
-        finally:
-            self._checking = False
-            self._silence.broken()
 
     @property
     def _turns(self) -> list[Turn]:
@@ -255,7 +330,7 @@ class Conversation(Harness):
     def wait_for(self, to: str) -> None:
         """Report that the job now waits for the agent to do something, such as "answer"."""
         self.control.awaited = f"{self.job.agent_name} to {to}"
-        self._sink.note(events.Waiting(self.control.awaited))
+        self.sink.note(events.Waiting(self.control.awaited))
 
     async def on_update(self, session: Session, update: s.SessionUpdate) -> None:
         if session in self._earlier_sessions:
@@ -271,12 +346,22 @@ class Conversation(Harness):
         reply = driver_of(session).guard.state.reply_in(update)
         self._showing = True
         try:
-            await self._sink.update(
+            await self.sink.update(
                 events.Updated(session.id, update, session.update_as_sent, call, reply)
             )
         finally:
             self._showing = False
             self._silence.broken()
+        if call and call.status == "failed":
+            self._note_obstacles(call)
+
+    def _note_obstacles(self, failed: ToolCall) -> None:
+        """Say, once for each, what a tool call may have failed on because of the sandbox."""
+        sandbox = self._agent.sandbox if self._agent else None
+        for obstacle in sandbox.obstacles_in(failed._output) if sandbox else ():
+            if obstacle.message not in self._obstacles and len(self._obstacles) < MAX_OBSTACLES:
+                self._obstacles.add(obstacle.message)
+                self.sink.note(events.Notice(obstacle.message, obstacle.hint))
 
     async def request_permission(
         self, request: s.RequestPermissionRequest
@@ -284,16 +369,32 @@ class Conversation(Harness):
         await self._stop_if(self._budget.spend_request())
         return await super().request_permission(request)
 
+    async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
+        created, command = await super().create_terminal(request), terminal_command(request)
+        line = command if isinstance(command, str) else shlex.join(command)
+        self._commands[request.session_id, created.terminal_id] = line
+        return created
+
+    async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
+        read, key = (
+            await super().terminal_output(request),
+            (request.session_id, request.terminal_id),
+        )
+        if read.exit_status and key in self._commands:
+            output = self._secrets.mask(read.output)[-_RECORDED_OUTPUT_CHARACTERS:]
+            self.sink.note(events.TerminalEnded(key[1], self._commands.pop(key), output))
+        return read
+
     async def _stop_if(self, overspent: Failure | None) -> None:
         if overspent and self.session:
             self.control.fail(overspent)
             await self.session.cancel()
 
     def on_permission(self, session: Session, permission: Permission) -> None:
-        self._sink.note(events.Decided(permission))
+        self.sink.note(events.Decided(permission))
 
     def on_unasked(self, session: Session, call: ToolCall) -> None:
-        self._sink.note(events.WentUnasked(call, session.turn.changed_files_unasked))
+        self.sink.note(events.WentUnasked(call, session.turn.changed_files_unasked))
         if session.turn.changed_files_unasked:
             self.control.fail(unasked_change(call, self._secrets))
 
@@ -301,8 +402,8 @@ class Conversation(Harness):
         self, request: s.CreateElicitationRequest
     ) -> s.CreateElicitationResponse:
         response = await super().create_elicitation(request)
-        if self._sink.elicit is None:
-            self._sink.note(events.Declined(request.message))
+        if self.sink.elicit is None:
+            self.sink.note(events.Declined(request.message))
         return response
 
     async def extension_request(self, method: str, params: Any) -> Any:
@@ -314,29 +415,34 @@ class Conversation(Harness):
         return await super().extension_request(method, params)
 
     def _notice(self, message: str, hint: Hint = ()) -> None:
-        self._sink.note(events.Notice(message, hint))
+        self.sink.note(events.Notice(message, hint))
 
     def _started(self, agent: RunningAgent) -> None:
         def show(line: str) -> None:
             self._notice(f"{self.job.agent_name} prints: {self._secrets.mask(line)}")
 
         self._agent, self.started = agent, True
-        if agent.enclosure:
-            agent.enclosure.on_blocked = self.note_blocked
+        if agent.sandbox:
+            agent.sandbox.on_blocked = self._agent_was_blocked
         agent.watch_stderr(LoginLinks(show).feed)
 
     def _waits_for_us(self) -> bool:
         serving = self.conn is not None and self.conn.remote.conn.requests_in_flight > 0
         return self._showing or self._checking or serving
 
-    def _give_notices(self, conn: Connection, job: Job) -> None:
+    def _give_notices(self, conn: Connection) -> None:
         # An isolated agent need not ask first, so the warning that it may not is left out, unless
         # the user has restricted it further.
-        needs_to_ask = not job.isolate or job.policy_is_chosen or job.policy.as_json()["deny"]
-        if needs_to_ask and (warning := launch_of(conn).warning):
+        launch, is_restricted = launch_of(conn), self.job.policy_is_chosen or self.job.options.deny
+        if (is_restricted or not launch.site.sealed) and (warning := launch.warning):
             self._notice(warning, () if conn.sandboxed else ("sandbox",))
+        if launch.own_sandbox_fails and not launch.is_unconfined:
+            self._notice(
+                f"as root, {conn.name} cannot start its own sandbox inside this one, so only the "
+                "commands that it asks about will run; work as another user, or allow everything"
+            )
         can = conn.capabilities
-        if self.job.session and not (can.load_session or can.session_capabilities.resume):
+        if self.job.options.session and not (can.load_session or can.session_capabilities.resume):
             limit = f"{conn.name} cannot continue a session; only the transcript is saved"
             self._notice(limit)
 
@@ -349,7 +455,7 @@ def _joined(taps: Sequence[Tap]) -> Tap | None:
     return tap if taps else None
 
 
-def _recorder(path: Path, stack: AsyncExitStack) -> Tap:
+def _recording_tap(path: Path, stack: AsyncExitStack) -> Tap:
     from libacp.recording import Recorder, RecordingError
 
     try:

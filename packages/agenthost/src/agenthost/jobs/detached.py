@@ -12,38 +12,38 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
 from agenthost.errors import BadRequest, HostError
 from agenthost.history.replay import POLL_SECONDS
-from agenthost.jobs.attempts import Attempts, require_prompt
 from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.course import Course
 from agenthost.jobs.job import Job
-from agenthost.jobs.plan import plan_job, refuse_if_in_use
+from agenthost.jobs.plan import plan_without_lock, refuse_if_in_use, require_prompt
 from agenthost.state.result import Failure, Result, failure_of
-from agentregistry import ConflictError, Registry, RegistryError
+from agentregistry import ConflictError, Registry, RegistryError, SavedSession
 from agentregistry.toolkit import check_name
-from libacp import background_tasks
+from libacp.toolkit import first
 
 
-async def detach(job: Job, timeout: float | None) -> Result:
+async def detach(job: Job) -> Result:
     """Start a job in the background, and return once its record exists.
 
     The result has only the job's id and folder, or the error for which it was refused.
     """
     try:
         require_prompt(job)
-        if job.no_history:
+        if job.options.no_history:
             raise BadRequest("a detached job needs the history, or nobody could see its result")
     except HostError as error:
         return Result(job.agent_name, error=failure_of(error))
     # The record's prompt has its secrets masked, so the job is passed through a pipe instead.
     started = await anyio.run_process(
         [sys.executable, "-P", "-m", __name__],
-        input=pickle.dumps((job, timeout)),
+        input=pickle.dumps(job),
         stderr=subprocess.DEVNULL,
         start_new_session=True,
         check=False,
@@ -55,32 +55,27 @@ async def detach(job: Job, timeout: float | None) -> Result:
     return accepted
 
 
-async def _run(job: Job, timeout: float | None, answer: Callable[[Result], None]) -> None:
-    course = Course(job, _Unseen(), Control(timeout))
+async def _run(job: Job, answer: Callable[[Result], None]) -> None:
+    course = Course(job, _Unseen(), Control(job.options.timeout))
     with ExitStack() as stack:
         try:
-            # Check the options now, while the caller can still be told. Leave out those that depend
-            # on the session, which is known only after the earlier jobs have run.
-            alone = replace(job, session=None, apply=False, pass_env=()) if job.session else job
-            plan = plan_job(alone, course.sink.job_id, stack, course.sink.note, can_ask=False)
-            if job.session:
-                with Registry.open() as registry:
-                    registry.sessions.find_with(check_name(job.session), job.agent_name)
-            record = await course.sink.enqueue(replace(plan, job=job, copy=None), stack)
+            # Check the options now, while the caller can still be told.
+            plan = plan_without_lock(job, saved=_saved_session(job))
+            record = await course.writer.enqueue(replace(plan, copy=None), stack)
         except (HostError, RegistryError) as error:
             answer(Result(job.agent_name, error=failure_of(error)))
             return
         answer(Result(job.agent_name, job_id=record.id, cwd=plan.cwd))
-
-        async def stop_when_told() -> None:
-            course.control.stop(await course.sink.wait_for_cancel())
-            waiting.cancel_scope.cancel()
-
-        async with background_tasks() as waiting:
-            waiting.start_soon(stop_when_told)
-            await _wait_for_turn(job.session, record.id)
+        await first(course.stop_when_told, partial(_wait_for_turn, job.options.session, record.id))
         course.control.start_clock()
-        await course.run(Attempts(course).make)
+        await course.run()
+
+
+def _saved_session(job: Job) -> SavedSession | None:
+    if job.options.session is None:
+        return None
+    with Registry.open() as registry:
+        return registry.sessions.find(check_name(job.options.session))
 
 
 async def _wait_for_turn(session: str | None, job_id: str) -> None:
@@ -110,7 +105,7 @@ def _answer(result: Result) -> None:
 
 
 if __name__ == "__main__":
-    job, timeout = pickle.load(sys.stdin.buffer)
+    job = pickle.load(sys.stdin.buffer)
     # The caller waits for this process, so the job goes on in a child.
     if os.fork() == 0:
-        anyio.run(_run, job, timeout, _answer)
+        anyio.run(_run, job, _answer)

@@ -18,7 +18,6 @@ from agenthost.jobs.plan import Plan
 from agenthost.policy import Policy
 from agenthost.session.connection import Connection
 from agenthost.session.session import Session, driver_of
-from agentregistry import Registry
 from libacp import AcpError, RpcError
 from libacp.toolkit import Held
 
@@ -32,13 +31,10 @@ class KeptConversation(Conversation):
     which case the running agent has missed some turns.
     """
 
-    may_stay = False
-    """Whether the user wants the agent kept after this job."""
-
     def __init__(self, used_elsewhere: Callable[[], bool]) -> None:
         self._used_elsewhere = used_elsewhere
         self._held: Held[tuple[Connection, Session]] | None = None
-        self._terms: object = None
+        self._conditions: object = None
         self._opening_mode: str | None = None
 
     @property
@@ -72,29 +68,26 @@ class KeptConversation(Conversation):
     async def _resume(self, plan: Plan) -> tuple[Connection, Session] | None:
         """Reuse the running agent if it suits this plan. Otherwise close it, and return None."""
         policy, self.policy = self.policy, Policy.deny_all()
-        is_stale = self._used_elsewhere() or _terms_of(plan) != self._terms
+        is_stale = self._used_elsewhere() or _start_conditions(plan) != self._conditions
         if is_stale or not (self.is_running and await self._answers()):
-            sink, self._sink = self._sink, Sink()  # Its last words are no part of this job.
+            sink, self.sink = self.sink, Sink()  # Its last words are no part of this job.
             await self.close(ANSWER_SECONDS)
-            self._sink, self.policy = sink, policy
+            self.sink, self.policy = sink, policy
             self.conn = self.session = self._agent = None
             return None
         assert self.conn and self.session
         self.started = True
         driver_of(self.session).guard.begin_job()
+        if self._agent and self._agent.sandbox:
+            self._agent.sandbox.forget_blocked()
         self._announce(plan)
-        self._give_notices(self.conn, plan.job)
+        self._give_notices(self.conn)
         self._opened(self.conn, self.session, plan)
         return self.conn, self.session
 
     async def _start(self, plan: Plan) -> tuple[Connection, Session]:
-        @asynccontextmanager
-        async def outlasting_the_job() -> AsyncIterator[tuple[Connection, Session]]:
-            with Registry.open() as registry:
-                async with Conversation.open(self, replace(plan, registry=registry)) as opened:
-                    yield opened
-
-        self._held, self._terms = Held(outlasting_the_job()).start(), _terms_of(plan)
+        self._held = Held(Conversation.open(self, plan)).start()
+        self._conditions = _start_conditions(plan)
         conn, session = await self._held.get()
         self._opening_mode = session.mode
         return conn, session
@@ -104,7 +97,7 @@ class KeptConversation(Conversation):
 
         It would not after a switch of mode, an "always" approval, or a failure.
         """
-        if not (self.may_stay and self.is_running and self.session) or self.job.record:
+        if not (self.may_stay and self.is_running and self.session) or self.job.options.record:
             return False
         driver, failure = driver_of(self.session), self.control.failure
         is_as_opened = (
@@ -127,20 +120,23 @@ class KeptConversation(Conversation):
         assert self.session is not None
         self.policy, driver = Policy.deny_all(), driver_of(self.session)
         await driver.callbacks.terminals.release_all()
-        if driver.recorder:
-            driver.recorder.settle()
+        if driver.transcript:
+            driver.transcript.settle()
         self._closed()
 
 
-def _terms_of(plan: Plan) -> object:
+def _start_conditions(plan: Plan) -> object:
     """Everything that determines how the agent is started. It is reused only if this is equal.
 
     The environment is left out, since it is that of the keeper's own process.
     """
-    job, launch = plan.job, replace(plan.launch, inherited_env={}, isolation=None)
-    tapped = job.record, job.idle_timeout is not None
+    options, site = (
+        plan.job.options,
+        replace(plan.launch.site, env={}, withheld={}, start_folder=None),
+    )
+    tapped = options.record, options.idle_timeout is not None
     folders = [_identity_of(folder) for folder in (plan.cwd, *plan.folders)]
-    return launch, folders, plan.copy, job.isolate, tuple(job.pass_env), dict(job.settings), tapped
+    return replace(plan.launch, site=site), folders, plan.copy, options.settings, tapped
 
 
 def _identity_of(folder: Path) -> tuple[int, int] | None:

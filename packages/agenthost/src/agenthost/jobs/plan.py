@@ -1,163 +1,222 @@
 """A job's options, checked against each other and against what is saved, before anything starts."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
-from agenthost.errors import BadRequest, PatchError, SandboxError
+from agenthost.errors import BadRequest
 from agenthost.history.history import History
 from agenthost.history.record import Record
+from agenthost.jobs.follow_up import inherit, terms_of_session
 from agenthost.jobs.job import Job
+from agenthost.jobs.options import Options
 from agenthost.launch.command import as_agent
 from agenthost.launch.launch import Launch, plan_launch
-from agenthost.launch.relocation import Relocation
-from agenthost.patches.watch import Watch
-from agenthost.policy import Policy
-from agenthost.policy.rules import LenientRule
+from agenthost.patches.repository import Repository
+from agenthost.policy import Policy, denials_of, with_denials
+from agenthost.sandbox.site import Site
 from agenthost.session.named import require_folder
 from agenthost.state.events import Notice
-from agentregistry import ConflictError, Registry, SavedSession, StorageError
-from agentregistry.toolkit import COPIES
+from agenthost.workplaces import terms as workplace
+from agenthost.workplaces.terms import Terms
+from agenthost.workplaces.workplace import Workplace
+from agentregistry import (
+    ConflictError,
+    Registry,
+    ResolvedAgent,
+    SavedSession,
+    StorageError,
+    state_folder,
+)
+
+Line = TypeVar("Line", bound=workplace.Access)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A job whose options have been checked, and resolved into a launch and folders."""
+    """A job whose options have been checked, and resolved into a launch and a workplace's terms."""
 
     job: Job
-    """The job as it will run, with any isolation that it inherits and the resulting policy."""
+    """The job as it will run, with its options settled and the policy that results."""
     launch: Launch
+    terms: Terms
     cwd: Path
     """The user's own working folder."""
     folders: Sequence[Path]
     """The session's folders, the working one first."""
     files: Sequence[Path]
-    registry: Registry | None
     copy: str | None
     """The name of the copy to work in, or None to work in the real folder."""
+    notices: Sequence[Notice] = ()
 
-    def relocated(self, relocation: Relocation) -> "Plan":
-        """The plan for working in a copy.
+    def moved_to(self, place: Workplace) -> "Plan":
+        """The plan with its launch and its paths as they are in a workplace. This blocks.
 
-        Attached files are taken from the copy too, since an attachment tells the agent its path.
+        Attached files are taken from there too, since an attachment tells the agent its path.
         """
-        files = [moved if (moved := relocation.of(file)).exists() else file for file in self.files]
-        folders = [relocation.of(self.cwd)]
-        return replace(self, launch=self.launch.relocated(relocation), folders=folders, files=files)
+        site, policy = place.site(self.launch.site), place.policy(self.launch.policy)
+        return replace(
+            self,
+            launch=replace(self.launch, site=site, policy=policy),
+            folders=list(map(place.path_for_agent, self.folders)),
+            files=[
+                seen if (seen := place.path_for_agent(file)).exists() else file
+                for file in self.files
+            ],
+        )
 
 
-def plan_job(
-    job: Job, job_id: str, stack: ExitStack, tell: Callable[[Notice], None], *, can_ask: bool
-) -> Plan:
+def plan_job(job: Job, job_id: str, stack: ExitStack, *, can_ask: bool = False) -> Plan:
     """Check a job and resolve it. Its named session, if any, is locked until `stack` closes."""
-    needs_registry = isinstance(job.agent, str) or job.session is not None
-    registry = stack.enter_context(Registry.open()) if needs_registry else None
-    named = registry and isinstance(job.agent, str) and registry.resolve(job.agent)
-    saved = None
-    if registry and job.session is not None:
-        refuse_if_in_use(registry, job.session, job_id)
-        stack.enter_context(registry.sessions.lock(job.session))
-        saved = registry.sessions.find_with(job.session, job.agent_name)
-    if saved and not job.cwd and not Path.cwd().is_relative_to(saved.cwd):
-        tell(Notice(f"the session {saved.name!r} works in {saved.cwd}, not in this folder"))
+    if job.options.session is None:
+        return plan_without_lock(job, job_id, can_ask=can_ask)
+    with Registry.open() as registry:
+        refuse_if_in_use(registry, name := job.options.session, job_id)
+        stack.enter_context(registry.sessions.lock(name))
+        if (saved := registry.sessions.find_with(name, job.agent_name)) is None:
+            return plan_without_lock(job, job_id, can_ask=can_ask)
+        # Inherit again, now that the session is ours. Another job may have had it since `job_of`.
+        earlier = terms_of_session(registry, saved)
+        job = replace(job, options=inherit(job.options, earlier))
+        plan = plan_without_lock(job, job_id, saved, can_ask=can_ask)
+        if saved.copy:  # The copy is still of the folder as it was when the session began.
+            terms = replace(plan.terms, root=earlier.root, head=earlier.head)
+            plan = replace(plan, terms=terms, copy=saved.copy)
+    return plan
+
+
+def plan_without_lock(
+    job: Job, job_id: str = "", saved: SavedSession | None = None, *, can_ask: bool = False
+) -> Plan:
+    """Plan a job without taking its session. This also tells early if it would be refused."""
+    options, notices = job.options.settled(), []
+    kind, agent, policy = options.kind, _agent_of(job), job.policy
+    if options.inherited_denials:
+        policy = with_denials(policy, Policy.from_json(options.inherited_denials))
+    denials = denials_of(policy).as_json()
+    if not job.policy_is_chosen:
+        is_opened = bool(options.allow_host or options.sandbox_write)
+        policy = workplace.default_policy(kind, policy, agent, is_opened=is_opened)
+    job = replace(job, options=options, policy=policy)
+    if saved and not options.cwd and not Path.cwd().is_relative_to(saved.cwd):
+        notices = [Notice(f"the session {saved.name!r} works in {saved.cwd}, not in this folder")]
     earlier = map(Path, saved.additional_directories if saved else ())
-    folders = [job.cwd or Path(saved.cwd if saved else "."), *earlier, *job.add_dir]
-    job = _with_isolation(
-        job, _inherited(job, saved, registry) if saved and registry else job.isolate
-    )
-    mode = job.mode or job.settings.get("mode")
-    launch = plan_launch(
-        named or as_agent(job.agent),
-        job.policy,
-        can_ask=can_ask,
-        mode=None if mode is None else str(mode),
-        folders=folders,
-        sandbox=job.sandbox,
-        sandbox_write=job.sandbox_write,
-        hide=job.hide,
-        allow_host=job.allow_host if job.allow_host or job.isolate else None,
+    folders = [options.cwd or Path(saved.cwd if saved else "."), *earlier, *options.add_dir]
+    launch = _launch_for(
+        job, agent, folders, sandbox=workplace.needs_sandbox(kind), can_ask=can_ask
     )
     # These would be refused later too, but only after the agent's slow start.
     cwd = launch.session_folders(folders[0], folders[1:]).cwd
     if saved:
         require_folder(saved, cwd)
     require_attachments(job)
-    copy = saved.copy if saved else job_id if job.copy or job.isolate else None
-    _refuse_conflicts(job, launch, in_copy=copy is not None)
-    if job.isolate:
-        _require_isolation()
-    return Plan(job, launch, cwd, folders, job.files, registry, copy)
+    require_shown(options)
+    if launch.is_remote and (options.copy or options.verify):
+        problem = "works on another machine, where its files cannot be copied or verified"
+        raise BadRequest(f"{job.agent_name!r} {problem}")
+    is_dropped = options.no_history and not options.lands
+    workplace.require_possible(
+        kind, more_folders=bool(options.add_dir), patch_is_dropped=is_dropped
+    )
+    # Save a glob with its matches: a session's copy may hold one that the folder has lost.
+    matches = launch.site.view.hidden if launch.site.view else ()
+    hidden = workplace.absolute([*options.hide, *matches])
+    set_up = options.inherited_set_up or _confined(options.set_up, launch.site)
+    checks = options.checks if options.inherited_checks else _confined(options.checks, launch.site)
+    terms = Terms(kind, cwd, None, hidden, set_up, checks)
+    terms.require_approval()
+    if not terms.in_place and (denials["deny"] or denials["rules"]):
+        terms = replace(terms, denials=denials)
+    if job.compares_files and not launch.is_remote:
+        terms = terms.begun_in(cwd)
+    if options.commits:
+        _require_branch(terms, options, is_sandboxed=launch.is_sandboxed)
+    if saved and options.from_:
+        raise BadRequest(f"the session {saved.name!r} has begun, so it cannot start from a patch")
+    copy = None if terms.in_place else job_id
+    return Plan(job, launch, terms, cwd, folders, options.files, copy, notices)
+
+
+def _confined(line: Line | None, site: Site) -> Line | None:
+    """A sandboxed job's line runs its agent's code, and so stays sandboxed wherever it runs."""
+    if line and site.view:
+        return replace(line, sandbox=True, sandbox_write=tuple(site.view.writable))
+    return line
+
+
+def _require_branch(terms: Terms, options: Options, *, is_sandboxed: bool) -> None:
+    """Find out now, and not after the agent's work, that its patch could not be committed."""
+    from agenthost.patches.branches import BranchWriter
+
+    if (repository := Repository.at(terms.root)) is None:
+        raise BadRequest(f"{terms.root} is no git repository, so it can have no branch")
+    if options.no_history and terms.in_place:
+        raise BadRequest("with no history and no copy, there is no patch to commit")
+    if terms.in_place and is_sandboxed:
+        # A commit runs the repository's filters, which the agent could have edited there.
+        problem = "only a copy's patch can be committed for a sandboxed agent"
+        raise BadRequest(problem, hint=("use_a_copy",))
+    with TemporaryDirectory() as scratch:
+        (writer := BranchWriter(repository, Path(scratch))).require_identity()
+        if options.branch is not None:
+            writer.require_free(options.branch)
+
+
+def _agent_of(job: Job) -> ResolvedAgent:
+    if not isinstance(job.agent, str):
+        return as_agent(job.agent)
+    with Registry.open() as registry:
+        return registry.resolve(job.agent)
+
+
+def _launch_for(
+    job: Job, agent: ResolvedAgent, folders: Sequence[Path], *, sandbox: bool, can_ask: bool
+) -> Launch:
+    options = job.options
+    mode = options.mode or options.settings.get("mode")
+    return plan_launch(
+        agent,
+        job.policy,
+        can_ask=can_ask,
+        mode=None if mode is None else str(mode),
+        folders=folders,
+        sandbox=sandbox or options.sandbox,
+        sandbox_write=options.sandbox_write,
+        hide=options.hide,
+        show=options.shown,
+        allow_host=options.allow_host,
+        pass_env=options.pass_env,
+    )
+
+
+def require_prompt(job: Job) -> None:
+    if not job.prompt.strip() and not job.options.files:
+        raise BadRequest("there is no prompt", hint=("prompt",))
 
 
 def require_attachments(job: Job) -> None:
-    for path in job.files:
+    for path in job.options.files:
         if not os.access(path, os.R_OK) or path.is_dir():
             raise BadRequest(f"cannot attach {path}: it is not a file that can be read")
+
+
+def require_shown(options: Options) -> None:
+    for path in options.shown:
+        if not path.exists():
+            raise BadRequest(f"cannot show {path}: there is nothing there")
+        if path.resolve().is_relative_to(state_folder().resolve()):
+            raise BadRequest(f"cannot show {path}: it is among Contenox's own files")
 
 
 def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None:
     """Raise `ConflictError` if an earlier job of the session is running or queued."""
     live: list[Record] = []
     with suppress(StorageError):
-        live = [r for r in History(registry).live() if r.facts.options.get("session") == session]
+        live = [each for each in History(registry).live() if each.facts.session == session]
     if live and live[0].id != job_id:
         problem = f"the session {session!r} is in use by the job {live[0].id}."
         raise ConflictError(problem, hint=("live_job", live[0].id))
-
-
-def _inherited(job: Job, saved: SavedSession, registry: Registry) -> bool:
-    """Whether a continued session is isolated. Raises if the job asks for another kind of place."""
-    try:
-        isolated = bool(saved.copy and Watch.open(registry.folder / COPIES / saved.copy).isolated)
-    except PatchError as error:
-        problem = f"the copy of the session {saved.name!r} cannot be used: {error}"
-        raise PatchError(problem, hint=("remove_session", saved.name)) from error
-    began = "isolated" if isolated else "in a copy" if saved.copy else "in the folder itself"
-    wanted = "isolated" if job.isolate else "in a copy" if job.copy else began
-    if wanted != began:
-        problem = f"the session {saved.name!r} works {began}; use another name to work {wanted}"
-        raise BadRequest(problem, hint=("remove_session", saved.name))
-    return isolated
-
-
-def _with_isolation(job: Job, isolate: bool) -> Job:
-    """Set `isolate`, and give an isolated job the default policy unless the user chose one.
-
-    That policy allows whatever the user did not deny, since the sandbox contains it. MCP tools
-    still need approval, because they can act outside.
-    """
-    if not isolate or job.policy_is_chosen:
-        return replace(job, isolate=isolate)
-    mcp_tools = LenientRule("ask", tools="mcp__*")
-    policy = Policy("all", deny=job.policy.as_json()["deny"], rules=[mcp_tools])
-    return replace(job, isolate=True, policy=policy)
-
-
-def _require_isolation() -> None:
-    """Check that bubblewrap works, before time is spent on making the copy."""
-    from agenthost.launch.sandbox.bubblewrap import find_bubblewrap
-
-    try:
-        find_bubblewrap(offline=True)
-    except SandboxError as error:
-        raise SandboxError(str(error), hint=("copy_instead",)) from error
-
-
-def _refuse_conflicts(job: Job, launch: Launch, in_copy: bool) -> None:
-    if job.retries and not job.has_checks:
-        raise BadRequest("there is no check to retry after", hint=("checks",))
-    if launch.is_remote and (job.copy or job.verify):
-        problem = "works on another machine, where its files cannot be copied or verified"
-        raise BadRequest(f"{job.agent_name!r} {problem}")
-    if job.pass_env and not job.isolate:
-        raise BadRequest("only an isolated agent is without your variables", hint=("isolate",))
-    if any("=" in name for name in job.pass_env):
-        raise BadRequest("a variable is passed on by its name alone; export its value first")
-    if job.apply and not in_copy:
-        raise BadRequest("only a copy's patch can be applied", hint=("copy",))
-    if in_copy and job.add_dir and not job.isolate:
-        raise BadRequest("a copy is of one folder, so no other can be added to it")
-    if in_copy and job.no_history and not job.apply:
-        raise BadRequest("with no history, the copy's patch would be lost", hint=("apply",))

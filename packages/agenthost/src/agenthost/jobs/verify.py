@@ -1,55 +1,259 @@
-"""Running the command that must pass on the agent's work."""
+"""`agenthost.verify`: a verdict with no agent, on uncommitted work, a branch or a job's patch."""
 
-import signal
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Unpack
 
-from agenthost.errors import BadRequest
-from agenthost.launch.launch import Launch
-from agenthost.launch.terminals import AgentTerminals
-from agenthost.state.changes import Verification
-from libacp import RpcError, background_tasks
+import anyio
 
-OUTPUT_CHARACTERS = 8000
-# Keep more output than is reported, so that it is masked before it is cut. Half of a secret would
-# not be recognized.
-_KEPT_BYTES = 64 * 1024
+from agenthost.checks.check import Attempt
+from agenthost.checks.command import CommandCheck
+from agenthost.checks.runs import Run
+from agenthost.checks.tree_runner import TreeRunner
+from agenthost.errors import BadRequest, HostError
+from agenthost.history.history import open_history
+from agenthost.history.record import Record
+from agenthost.jobs.approving import Approver, with_approval
+from agenthost.jobs.control import Control
+from agenthost.jobs.folder_changes import Onto
+from agenthost.jobs.notices import log_notice
+from agenthost.jobs.options import Options, VerifyKeywords, read_options
+from agenthost.jobs.plan import require_shown
+from agenthost.jobs.project import NAME
+from agenthost.jobs.project.defaults import with_project
+from agenthost.jobs.project.file import read_committed_project_file, read_project_file
+from agenthost.launch.launch import env_for_agents
+from agenthost.launch.needs import api_keys
+from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.commits import snapshot_at, start_of
+from agenthost.patches.git import on_disk
+from agenthost.patches.repository import Repository, root_of
+from agenthost.policy import Policy
+from agenthost.profiles.profile import profile_for
+from agenthost.sandbox.site import ApiKey, Site, plan_site
+from agenthost.secrets import Secrets
+from agenthost.state.changes import Changes
+from agenthost.state.events import Blocked, Event, Waiting
+from agenthost.state.result import Result, failure_of, with_evidence
+from agenthost.state.verdicts import Evidence
+from agenthost.workplaces import terms as workplace
+from agenthost.workplaces.copy import Copy
+from agenthost.workplaces.landing import was_taken_out
+from agenthost.workplaces.opening import create_workplace
+from agenthost.workplaces.terms import Terms
+from agentregistry import Registry, RegistryError, state_folder
+from agentregistry.toolkit import remove_tree, writing_in
+from libacp.toolkit import temporary_folder
 
 
 async def verify(
-    command: str, launch: Launch, cwd: Path, attempt: int, on_blocked: Callable[[str], None]
-) -> Verification:
-    """Run the verification command, and return its outcome.
+    job: str | None = None, *, base: str | None = None, **options: Unpack[VerifyKeywords]
+) -> Result:
+    """Give a verdict with no agent, and return it in a `Result`. Nothing in the folder changes.
 
-    It runs code that the agent wrote, so if the agent is sandboxed, it gets a similar sandbox.
+    It judges the uncommitted changes; or with `base`, all changes since the branch left that
+    revision; or with the id of a `job`, that job's patch over the folder as it is now. The checks
+    are isolated unless `copy` is true. `options` are those of `contenox verify`, and the default
+    checks are the job's own, or else those in `contenox.toml` as it was before the changes. As with
+    `run`, a failure does not raise.
     """
-    async with AsyncExitStack() as stack:
-        enclosure = None
-        if launch.sandbox:
-            from agenthost.launch.sandbox.enclosure import enclose_nothing
-
-            enclosure = await stack.enter_async_context(enclose_nothing(launch))
-            enclosure.on_blocked = on_blocked
-        tasks = await stack.enter_async_context(background_tasks())
-        terminals = AgentTerminals(tasks, launch.inherited_env, enclosure)
-        try:
-            terminal = terminals.get(await terminals.start(command, cwd, {}, _KEPT_BYTES))
-        except RpcError as error:
-            raise BadRequest(launch.secrets.mask(f"cannot verify: {error.message}")) from None
-        ended = await terminal.wait()
-        await terminals.release_all()
-    # Report death by a signal as a shell does: 128 plus the signal's number.
-    code = ended.exit_code if not ended.signal else 128 + getattr(signal, ended.signal, 0)
-    output = launch.secrets.mask(terminal.output().output)[-OUTPUT_CHARACTERS:]
-    return Verification(launch.secrets.mask(command), code or 0, output, attempt)
+    try:
+        chosen = read_options(options, "verify", "python")
+    except HostError as error:
+        return Result("", error=failure_of(error))
+    return await Verifier(chosen, Control(chosen.timeout), log_notice).run(job, base)
 
 
-def report_of(verification: Verification) -> str:
-    """What the agent is told of a failure."""
-    return (
-        "Your work does not pass its check yet. This command exited with status "
-        f"{verification.exit_code}:\n\n{verification.command}\n\n"
-        f"The end of its output:\n\n{verification.output.rstrip() or '(none)'}\n\n"
-        "Find the cause, and fix it."
-    )
+def verify_sync(
+    job: str | None = None, *, base: str | None = None, **options: Unpack[VerifyKeywords]
+) -> Result:
+    """A blocking `verify`, for code with no event loop."""
+    return anyio.run(partial(verify, job, base=base, **options))
+
+
+class Verifier:
+    """Makes a copy of the folder as it is now, with changes to judge in it, and runs the checks."""
+
+    def __init__(
+        self,
+        options: Options,
+        control: Control,
+        on_event: Callable[[Event], None],
+        checks_of: Record | None = None,
+    ) -> None:
+        """`checks_of` is a job whose checks are to judge another job's patch."""
+        self._checks_of = checks_of
+        self._options, self._control, self._on_event = options, control, on_event
+        self._result = Result("")
+        self.folder_tree = ""
+        """After `judge`, the id of the folder's files as they were copied."""
+        self.rewritten: Sequence[str] = ()
+        """After `judge`, the changed files that the checks have rewritten in their copy."""
+
+    async def run(
+        self, job_id: str | None = None, base: str | None = None, approver: Approver | None = None
+    ) -> Result:
+        began, cwd = time.monotonic(), (self._options.cwd or Path()).resolve()
+        async with self._control.running():
+            if job_id is not None and base is not None:
+                raise BadRequest("name a job, or a base, but not both")
+            record = None if job_id is None else await on_disk(partial(_find, job_id, cwd))
+            if not (self._options.verify or (record and record.facts.terms.checks)):
+                read = partial(_with_projects_checks, self._options, record, base)
+                self._options = await with_approval(read, approver)
+        if not self._control.failure:
+            self._control.change_timeout(self._options.timeout)
+            async with self._control.running():
+                await self.judge(record, base)
+        seconds = round(time.monotonic() - began, 3)
+        return replace(self._result, error=self._control.failure, seconds=seconds)
+
+    async def judge(
+        self, record: Record | None, base: str | None = None, onto: Onto | None = None
+    ) -> None:
+        """Note a bad verdict as the failure of the `Control`. Raises if there can be none.
+
+        With `onto`, the job's patch is judged as it is in that commit, not over the folder.
+        """
+        self._tell(Waiting("git to read the folder"))
+        terms, planned = await on_disk(partial(self._plan, record))
+        self._result = replace(self._result, cwd=planned.folders[0])
+        with ExitStack() as stack:
+            copy = await on_disk(partial(_copy_with_changes, terms, record, base, onto, stack))
+            secrets, keys = await on_disk(partial(_secrets_of, record, terms, planned))
+            runner = TreeRunner(
+                terms, planned, copy, secrets, self._tell, self._note_blocked, lambda: keys
+            )
+            review = await on_disk(partial(copy.review, Policy("all"), terms.root, lambda _: True))
+            changes = Changes(review.found.files, None, applied=record is None)
+            self._result = replace(self._result, changes=changes)
+            await runner.set_up()
+            deadline, strict = self._control.deadline, self._options.strict
+            check = CommandCheck(runner, deadline=deadline, strict=strict)
+            self._tell(Waiting(check.name))
+            outcome = await check(Attempt(1, "", review))
+        self.folder_tree, self.rewritten = copy.baseline.start.tree, outcome.rewritten
+        if outcome.failure:
+            self._control.fail(outcome.failure)
+        self._result = replace(self._result, verify=outcome.verification)
+        self._result = with_evidence(self._result, outcome.evidence or Evidence())
+
+    async def run_once(self) -> list[Run]:
+        """Run the set-up and the checks on the folder as it is, and judge nothing."""
+        self._tell(Waiting("git to read the folder"))
+        terms, planned = await on_disk(partial(self._plan, None))
+        with ExitStack() as stack:
+            copy = await on_disk(partial(_new_copy, terms, stack))
+            runner = TreeRunner(terms, planned, copy, Secrets(), self._tell, self._note_blocked)
+            await runner.set_up()
+            review = await on_disk(partial(copy.review, Policy("all"), terms.root, lambda _: True))
+            self._tell(Waiting("the checks"))
+            runs, _ = await runner.run_on_work(review, may_mend=False)
+        return runs
+
+    def _plan(self, record: Record | None) -> tuple[Terms, Site]:
+        options, cwd = self._options, (self._options.cwd or Path()).resolve()
+        if record:
+            facts = (self._checks_of or record).facts
+            cwd, options = Path(facts.cwd), options.inheriting(facts.terms)
+        if not cwd.is_dir():
+            raise BadRequest(f"{cwd} is not a folder")
+        if options.checks is None:
+            raise BadRequest("there is no check to run", hint=("needs", "--verify LINE"))
+        require_shown(options)
+        kind = workplace.kind_of(copy=options.copy, isolate=not options.copy)
+        workplace.require_possible(kind, more_folders=False, patch_is_dropped=False)
+        planned = plan_site(
+            [cwd],
+            env_for_agents(),
+            sandbox=workplace.needs_sandbox(kind),
+            hide=options.hide,
+            show=options.shown,
+            allow_host=options.allow_host,
+            pass_env=options.pass_env,
+        )
+        terms = Terms(kind, cwd, set_up=options.set_up, checks=options.checks).begun_in(cwd)
+        terms.require_approval()
+        return terms, planned
+
+    def _tell(self, event: Event) -> None:
+        if isinstance(event, Waiting):
+            self._control.awaited = event.awaited
+        self._on_event(event)
+
+    def _note_blocked(self, host: str) -> None:
+        if (host := Secrets().mask(host)) not in (hosts := self._result.blocked_hosts):
+            self._result = replace(self._result, blocked_hosts=[*hosts, host])
+            self._tell(Blocked(host))
+
+
+def _find(job_id: str, cwd: Path) -> Record:
+    with open_history() as history:
+        return history.find(job_id, cwd)
+
+
+def _with_projects_checks(options: Options, record: Record | None, base: str | None) -> Options:
+    """Take defaults from the start state's project file. Changes must not choose their judge."""
+    root = record.facts.terms.root if record else root_of((options.cwd or Path()).resolve())
+    files = record.changes.files if record and record.changes else ()
+    if record and not any(NAME in each.paths for each in files):
+        file = read_project_file(root)  # A job's patch is judged over the folder as it is.
+    else:
+        repository = Repository.at(root)
+        commit = start_of(root, base) if repository else None
+        file = read_committed_project_file(repository, commit) if repository and commit else None
+        if file is None and (root / NAME).exists():
+            problem = f"{NAME} is itself among the changes, so it cannot say how to check them"
+            raise BadRequest(f"{problem}; commit it first", hint=("own_checks",))
+    if file is None:
+        return options
+    if record:
+        options = options.inheriting(record.facts.terms)
+    options = replace(options, isolate=not options.copy, given=options.given | {"isolate"})
+    return with_project(options, file)
+
+
+def _secrets_of(record: Record | None, terms: Terms, planned: Site) -> tuple[Secrets, list[ApiKey]]:
+    """A job's patch is its agent's code, and must not get a key that was kept from that agent."""
+    with suppress(RegistryError):  # The agent may have been removed since.
+        if record:
+            with Registry.open() as registry:
+                agent = registry.resolve(record.facts.agent)
+            profile = profile_for(agent) if workplace.needs_sandbox(terms.kind) else None
+            return Secrets.of(agent), api_keys([profile] if profile else [], planned.env)
+    return Secrets(), []
+
+
+def _new_copy(terms: Terms, stack: ExitStack) -> Copy:
+    state, cache = state_folder(), SnapshotCache(state_folder(), key_of(terms.root))
+    stack.enter_context(cache.in_use())
+    # A sandbox hides the state folder, and so one check's tree from another's.
+    with writing_in(parent := state / "verifying"):
+        folder = stack.enter_context(temporary_folder(parent=parent))
+    stack.callback(remove_tree, folder)
+    copy = create_workplace(folder, terms, cache, [state.resolve()])
+    assert isinstance(copy, Copy)
+    return copy
+
+
+def _copy_with_changes(
+    terms: Terms, record: Record | None, base: str | None, onto: Onto | None, stack: ExitStack
+) -> Copy:
+    if record and record.is_live and record.saved_changes is None:
+        raise BadRequest(f"the job {record.id} is still running", hint=("live_job", record.id))
+    copy = _new_copy(terms, stack)
+    at = partial(snapshot_at, copy.baseline.git, copy.baseline.start)
+    if onto:
+        copy.count_changes_from(at(onto[0]))
+        copy.reset_to(at(onto[1]))
+    elif record:
+        if was_taken_out(patch := record.require_patch()):
+            patch = replace(patch, changes=replace(patch.changes, applied=False))
+        copy.start_with(patch, state_folder(), record.sortable_name)
+    else:
+        copy.count_changes_from(at(start_of(terms.root, base)))
+    return copy

@@ -36,7 +36,7 @@ def driver_terms(launch: Launch) -> dict[str, str]:
     Every agent gets it, since a wrapper script can hide that an agent is a chain.
     """
     everything = launch.policy.allows_everything
-    policy = Policy("all") if everything else Policy(deny=() if launch.may_edit else "edit")
+    policy = Policy("all") if everything else Policy(deny=() if launch.site.may_edit else "edit")
     terms = {"policy": policy.as_json(), "protected": list(map(str, launch.protected))}
     return {TERMS_VARIABLE: json.dumps(terms)}
 
@@ -59,17 +59,21 @@ async def find_delegates(launch: Launch) -> list[ResolvedAgent]:
 async def _named_by(agent: ResolvedAgent) -> list[str]:
     """Return the agents that a chain names, or nothing if `agent` is not a chain.
 
-    This package cannot parse a chain, so it asks `contenox acp --list-delegates`. That runs outside
-    the sandbox, so we use our own installation and not the declared program, which may lie in a
-    folder that an agent can write.
+    This package cannot parse a chain. The one that serves chains registers a module for that, as an
+    entry point. It runs outside the sandbox, so it must come from our own installation: the
+    declared program may lie in a folder that an agent can write.
     """
     program, *args = command_line(agent.config, os.environ)
     if (Path(program).name, *args[:1]) != ("contenox", "acp"):
         return []
+    from importlib.metadata import entry_points
+
+    if (reader := next(iter(entry_points(group="agenthost.chain_readers")), None)) is None:
+        return []
     settings = {
         name: value for name, value in agent.config.env.items() if name.startswith("CONTENOX_")
     }
-    command = [sys.executable, "-P", "-m", "contenoxcli", *args, "--list-delegates"]
+    command = [sys.executable, "-P", "-m", reader.module, *args, "--list-delegates"]
     with suppress(OSError):  # The agent's own start will fail too, and report why.
         listed = await anyio.run_process(
             command, input=b"\n", cwd=agent.config.cwd, env=os.environ | settings, check=False
@@ -78,8 +82,8 @@ async def _named_by(agent: ResolvedAgent) -> list[str]:
     return []
 
 
-def hand_over(delegates: Sequence[ResolvedAgent], folder: Path) -> dict[str, str]:
-    """Write the delegates' declarations into `folder`, and return the variable that names the file.
+def hand_over(delegates: Sequence[ResolvedAgent], folder: Path) -> Path:
+    """Write the delegates' declarations to a file in `folder`, for `DELEGATES_VARIABLE` to name.
 
     Their own sandbox settings are left out, since they run in the chain's sandbox.
     """
@@ -92,8 +96,8 @@ def hand_over(delegates: Sequence[ResolvedAgent], folder: Path) -> dict[str, str
         }
         for agent in delegates
     }
-    (file := folder / ".contenox-delegates.json").write_text(json.dumps(declarations))
-    return {DELEGATES_VARIABLE: str(file)}
+    (file := folder / "delegates.json").write_text(json.dumps(declarations))
+    return file
 
 
 def plan_delegate(name: str, folders: Sequence[PathLike], servers: Sequence[McpServer]) -> Launch:

@@ -1,16 +1,15 @@
 """What npx and uvx need. These "fetchers" download an agent, and then start it.
 
 Most agents of the catalog are declared with one. The fetcher runs in the agent's sandbox, so it
-needs its settings passed in, a cache that it can write, and a way to its package registry.
+needs its settings passed in, and a cache that it can write. If the network is closed there, the
+package is downloaded beforehand (`prefetch.py`), and the fetcher is told to use its cache.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agenthost.launch.profiles.profile import expand
 from agentregistry import AgentConfig, state_folder
 from libacp.acpexec import SpawnFailed
 
@@ -19,24 +18,43 @@ UVX_FOLDERS = {
     "UV_CACHE_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv",
     "UV_TOOL_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv-tools",
 }
-"""Where uvx writes in a sandbox. uv hard-links its cache into every environment, so an agent that
-could write the user's own cache could change those too."""
+"""Where uvx writes in a plain sandbox. uv hard-links its cache into every environment, so an agent
+that could write the user's own cache could change those too."""
 
 _VERSIONED_PACKAGE = re.compile(r"(--package=)?(@[\w.-]+/)?\w[\w.-]*@[^:/]+")
-_REGISTRY_VARIABLE = re.compile(r"(?i)npm_config_registry|uv_.*index.*")
 
 
 @dataclass(frozen=True)
 class Fetcher:
     variables: Sequence[str]
     """Globs for the variables that configure it."""
-    registries: Sequence[str]
-    """The hosts from which it downloads by default."""
+    package_options: Sequence[str]
+    """The options that name the package, if that is not the first argument."""
+    valued_options: Collection[str]
+    """Its other options that are followed by a value."""
+    do_nothing: Sequence[str]
+    """The arguments that make it install the package, but run none of its programs."""
+    from_cache: str
+    """The option with which it does not ask the registry about a package that it has."""
 
 
 _FETCHERS = {
-    "npx": Fetcher(("npm_config_*", "NPM_CONFIG_*"), ("registry.npmjs.org",)),
-    "uvx": Fetcher(("UV_*",), ("pypi.org", "files.pythonhosted.org")),
+    "npx": Fetcher(
+        ("npm_config_*", "NPM_CONFIG_*"),
+        ("--package", "-p"),
+        ("--registry", "--cache", "--userconfig", "--before", "--loglevel", "--prefix"),
+        ("--yes", "--call", "true"),
+        "--prefer-offline",
+    ),
+    "uvx": Fetcher(
+        ("UV_*",),
+        ("--from",),
+        {"--with", "-w", "--with-requirements", "--python", "-p", "--constraints", "-c"}
+        | {"--index", "--default-index", "--index-url", "-i", "--extra-index-url"}
+        | {"--find-links", "-f", "--exclude-newer", "--prerelease", "--index-strategy"},
+        ("python", "-c", ""),
+        "--offline",
+    ),
 }
 
 
@@ -44,19 +62,34 @@ def fetcher_of(command: str | None) -> Fetcher | None:
     return _FETCHERS.get(Path(command or "").name)
 
 
-def chosen_registries(users: Mapping[str, str], declared: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that point a fetcher at another registry than its default.
+def download_command(command: Sequence[str]) -> list[str] | None:
+    """Return a command that downloads what this one would, if this one is a fetcher's."""
+    if (fetcher := fetcher_of(command[0])) is None:
+        return None
+    options, words = list[str](), iter(command[1:])
+    for word in words:
+        if not word.startswith("-") or word == "--":
+            package = next(words, "") if word == "--" else word
+            if not any(each.partition("=")[0] in fetcher.package_options for each in options):
+                options += [fetcher.package_options[0], package]
+            return [command[0], *options, *fetcher.do_nothing]
+        has_value = word in (*fetcher.package_options, *fetcher.valued_options)
+        options += [word, next(words, "")] if has_value else [word]
+    return None
 
-    They come from the user's environment and the agent's declared one. The registry in `~/.npmrc`
-    becomes a variable too, since isolation hides that file, which may hold a token.
-    """
-    chosen = {}
-    with suppress(OSError):
-        npmrc = expand("~/.npmrc", users).read_text(errors="replace")
-        if found := re.search(r"(?m)^registry *= *(https?://[^\s@]+)$", npmrc):
-            chosen["npm_config_registry"] = found[1]
-    env = {**users, **declared}
-    return chosen | {name: url for name, url in env.items() if _REGISTRY_VARIABLE.fullmatch(name)}
+
+def from_cache(command: Sequence[str]) -> list[str]:
+    """Return the command as it must be where its package is cached, and the network is closed."""
+    fetcher = fetcher_of(command[0])
+    needed = [fetcher.from_cache] if fetcher and fetcher.from_cache not in command else []
+    return [command[0], *needed, *command[1:]]
+
+
+def is_installed_in(folder: Path, command: Sequence[str]) -> bool:
+    """Whether npx, if it starts in `folder`, will run a program of that project's own."""
+    name = next((word for word in command[1:] if not word.startswith("-")), "")
+    places = (each / "node_modules/.bin" / name for each in (folder, *folder.parents))
+    return Path(command[0]).name == "npx" and any(map(Path.is_file, places))
 
 
 def npx_folder(config: AgentConfig) -> Path | None:
@@ -80,12 +113,3 @@ def npx_folder(config: AgentConfig) -> Path | None:
         reason = f"npx needs the folder {folder}: {error.strerror}; set CONTENOX_HOME to another"
         raise SpawnFailed(["npx"], reason) from error
     return folder
-
-
-def npx_has_package(npm_cache: Path, args: Sequence[str]) -> bool:
-    """Whether npx has run this package before. If not, isolation need not copy its cache."""
-    with suppress(OSError, ValueError):
-        package = next((arg for arg in args if not arg.startswith("-")), "")
-        name = package[0] + package[1:].partition("@")[0] if package else "*"
-        return any(npm_cache.glob(f"_npx/*/node_modules/{name}/package.json"))
-    return False

@@ -43,4 +43,5 @@ def _stdio(server: McpServer, launch: Launch) -> s.McpServerStdio:
             hint=("replace_server",),
         )
     env = [s.EnvVariable(name=name, value=value) for name, value in server.env.items()]
-    return s.McpServerStdio(name=server.name, command=command, args=server.args, env=env)
+    args = launch.as_run_here([command, *server.args])[1:]
+    return s.McpServerStdio(name=server.name, command=command, args=args, env=env)

@@ -14,10 +14,11 @@ from agenthost.secrets import Secrets
 from agenthost.state.result import quote_stderr
 from libacp import AcpError, ConnectionClosed, RpcError, acpexec
 from libacp import schema as s
-from libacp.masking import hidden_from_logs, mask_command
+from libacp.masking import mask_command
+from libacp.toolkit import hidden_from_logs
 
 if TYPE_CHECKING:
-    from agenthost.launch.sandbox.enclosure import Enclosure
+    from agenthost.sandbox.sandbox import Sandbox
 
 STDERR_LINES = 20
 _AGENT_FAILED = "contenox/agentFailed"
@@ -26,11 +27,11 @@ _RELAYED_CHARACTERS = 16_000
 
 @dataclass(frozen=True)
 class RunningAgent:
-    """A started agent: its byte stream and, if it is sandboxed, its `Enclosure`."""
+    """A started agent: its byte stream and, if it is sandboxed, its `Sandbox`."""
 
     launch: Launch
     stream: ByteStream
-    enclosure: "Enclosure | None" = None
+    sandbox: "Sandbox | None" = None
 
     @property
     def stderr(self) -> str:
@@ -49,7 +50,13 @@ class RunningAgent:
     def failure(self, error: AcpError, phase: str) -> AgentFailed:
         """Wrap a connection or process error with the agent's command, exit status and stderr."""
         process = self.stream if isinstance(self.stream, acpexec.AgentProcess) else None
-        return _failure(self.launch, process, error, phase)
+        return _failure(self.launch, process, error, phase, self.sandbox_advice(self.stderr))
+
+    def sandbox_advice(self, said: str) -> tuple[str, Hint] | None:
+        """A sentence and a hint, if the sandbox may be why the agent failed with these words."""
+        for obstacle in self.sandbox.obstacles_in(said) if self.sandbox else ():
+            return f"That may be because {obstacle.message}.", obstacle.hint
+        return self.launch.sandbox_advice
 
 
 @asynccontextmanager
@@ -70,12 +77,11 @@ async def start_agent(launch: Launch) -> AsyncIterator[RunningAgent]:
 
 async def check_sandbox(launch: Launch) -> None:
     """Start an empty sandbox for the launch, if it has one, so that any problem is raised early."""
-    if launch.sandbox:
-        from agenthost.launch.sandbox.enclosure import enclose_nothing
+    if launch.is_sandboxed:
+        from agenthost.launch.sandboxed import try_sandbox
 
         try:
-            async with enclose_nothing(launch):
-                pass
+            await try_sandbox(launch)
         except acpexec.SpawnFailed as error:
             raise _failure(launch, None, error, "start") from None
 
@@ -89,10 +95,11 @@ async def _reach(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
 
 async def _spawn(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
     env = launch.env | launch.asking_env() | driver_terms(launch)
-    if launch.sandbox:
-        from agenthost.launch.sandbox.enclosure import enclose
+    if launch.is_sandboxed:
+        from agenthost.launch.sandboxed import start_sandboxed
 
-        return RunningAgent(launch, *await stack.enter_async_context(enclose(launch, env)))
+        sandbox = await stack.enter_async_context(start_sandboxed(launch, env))
+        return RunningAgent(launch, sandbox.process, sandbox)
     process = acpexec.spawn(launch.command, cwd=launch.start_folder, env=env)
     return RunningAgent(launch, await stack.enter_async_context(process))
 
@@ -103,7 +110,11 @@ def _last_lines(launch: Launch, stream: ByteStream | None) -> list[str]:
 
 
 def _failure(
-    launch: Launch, process: acpexec.AgentProcess | None, error: AcpError, phase: str
+    launch: Launch,
+    process: acpexec.AgentProcess | None,
+    error: AcpError,
+    phase: str,
+    advice: tuple[str, Hint] | None = None,
 ) -> AgentFailed:
     scrub, shown = launch.secrets.scrub, launch.agent.config.masked()
     words = launch.command if shown["chain"] else [launch.command[0], *shown["args"]]
@@ -122,8 +133,8 @@ def _failure(
     lines = [f"the agent {launch.agent.name!r} {what}", f"  {label}: {command}"]
     lines += quote_stderr("\n".join(tail))
     hint: Hint = () if phase == "start" else ("debug_log",)
-    if process and launch.sandbox_advice:
-        lines, hint = [*lines, launch.sandbox_advice], ("sandbox_write",)
+    if process and advice:
+        lines, hint = [*lines, advice[0]], advice[1]
     elif process and isinstance(error, ConnectionClosed):
         lines.append("Run that command yourself to see more.")
     return AgentFailed(

@@ -13,6 +13,7 @@ from anyio.abc import ByteReceiveStream, TaskGroup, TaskStatus
 from agenthost.local.folders import PathLike
 from libacp import RpcError, acpexec
 from libacp import schema as s
+from libacp.toolkit import processes_of
 
 DEFAULT_OUTPUT_BYTES = 1024 * 1024
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
@@ -153,6 +154,11 @@ class Terminals:
         if terminal_id not in self._open:
             raise RpcError(s.ErrorCode.RESOURCE_NOT_FOUND, f"No terminal has the id {terminal_id}")
         return self._open[terminal_id]
+
+    def processes(self) -> list[int]:
+        """The ids of the open terminals' processes. Those in a sandbox count as the agent's."""
+        trees = (getattr(terminal, "_tree", None) for terminal in self._open.values())
+        return [pid for tree in trees for pid in processes_of(tree)]
 
     async def release(self, terminal_id: str) -> None:
         """End a terminal's processes, and forget it."""

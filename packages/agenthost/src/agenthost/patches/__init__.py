@@ -1,10 +1,11 @@
-"""Finding out what a job changed, and applying or undoing that as a patch. git does the work.
+"""Finding out what changed in a folder, and applying or undoing that as a patch.
 
-Start with `watch.py`. A `Watch` takes a snapshot of a folder (`snapshots.py`), makes a copy if
-asked to, and later compares the files with that snapshot (`differences.py`). `judging.py` checks
-the changed files against the policy. `transfer.py` applies a patch to the user's folder, or undoes
-it.
+Start with `baseline.py`. A `Baseline` is a folder's first snapshot (`snapshots.py`), with which the
+files are compared later (`differences.py`). `checkout.py` writes a snapshot out as a copy. These
+run git on a git folder of our own (`git.py`). The user's is only read (`repository.py`).
 
-All of this runs git on a git folder of our own (`git.py`). The user's is only read
-(`repository.py`).
+A patch's text is for people. To apply one, we use the whole files from before and after, which its
+record holds (`versions.py`). `merging.py` merges those with the user's folder, `uncommitted.py`
+finds the user's work that the result would discard, and `transfer.py` moves it in. The last three
+reach the folder only through `folder.py`, which follows no symlink.
 """

@@ -71,10 +71,10 @@ class SnapshotCache:
 
 
 def _generation(repository: Repository | None) -> str:
-    """Return a name for the cached index that changes whenever the index may have become invalid.
+    """Return a name for the cached index that changes when the index has likely become invalid.
 
     An index names borrowed objects, which `git gc` or a new `git init` may remove. Both change the
-    modification time of `objects/info`.
+    modification time of `objects/info`. `git prune` does not, so `Baseline.take` checks as well.
     """
     with suppress(OSError):
         if repository:

@@ -1,18 +1,18 @@
 """What differs between two snapshots: as a list of files, and as a patch."""
 
 import filecmp
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agenthost.patches.folder import Folder
 from agenthost.patches.git import PrivateGit, fields
-from agenthost.patches.snapshots import Snapshot
+from agenthost.patches.snapshots import Snapshot, no_wider, parents_of
 from agenthost.state.changes import FileChange
 
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
-_MOST_IGNORED = 1000
+_CLOCK_STEP_NS = 20_000_000  # The times of files come from a coarser clock than ours.
 _COMPARE = ("diff-tree", "-r", "--find-renames")
 
 
@@ -32,28 +32,58 @@ class Comparison:
         if (trees := (self.before.tree, self.after.tree))[0] != trees[1]:
             self.git(*_COMPARE, "--binary", "--full-index", f"--output={file}", *trees)
 
-    @property
-    def vanished(self) -> list[str]:
-        """The ignored files and folders that are gone. An undo cannot restore them."""
-        unseen = sorted(self.before.ignored, key=len)[:_MOST_IGNORED]
-        return [path for path in unseen if not os.path.lexists(self.git.work_tree / path)]
-
-    @property
-    def newly_ignored(self) -> list[FileChange]:
-        """The new ignored files, if a changed `.gitignore` may be what hides them."""
-        if not any(Path(file.path).name == ".gitignore" for file in self.files):
-            return []
-        listing = self.git(
-            "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-        )
-        new = sorted(set(fields(listing)).difference(self.before.ignored))
-        return [FileChange(path, "added", kept=False) for path in new if not path.endswith("/")]
-
 
 def compare(git: PrivateGit, before: Snapshot, after: Snapshot) -> Comparison:
-    files = [*_unkept(git, before, after), *_in_trees(git, before.tree, after.tree)]
-    by_path = {file.path: file for file in files}
+    modes = [
+        FileChange(path, "modified", _content_id=f"{after.modes.get(path)}")
+        for path in changed_modes(before, after)
+    ]
+    ignored = [] if git.copy else _ignored(before, after)
+    files = [
+        *modes,
+        *ignored,
+        *_left_out(git, before, after),
+        *_in_trees(git, before.tree, after.tree),
+    ]
+    moved = {file.old_path for file in files}
+    by_path = {file.path: file for file in files if file.path not in moved}
     return Comparison(git, before, after, [by_path[path] for path in sorted(by_path)])
+
+
+def changed_modes(before: Snapshot, after: Snapshot) -> list[str]:
+    """The files whose permissions differ in more than git sees. Some may be new, or gone."""
+    paths = before.modes.keys() | after.modes.keys()
+    return [p for p in paths if before.modes.get(p) != after.modes.get(p) and not p.endswith("/")]
+
+
+def newly_ignored(before: Snapshot, after: Snapshot) -> list[str]:
+    """The files and folders that are new and that git ignores, but for caches."""
+    known = {*before.ignored, *before.ignored_stamps}
+    return sorted(p for p in after.ignored_stamps if known.isdisjoint((p, *parents_of(p))))
+
+
+def moved_in(found: Comparison, began: int) -> list[str]:
+    """The files of a patch whose content may be that of a file which no snapshot holds.
+
+    Such a file has the size that a changed one of those had, or is new but older than the job.
+    """
+    stamps = found.before.ignored_stamps | found.before.left_out
+    sizes = {stamps[file.path][0] for file in found.files if stamps.get(file.path)} - {0}
+    paths = []
+    for file in (file for file in found.files if file.kept and file.status != "renamed"):
+        if status := Folder(found.git.work_tree).status(file.path):
+            is_old = file.status == "added" and status.st_mtime_ns < began - _CLOCK_STEP_NS
+            paths += [file.path] * (status.st_size in sizes or (is_old and bool(stamps)))
+    return paths
+
+
+def _ignored(before: Snapshot, after: Snapshot) -> Iterator[FileChange]:
+    """Yield the changes to ignored files. Of an ignored folder, we see only that it is gone."""
+    new = {path for path in newly_ignored(before, after) if not path.endswith("/")}
+    for path in (*before.ignored_stamps, *new):
+        if (stamp := after.ignored_stamps.get(path)) != before.ignored_stamps.get(path):
+            status = "deleted" if stamp is None else "added" if path in new else "modified"
+            yield FileChange(path, status, kept=False, _content_id=f"{stamp}")
 
 
 def _in_trees(git: PrivateGit, before: str, after: str) -> list[FileChange]:
@@ -78,18 +108,29 @@ def _in_trees(git: PrivateGit, before: str, after: str) -> list[FileChange]:
     return counted
 
 
-def _unkept(git: PrivateGit, before: Snapshot, after: Snapshot) -> Iterator[FileChange]:
-    """Yield changes to the files that no tree holds, judging by their size and time."""
-    for path in before.unkept.keys() - after.unkept.keys():
+def _left_out(git: PrivateGit, before: Snapshot, after: Snapshot) -> Iterator[FileChange]:
+    """Yield changes to the files that no tree holds, judging by their stamps."""
+    for path in before.left_out.keys() - after.left_out.keys():
         yield FileChange(path, "deleted", kept=False)
-    if changed := [path for path in after.unkept if after.unkept[path] != before.unkept.get(path)]:
-        earlier = {*before.unkept, *fields(git("ls-tree", "-r", "-z", "--name-only", before.tree))}
+    if changed := [
+        path
+        for path, now in after.left_out.items()
+        if before.left_out.get(path) not in (now, now[:2])
+    ]:
+        earlier = {
+            *before.left_out,
+            *fields(git("ls-tree", "-r", "-z", "--name-only", before.tree)),
+        }
         for path in changed:
             with suppress(OSError):
-                # A large file in a copy may only have been touched, so compare it with the
-                # original.
-                if git.copy and filecmp.cmp(git.copy / path, git.root / path, shallow=False):
+                if git.copy and _was_only_touched(git.copy / path, git.root / path):
                     continue
             yield FileChange(
                 path, "modified" if path in earlier or path.endswith("/") else "added", kept=False
             )
+
+
+def _was_only_touched(copied: Path, original: Path) -> bool:
+    mode = original.stat().st_mode
+    is_same_mode = no_wider(copied.stat().st_mode, mode & 0o777, 0) == mode & ~0o7000
+    return is_same_mode and filecmp.cmp(copied, original, shallow=False)

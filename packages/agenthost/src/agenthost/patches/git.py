@@ -7,43 +7,40 @@ It has an index of its own: the user's holds files as git would commit them, not
 """
 
 import os
+import re
 import selectors
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self, TypeVar
 
-import anyio
-
 from agenthost.errors import PatchError
 from agenthost.local.folders import outside_of
+from agenthost.threads import check_cancelled, in_thread
 
 T = TypeVar("T")
 Outcome = Callable[[], tuple[bytes, str]]
 """Waits for git to exit and returns its stdout and stderr, or raises `GitFailed`."""
 
+SET_ENTRIES = ("update-index", "--replace", "-z", "--index-info")
+
+_OLDEST = (2, 34)
+_INSTALL = "install version {}.{} or later".format(*_OLDEST)
 _POLL_SECONDS = 0.05
 _NO_CONVERSIONS = "* -text -crlf -eol -filter -ident -working-tree-encoding !diff !merge\n"
-_cancellable: ContextVar[bool] = ContextVar("agenthost.git", default=False)
 
 
-async def in_thread(work: Callable[[], T]) -> T:
-    """Run `work` in a thread. If the caller is cancelled, its running git is terminated."""
-
-    def marked() -> T:
-        _cancellable.set(True)
-        try:
-            return work()
-        except OSError as error:
-            raise unusable(error) from error
-
-    return await anyio.to_thread.run_sync(marked)
+async def on_disk(work: Callable[[], T]) -> T:
+    """Like `in_thread`, but a failure of the disk is raised as a `PatchError`."""
+    try:
+        return await in_thread(work)
+    except OSError as error:
+        raise unusable(error) from error
 
 
 def unusable(error: OSError) -> PatchError:
@@ -52,7 +49,11 @@ def unusable(error: OSError) -> PatchError:
 
 @contextmanager
 def start_git(
-    root: Path, args: Sequence[str | Path], settings: Mapping[str, str], given: bytes = b""
+    root: Path,
+    args: Sequence[str | Path],
+    settings: Mapping[str, str],
+    given: bytes = b"",
+    umask: int = -1,
 ) -> Iterator[Outcome]:
     """Start git, and yield a function that waits for its output. It is ended with the block.
 
@@ -67,6 +68,7 @@ def start_git(
             [program, *args],
             cwd=settings.get("GIT_WORK_TREE", root),
             env={**env, **settings, "LC_ALL": "C"},
+            umask=umask,
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -92,8 +94,16 @@ def _find_git(folder: Path, search_path: str) -> tuple[str, str]:
     """Return git's path and a PATH, both outside `folder`, where an agent could plant a git."""
     safe = os.pathsep.join([*filter(os.path.isabs, outside_of(folder, search_path)), os.defpath])
     if not (program := shutil.which("git", path=safe)):
-        raise PatchError("there is no git on PATH; install version 2.32 or later")
+        raise PatchError(f"there is no git on PATH; {_INSTALL}")
+    _require_recent(program)
     return program, safe
+
+
+@cache
+def _require_recent(program: str) -> None:
+    said = subprocess.run([program, "version"], capture_output=True, check=False).stdout
+    if (found := re.search(rb"(\d+)\.(\d+)", said)) and tuple(map(int, found.groups())) < _OLDEST:
+        raise PatchError(f"{program} is of version {found[0].decode()}; {_INSTALL}")
 
 
 class GitFailed(PatchError):
@@ -108,8 +118,7 @@ def _read_all(process: "subprocess.Popen[bytes]") -> bytes:
     with selectors.PollSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         while True:
-            if _cancellable.get():
-                anyio.from_thread.check_cancelled()
+            check_cancelled()
             if selector.select(_POLL_SECONDS):
                 if not (piece := os.read(process.stdout.fileno(), 1024**2)):
                     return bytes(output)
@@ -147,18 +156,21 @@ class PrivateGit:
         write_config(self.folder, object_format, settings.items())
         return self
 
-    def __call__(self, *args: str | Path, given: bytes = b"") -> bytes:
-        with self.start(*args, given=given) as outcome:
+    def __call__(self, *args: str | Path, given: bytes = b"", umask: int = -1) -> bytes:
+        with self.start(*args, given=given, umask=umask) as outcome:
             return outcome()[0]
 
-    def start(self, *args: str | Path, given: bytes = b"") -> AbstractContextManager[Outcome]:
+    def start(
+        self, *args: str | Path, given: bytes = b"", umask: int = -1, index: Path | None = None
+    ) -> AbstractContextManager[Outcome]:
         settings = {
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": str(self.work_tree),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
+            **({"GIT_INDEX_FILE": str(index)} if index else {}),
         }
-        return start_git(self.root, args, settings, given)
+        return start_git(self.root, args, settings, given, umask)
 
     def for_paths(self, *args: str, paths: Iterable[str]) -> bytes:
         """Run a command that reads paths from its stdin, if there are any."""
@@ -166,8 +178,7 @@ class PrivateGit:
         return self(*args, "-z", "--stdin", given=given) if given else b""
 
     def set_entries(self, entries: Iterable[tuple[str, str, str]]) -> None:
-        given = os.fsencode("".join(f"{mode} {id}\t{path}\0" for mode, id, path in entries))
-        self("update-index", "--replace", "-z", "--index-info", given=given)
+        self(*SET_ENTRIES, given=index_info(entries))
 
     def entries(self) -> list[tuple[str, str, str]]:
         """The mode, id and path of each entry of the index."""
@@ -178,9 +189,24 @@ class PrivateGit:
         return self("write-tree").decode().strip()
 
 
+def index_info(entries: Iterable[tuple[str, str, str]]) -> bytes:
+    """The input of `SET_ENTRIES`, from each file's mode, id and path. A mode of 0 removes it."""
+    return os.fsencode("".join(f"{mode} {id}\t{path}\0" for mode, id, path in entries))
+
+
 def fields(output: bytes) -> list[str]:
     """Split the output of a command that was run with `-z`."""
     return os.fsdecode(output).split("\0")[:-1]
+
+
+def blobs_in(output: bytes) -> Iterator[bytes | None]:
+    """Split the output of `cat-file --batch`. An object that is missing gives None."""
+    start = 0
+    while start < len(output):
+        end = output.index(b"\n", start)
+        size = output[start:end].split()[-1]
+        yield output[end + 1 : end + 1 + int(size)] if size.isdigit() else None
+        start = end + 1 + (int(size) + 1 if size.isdigit() else 0)
 
 
 def write_config(git_folder: Path, object_format: str, settings: Iterable[tuple[str, str]]) -> None:

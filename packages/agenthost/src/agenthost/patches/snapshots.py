@@ -2,8 +2,8 @@
 
 Taking one is much like `git add --all && git write-tree` with an index of our own. The index
 remembers each file's size and times, so only changed files are read again. It differs from `git
-add` in that submodules and other nested repositories count as plain folders, and that a file which
-the tree cannot hold is noted by its size and time instead.
+add` in that submodules and other nested repositories count as plain folders. And what the tree
+cannot hold is noted beside it: full modes, and a `Stamp` for each large or ignored file.
 """
 
 import os
@@ -13,8 +13,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AliasChoices, Field
 
 from agenthost.errors import PatchError
+from agenthost.patches.folder import Folder, Spellings
 from agenthost.patches.git import GitFailed, PrivateGit, fields
 from agenthost.patches.repository import Repository
 
@@ -25,13 +29,21 @@ MAX_UNTRACKED_BYTES = 1024**3
 _STATUS = ("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames")
 # The second letter of an entry compares the disk with the index. A space means no difference.
 _DIFFERS = re.compile(r"\0.([^ ]) ([^\0]*)")
+_KINDS = (stat.S_IFREG, stat.S_IFREG | 0o100, stat.S_IFDIR)
+# Tools make these again by themselves, so nobody needs to hear that one came or went.
+_CACHES = re.compile(
+    r"__pycache__|node_modules|\.?venv|\.(tox|nox|gradle|next|turbo|hypothesis|coverage|DS_Store)"
+    r"|\.[\w.-]*cache|.*\.(py[co]|egg-info|o|class|tsbuildinfo|sw[op])"
+)
 
 _UNREADABLE = re.compile(r"(?s)warning: could not open directory '(.*?/)': Permission denied")
 _REFUSED_NAME = re.compile(r"(?i)(^|/)\.git(/|$)")
 
 Stamp = list[int]
-"""A file's size and time of modification."""
+"""A file's size, time of modification and mode. A record of version 1 has only the first two."""
 NO_STAMP: Stamp = []
+# The second name is that of the first version of the job record.
+_STORED_AS = Field(validation_alias=AliasChoices("left_out", "unkept"))
 
 
 @dataclass
@@ -39,11 +51,23 @@ class Snapshot:
     """The id of a git tree, and a note of the files that are not in it."""
 
     tree: str = ""
-    unkept: dict[str, Stamp] = field(default_factory=dict)
+    left_out: Annotated[dict[str, Stamp], _STORED_AS] = field(default_factory=dict)
     """The files that are too large, cannot be read, or have a name that git refuses."""
     ignored: list[str] = field(default_factory=list)
-    """The paths that were skipped, complete only in a first snapshot. A folder ends with a slash.
-    """
+    """The paths that were skipped. A folder ends with a slash."""
+    ignored_stamps: dict[str, Stamp] = field(default_factory=dict)
+    """Those of them that a rule ignores and that are no caches. A folder has `NO_STAMP`."""
+    umask: int | None = None
+    """None for a snapshot from before modes were noted."""
+    modes: dict[str, int] = field(default_factory=dict)
+    """The permissions of the files and folders that do not have what `umask` would give them."""
+
+    def mode_of(self, path: str, git_mode: int) -> int:
+        """Return a path's full mode, as in `os.stat`, given its mode in the tree."""
+        usual = _usual_permissions(git_mode, 0o022 if self.umask is None else self.umask)
+        return stat.S_IFMT(git_mode) | (
+            0o777 if stat.S_ISLNK(git_mode) else self.modes.get(path, usual)
+        )
 
 
 def first_snapshot(
@@ -75,16 +99,61 @@ def later_snapshot(
     Otherwise an agent that deletes `.gitignore` would seem to have added the user's `.env`, and an
     undo would remove that file.
     """
-    scan = _Scan(git, outputs, first, set(tracked))
-    if tracked:
-        scan.read_status()
-    else:
-        scan.read_differences()
+    with git.start(*_STATUS) as status:
+        scan = _Scan(git, outputs, first, set(tracked or _in_the_agents_index(git)))
+        scan.take_status(*status())
     return scan.finish()
 
 
+def _in_the_agents_index(git: PrivateGit) -> list[str]:
+    """The paths in the work tree's own index. They count even if a rule ignores them.
+
+    The agent can write that repository, so only its index is read, and none of its settings.
+    """
+    repository = Repository.at(git.work_tree)
+    if repository and (index := repository.git_folder / "index").is_file():
+        with suppress(GitFailed), git.start("ls-files", "-z", index=index) as listing:
+            return fields(listing()[0])
+    return []
+
+
+def our_umask(git: PrivateGit) -> int:
+    """Read the umask off a folder that we made. `os.umask` would change it for all threads."""
+    return ~(git.folder / "refs").stat().st_mode & 0o077
+
+
+def _usual_permissions(mode: int, umask: int) -> int:
+    return (0o777 if stat.S_ISDIR(mode) or mode & 0o100 else 0o666) & ~umask
+
+
+def no_wider(mode: int, before: int | None, umask: int) -> int:
+    """Take from a mode in a copy what the user's file, or a new one of theirs, would not allow.
+
+    Many tools write a new file in place of the old, and so widen its access without meaning to.
+    """
+    allowed = 0o777 & ~umask if before is None else before | (before & 0o444) >> 2
+    return stat.S_IFMT(mode) | mode & (allowed | 0o700)
+
+
+def is_cache(path: Path) -> bool:
+    markers = (path / "CACHEDIR.TAG", path / "pyvenv.cfg")
+    return bool(_CACHES.fullmatch(path.name)) or any(map(os.path.exists, markers))
+
+
+def lies_in_cache(root: Path, path: str) -> bool:
+    return any(is_cache(root / each) for each in (*parents_of(path), path))
+
+
+def with_whole_caches(root: Path, ignored: Collection[str]) -> list[str]:
+    """git lists each entry of a cache that ignores itself, as `.venv` does. List just the cache."""
+    rules = (path for path in ignored if path.endswith("/.gitignore"))
+    whole = {path.removesuffix(".gitignore") for path in rules if is_cache((root / path).parent)}
+    paths = {*ignored, *whole}
+    return sorted(p for p in paths if whole.isdisjoint(parents_of(p.rstrip("/"))))
+
+
 def stamp_of(status: os.stat_result) -> Stamp:
-    return [status.st_size, status.st_mtime_ns]
+    return [status.st_size, status.st_mtime_ns, status.st_mode]
 
 
 def parents_of(path: str) -> Iterator[str]:
@@ -95,7 +164,7 @@ def parents_of(path: str) -> Iterator[str]:
 class _Scan:
     """Brings the private index up to date with the disk, for one snapshot.
 
-    Call `read_status` or `read_differences` to learn what differs, and then `finish`. `first` is
+    Call `read_status` or `take_status` to learn what differs, and then `finish`. `first` is
     None when this is the first snapshot.
     """
 
@@ -125,16 +194,6 @@ class _Scan:
         self.indexed = set(re.findall(r"\0A. ([^\0]*)", status))
         self._take(_DIFFERS.findall(status), complaints)
 
-    def read_differences(self) -> None:
-        """Like `read_status` without ignored files, but quicker, as two commands run at once."""
-        with (
-            self._git.start("diff-files", "-z", "--name-status") as changed,
-            self._git.start("ls-files", "-z", "--others", "--exclude-standard") as others,
-        ):
-            entries, (new, complaints) = fields(changed()[0]), others()
-        differing = [*zip(entries[::2], entries[1::2], strict=True)]
-        self._take(differing + [("?", path) for path in fields(new)], complaints)
-
     def _take(self, differing: list[tuple[str, str]], complaints: str) -> None:
         self._differing = differing
         for folder in _UNREADABLE.findall(complaints):
@@ -149,8 +208,57 @@ class _Scan:
         differing = self._differing
         self._snapshot.ignored += [path for letter, path in differing if letter == "!"]
         self._update([pair for pair in differing if pair[0] != "!" and self._counts(*pair)])
-        self._snapshot.tree = self._git.write_tree()
+        with self._git.start("write-tree") as tree:
+            self._note_ignored(path for letter, path in differing if letter == "!")
+            self._note_modes()
+            self._note_unreachable()
+            self._snapshot.tree = tree()[0].decode().strip()
         return self._snapshot
+
+    def _note_ignored(self, paths: Iterable[str]) -> None:
+        for path in {*paths, *(self._first.ignored_stamps if self._first else ())}:
+            with suppress(OSError):
+                status = os.lstat(self._root + path)
+                is_ours = (
+                    not self._counts("!", path) or (status.st_dev, status.st_ino) in self._streams
+                )
+                if not (
+                    is_ours or path in self.indexed or lies_in_cache(self._git.work_tree, path)
+                ):
+                    stamp = NO_STAMP if path.endswith("/") else stamp_of(status)
+                    self._snapshot.ignored_stamps[path] = stamp
+
+    def _note_unreachable(self) -> None:
+        """Note what the agent added to git at a path that was ignored at the start.
+
+        A patch that added such a file would have no earlier version to give back.
+        """
+        if self._ignored_before:
+            added = {path for path in self._tracked - self.indexed if not self._counts("?", path)}
+            if not self._git.copy:
+                below = (p for p in added if not self._ignored_before.isdisjoint(parents_of(p)))
+                added = set(filter(self._file, below))
+            elif added and (repository := Repository.at(self._git.root)):
+                added -= repository.tracked()
+            self._snapshot.left_out |= dict.fromkeys(added, NO_STAMP)
+
+    def _note_modes(self) -> None:
+        first, snapshot = self._first, self._snapshot
+        if (umask := first.umask if first else our_umask(self._git)) is None:
+            return
+        snapshot.umask, folders = umask, {path[: path.rfind("/") + 1] for path in self.indexed}
+        usual = {kind | _usual_permissions(kind, umask) for kind in _KINDS} | {stat.S_IFLNK | 0o777}
+        for path in (*self.indexed, *{each for folder in folders for each in parents_of(folder)}):
+            try:
+                mode = os.lstat(self._root + path).st_mode
+            except OSError:
+                continue
+            if first and self._git.copy:
+                # When git writes a file again, it forgets the rights that the umask does not give.
+                mode |= first.modes.get(path, 0) & 0o066 * (mode in usual)
+                mode = no_wider(mode, first.modes.get(path), umask)
+            if mode not in usual and not stat.S_ISLNK(mode):
+                snapshot.modes[path] = stat.S_IMODE(mode)
 
     def _uncover(self) -> bool:
         """Make git look at the places that it skipped. Return whether there were any.
@@ -167,12 +275,9 @@ class _Scan:
             if (path.endswith("/") if letter == "?" else letter in "DT" and self._is_folder(path))
             and self._counts(letter, path)
         ]
-        if ignored and self._tracked:
-            hidden += [
-                path
-                for path in self._tracked - self.indexed
-                if not ignored.isdisjoint((path, *parents_of(path)))
-            ]
+        for path in self._tracked - self.indexed if ignored else ():
+            if not ignored.isdisjoint((path, *parents_of(path))) and self._counts("?", path):
+                hidden.append(path)
         if not (hidden := [path for path in hidden if path not in self._entered]):
             return False
         self._entered.update(hidden)
@@ -188,11 +293,11 @@ class _Scan:
             except PermissionError:
                 self._pass_over(path)
                 continue
-            if status and self._is_kept(path, status):
+            if status and self._can_hold(path, status):
                 changed.append(path)
                 untracked_sizes += [status.st_size] * (letter == "?" and path not in self._tracked)
             # If a file has only grown too large, keep its old entry, or the patch would delete it.
-            elif letter != "?" and not (status and self._first):
+            elif letter != "?" and (path in self._entered or not (status and self._first)):
                 gone.append(path)
         if len(untracked_sizes) > MAX_UNTRACKED_FILES or sum(untracked_sizes) > MAX_UNTRACKED_BYTES:
             raise PatchError(
@@ -200,21 +305,36 @@ class _Scan:
                 f"{MAX_UNTRACKED_BYTES // 1024**3} GiB that git neither tracks nor ignores; "
                 "name some of them in a .gitignore"
             )
+        gone += self._respelled(changed)
         self.remove(gone)
         self._git.for_paths("update-index", "--add", "--remove", "--replace", paths=changed)
+        self.indexed = self.indexed.difference(gone).union(changed)
 
-    def _is_kept(self, path: str, status: os.stat_result) -> bool:
+    def _respelled(self, changed: list[str]) -> list[str]:
+        """Return the indexed paths whose files were renamed to differ only in case.
+
+        On a disk that ignores case, git still finds such a file by its old name.
+        """
+        if not (new := {path.casefold() for path in changed if path not in self.indexed}):
+            return []
+        spellings = Spellings(Folder(self._git.work_tree))
+        twins = [path for path in self.indexed if path.casefold() in new]
+        stale = [path for path in twins if spellings.of(path) != path]
+        changed[:] = set(changed).difference(stale)
+        return stale
+
+    def _can_hold(self, path: str, status: os.stat_result) -> bool:
         """Whether the tree can hold this file. If not, note it in the snapshot."""
         if (status.st_dev, status.st_ino) in self._streams:
             self._snapshot.ignored.append(path)
             return False
         readable = stat.S_ISLNK(status.st_mode) or os.access(self._root + path, os.R_OK)
-        unkept_before = self._first is not None and path in self._first.unkept
+        left_out_before = self._first is not None and path in self._first.left_out
         refused = _REFUSED_NAME.search(path) or (
             stat.S_ISLNK(status.st_mode) and path.lower().endswith(".gitmodules")
         )
-        if status.st_size > MAX_FILE_BYTES or not readable or unkept_before or refused:
-            self._snapshot.unkept[path] = stamp_of(status)
+        if status.st_size > MAX_FILE_BYTES or not readable or left_out_before or refused:
+            self._snapshot.left_out[path] = stamp_of(status)
             return False
         return True
 
@@ -223,14 +343,18 @@ class _Scan:
         if self._first is None:
             self._snapshot.ignored.append(path)
         elif self._counts("?", path):
-            self._snapshot.unkept[path] = NO_STAMP
+            self._snapshot.left_out[path] = NO_STAMP
 
     def _counts(self, letter: str, path: str) -> bool:
         """Whether a path counts: it is none of our outputs, and was not ignored at the start."""
         if self._outputs and not self._outputs.isdisjoint((path, *parents_of(path))):
             return False
         is_new = letter == "?" and bool(self._ignored_before)
-        return not is_new or self._ignored_before.isdisjoint((path, *parents_of(path)))
+        if not is_new or self._ignored_before.isdisjoint((path, *parents_of(path))):
+            return True
+        # In a copy, `git add --force` can make a file count, unless the user has one of that name.
+        is_forced = self._git.copy is not None and path in self._tracked
+        return is_forced and not os.path.lexists(self._git.root / path)
 
     def _file(self, path: str) -> os.stat_result | None:
         """Return the status of a regular file or symlink, or None for anything that git cannot

@@ -1,282 +1,329 @@
-"""Applies a patch to the user's folder, or undoes it, either completely or not at all.
+"""Changes files in the user's folder, either all of them or none.
 
-`git apply` on the folder itself could be killed half way, or leave conflict markers. So a transfer
-has three steps:
+The disk may fill up, and we may be killed, at any step. So a transfer has three stages:
 
-- git merges the patch with the current files in a private index, away from the folder.
-- The results are saved in `new/`, the files they replace in `old/`, and a `Plan` is written.
-- Only then does the folder change, by one rename for each file, and the plan is removed.
+- It writes a `Journal`, and then each new file as a draft beside its place. That takes all the
+  space that it will need, and changes none of the user's files.
+- It renames each old file aside, and each draft into place. Undoing a rename takes no space.
+- It marks the journal as done, by a rename too, and removes the old files.
 
-Whenever we are killed, each file is therefore whole. A plan that is still there marks an
-interrupted transfer, which `put_back` rolls back from `old/`.
+A journal that is still there marks an interrupted transfer, which `put_back` rolls back.
 """
 
-import filecmp
 import json
 import os
-import re
-import shutil
 import stat
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from agenthost.errors import PatchError
-from agenthost.patches.cache import SnapshotCache, key_of
-from agenthost.patches.git import GitFailed, PrivateGit, borrow_objects, fields, unusable
-from agenthost.patches.repository import Repository
-from agenthost.patches.snapshots import parents_of
-from agenthost.state.changes import FileChange, some_of
+from agenthost.patches.cache import key_of
+from agenthost.patches.folder import Folder, Spellings
+from agenthost.patches.merging import file_at, same_content
+from agenthost.patches.replaced import keep_replaced
+from agenthost.patches.snapshots import MAX_FILE_BYTES, parents_of
+from agenthost.patches.versions import Stage, Version, version_of
+from agenthost.state.changes import some_of
+from agenthost.stored import parse_stored
+from agentregistry import RegistryError
 from agentregistry.toolkit import exclusive, is_held, remove_tree, write_json
 
-_DRAFT = ".contenox-draft-5d1f0c7e"
-_REFUSED_PATH = re.compile(r"(?m)^(?:U (.+)|error: (?!patch failed)(.+): [^:\n]+)$")
+_JOURNAL, _DONE = "plan.json", "done.json"
+_DRAFT_OF_VERSION_1 = ".contenox-draft-5d1f0c7e"
 
 
 @dataclass(frozen=True)
-class Patch:
-    """A job's stored patch.
+class Step:
+    """The change of one path, to the version `wanted` or to no file."""
 
-    `objects` is an object store that may hold the files as they were before the job. git needs
-    those for a three-way merge, if the user has edited the files since.
+    path: str
+    had_file: bool
+    wanted: Version | None
+    stem: str
+    """The path of its draft and of its old file, but for their endings. It is in the nearest folder
+    that stays, and so on the same file system.
     """
 
-    job_id: str
-    file: Path
-    changes: Sequence[FileChange]
-    applied: bool
-    object_format: str
-    objects: Path | None
-
 
 @dataclass(frozen=True)
-class Plan:
-    """The journal of a transfer: the paths in `root` that it is about to change."""
+class Journal:
+    """What a transfer is doing to the folder `root`."""
 
     job_id: str
     root: str
     reverse: bool
-    paths: list[str]
-    version: int = 1
+    was_applied: bool | None = None
+    object_format: str = "sha1"
+    paths: Sequence[str] = ()
+    steps: Sequence[Step] = ()
+    removed_folders: Stage = field(default_factory=dict)
+    made_folders: Stage = field(default_factory=dict)
+    version: int = 2
 
 
 class Transfer:
-    """Moves patches into and out of the folder `root`. Hold `lock` while you use it."""
+    """Changes the files in `root`. Hold `lock` while you use it.
+
+    The caller saves in `backup` each file that it is about to replace and that git lacks.
+    """
 
     def __init__(self, state: Path, root: Path) -> None:
-        self._root, self._state = root, state
-        self._folder = state / "transfers" / key_of(root)
-        self._old, self._new = self._folder / "old", self._folder / "new"
+        self._state, self._folder = state, Folder(root)
+        self.scratch = state / "transfers" / key_of(root)
+        self.backup = self.scratch / "old"
+        self.saved: Path | None = None
+        """Where `backup` went when the transfer was done, if it had any file."""
 
     def lock(self) -> AbstractContextManager[None]:
-        return exclusive(_lock_of(self._folder))
+        return exclusive(_lock_of(self.scratch))
 
     @property
-    def plan(self) -> Plan | None:
-        return _read_plan(self._folder)
+    def journal(self) -> Journal | None:
+        """The journal of an earlier transfer that was interrupted."""
+        return _read_journal(self.scratch / _JOURNAL)
 
-    def carry_out(self, patch: Patch, *, reverse: bool, on_done: Callable[[], None]) -> bool:
-        """Apply the patch, or undo it if `reverse`. Return whether any file changed.
+    def in_the_way_of(
+        self, wanted: Mapping[str, Version | None], removed: Stage | None = None
+    ) -> list[str]:
+        """Return the files that block those in `wanted`, and are not among them.
 
-        `on_done` runs as the last step, to record the outcome. If it or anything else fails, the
-        folder is restored.
+        The folders that have to make way are added to `removed`.
         """
-        remove_tree(self._folder)
-        try:
-            paths = [path for file in patch.changes if file.kept for path in file.paths]
-            found = self._files_among(paths)
-            changed = self._merge(patch, found, reverse)
-            self._lay_out(changed, found, patch.changes)
-            if self._files_among(paths) != found:
-                raise PatchError("a file changed while the patch was being prepared; try again")
-            plan = Plan(patch.job_id, str(self._root), reverse, changed)
-            write_json(self._folder / "plan.json", asdict(plan))
-            self._bring(changed, self._new)
-            on_done()
-        except BaseException as error:
-            self.put_back()
-            if isinstance(error, OSError):
-                raise unusable(error) from error
-            raise
-        self._forget()
-        return bool(changed)
+        spellings, removed = Spellings(self._folder), {} if removed is None else removed
+        going = {spellings.of(p) for p in wanted if file_at(p, self._folder, spellings, wanted)}
+        found = {each for p in wanted if wanted[p] for each in self._in_the_way(p, removed)}
+        return sorted(each for each in found if spellings.of(each) not in going)
 
-    def put_back(self, on_done: Callable[[], None] = lambda: None) -> list[str]:
-        """Roll back an unfinished transfer. Return the files left alone, being edited since."""
-        edited = []
-        if plan := self.plan:
-            found = self._files_among(plan.paths)
-            untouched = {path for path in found if _same(self._root / path, self._old / path)}
-            others = [path for path in plan.paths if path not in untouched]
-            edited = [p for p in others if p in found and not _same(self._root / p, self._new / p)]
-            try:
-                for folder in {(self._root / path).parent for path in plan.paths}:
-                    with suppress(OSError):
-                        (folder / _DRAFT).unlink()
-                self._bring(sorted(set(others).difference(edited)), self._old)
-            except OSError as error:
-                problem = f"{unusable(error)}. The files that were replaced are in {self._old}"
-                raise PatchError(problem) from error
-            on_done()
-        self._forget()
-        return edited
+    def lay_out(
+        self, journal: Journal, wanted: Mapping[str, Version | None], after: Stage
+    ) -> Journal:
+        """Fill in the steps that lead to `wanted`. Raises if anything else is in their way.
 
-    def _forget(self) -> None:
-        (self._folder / "plan.json").unlink(missing_ok=True)
-        remove_tree(self._folder)
-
-    def _files_among(self, paths: Sequence[str]) -> dict[str, tuple[int, ...]]:
-        """Return the paths that are files or symlinks, and not behind a symlink.
-
-        Each comes with enough of its `lstat` to notice a later change.
+        `after` has the folders that should be there then. Any other is removed if it becomes empty.
         """
-        found: dict[str, tuple[int, ...]] = {}
-        for path in paths:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                now = (self._root / path).lstat()
-                if (stat.S_ISREG(now.st_mode) or stat.S_ISLNK(now.st_mode)) and self._is_direct(
-                    path
-                ):
-                    found[path] = now.st_mode, now.st_ino, now.st_size, now.st_ctime_ns
-        return found
+        folder, spellings, token = self._folder, Spellings(self._folder), os.urandom(4).hex()
+        going = {spellings.of(p) for p in wanted if file_at(p, folder, spellings, wanted)}
+        needed = {each for path in wanted if wanted[path] for each in parents_of(path)}
+        # An empty folder that made way for a file comes back when that file goes.
+        made_way = tuple(f"{path}/" for path in wanted if not wanted[path])
+        needed |= {each for each in after if each.endswith("/") and each.startswith(made_way)}
+        removed: Stage = {}
+        if blocking := self.in_the_way_of(wanted, removed):
+            raise PatchError(f"the patch does not fit: {some_of(blocking)} is in the way")
+        for each in sorted(
+            {each for path in going for each in parents_of(path or "")}, reverse=True
+        ):
+            inside = (each + name for name in folder.names_in(each))
+            is_emptied = all(path in going or f"{path}/" in removed for path in inside)
+            if (
+                is_emptied
+                and each not in needed
+                and each not in after
+                and not (folder.root / each).samefile(".")
+            ):
+                removed[each] = self._version_of_folder(each)
 
-    def _is_direct(self, path: str) -> bool:
-        return not any((self._root / parent).is_symlink() for parent in parents_of(path))
+        def stays(path: str) -> bool:
+            return folder.is_folder(path) and spellings.of(path) not in removed
 
-    def _merge(self, patch: Patch, found: Collection[str], reverse: bool) -> list[str]:
-        """Write the patched files to `new/`. Return the paths that differ from the folder's."""
-        git = PrivateGit(self._folder / "git", self._root).create(patch.object_format, b"")
-        repository = Repository.at(self._root)
-        cache = SnapshotCache(self._state, key_of(self._root))
-        lenders = [patch.objects, cache.objects, repository.objects if repository else None]
-        borrow_objects(git.folder / "objects", filter(Path.is_dir, filter(None, lenders)))
-        git.for_paths("update-index", "--add", paths=found)
-        before = git.write_tree()
-        if patch.applied != reverse:
-            # This was done before. If the files still show it, stop: a second merge could insert
-            # the same lines twice.
-            with suppress(GitFailed):
-                git("apply", "--cached", "--check", *["--reverse"] * (not reverse), patch.file)
-                return []
-        try:
-            git("apply", "--cached", "--3way", *["--reverse"] * reverse, patch.file)
-        except GitFailed as error:
-            named = (one or other for one, other in _REFUSED_PATH.findall(error.stderr))
-            if paths := list(dict.fromkeys(named)):
-                raise PatchError(
-                    f"the patch does not fit what is now in {some_of(paths)}"
-                ) from error
-            raise
-        git("checkout-index", "--all", f"--prefix={self._new}/")
-        return fields(git("diff-index", "--cached", "-z", "--name-only", before))
+        steps = []
+        for number, (path, version) in enumerate(sorted(wanted.items())):
+            beside = max(filter(stays, parents_of(path)), default="")
+            had_file = file_at(path, folder, spellings, wanted) is not None
+            steps.append(Step(path, had_file, version, f"{beside}.contenox-{token}-{number}"))
+        made = {each: after.get(each, Version(0o755)) for each in needed if not stays(each)}
+        return replace(journal, steps=steps, removed_folders=removed, made_folders=made)
 
-    def _lay_out(
-        self, changed: Sequence[str], found: Collection[str], changes: Sequence[FileChange]
+    def carry_out(
+        self,
+        journal: Journal,
+        content: Callable[[Version], bytes],
+        statuses: Mapping[str, os.stat_result],
+        note: Callable[[bool], None],
     ) -> None:
-        """Save what will be replaced, and make sure that nothing else is in the way."""
-        going = set(changed).intersection(found)
-        for path in going:
-            (self._old / path).parent.mkdir(parents=True, exist_ok=True)
-            _copy(self._root / path, self._old / path)
-        other_name = {a: b for file in changes for a in file.paths for b in file.paths if a != b}
-        for path in changed:
-            if not _is_file(self._new / path):
-                continue
-            if blocking := [other for other in self._in_the_way(path) if other not in going]:
-                raise PatchError(f"the patch does not fit: {some_of(blocking)} is in the way")
-            _inherit_access(self._new / path, self._old / other_name.get(path, path))
-            # A rollback removes emptied folders, except those in `old/`. Note the ones that exist.
-            for parent in parents_of(path):
-                if (self._root / parent).is_dir() and self._is_direct(parent):
-                    (self._old / parent).mkdir(parents=True, exist_ok=True)
+        """Take the steps. If one fails, or a file is not as in `statuses`, put everything back.
 
-    def _in_the_way(self, path: str) -> Iterator[str]:
-        """Yield the files that block writing `path`: at it, below it, or in place of a parent
-        folder.
+        `note` is called last, with True, to record the outcome. A rollback calls it with False.
         """
-        for parent in parents_of(path):
-            if _is_file(self._root / parent):
-                yield parent.rstrip("/")
-                return
-        if _is_file(place := self._root / path):
-            yield path
-        else:
-            below = filter(_is_file, place.rglob("*"))
-            yield from (str(file.relative_to(self._root)) for file in below)
+        try:
+            write_json(self.scratch / _JOURNAL, asdict(journal))
+            for step in journal.steps:
+                if step.wanted:
+                    draft, like = f"{step.stem}.new", step.path if step.had_file else None
+                    self._folder.create(draft, content(step.wanted), step.wanted.mode, like)
+            self._switch(journal, statuses)
+            note(True)
+            (self.scratch / _JOURNAL).rename(self.scratch / _DONE)
+        except BaseException:
+            self.put_back(lambda: note(False))
+            raise
+        self.tidy()
 
-    def _bring(self, paths: Sequence[str], source: Path) -> None:
-        """Make the folder like `source` at these paths. Removals go first, to make room."""
-        coming = [path for path in paths if _is_file(source / path)]
-        for path in set(paths).difference(coming):
-            if _is_file(self._root / path) and self._is_direct(path):
-                (self._root / path).unlink()
-            for parent in reversed(list(parents_of(path))):
+    def put_back(self, note: Callable[[], None]) -> None:
+        """Roll back an unfinished transfer, and then call `note`.
+
+        A file that the user has edited since is left alone. If any file is not restored, this
+        raises, but only once, so that the folder is not blocked for good.
+        """
+        if journal := self.journal:
+            undo = self._roll_back if journal.version > 1 else self._roll_back_version_1
+            left = undo(journal)
+            with suppress(OSError, RegistryError):
+                note()
+            (self.scratch / _JOURNAL).unlink()
+            if left:
+                saved = keep_replaced(self._state, journal.job_id, self._folder.root, self.backup)
+                problem = f"what the job {journal.job_id} had half done is put back"
+                where = f"in {saved}, or in git" if saved else "in git"
+                problem += f", but for {some_of(left)}, which changed since or cannot be written"
+                remove_tree(self.scratch)
+                raise PatchError(f"{problem}. The earlier files are {where}")
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Remove what a transfer that has ended, or had not begun, has left behind."""
+        with suppress(OSError):
+            if done := _read_journal(self.scratch / _DONE):
+                for step in done.steps:
+                    with suppress(OSError):
+                        self._folder.remove(f"{step.stem}.old")
+                self.saved = keep_replaced(self._state, done.job_id, self._folder.root, self.backup)
+                (self.scratch / _DONE).unlink()
+            remove_tree(self.scratch)
+
+    def _switch(self, journal: Journal, statuses: Mapping[str, os.stat_result]) -> None:
+        folder = self._folder
+
+        def move_aside(step: Step) -> None:
+            folder.move(step.path, aside := f"{step.stem}.old")
+            # Compare only now, when nobody can open the file by its name any more.
+            if _signature(folder.status(aside)) != _signature(statuses.get(step.path)):
+                raise PatchError(f"{step.path!r} changed as the patch was prepared; try again")
+
+        for step in (step for step in journal.steps if not step.wanted):
+            move_aside(step)
+        for each in sorted(journal.removed_folders, reverse=True):
+            folder.remove_folder(each)
+        for each, version in sorted(journal.made_folders.items()):
+            folder.make_folder(each, version.mode)
+        for step in (step for step in journal.steps if step.wanted):
+            if step.had_file:
+                move_aside(step)
+            folder.move(f"{step.stem}.new", step.path)
+
+    def _roll_back(self, journal: Journal) -> list[str]:
+        """Return the paths that could not be restored. Any number of tries give the same result."""
+        folder, spellings, left = self._folder, Spellings(self._folder), set()
+        paths, ours = {step.path for step in journal.steps}, []
+        for step in journal.steps:
+            with suppress(OSError):
+                was_reached = not step.had_file or folder.status(f"{step.stem}.old")
+                is_there = (
+                    step.wanted and was_reached and file_at(step.path, folder, spellings, paths)
+                )
+                if is_there and not folder.status(f"{step.stem}.new"):
+                    is_ours = same_content(self._version_at(step.path, journal), step.wanted)
+                    ours.append(step.path) if is_ours else left.add(step.path)
+        for path in (*ours, *(f"{step.stem}.new" for step in journal.steps)):
+            try:
+                folder.remove(path)
+            except OSError:
+                left.add(path)
+        for each in sorted(journal.made_folders, reverse=True):
+            with suppress(OSError):
+                folder.remove_folder(each)
+        for each, version in sorted(journal.removed_folders.items()):
+            with suppress(OSError):
+                folder.make_folder(each, version.mode)
+        for step in journal.steps:
+            try:
+                if folder.status(aside := f"{step.stem}.old"):
+                    folder.move(aside, step.path)
+            except OSError:
+                left.add(step.path)
                 with suppress(OSError):
-                    if not (source / parent).is_dir() and not (self._root / parent).samefile("."):
-                        (self._root / parent).rmdir()
-        for path in coming:
-            target = self._root / path
-            if not self._is_direct(path):
-                raise PatchError(f"{path!r} is behind a symlink")
-            if target.is_dir() and not target.is_symlink():
-                for folder, _, _ in os.walk(target, topdown=False):
-                    Path(folder).rmdir()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            _copy(source / path, draft := target.with_name(_DRAFT))
-            draft.replace(target)
+                    folder.remove(f"{step.stem}.old")
+        return sorted(left)
+
+    def _roll_back_version_1(self, journal: Journal) -> list[str]:
+        """That kind of transfer had each old file in `old/`, and each new one in `new/`."""
+        old, new = Folder(self.backup), Folder(self.scratch / "new")
+        wanted: dict[str, Version | None] = {}
+        contents, left = dict[Version, bytes](), []
+        for path in journal.paths:
+            with suppress(OSError):
+                self._folder.remove(max(parents_of(path), default="") + _DRAFT_OF_VERSION_1)
+            found, was = self._version_at(path, journal), self._version_at(path, journal, old)
+            known = was, self._version_at(path, journal, new)
+            if found and not any(same_content(found, each) for each in known):
+                left.append(path)
+            elif found != was:
+                wanted[path] = was
+                contents |= {was: old.read(path, was.mode)} if was else {}
+        statuses = {path: status for path in wanted if (status := self._folder.status(path))}
+        # This transfer gets a folder of its own, so that the old files stay until it is through.
+        back = Transfer(self.scratch, self._folder.root)
+        try:
+            back.put_back(lambda: None)
+            steps = back.lay_out(replace(journal, version=2), wanted, {})
+            back.carry_out(steps, contents.__getitem__, statuses, lambda _: None)
+        except (OSError, PatchError, RegistryError):
+            left += wanted
+        return left
+
+    def _version_at(
+        self, path: str, journal: Journal, folder: Folder | None = None
+    ) -> Version | None:
+        folder = folder or self._folder
+        if (status := folder.status(path)) is None or stat.S_ISDIR(status.st_mode):
+            return None
+        if status.st_size > MAX_FILE_BYTES:
+            return Version(status.st_mode)
+        return version_of(folder.read(path, status.st_mode), status.st_mode, journal.object_format)
+
+    def _version_of_folder(self, path: str) -> Version:
+        status = self._folder.status(path)
+        return Version(status.st_mode if status else 0o755)
+
+    def _in_the_way(self, path: str, removed: Stage) -> Iterator[str]:
+        """Yield the files at `path`, below it, or in place of a folder above it.
+
+        The folders that have to make way for it are added to `removed`.
+        """
+        for each in (*parents_of(path), path):
+            if not self._folder.is_folder(each):
+                yield from [each.rstrip("/")] if self._folder.status(each) else []
+                return
+        removed[f"{path}/"] = self._version_of_folder(path)
+        for name in self._folder.names_in(path):
+            yield from self._in_the_way(f"{path}/{name}", removed)
 
 
-def interrupted(state: Path) -> list[Plan]:
-    """Return the plans of the transfers whose process died before it finished."""
+def interrupted(state: Path) -> list[Journal]:
+    """Return the journals of the transfers whose process died before it had changed every file."""
     folders = (folder for folder in state.glob("transfers/*") if not is_held(_lock_of(folder)))
-    return list(filter(None, map(_read_plan, folders)))
+    return [journal for each in folders if (journal := _read_journal(each / _JOURNAL))]
 
 
-def _lock_of(folder: Path) -> Path:
-    return folder.parent.parent / "locks" / f"transfer-{folder.name}"
+def tidy_completed(state: Path) -> None:
+    """Finish the transfers whose process died after it had changed every file."""
+    for journal in filter(None, map(_read_journal, state.glob(f"transfers/*/{_DONE}"))):
+        with (transfer := Transfer(state, Path(journal.root))).lock():
+            if not transfer.journal:
+                transfer.tidy()
 
 
-def _read_plan(folder: Path) -> Plan | None:
-    with suppress(OSError, ValueError, TypeError):
-        return Plan(**json.loads((folder / "plan.json").read_bytes()))
+def _signature(status: os.stat_result | None) -> object:
+    return status and (status.st_mode, status.st_size, status.st_mtime_ns)
+
+
+def _lock_of(scratch: Path) -> Path:
+    return scratch.parent.parent / "locks" / f"transfer-{scratch.name}"
+
+
+def _read_journal(file: Path) -> Journal | None:
+    with suppress(OSError, ValueError):
+        return parse_stored(Journal, json.loads(file.read_bytes()))
     return None
-
-
-def _is_file(path: Path) -> bool:
-    """Whether something other than a real folder is there."""
-    return path.is_symlink() or (path.exists() and not path.is_dir())
-
-
-def _same(a: Path, b: Path) -> bool:
-    if a.is_symlink() or b.is_symlink():
-        return a.is_symlink() and b.is_symlink() and a.readlink() == b.readlink()
-    same_mode = b.is_file() and a.stat().st_mode == b.stat().st_mode
-    return same_mode and filecmp.cmp(a, b, shallow=False)
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Copy a file with its mode and owner but not its time, so that build tools see a change."""
-    target.unlink(missing_ok=True)
-    if not source.is_symlink():
-        target.touch(mode=0o600)
-    shutil.copy(source, target, follow_symlinks=False)
-    _give_owner(target, source.lstat())
-
-
-def _inherit_access(new: Path, old: Path) -> None:
-    """Give `new` the owner and mode of `old`, except for the executable bit, which is all git
-    stores.
-    """
-    if old.is_file() and not (old.is_symlink() or new.is_symlink()):
-        was, executable = old.stat(), new.stat().st_mode & 0o100
-        mode = stat.S_IMODE(was.st_mode)
-        if executable != mode & 0o100:
-            mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
-        _give_owner(new, was)
-        new.chmod(mode)
-
-
-def _give_owner(path: Path, status: os.stat_result) -> None:
-    with suppress(OSError):  # Only root may give a file away.
-        os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)

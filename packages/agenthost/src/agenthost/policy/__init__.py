@@ -9,6 +9,7 @@ through the folder. A rule that allows must match narrowly, and only what it ful
 - `shell`, `lines`: parsing a command, and a shell line of several commands.
 - `workspace`: the session's folders and their symlinks, as rules see them.
 - `file`, `mistakes`: reading a policy file, and finding rules that cannot work as intended.
+- `isolation`: the policy of an isolated job whose user chose none.
 - `narrowest`: suggesting the rule that would allow a denied action.
 """
 
@@ -20,10 +21,12 @@ from agenthost.policy.actions import Verdict as Verdict
 from agenthost.policy.judging import MAX_PATH_LENGTH as MAX_PATH_LENGTH
 from agenthost.policy.narrowest import narrowest_rules as narrowest_rules
 from agenthost.policy.policy import Policy as Policy
+from agenthost.policy.policy import denials_of as denials_of
 from agenthost.policy.policy import extended as extended
 from agenthost.policy.policy import lists_to_ask as lists_to_ask
 from agenthost.policy.policy import may_allow as may_allow
 from agenthost.policy.policy import may_permit as may_permit
 from agenthost.policy.policy import restricts as restricts
+from agenthost.policy.policy import with_denials as with_denials
 from agenthost.policy.rules import Rule as Rule
 from agenthost.policy.shell import same_command as same_command

@@ -1,6 +1,5 @@
 """The TOML policy file."""
 
-import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from agenthost.errors import PolicyError
 from agenthost.policy.actions import parse_kinds
 from agenthost.policy.mistakes import mistakes
 from agenthost.policy.rules import RULE_LISTS, Rule
+from agenthost.toml_text import parse_toml, toml_line
 from agentregistry.toolkit import read_at_most
 
 log = logging.getLogger(__name__)
@@ -58,19 +58,7 @@ def as_table(rule: Rule) -> dict[str, Any]:
 
 def as_toml(rule: Rule) -> str:
     """A rule as TOML. Unprintable characters are escaped, so it can be copied from a terminal."""
-    lines = ["[[rules]]"]
-    for key, value in as_table(rule).items():
-        # JSON's strings and lists are TOML's too.
-        written = json.dumps(value, ensure_ascii=False)
-        lines.append(f"{key} = {''.join(map(_visible, written))}")
-    return "\n".join(lines)
-
-
-def _visible(letter: str) -> str:
-    code = ord(letter)
-    return (
-        letter if letter.isprintable() else f"\\u{code:04x}" if code < 2**16 else f"\\U{code:08x}"
-    )
+    return "\n".join(["[[rules]]", *(toml_line(*item) for item in as_table(rule).items())])
 
 
 def read_policy_table(table: Mapping[str, Any]) -> PolicyFile:
@@ -89,21 +77,12 @@ def read_policy_table(table: Mapping[str, Any]) -> PolicyFile:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    import tomllib
-
     try:
-        content = read_at_most(path, MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise PolicyError(f"larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return parse_toml(read_at_most(path, MAX_FILE_BYTES + 1), MAX_FILE_BYTES)
     except OSError as error:
         raise PolicyError(f"cannot be read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise PolicyError("not UTF-8 text; save it as UTF-8") from error
     except ValueError as error:
-        raise PolicyError(f"not valid TOML: {error}") from error
-    except RecursionError as error:
-        raise PolicyError("nested too deeply; a policy has only lists of strings") from error
+        raise PolicyError(str(error)) from error
 
 
 def _rule(table: Mapping[str, Any], number: int) -> Rule:

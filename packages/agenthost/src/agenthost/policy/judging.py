@@ -43,10 +43,9 @@ def apply_rules(
             else:
                 applies = catches(rule, action, commands, [*view, *set(entered)], workspace)
             if applies:
-                matches.append(Verdict(rule.decision, f"rule {number} ({rule})", by_rule=True))
+                matches.append(rule._verdict(number, is_certain=True))
             elif applies is None:
-                reason = f"there is no telling whether rule {number} ({rule}) applies"
-                doubts.append(Verdict("ask", reason, by_rule=True))
+                doubts.append(rule._verdict(number, is_certain=False))
         if is_line and not matches and setting.decision == "ask":
             matches = [_judge_parts(rules, version, setting, action, parts, view, workspace)]
         verdicts += [*(matches or [setting]), *doubts]

@@ -160,6 +160,21 @@ def extended(policy: Policy, rules: Iterable[Rule], version: int | None = None) 
     return changed
 
 
+def denials_of(policy: Policy) -> Policy:
+    """The policy that denies what this one denies, and says nothing else."""
+    rules = [rule for rule in policy._rules if rule.decision == "deny"]
+    return extended(Policy(deny=policy._kinds_by_decision()["deny"]), rules, policy._version)
+
+
+def with_denials(policy: Policy, denials: Policy) -> Policy:
+    """The policy as it would be if it also denied what `denials` does."""
+    more = [rule for rule in denials_of(denials)._rules if rule not in policy._rules]
+    changed = extended(policy, more, None if policy._rules else denials._version)
+    denied = {kind: each for kind, each in denials._kinds.items() if each.decision == "deny"}
+    changed._kinds = policy._kinds | denied
+    return changed
+
+
 def lists_to_ask(policy: Policy, kind: str) -> bool:
     """Whether the policy's author named this kind in `ask`, and did not just leave it open."""
     return kind in policy._listed_to_ask

@@ -10,6 +10,7 @@ from agenthost.policy.actions import (
     TOOL_KINDS,
     Action,
     Decision,
+    Verdict,
     as_tuple,
     parse_kinds,
 )
@@ -62,14 +63,17 @@ class Rule:
     def __str__(self) -> str:
         return f"{self.decision} {', '.join([*self.tools, *self.commands, *self.paths])}"
 
+    def _verdict(self, number: int, *, is_certain: bool) -> Verdict:
+        """The verdict on an action to which this rule, the policy's `number`th, may apply."""
+        if is_certain:
+            return Verdict(self.decision, f"rule {number} ({self})", by_rule=True)
+        reason = f"there is no telling whether rule {number} ({self}) applies"
+        return Verdict("ask", reason, by_rule=True)
 
-class LenientRule(Rule):
-    """A rule on tools that suspects an unnamed tool only if the call's kind is `other`.
-
-    Under an ordinary rule, an edit that names neither its tool nor its file needs approval, as it
-    might be one of the rule's tools. Isolation's default policy uses this class to ask about MCP
-    tools without stopping such edits.
-    """
+    def _catches_tool(self, action: Action) -> bool | None:
+        """Whether the action uses one of this rule's tools. None if that is unknown."""
+        by_name = {pattern.catches(action) for pattern in self._tools}
+        return True in by_name or (None if None in by_name else False)
 
 
 def is_about(rule: Rule, kind: str) -> bool:
@@ -109,9 +113,7 @@ def catches(
         return False
     findings: list[bool | None] = []
     if rule._tools:
-        by_name = {pattern.catches(action) for pattern in rule._tools}
-        may_be = None in by_name and (action.kind == "other" or type(rule) is not LenientRule)
-        findings.append(True in by_name or (None if may_be else False))
+        findings.append(rule._catches_tool(action))
     if rule._commands:
         caught = any(pattern.catches(survey) for pattern in rule._commands)
         findings.append(caught if caught or survey.complete else None)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio.to_thread
 from anyio.abc import TaskGroup
@@ -17,8 +18,8 @@ from agenthost.guard import options
 from agenthost.guard.guard import Guard
 from agenthost.guard.local_calls import VERBS, LocalCall, terminal_command
 from agenthost.guard.questions import Answer, Question
-from agenthost.launch.terminals import AgentTerminals
 from agenthost.local.files import read_under, write_under
+from agenthost.sandbox.terminals import SiteTerminals
 from agenthost.state.events import Decided
 from libacp import RpcError
 from libacp import schema as s
@@ -26,6 +27,9 @@ from libacp import schema as s
 # How long to wait for the details of a vague request. claude sends the plan that it wants approved
 # about 45 ms after it asks.
 LINGER_SECONDS = 0.25
+
+if TYPE_CHECKING:
+    from agenthost.sandbox.sandbox import Sandbox
 
 log = logging.getLogger("agenthost")
 
@@ -46,12 +50,17 @@ class Callbacks:
         report: Callable[[Decided], None],
         tasks: TaskGroup,
         env: Mapping[str, str],
+        sandbox: "Sandbox | None",
     ) -> None:
         self._guard = guard
         self._report = report
-        self._root = guard.enclosure.root if guard.enclosure else None
+        self.sandbox = sandbox
+        self._root = sandbox.root if sandbox else None
         self._waits: set[anyio.CancelScope] = set()
-        self.terminals = AgentTerminals(tasks, env, guard.enclosure)
+        self.terminals = SiteTerminals(tasks, env, sandbox)
+
+    def begin_turn(self, *, collect: bool) -> None:
+        self._guard.begin_turn(collect=collect)
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:

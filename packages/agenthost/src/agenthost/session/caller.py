@@ -61,8 +61,8 @@ class Caller:
             lines = [f"  {method.name} ({method.id})" for method in methods] or [_NO_METHOD]
             kind, hint = LoginRequired, ("login", name) if methods else ()
             message = "\n".join([f"the agent {name!r} needs a login: {answer:.4000}", *lines])
-        elif advice := self.agent.launch.sandbox_advice:
-            message, hint = f"{message}\n{advice}", ("sandbox_write",)
+        elif advice := self.agent.sandbox_advice(answer):
+            message, hint = f"{message}\n{advice[0]}", advice[1]
         ours = kind(message, phase=phase, code=error.code, data=error.data, hint=hint)
         ours.__cause__ = error
         return ours

@@ -59,7 +59,7 @@ class Connection:
         self.login_methods = handshake.auth_methods
         self.profile = launch.profile.name if launch.profile else None
         """The name of the profile that applies."""
-        self.sandboxed = launch.sandbox is not None
+        self.sandboxed = launch.is_sandboxed
         self.remote = caller.remote
         """The underlying libacp agent, for protocol methods that this class does not cover."""
 
@@ -207,9 +207,9 @@ class Connection:
             if watcher := self._router.watchers.get(session):
                 watcher.on_permission(session, decided.permission)
 
-        launch, enclosure = self._launch, self._caller.agent.enclosure
-        if enclosure and launch.isolation:
-            folders = SandboxFolders(folders, enclosure.root)
+        launch, sandbox = self._launch, self._caller.agent.sandbox
+        if sandbox and launch.site.view and launch.site.view.copy:
+            folders = SandboxFolders(folders, sandbox.root)
         state = SessionState(session_id, folders, launch.mcp_server_names)
         # With no policy and no harness, the client decides everything itself.
         guard = Guard(
@@ -217,9 +217,9 @@ class Connection:
             self._router.policy or Policy("all"),
             profile=launch.profile,
             own_folders=launch.own_folders,
-            enclosure=enclosure,
+            limits=sandbox.mounts if sandbox else None,
         )
-        callbacks = Callbacks(guard, report, self._tasks, launch.inherited_env)
+        callbacks = Callbacks(guard, report, self._tasks, launch.site.env, sandbox)
         session = Session(SessionDriver(guard, callbacks, self._caller, self._tasks))
         if self._router.harness:
             self._router.watch(session, self._router.harness)

@@ -26,7 +26,7 @@ LEAVE_SECONDS = 0.5
 Prompt = str | Sequence[str | s.ContentBlock]
 
 
-class TurnRecorder(Protocol):
+class Transcript(Protocol):
     """Saves the turns of a named session. See `named.py`."""
 
     def before_prompt(self) -> None: ...
@@ -64,7 +64,7 @@ class SessionDriver:
         self.guard = guard
         self.callbacks = callbacks
         self.caller = caller
-        self.recorder: TurnRecorder | None = None
+        self.transcript: Transcript | None = None
         self._tasks = tasks
         self._running: _Running | None = None
 
@@ -174,14 +174,14 @@ class SessionDriver:
             await self._end_of(self._running)
         if self.guard.stage is Stage.CLOSED or self._tasks.cancel_scope.cancel_called:
             raise BadRequest("the session is closed")
-        if self.recorder:
-            self.recorder.before_prompt()
+        if self.transcript:
+            self.transcript.before_prompt()
         try:
             begin = self.caller.remote.begin_prompt
             answer = begin(request) if context is None else context.run(begin, request)
         except AcpError as error:
             raise self.caller.translate(error, "session/prompt") from None
-        self.guard.begin_turn(collect=collect or self.recorder is not None)
+        self.callbacks.begin_turn(collect=collect or self.transcript is not None)
         self._running = _Running(prompt, answer, self.guard.state.turn)
         return self._running
 
@@ -244,5 +244,5 @@ class SessionDriver:
             running.updates._end(running.error)
         if running.ended:
             running.ended.set()
-        if self.recorder:
-            self.recorder.save_turn(running.prompt)
+        if self.transcript:
+            self.transcript.save_turn(running.prompt)

@@ -10,9 +10,8 @@ import anyio
 from agenthost.errors import AgentError, BadRequest, LoginRequired
 from agenthost.launch.launch import Launch
 from agenthost.session.caller import Caller
-from libacp import acpexec
 from libacp import schema as s
-from libacp.toolkit import tied_environment
+from libacp.toolkit import describe_exit, tied_environment
 
 R = TypeVar("R")
 
@@ -75,7 +74,7 @@ def _login_command(launch: Launch, method: s.AuthMethod) -> tuple[list[str], dic
 async def _run_on_terminal(launch: Launch, command: list[str], env: dict[str, str]) -> None:
     if launch.is_remote:
         raise BadRequest("this login runs the agent's command; run it on the agent's machine")
-    if launch.sandbox and command[0] != launch.command[0]:
+    if launch.is_sandboxed and command[0] != launch.command[0]:
         line = launch.secrets.mask(shlex.join(command))
         raise BadRequest(f"this login would run outside the sandbox; if you trust it, run: {line}")
     try:
@@ -87,5 +86,5 @@ async def _run_on_terminal(launch: Launch, command: list[str], env: dict[str, st
     except (OSError, ValueError) as error:
         raise AgentError(f"cannot start the login: {error}", phase="login") from error
     if ended.returncode != 0:
-        outcome = acpexec.describe_exit(ended.returncode)
+        outcome = describe_exit(ended.returncode)
         raise AgentError(f"the login {outcome}; try again, or another method", phase="login")

@@ -1,8 +1,9 @@
 """Sessions that a later process continues by name."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from agenthost.errors import BadRequest, CannotContinue
 from agenthost.local.folders import PathLike
@@ -36,6 +37,8 @@ async def named_session(
     with registry.sessions.lock(name):
         if (saved := registry.sessions.find_with(name, conn.name)) and saved.copy:
             raise BadRequest(f"the session {name!r} works in a copy; continue it with `run`")
+        if (registry.sessions.terms(name) or {}).get("hidden"):
+            raise BadRequest(f"the session {name!r} hides some paths; continue it with `run`")
         if saved and cwd is not None:
             require_folder(saved, launch_of(conn).session_folders(cwd, ()).cwd)
         earlier = saved.additional_directories if saved else ()
@@ -50,28 +53,28 @@ async def open_named(
     registry: Registry,
     name: str,
     folders: Sequence[PathLike],
-    copy_of: tuple[Path, str] | None = None,
+    place: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[Session]:
     """Like `named_session`, for a caller that already holds the lock on the name.
 
-    For a session in a copy, `copy_of` is the user's real folder and the name of the copy.
+    `place` has the `cwd`, `copy` and `terms` to save with a job's new session.
     """
     if (saved := registry.sessions.find(name)) and saved.session_id:
         session = await _continue(conn, saved, folders)
     else:
         session = await conn.new_session(folders[0], folders[1:])
     driver, secrets = driver_of(session), launch_of(conn).secrets
-    saver = driver.recorder = _TurnSaver(registry, name, conn.name, driver, secrets, copy_of)
+    saver = driver.transcript = _TurnSaver(registry, name, conn.name, driver, secrets, place or {})
     try:
         yield session
     finally:
-        saver.driver.recorder = None
+        saver.driver.transcript = None
         saver.save_turn(saver.driver.unanswered)
 
 
 def pass_name_on(old: Session, new: Session) -> None:
     """If `old` is saved under a name, that name stands for `new` from now on."""
-    if isinstance(saver := driver_of(old).recorder, _TurnSaver):
+    if isinstance(saver := driver_of(old).transcript, _TurnSaver):
         saver.move_to(driver_of(new))
 
 
@@ -105,14 +108,14 @@ class _TurnSaver:
         agent: str,
         driver: SessionDriver,
         secrets: Secrets,
-        copy_of: tuple[Path, str] | None,
+        place: Mapping[str, Any],
     ) -> None:
         self._sessions = registry.sessions
         self._name = name
         self._agent = agent
         self.driver = driver
         self._mask = secrets.mask
-        self._copy_of = copy_of
+        self._place = place
         self._last: tuple[Turn, str] | None = None
 
     def move_to(self, driver: SessionDriver) -> None:
@@ -127,24 +130,20 @@ class _TurnSaver:
             self._sessions.append_turn(
                 self._name, prompt=NEW_CONVERSATION, reply="", stop_reason="end_turn"
             )
-        self.driver.recorder, driver.recorder = None, self
+        self.driver.transcript, driver.transcript = None, self
         self.driver, self._last = driver, None
 
     def before_prompt(self) -> None:
         state = self.driver.guard.state
         if (saved := self._sessions.find(self._name)) is None:
             cwd, *more = state.folders.roots
-            cwd, copy = self._copy_of or (cwd, None)
-            self._sessions.create(
-                self._name,
-                agent=self._agent,
-                session_id=state.id,
-                cwd=cwd,
-                additional_directories=more,
-                copy=copy,
-            )
-        elif not saved.session_id:
+            place = {"cwd": cwd, "additional_directories": more, **self._place}
+            self._sessions.create(self._name, agent=self._agent, session_id=state.id, **place)
+            return
+        if not saved.session_id:
             self._sessions.set_session_id(self._name, state.id)
+        if (terms := self._place.get("terms")) and terms != self._sessions.terms(self._name):
+            self._sessions.set_terms(self._name, terms)
 
     def settle(self) -> None:
         """Save the last reply and stop amending it, since another process may now add a turn."""

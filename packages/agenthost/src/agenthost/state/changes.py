@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from agenthost.state.roles import Role
+
 
 @dataclass(frozen=True)
 class FileChange:
     """One file that a job changed.
 
     `status` is `added`, `modified`, `deleted` or `renamed`. `path`, and the `old_path` of a renamed
-    file, are relative to the repository's root.
+    file, are relative to the repository's root. `role` is `test`, `harness`, `dependencies` or
+    `automation`, or None for any other file.
     """
 
     path: str
@@ -21,6 +24,7 @@ class FileChange:
     """Whether the patch includes the file. It does not if the file is too large or unreadable."""
     lines_added: int = 0
     lines_removed: int = 0
+    role: Role | None = None
     _content_id: str = field(default="", repr=False)
 
     @property
@@ -31,7 +35,7 @@ class FileChange:
     def as_json(self) -> dict[str, Any]:
         renamed = {"old_path": self.old_path} if self.old_path else {}
         left_out = {} if self.kept else {"kept": False}
-        return {"path": self.path, "status": self.status, **renamed, **left_out}
+        return {"path": self.path, "status": self.status, "role": self.role, **renamed, **left_out}
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,23 @@ class Changes:
     patch: Path | None
     """The patch file. None if the job has no record in the history to keep it in."""
     applied: bool
+    branch: str | None = None
+    """The branch to which the patch was committed, if it was."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "files": [file.as_json() for file in self.files],
             "patch": self.patch and str(self.patch),
             "applied": self.applied,
+            "branch": self.branch,
         }
 
 
 @dataclass(frozen=True)
 class Verification:
-    """The outcome of the latest run of a job's `verify` command.
+    """The outcome of one of a job's `verify` lines, on the agent's latest work.
 
-    `output` is the end of what it printed, and `attempts` is how many times it has run.
+    `output` is the end of what it printed, and `attempts` is how many turns have been checked.
     """
 
     command: str

@@ -79,13 +79,16 @@ class WentUnasked(Event):
 
 @dataclass
 class Verified(Event):
-    """The job's `verify` command has run, and passed or failed."""
+    """One of the job's `verify` lines has run on the agent's work, and passed or failed."""
 
     type = "verify"
     verification: Verification
+    hides_failure: bool = False
+    """Whether it exited with 0 although its runner reported a failure."""
 
     def as_json(self) -> dict[str, Any]:
-        return {"type": self.type, **asdict(self.verification)}
+        hidden = {"hides_failure": True} if self.hides_failure else {}
+        return {"type": self.type, **asdict(self.verification), **hidden}
 
 
 @dataclass
@@ -115,6 +118,15 @@ class Prompted(Event):
     """A turn begins."""
 
     text: str
+
+
+@dataclass
+class TerminalEnded(Event):
+    """The agent has read the end of a command that we ran for it. `output` is its last part."""
+
+    terminal_id: str
+    command: str
+    output: str
 
 
 @dataclass

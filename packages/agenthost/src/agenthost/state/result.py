@@ -9,6 +9,7 @@ from agenthost.errors import AgentError, AgentFailed, CannotContinue, Hint, Host
 from agenthost.secrets import Secrets
 from agenthost.state.changes import Changes, Verification
 from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
+from agenthost.state.verdicts import CheckResult, Evidence, TestChanges, Word
 from agentregistry import RegistryError
 from libacp import encode
 from libacp import schema as s
@@ -48,9 +49,12 @@ class Result:
     each decision on a request, and `unasked` the tool calls that ran without permission. All of
     these span every turn, including retries.
 
-    `value` is the parsed reply of a job with a `schema`, and `verify` the last run of its
-    verification. `changes` is None if the folder was not watched. `job_id` can be given to
-    `find_job`, and is None if the job has no record.
+    `value` is the parsed reply of a job with a `schema`. `changes` is None if the folder was not
+    compared. `job_id` can be given to `find_job`, and is None if the job has no record.
+
+    `verdict` is `verified`, `passed`, `unchanged`, `tests_changed`, `weakened` or `failed`, or None
+    if no `verify` line has judged the work. `checks` has the evidence of each line, and `reasons`
+    say why the verdict is no better. `verify` is the first check that failed, or else the last.
     """
 
     agent: str
@@ -72,6 +76,15 @@ class Result:
     changes: Changes | None = None
     verify: Verification | None = None
     blocked_hosts: Sequence[str] = ()
+    verdict: Word | None = None
+    checks: Sequence[CheckResult] = ()
+    reasons: Sequence[str] = ()
+
+    @property
+    def tests(self) -> TestChanges | None:
+        """What the patch did to the tests of all the checks. None if no runner reported any."""
+        found = [check.tests for check in self.checks if check.tests]
+        return TestChanges.joined(found) if found else None
 
     @property
     def ok(self) -> bool:
@@ -80,7 +93,7 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         """What `contenox run --json` prints."""
-        usage, error = self.usage, self.error
+        usage, error, tests = self.usage, self.error, self.tests
         return {
             "agent": self.agent,
             "session_id": self.session_id,
@@ -100,6 +113,10 @@ class Result:
             "value": self.value,
             "changes": self.changes and self.changes.as_json(),
             "verify": self.verify and asdict(self.verify),
+            "verdict": self.verdict,
+            "reasons": list(self.reasons),
+            "checks": [check.as_json() for check in self.checks],
+            "tests": tests and tests.as_json(),
             "blocked_hosts": list(self.blocked_hosts),
             "error": error
             and {
@@ -128,6 +145,10 @@ def result_of(agent: str, turns: Sequence[Turn], *, with_text: bool = True) -> R
     )
 
 
+def with_evidence(result: Result, evidence: Evidence) -> Result:
+    return replace(result, **vars(evidence))
+
+
 def failure_of(error: HostError | RegistryError) -> Failure:
     if isinstance(error, AgentFailed):
         return Failure("agent_failed", str(error), error.exit_code, error.stderr, error.hint)
@@ -138,7 +159,9 @@ def failure_of(error: HostError | RegistryError) -> Failure:
     return Failure(kind, str(error), hint=error.hint)
 
 
-def verdict(agent: str, turn: Turn, secrets: Secrets, *, may_be_silent: bool) -> Failure | None:
+def failure_of_turn(
+    agent: str, turn: Turn, secrets: Secrets, *, may_be_silent: bool
+) -> Failure | None:
     """Why a turn that the agent answered counts as a failure, or None if it succeeded."""
     if turn.changed_files_unasked:
         return unasked_change(turn.unasked[-1], secrets)

@@ -65,6 +65,14 @@ class ToolCall:
         """The file changes in the call's `content`."""
         return [item for item in self.content if isinstance(item, s.Diff)]
 
+    @property
+    def _output(self) -> str:
+        """The text of the call's content, and the texts at the top of its raw output."""
+        blocks = (item.content for item in self.content if isinstance(item, s.Content))
+        raw = self.raw_output.values() if isinstance(self.raw_output, dict) else [self.raw_output]
+        texts = (*(getattr(block, "text", None) for block in blocks), *raw)
+        return "\n".join(text for text in texts if isinstance(text, str))
+
     def as_json(self) -> dict[str, Any]:
         """The call as `contenox run --json` prints it."""
         return {
@@ -194,3 +202,12 @@ class Turn:
     def tool_calls(self) -> list[ToolCall]:
         """The turn's tool calls, each in its latest state."""
         return list(self._tool_calls.values())
+
+
+def output_of(call: ToolCall) -> str:
+    """What a tool call has printed: the text of its content, or else that of its raw output."""
+    blocks = (item.content for item in call.content if isinstance(item, s.Content))
+    text = "\n".join(block.text for block in blocks if isinstance(block, s.TextContent))
+    raw = call.raw_output if isinstance(call.raw_output, dict) else {"output": call.raw_output}
+    named = (raw.get(key) for key in ("output", "aggregated_output", "formatted_output", "stdout"))
+    return text or next((each for each in named if isinstance(each, str)), call._output)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from textwrap import indent
 
 from agenthost import BatchResult, Cell, Event
-from agenthost.batches.toolkit import Onlooker
+from agenthost.batches.toolkit import BatchListener
 from agenthost.toolkit import events
 from contenoxcli.batches import wording
 from contenoxcli.terminal.status import can_redraw
@@ -27,7 +27,7 @@ class Underway:
     words: TerseProgress = field(default_factory=TerseProgress)
 
 
-class BatchProgress(Onlooker):
+class BatchProgress(BatchListener):
     def __init__(self, *, quiet: bool) -> None:
         self._quiet, self._is_live = quiet, can_redraw() and not quiet
         self._underway: dict[Cell, Underway] = {}
@@ -53,7 +53,12 @@ class BatchProgress(Onlooker):
             if cell.error and cell.error.kind != "interrupted":
                 self._warn(wording.reason(cell).partition("\n")[0])
         elif not self._quiet:
-            facts = [wording.verdict(cell), wording.changes(cell), wording.time_taken(cell)]
+            facts = [
+                wording.verdict(cell),
+                wording.evidence(cell),
+                wording.changes(cell),
+                wording.time_taken(cell),
+            ]
             facts += [f"job {cell.job_id}"] if cell.job_id else []
             note(f"{wording.label(cell)}: {', '.join(filter(None, facts))}")
         if cell.state == "failed" and (not self._quiet or cell.job_id is None):

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
+from textwrap import dedent
 
 import jinja2
 
 from agenthost import BatchResult, Cell, Result
 from agenthost.batches.toolkit import tally, unsolved
+from agenthost.toolkit import evidence_in
 from contenoxcli.batches import wording
+from contenoxcli.terminal.evidence import evidence_lines
 from contenoxcli.terminal.summary import patch_lines
 from contenoxcli.terminal.text import inert, one_line
 from libacp.report.toolkit import TestCase, junit_xml
@@ -28,17 +31,26 @@ def junit(result: BatchResult) -> str:
 def _test_case(cell: Cell) -> TestCase:
     name = cell.task + (f" #{cell.attempt}" if cell.attempt > 1 else "")
     why, details = one_line(wording.reason(cell)), [f"job {cell.job_id}"] if cell.job_id else []
-    if cell.state == "failed":
-        verify = cell.result().verify
+    result = cell.result() if cell.verdict or cell.state == "failed" else Result(cell.agent)
+    details += [f"verdict: {result.verdict}", _evidence_of(result)] if result.verdict else []
+    if cell.ok and not cell.solves_its_task:
+        why = "the checks pass, but there is no patch"
+    elif cell.state == "failed":
+        verify = result.verify
         details += [wording.reason(cell), verify.output if verify else ""]
     return TestCase(
         cell.agent,
         name,
-        failure=why if cell.state == "failed" else None,
+        failure=why if cell.state == "failed" or (cell.ok and not cell.solves_its_task) else None,
         skipped=why if cell.state in ("cancelled", "skipped") else None,
         details=inert("\n".join(details)),
         seconds=tally([cell]).seconds,
+        could_not_run=cell.could_not_run,
     )
+
+
+def _evidence_of(result: Result) -> str:
+    return dedent("\n".join(evidence_lines(evidence_in(result.as_json()))))
 
 
 def html(result: BatchResult) -> Iterator[str]:
@@ -61,6 +73,7 @@ def html(result: BatchResult) -> Iterator[str]:
         grid=grid,
         solved=len(grid) - len(list(unsolved(result.cells))),
         read=_Details.of,
+        evidence_of=_evidence_of,
     )
 
 

@@ -11,7 +11,8 @@ from contenoxcli.terminal.summary import files_changed
 from contenoxcli.terminal.text import one_line, table
 
 AGENT_HEADER = ("AGENT", "PASSED", "TIME", "TOKENS", "COST", "LINES")
-_STATES = ("passed", "failed", "cancelled", "skipped", "running", "waiting")
+_STATES = ("passed", "unchanged", "failed", "could not run", "cancelled", "skipped")
+_STATES_UNDERWAY = ("running", "waiting")
 
 
 def label(cell: Cell) -> str:
@@ -20,7 +21,14 @@ def label(cell: Cell) -> str:
 
 
 def verdict(cell: Cell) -> str:
-    return f"failed ({cell.error.kind})" if cell.state == "failed" and cell.error else cell.state
+    if cell.state == "failed" and cell.error and cell.error.kind != cell.verdict:
+        return f"{_state(cell)} ({cell.error.kind})"
+    return cell.verdict if cell.verdict and cell.state in ("passed", "failed") else cell.state
+
+
+def evidence(cell: Cell) -> str:
+    """How many tests the patch has fixed, broken and so on."""
+    return ", ".join(f"{count:,} {what}" for what, count in tally([cell]).tests.items())
 
 
 def reason(cell: Cell) -> str:
@@ -30,7 +38,7 @@ def reason(cell: Cell) -> str:
 def changes(cell: Cell) -> str:
     if not (cell.job_id and (total := tally([cell])).files):
         return ""
-    where = ", applied" if cell.applied else ""
+    where = ", applied" * cell.applied + (f", on {cell.branch}" if cell.branch else "")
     return files_changed(total.files, total.lines_added, total.lines_removed) + where
 
 
@@ -44,8 +52,10 @@ def duration(seconds: float) -> str:
 
 
 def count_states(cells: Iterable[Cell]) -> str:
-    counts = Counter(cell.state for cell in cells)
-    return ", ".join(f"{counts[state]:,} {state}" for state in _STATES if counts[state])
+    counts = Counter(map(_state, cells))
+    return ", ".join(
+        f"{counts[state]:,} {state}" for state in (*_STATES, *_STATES_UNDERWAY) if counts[state]
+    )
 
 
 def cell_as_json(cell: Cell) -> dict[str, Any]:
@@ -64,10 +74,12 @@ def by_agent(result: BatchResult) -> dict[str, list[Cell]]:
 
 def jobs_table(result: BatchResult) -> str:
     rows = [
-        (c.task, c.agent, c.job_id or "", verdict(c), time_taken(c), changes(c))
+        (c.task, c.agent, c.job_id or "", verdict(c), time_taken(c), changes(c), evidence(c))
         for c in result.cells
     ]
-    return table(("TASK", "AGENT", "JOB", "VERDICT", "TIME", "CHANGES"), rows)
+    header = ("TASK", "AGENT", "JOB", "VERDICT", "TIME", "CHANGES", "TESTS")
+    width = len(header) - (not any(row[-1] for row in rows))
+    return table(header[:width], [row[:width] for row in rows])
 
 
 def agents_table(result: BatchResult) -> str:
@@ -85,16 +97,25 @@ def next_steps(result: BatchResult, *, advise_applying: bool) -> Iterator[str]:
         if cell.applied:
             yield f"Applied to {one_line(cell.task)}: {cell.agent}'s patch, job {cell.job_id}"
     with_patch = [cell.job_id for cell in result.cells if cell.ok and changes(cell)]
-    if with_patch and advise_applying and not any(cell.applied for cell in result.cells):
+    has_landed = any(cell.applied or cell.branch for cell in result.cells)
+    if with_patch and advise_applying and not has_landed:
         job_id = with_patch[0] if len(with_patch) == 1 else "JOB"
         yield f"To see a patch:  contenox job diff {job_id}"
         yield f"To apply it:     contenox job apply {job_id}"
+        if result.name:
+            yield f"To commit all:   contenox job commit --batch {result.name}"
+
+
+def _state(cell: Cell) -> str:
+    if cell.state == "failed" and cell.could_not_run:
+        return "could not run"
+    return "unchanged" if cell.ok and cell.verdict == "unchanged" else cell.state
 
 
 def _passed(cells: Sequence[Cell]) -> str:
-    """A job that was cancelled or skipped says nothing of its agent, so it is counted apart."""
-    others = [cell for cell in cells if cell.state in ("cancelled", "skipped")]
-    passed = f"{sum(cell.ok for cell in cells):,} of {len(cells) - len(others):,}"
+    """A job that did not get to try its task says nothing of its agent, so it is counted apart."""
+    others = [cell for cell in cells if _state(cell) in ("could not run", "cancelled", "skipped")]
+    passed = f"{sum(_state(cell) == 'passed' for cell in cells):,} of {len(cells) - len(others):,}"
     return f"{passed} ({count_states(others)})" if others else passed
 
 

@@ -58,9 +58,10 @@ class _Interactive:
     def opened(self, conn: Connection, session: Session, files: AgentFiles) -> None:
         self._session = self._editor.completer.session = session
         self._view.files, self._editor.completer.files = files, FileNames(files)
-        info, named = conn.info, self._loop.job.session
+        info, named = conn.info, self._loop.job.options.session
         about = f" ({one_line(f'{info.title or info.name} {info.version}')})" if info else ""
         where = f"{about} in {session.cwd}" + (f", session {named}" if named else "")
+        where += f", {self._loop.place}" if self._loop.place else ""
         self._screen.print([Text.assemble((inert(self._name), "bold"), (inert(where), "dim"))])
 
     def show_recap(self, lines: list[str]) -> None:

@@ -16,15 +16,27 @@ from agenthost import (
     Result,
     Session,
 )
-from agenthost.toolkit import AgentFiles, Course, Job, Sink, check_timeout, failure_of, timed_out
-from agentregistry import SavedTurn
+from agenthost.toolkit import (
+    AgentFiles,
+    ChatChecks,
+    Course,
+    Job,
+    Sink,
+    WorkplaceDriver,
+    failure_of,
+    timed_out,
+)
+from agentregistry import Registry, SavedTurn
 from contenoxcli.chat import slash
 from contenoxcli.chat.mentions import links_in
 from contenoxcli.chat.recap import recap
+from contenoxcli.terminal.evidence import evidence_lines
 from contenoxcli.terminal.running import fail_with
 from contenoxcli.terminal.summary import patch_lines
 from libacp import background_tasks
 from libacp.toolkit import first
+
+_PLACES = {"folder": "", "copy": "in a copy", "isolated": "isolated"}
 
 
 class Front(Protocol):
@@ -45,14 +57,16 @@ class Front(Protocol):
 class ChatLoop:
     """Runs a whole chat as one job.
 
-    `timeout` applies to the start and to each turn separately. The front sends the job's prompt, if
-    it has one, as the first message.
+    Its timeout applies to the start and to each turn separately. The front sends the job's prompt,
+    if it has one, as the first message.
     """
 
-    def __init__(self, job: Job, timeout: float | None) -> None:
+    def __init__(self, job: Job) -> None:
         self.job = job
-        self._timeout = check_timeout(timeout)
+        self._timeout = job.options.timeout or math.inf
         self._course: Course | None = None
+        self.place = ""
+        """Where the agent works, in a word or two, if that is not the user's own folder."""
         self._answered = False
         self._leaving = False
         self._work: anyio.CancelScope | None = None
@@ -82,17 +96,19 @@ class ChatLoop:
     async def run(self, front: Front) -> None:
         course = self._course = Course(self.job, front.sink)
         self._front, self._conversation = front, course.conversation
-        if failure := (await course.run(partial(self._talk, course))).error:
+        if failure := (await course.run(self._talk)).error:
             fail_with(failure)
 
-    async def _talk(self, course: Course) -> None:
+    async def _talk(self, driver: WorkplaceDriver, checks: ChatChecks | None) -> None:
+        self._checks, self.place = checks, _PLACES[driver.plan.terms.kind]
+        self._patch_so_far, control = driver.patch_so_far, self._conversation.control
         with anyio.move_on_after(0 if self._leaving else self._timeout) as self._work:
             starting = self._work
-            async with self._conversation.open(course.plan) as (conn, session):
+            async with self._conversation.open(driver.plan) as (conn, session):
                 starting.deadline = math.inf
-                self._files = AgentFiles(conn, session, course.workplace)
+                self._files = AgentFiles(conn, session, driver.workplace)
                 self._front.opened(conn, session, self._files)
-                if lines := recap(_transcript(course)):
+                if lines := recap(_transcript(self.job.options.session)):
                     self._front.show_recap(lines)
                 with anyio.CancelScope() as self._work:
                     next_message = self._front.next_message
@@ -100,7 +116,14 @@ class ChatLoop:
                     while message := await first(next_message, partial(_death_of, conn)):
                         await self._handle(message)
         if starting.cancelled_caught and not self._leaving:
-            course.control.fail(timed_out(self._timeout, course.control.awaited))
+            control.fail(timed_out(self._timeout, control.awaited))
+
+    async def _verify(self) -> str:
+        if self._checks is None:
+            raise BadRequest("this chat has no check to run", hint=("needs", "--verify LINE"))
+        evidence = await self._checks.run_now()
+        reasons = evidence.reasons if evidence.verdict in ("weakened", "failed") else ()
+        return "\n".join([f"Verdict: {evidence.verdict}", *evidence_lines(evidence), *reasons])
 
     async def _handle(self, message: str) -> None:
         session = self._conversation.session
@@ -113,9 +136,12 @@ class ChatLoop:
         patience = self._patience = anyio.move_on_after(self._timeout)
         failure = None
         try:
-            if command and command[0] == "diff" and self._course:
+            if command and command[0] == "diff":
                 with patience:
-                    self._front.show_patch(patch_lines(await self._course.patch_so_far()))
+                    self._front.show_patch(patch_lines(await self._patch_so_far()))
+            elif command and command[0] == "verify":
+                with patience:
+                    self._front.tell(await self._verify())
             elif command and command[0] == "new":
                 with patience:
                     await self._start_anew(session, command[1])
@@ -172,14 +198,14 @@ class ChatLoop:
         # A failure that would end `contenox run` fails only this turn, so clear it.
         control = self._conversation.control
         stopped_for, control.failure = control.failure, None
-        return silence or stopped_for or self._conversation.verdict()
+        return silence or stopped_for or self._conversation.failure_of_turn()
 
 
-def _transcript(course: Course) -> list[SavedTurn]:
-    name, registry = course.job.session, course.plan.registry
-    if name and registry and registry.sessions.find(name):
-        return registry.sessions.transcript(name)
-    return []
+def _transcript(session: str | None) -> list[SavedTurn]:
+    if session is None:
+        return []
+    with Registry.open() as registry:
+        return registry.sessions.transcript(session) if registry.sessions.find(session) else []
 
 
 async def _death_of(conn: Connection) -> NoReturn:

@@ -10,6 +10,7 @@ OURS = {
     "set": "[OPTION=VALUE] Show the agent's options, or set one",
     "new": "Start a new session with the same agent",
     "diff": "Show what has changed on disk",
+    "verify": "Run the checks on what has changed",
     "exit": "End the chat",
 }
 # claude obeys these commands although it does not list them, and then continues under a new session

@@ -106,7 +106,8 @@ def _row(agent: Agent) -> dict[str, Any]:
 
 
 def _profile(agent: Agent) -> str:
-    from agenthost import BadRequest, profile_name
+    from agenthost import BadRequest
+    from agenthost.toolkit import profile_name
 
     try:
         return (

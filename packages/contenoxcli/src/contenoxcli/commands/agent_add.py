@@ -76,13 +76,18 @@ def add(
             config = AgentConfig.parse(launch | settings, f"cannot add {name}")
             agent = registry.agents.create(name, config, replace=replace)
         else:
-            agent = _from_catalog(registry, name, own_name, settings, replace, refresh)
+            agent = from_catalog(registry, name, own_name, settings, replace, refresh)
     # With --check, stdout is for the agent's reply alone.
     (note if then_check else say)(_summary(old, agent))
+    if old and (dropped := _dropped(old.config, agent.config)):
+        note(
+            f"warning: this dropped {'; '.join(dropped)}. To change only a part of a declaration, "
+            f"use `contenox agent edit {agent.name}`."
+        )
     if then_check:
-        from contenoxcli.commands.agent_check import check
+        from contenoxcli.commands.agent_check import check_agent
 
-        check(agent.name)
+        check_agent(agent.name)
 
 
 def _launch(command: list[str] | None, chain: str | None, url: str | None) -> dict[str, Any]:
@@ -107,7 +112,7 @@ def _chain_path(file: str) -> str:
     return path
 
 
-def _from_catalog(
+def from_catalog(
     registry: Registry,
     id: str,
     name: str | None,
@@ -126,6 +131,20 @@ def _from_catalog(
     entry = catalog.get(id)
     with download_bar() as progress:
         return declare(registry, entry, name=name, replace=replace, progress=progress, **settings)
+
+
+def _dropped(old: AgentConfig, new: AgentConfig) -> list[str]:
+    """Name what `old` had and `new` lacks. Give no values, since they may be secrets."""
+    lost = {
+        "the variables": [name for name in old.env if name not in new.env],
+        "the MCP servers": [name for name in old.mcp_servers if name not in new.mcp_servers],
+        "the settings": [
+            key
+            for key in ("cwd", "sandbox", "sandbox_write", "profile")
+            if getattr(old, key) and not getattr(new, key)
+        ],
+    }
+    return [f"{kind} {', '.join(names)}" for kind, names in lost.items() if names]
 
 
 def _summary(old: Agent | None, agent: Agent) -> str:

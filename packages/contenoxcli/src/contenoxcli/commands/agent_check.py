@@ -5,27 +5,36 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import typer
+
 from agenthost import Connection, Policy, Result
-from agenthost.toolkit import Control, Job, events
-from contenoxcli.commands import options as o
+from agenthost.toolkit import Control, Job, Options, events
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.one_job import JobCommand, run_one_job
+from contenoxcli.commands.options import PromptWords
 from contenoxcli.terminal.running import fail_with
 from contenoxcli.terminal.sinks import JsonSink, TextSink
 from contenoxcli.terminal.stdin import from_words
 from contenoxcli.terminal.text import note, one_line
 from libacp import encode
 
-COMMAND_CLASS = JobCommand
+SECONDS = 120
 _WORD = "ready"
 DEFAULT_PROMPT = f"This is a connection check. Reply with the one word {_WORD!r}, and use no tools."
 
 
+class CheckCommand(JobCommand):
+    only = ("timeout", "sandbox")
+    helps = (("timeout", f"Give up after this long. Default: {SECONDS} s."),)
+
+
+COMMAND_CLASS = CheckCommand
+
+
 def check(
+    ctx: typer.Context,
     name: AgentName,
-    words: o.PromptWords = None,
-    timeout: o.Timeout = 120,
-    sandbox: o.Sandbox = False,
+    words: PromptWords = None,
     json_: AsJson = False,
 ) -> None:
     """Test that an agent answers, and report what it can do. Every action is denied.
@@ -35,13 +44,23 @@ def check(
       contenox agent check claude
       contenox agent check claude "which model are you?" --timeout 30 --json
     """
+    check_agent(name, words, ctx.meta["options"], json_=json_)
+
+
+def check_agent(
+    name: str, words: list[str] | None = None, given: Options | None = None, *, json_: bool = False
+) -> None:
+    options = given or Options()
 
     async def make_job() -> Job:
         prompt = from_words(words) or DEFAULT_PROMPT
-        job = Job(name, prompt, policy=Policy.deny_all(), sandbox=sandbox, must_speak=True)
-        return replace(job, no_history=True, watched=False)
+        job = Job(name, prompt, replace(options, no_history=True), policy=Policy.deny_all())
+        return replace(job, must_speak=True, compares_files=False)
 
-    sink, control = (JsonSink if json_ else TextSink)(may_ask=False), Control(timeout)
+    sink, control = (
+        (JsonSink if json_ else TextSink)(may_ask=False),
+        Control(options.timeout or SECONDS),
+    )
     result, conversation = run_one_job(name, make_job, sink, control)
     if result.error and result.error.kind == "empty_turn":
         result = replace(result, error=replace(result.error, kind="check_failed"))

@@ -6,13 +6,21 @@ from typing import Annotated
 
 import typer
 
-from agenthost.conform import TIMEOUT_SECONDS, grade_agent
+from agenthost.conform import grade_agent
+from agenthost.conform.toolkit import TIMEOUT_SECONDS
+from agenthost.toolkit import DURATION
 from agentregistry import Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AsJson, complete_agent, words_after_dashes
-from contenoxcli.commands.options import duration
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_async
 from contenoxcli.terminal.text import note, say, say_json, write_report
+
+
+def _duration(given: str | float) -> float:
+    try:
+        return float(DURATION.read(given))
+    except ValueError as error:
+        raise typer.BadParameter(f"give {DURATION.expected}") from error
 
 
 def conform(
@@ -33,7 +41,7 @@ def conform(
         float,
         typer.Option(
             metavar="DURATION",
-            parser=duration,
+            parser=_duration,
             help="How long its start, or one session or turn, may take.",
         ),
     ] = TIMEOUT_SECONDS,

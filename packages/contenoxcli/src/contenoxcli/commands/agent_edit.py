@@ -50,7 +50,8 @@ def _apply(registry: Registry, agent: Agent, file: Path) -> None:
 
 def _check_profile(name: str, config: AgentConfig) -> None:
     """Refuse an unknown profile. The registry cannot, as it does not know the built-in ones."""
-    from agenthost import BadRequest, profile_name
+    from agenthost import BadRequest
+    from agenthost.toolkit import profile_name
 
     try:
         profile_name(ResolvedAgent(name, config))

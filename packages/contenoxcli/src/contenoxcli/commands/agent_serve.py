@@ -14,8 +14,8 @@ import typer
 from agenthost import gateway
 from agenthost.toolkit import policy_of
 from agentregistry import Registry
-from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
+from contenoxcli.commands.options import WithOptions
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_async
 from contenoxcli.terminal.text import note
@@ -55,17 +55,17 @@ MaxConnections = Annotated[
 ]
 
 
+class ServeCommand(WithOptions):
+    only = ("allow", "deny", "policy", "sandbox", "sandbox_write", "hide", "allow_host", "mode")
+
+
+COMMAND_CLASS = ServeCommand
+
+
 def serve(
+    ctx: typer.Context,
     name: AgentName,
     roots: Roots = None,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
-    policy: o.PolicyFile = None,
-    sandbox: o.Sandbox = False,
-    sandbox_write: o.SandboxWrite = None,
-    hide: o.Hide = None,
-    allow_host: o.AllowHost = None,
-    mode: o.Mode = None,
     audit: AuditFile = None,
     listen: Address = None,
     tls_cert: Certificate = None,
@@ -108,17 +108,18 @@ def serve(
         agent = registry.resolve(name)
 
     async def work(_: object) -> None:
-        rules = policy_of(allow or (), deny or (), policy)
+        options = ctx.meta["options"]
+        rules = policy_of(options.allow, options.deny, options.policy)
         with gateway.Audit(audit) if audit else nullcontext() as audit_file:
             served = gateway.Gateway(
                 agent,
                 rules,
                 roots=roots or (),
-                mode=mode,
-                sandbox=sandbox,
-                sandbox_write=sandbox_write or (),
-                hide=hide or (),
-                allow_host=allow_host or (),
+                mode=options.mode,
+                sandbox=options.sandbox,
+                sandbox_write=options.sandbox_write,
+                hide=options.hide,
+                allow_host=options.allow_host,
                 audit=audit_file,
             )
             if listener is None:

@@ -1,56 +1,36 @@
 """`contenox agent set`: an agent's defaults. Its options are those of `run` itself."""
 
 import os
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperOption
 
 from agenthost import HostError
-from agenthost.toolkit import failure_of
+from agenthost.toolkit import TABLE, Options, failure_of, job_of
 from agentregistry import Registry
-from agentregistry.toolkit import Options, agent_defaults
+from agentregistry.toolkit import StoredOptions, agent_defaults
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.commands.defaults import NEVER_STORED, options_of, read_typed
-from contenoxcli.commands.grouped_help import GroupedHelp
-from contenoxcli.commands.options import job_from
-from contenoxcli.commands.table import COMMANDS, LazyCommands
+from contenoxcli.commands.options import WithOptions
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.declarations import as_typed
 from contenoxcli.terminal.running import fail_with
 from contenoxcli.terminal.text import say
 
-_PATH_METAVARS = ("DIR", "FILE", "PATH")
+_NEVER_STORED = [row.flag for row in TABLE if not row.can_be_stored]
 
 
-class SetCommand(GroupedHelp):
-    """Accepts all options of `run` without `set_` having to declare them.
-
-    They reach it in `ctx.meta`: under "typed" as text to store, and under "given" as parsed values.
-    """
+class SetCommand(WithOptions):
+    """Parses even the options that cannot be stored, so that `set_` can say why it refuses them."""
 
     allow_extra_args = True
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
-        self._of_run = options_of(LazyCommands(COMMANDS)["run"])
-        for flag, option in self._of_run.items():
-            option.hidden = flag in NEVER_STORED
-            self.params.append(option)
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, typed = read_typed(self, ctx, args)
-        ctx.meta["typed"] = {
-            flag: list(map(_absolute, typed[flag]))
-            if option.metavar in _PATH_METAVARS
-            else typed[flag]
-            for flag, option in self._of_run.items()
-            if flag in typed
-        }
-        return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: Any) -> Any:
-        ctx.meta["given"] = {o.name: ctx.params.pop(o.name) for o in self._of_run.values()}
-        return super().invoke(ctx)
+        for parameter in self.params:
+            if isinstance(parameter, TyperOption) and parameter.opts[0] in _NEVER_STORED:
+                parameter.hidden = True
 
 
 COMMAND_CLASS = SetCommand
@@ -72,12 +52,12 @@ def set_(
       contenox agent set claude --model opus --allow edit --timeout 15m
       contenox agent set claude --clear
     """
-    typed: Options = ctx.meta["typed"]
+    typed = _to_store(ctx.meta["typed"])
     if ctx.args:
         raise CommandError("usage", "a prompt cannot be a default; give only NAME and options.")
-    if refused := [flag for flag in typed if flag in NEVER_STORED]:
+    if refused := [flag for flag in typed if flag in _NEVER_STORED]:
         raise CommandError("usage", f"{refused[0]} cannot be a default; give it to each command.")
-    _try_out(name, ctx.meta["given"])
+    _try_out(name, ctx.meta["options"])
     with Registry.open() as registry:
         registry.agents.get(name)
         defaults = agent_defaults(registry)
@@ -87,7 +67,17 @@ def set_(
     say(f"Defaults of {name}: {shown}" if shown else f"{name} has no defaults.")
 
 
-def one_spelling(typed: Options) -> Options:
+def _to_store(typed: dict[str, Any]) -> StoredOptions:
+    """Return the options by their flags, each with a list of its texts, and with full paths."""
+    stored = {}
+    for keyword, given in typed.items():
+        [row] = (row for row in TABLE if row.keyword == keyword)
+        texts = given if row.type.repeats else [given] if row.metavar else []
+        stored[row.flag] = list(map(_absolute if row.type.is_path else str, texts))
+    return stored
+
+
+def one_spelling(typed: StoredOptions) -> StoredOptions:
     """Rewrite `--set model=X` as `--model X`, and likewise the mode.
 
     A stored option is replaced only by the same flag, so a stored `--set model=X` would otherwise
@@ -103,10 +93,10 @@ def one_spelling(typed: Options) -> Options:
     return options
 
 
-def _try_out(name: str, given: dict[str, Any]) -> None:
+def _try_out(name: str, options: Options) -> None:
     """Build a job, to refuse now any option that would fail every job, such as a bad policy."""
     try:
-        job_from(name, "", given)
+        job_of(name, "", replace(options, project=False))  # That is for each job's own folder.
     except HostError as error:
         fail_with(failure_of(error))
 

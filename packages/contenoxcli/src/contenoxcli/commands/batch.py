@@ -2,29 +2,33 @@
 
 import json
 import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from textwrap import indent
 from typing import Annotated, Any
 
 import typer
 
-from agenthost import BatchResult, HostError
-from agenthost.batches.toolkit import Batch, Entrant, gather_tasks, unsolved
-from agenthost.toolkit import Control, failure_of, some_of
+from agenthost import BatchResult, HostError, Task
+from agenthost.batches.toolkit import Batch, gather_tasks, unsolved
+from agenthost.toolkit import Control, Job, failure_of, job_of, some_of
 from contenoxcli.batches import wording
 from contenoxcli.batches.progress import BatchProgress
-from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AsJson, complete_agent
-from contenoxcli.commands.defaults import params_for_agent
-from contenoxcli.commands.grouped_help import GroupedHelp
+from contenoxcli.commands.options import PromptWords, WithOptions, show_defaults, with_defaults
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import fail_with, run_async, run_controlled
 from contenoxcli.terminal.stdin import prompt_from
 from contenoxcli.terminal.text import note, say, write_report
 
+_in_batch = partial(typer.Option, rich_help_panel="Batch")
+_in_reports = partial(typer.Option, rich_help_panel="Reports")
+
 Agents = Annotated[
     list[str] | None,
-    o.in_batch(
+    _in_batch(
         "--agent",
         metavar="NAME",
         help="A declared agent. May be repeated.",
@@ -33,35 +37,38 @@ Agents = Annotated[
 ]
 Each = Annotated[
     list[str] | None,
-    o.in_batch(metavar="GLOB", help="One task for each folder that matches. Quote it."),
+    _in_batch(metavar="GLOB", help="One task for each folder that matches. Quote it."),
 ]
 Tasks = Annotated[
     Path | None,
-    o.in_batch(metavar="FILE", help="One task a line, as JSON: id, prompt, cwd, verify."),
+    _in_batch(metavar="FILE", help="One task a line, as JSON: id, prompt, cwd, verify."),
 ]
-Attempts = Annotated[int, o.in_batch(metavar="N", help="Jobs for each task and agent.")]
-First = Annotated[bool, o.in_batch("--first", help="Cancel a task's other jobs when one succeeds.")]
+Attempts = Annotated[int, _in_batch(metavar="N", help="Jobs for each task and agent.")]
+First = Annotated[bool, _in_batch("--first", help="Cancel a task's other jobs when one succeeds.")]
 Parallel = Annotated[
-    int | None, o.in_batch(metavar="N", help="Jobs at once. Default: 4, or one for each agent.")
+    int | None, _in_batch(metavar="N", help="Jobs at once. Default: 4, or one for each agent.")
 ]
 Name = Annotated[
     str | None,
-    o.in_batch("--name", metavar="NAME", help="Run only what has not succeeded under this name."),
+    _in_batch("--name", metavar="NAME", help="Run only what has not succeeded under this name."),
 ]
 Scheduler = Annotated[
     str | None,
-    o.in_batch(metavar="ADDRESS", help="Send the jobs to this Dask scheduler's workers."),
+    _in_batch(metavar="ADDRESS", help="Send the jobs to this Dask scheduler's workers."),
 ]
 ApplyOne = Annotated[
-    bool, o.in_batch("--apply", help="At the end, apply one successful patch for each task.")
+    bool, _in_batch("--apply", help="At the end, apply one successful patch for each task.")
 ]
+Quiet = Annotated[bool, _in_batch("--quiet", help="Show no progress and no next steps.")]
 Report = Annotated[
-    Path | None, o.in_reports(metavar="FILE", help="Write a report as one HTML page.")
+    Path | None, _in_reports(metavar="FILE", help="Write a report as one HTML page.")
 ]
-Junit = Annotated[Path | None, o.in_reports(metavar="FILE", help="Write a report as JUnit XML.")]
+Junit = Annotated[Path | None, _in_reports(metavar="FILE", help="Write a report as JUnit XML.")]
 
 
-class BatchCommand(GroupedHelp):
+class BatchCommand(WithOptions):
+    interface = "batch"
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta["args"] = list(args)
         return super().parse_args(ctx, args)
@@ -72,7 +79,7 @@ COMMAND_CLASS = BatchCommand
 
 def batch(
     ctx: typer.Context,
-    words: o.PromptWords = None,
+    words: PromptWords = None,
     agents: Agents = None,
     each: Each = None,
     tasks: Tasks = None,
@@ -84,33 +91,7 @@ def batch(
     scheduler: Scheduler = None,
     report: Report = None,
     junit: Junit = None,
-    cwd: o.Cwd = None,
-    add_dir: o.AddDir = None,
-    files: o.Files = None,
-    mode: o.Mode = None,
-    model: o.Model = None,
-    settings: o.Settings = None,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
-    policy: o.PolicyFile = None,
-    strict: o.Strict = False,
-    verify: o.Verify = None,
-    schema: o.Schema = None,
-    retries: o.Retries = 0,
-    timeout: o.Timeout = None,
-    idle_timeout: o.IdleTimeout = None,
-    max_steps: o.MaxSteps = None,
-    max_cost: o.MaxCost = None,
-    copy: o.Copy = False,
-    isolate: o.Isolate = False,
-    sandbox: o.Sandbox = False,
-    sandbox_write: o.SandboxWrite = None,
-    hide: o.Hide = None,
-    allow_host: o.AllowHost = None,
-    pass_env: o.PassEnv = None,
-    quiet: o.Quiet = False,
-    no_defaults: o.NoDefaults = False,
-    no_stdin: o.NoStdin = False,
+    quiet: Quiet = False,
     json_: AsJson = False,
 ) -> None:
     """Give each task to each agent, every job in a copy of its own.
@@ -126,16 +107,13 @@ def batch(
     """
     args, progress, control = ctx.meta["args"], BatchProgress(quiet=quiet), Control()
     _refuse_expanded_glob(args, words or [])
-    reads_stdin = not (no_stdin or (tasks and _is_stdin(tasks)))
+    reads_stdin = not (ctx.meta["options"].no_stdin or (tasks and _is_stdin(tasks)))
     prompt = run_async(lambda _: prompt_from(words, with_stdin=reads_stdin))
     try:
-        found = gather_tasks(tasks, each or (), prompt, cwd or Path())
-        entrants, has_check = [], any(task.verify for task in found)
-        for name in (name for given in agents or () for name in given.split(",")):
-            params = params_for_agent(ctx, args, name.strip(), has_check=has_check)
-            entrants.append(Entrant(o.job_from(name.strip(), "", params), params["timeout"]))
+        found = gather_tasks(tasks, each or (), prompt, ctx.meta["options"].cwd or Path())
+        names = [name.strip() for given in agents or () for name in given.split(",")]
         running = Batch(
-            entrants,
+            [_job_for(name, ctx.meta["typed"], found, quiet=quiet) for name in names],
             found,
             progress,
             attempts=attempts,
@@ -163,7 +141,16 @@ def batch(
     if control.failure:
         fail_with(control.failure)
     if failed := list(unsolved(running.result.cells)):
-        raise CommandError("check_failed", f"no job succeeded for {some_of(failed)}")
+        raise CommandError("check_failed", f"no job has solved {some_of(failed)}")
+
+
+def _job_for(name: str, typed: dict[str, Any], tasks: Sequence[Task], *, quiet: bool) -> Job:
+    """Return one agent's job, with that agent's defaults, but without its task."""
+    options, stored = with_defaults(name, typed, "batch")
+    if not quiet:
+        verify = next(filter(None, (task.verify for task in tasks)), options.verify)
+        show_defaults(f"defaults of {name}", replace(options, verify=verify), stored)
+    return job_of(name, "", options)
 
 
 def _refuse_expanded_glob(args: list[str], words: list[str]) -> None:

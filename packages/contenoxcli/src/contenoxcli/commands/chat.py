@@ -3,23 +3,35 @@
 import os
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from agenthost import HostError, Result
-from agenthost.toolkit import failure_of
+from agenthost import Result
+from agenthost.toolkit import evidence_in
 from contenoxcli.chat.loop import ChatLoop
-from contenoxcli.commands import job
-from contenoxcli.commands import options as o
 from contenoxcli.commands.arguments import AgentName
-from contenoxcli.commands.defaults import WithDefaults
+from contenoxcli.commands.job_landing import apply
+from contenoxcli.commands.options import WithDefaults, job_with_defaults
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.evidence import evidence_lines
 from contenoxcli.terminal.person import TerminalPerson
-from contenoxcli.terminal.running import fail_with, run_async
+from contenoxcli.terminal.running import run_async
 from contenoxcli.terminal.stdin import from_words
 from contenoxcli.terminal.summary import patch_lines, show_summary
 
-COMMAND_CLASS = WithDefaults
+
+class ChatCommand(WithDefaults):
+    interface = "chat"
+    helps = (
+        ("timeout", "Give start-up, and each turn, this long."),
+        ("verify", "A shell line that must pass on a copy's patch, when the chat ends."),
+    )
+
+
+COMMAND_CLASS = ChatCommand
 
 
 def chat(
@@ -28,33 +40,6 @@ def chat(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[PROMPT...]", help="A first message.")
     ] = None,
-    cwd: o.Cwd = None,
-    add_dir: o.AddDir = None,
-    files: o.Files = None,
-    session: o.SessionName = None,
-    continue_: o.Continue = False,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
-    policy: o.PolicyFile = None,
-    sandbox: o.Sandbox = False,
-    sandbox_write: o.SandboxWrite = None,
-    hide: o.Hide = None,
-    allow_host: o.AllowHost = None,
-    isolate: o.Isolate = False,
-    pass_env: o.PassEnv = None,
-    mode: o.Mode = None,
-    model: o.Model = None,
-    settings: o.Settings = None,
-    timeout: o.TurnTimeout = None,
-    idle_timeout: o.IdleTimeout = None,
-    copy: o.Copy = False,
-    apply: o.Apply = False,
-    strict: o.Strict = False,
-    max_steps: o.MaxSteps = None,
-    max_cost: o.MaxCost = None,
-    no_history: o.NoHistory = False,
-    no_defaults: o.NoDefaults = False,
-    record: o.Record = None,
 ) -> None:
     """Talk with an agent. Ctrl-C cancels a turn, Ctrl-D ends the chat, and /help shows more.
 
@@ -66,10 +51,14 @@ def chat(
       contenox chat claude
       contenox chat claude --session fix --allow edit "why does the build fail?"
     """
-    try:
-        loop = ChatLoop(o.job_from(name, from_words(words), ctx.params), timeout)
-    except HostError as error:
-        fail_with(failure_of(error))
+    job = run_async(partial(job_with_defaults, name, ctx.meta["options"], ctx.meta["stored"]))
+    options = job.options
+    if options.verify and options.kind == "folder":
+        if "verify" not in options.defaulted:
+            problem = "a chat's checks judge the patch of a copy"
+            raise CommandError("usage", problem, ("use_a_copy",))
+        options = replace(options, verify=())
+    loop = ChatLoop(replace(job, prompt=from_words(words), options=options))
     at_terminal = all(file and file.isatty() for file in (sys.stdin, sys.stdout))
     try:
         if at_terminal and os.environ.get("TERM") not in ("dumb", "unknown"):
@@ -95,8 +84,14 @@ def _offer_patch(result: Result) -> None:
         and changes
         and changes.patch
         and changes.files
-        and not changes.applied
+        and not (changes.applied or changes.branch)
     ):
         person, lines = TerminalPerson(device, nullcontext), patch_lines(changes.patch.read_bytes())
+        if result.verdict:  # A long patch has pushed the summary off the screen.
+            lines += [
+                "",
+                f"Verdict: {result.verdict}",
+                *evidence_lines(evidence_in(result.as_json())),
+            ]
         if run_async(lambda _: person.confirm("\n".join(lines), f"Apply it to {result.cwd}?")):
-            job.apply(result.job_id)
+            apply(result.job_id)

@@ -9,13 +9,13 @@ from typing import Any
 
 from agenthost.toolkit import profile_for
 from agentregistry import ResolvedAgent
-from agentregistry.toolkit import Options
+from agentregistry.toolkit import StoredOptions
 from contenoxcli.terminal.text import one_line
 
 _OPTIONS = "default_config_options"
 
 
-def sort_out(agent: ResolvedAgent, extras: Mapping[str, Any]) -> tuple[Options, list[str]]:
+def sort_out(agent: ResolvedAgent, extras: Mapping[str, Any]) -> tuple[StoredOptions, list[str]]:
     """Return the defaults to store, and a description of each preference that is left out.
 
     Of an unknown preference only the key is named, since its value may be a secret.
@@ -24,7 +24,7 @@ def sort_out(agent: ResolvedAgent, extras: Mapping[str, Any]) -> tuple[Options, 
     if isinstance(given.get(_OPTIONS), dict):
         options = given.pop(_OPTIONS)
         given |= {f"{_OPTIONS}.{key}": value for key, value in options.items()}
-    kept: Options = {}
+    kept: StoredOptions = {}
     left_out = []
     for key, value in given.items():
         is_text = isinstance(value, str) and value

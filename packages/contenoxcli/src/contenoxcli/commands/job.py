@@ -1,4 +1,4 @@
-"""`contenox job`: list and show jobs, and apply or undo their patches."""
+"""`contenox job`: list, show and remove jobs."""
 
 import sys
 from collections.abc import Iterator
@@ -8,20 +8,24 @@ from typing import Annotated, Any
 
 import typer
 
-from agenthost import HostError, PatchDenied, PatchError, Result, SavedJob, Verification, list_jobs
-from agenthost.toolkit import look_up, record_of, recorded_outcomes, replayed, some_of
+from agenthost import HostError, PatchDenied, PatchError, Result, SavedJob, list_jobs
+from agenthost.toolkit import (
+    files_of,
+    look_up,
+    record_of,
+)
 from agentregistry import RegistryError
 from contenoxcli.commands.arguments import AsJson
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.declarations import local_time
-from contenoxcli.terminal.progress import verification_lines
-from contenoxcli.terminal.summary import count_changes, summary_lines, verdict_of
+from contenoxcli.terminal.story import pull_request, story
+from contenoxcli.terminal.summary import count_changes, stat_lines, summary_lines, verdict_of
 from contenoxcli.terminal.text import note, one_line, say, say_json, table
 
-_ID_HELP = "A job's id or a prefix of it, or `last` for this folder's latest job."
-JobId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)]
-_LISTED_KEYS = ("agent", "error", "verify", "tokens", "seconds")
+ID_HELP = "A job's id or a prefix of it, or `last` for this folder's latest job."
+JobId = Annotated[str, typer.Argument(metavar="ID", help=ID_HELP)]
+_LISTED_KEYS = ("agent", "error", "verdict", "verify", "tokens", "seconds")
 
 
 def list_(json_: AsJson = False) -> None:
@@ -35,7 +39,7 @@ def list_(json_: AsJson = False) -> None:
     rows = []
     for job in list_jobs():
         try:
-            rows.append((job, _outline(job)))
+            rows.append((job, outline_of(job)))
         except RegistryError as error:
             note(f"warning: {advised(error, error.hint)}")
     if json_:
@@ -47,32 +51,55 @@ def list_(json_: AsJson = False) -> None:
         note("No jobs yet. Start one with `contenox run AGENT PROMPT`.")
 
 
-def show(job_id: JobId, json_: AsJson = False) -> None:
+def show(
+    job_id: JobId,
+    commands: Annotated[
+        bool, typer.Option("--commands", help="Also show the agent's commands, with their output.")
+    ] = False,
+    json_: AsJson = False,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the body of a pull request.")
+    ] = False,
+) -> None:
     """Print a job's prompt, tool calls, reply and verdict.
 
     \b
     Examples:
-      contenox job show last
+      contenox job show last --commands
       contenox job show 3f9a --json
+      contenox job show last --markdown | gh pr create --title Fix --body-file -
     """
+    if json_ and markdown:
+        raise CommandError("usage", "--json and --markdown exclude each other; give one")
     job = look_up(job_id, Path())
     shown = shown_as_json(job)
     if json_:
         say_json(shown)
+    elif markdown:
+        say("\n".join(pull_request(job, shown)))
     else:
-        say("\n".join([*_story(job, shown), "", *summary_lines(shown, job.changes)]))
+        say("\n".join([*story(job, shown, commands), "", *summary_lines(shown, job.changes)]))
 
 
-def diff(job_id: JobId) -> None:
-    """Print a job's patch. Piped, it is exact, and `git apply` takes it.
+def diff(
+    job_id: JobId,
+    stat: Annotated[bool, typer.Option("--stat", help="Only count each file's lines.")] = False,
+) -> None:
+    """Print a job's patch, or what a running job has changed so far.
+
+    Piped, it is exact, and `git apply` takes it.
 
     \b
     Examples:
-      contenox job diff last
+      contenox job diff last --stat
       contenox job diff last > fix.patch
     """
     job = look_up(job_id, Path())
-    with _failing():
+    is_running = job.state == "running"
+    with failing():
+        if stat:
+            say("\n".join(stat_lines(files_of(job))))
+            return
         patch = job.diff()
     if not sys.stdout.isatty():
         sys.stdout.buffer.write(patch)
@@ -81,51 +108,12 @@ def diff(job_id: JobId) -> None:
         say(patch.decode(errors="backslashreplace").removesuffix("\n"))
     if not patch:
         note("The patch is empty.")
-    _name_what_is_left_out(job)
+    if is_running:
+        note("The job is still running, so that is not all of its patch.")
+    name_what_is_left_out(job)
 
 
-def apply(job_id: JobId) -> None:
-    """Apply a job's patch to its folder: all of it, or nothing. Your own edits are kept.
-
-    \b
-    Examples:
-      contenox job apply last
-    """
-    job = look_up(job_id, Path(), to_change=True)
-    with _failing(job):
-        changed = job.apply()
-    _report(job, f"Applied {job.id}" if changed else None)
-    if changed and (verdict := verdict_of(_outline(job))) not in ("done", "verified"):
-        note(f"warning: that is the patch of a job that did not succeed: {verdict}")
-
-
-def undo(job_id: JobId) -> None:
-    """Undo a job's patch in its folder: all of it, or nothing. Your later edits are kept.
-
-    A job that ran in place cannot tell the agent's edits from those that you made while it ran,
-    so those are undone too. `contenox job apply` restores all of it.
-
-    \b
-    Examples:
-      contenox job undo last
-    """
-    job = look_up(job_id, Path(), to_change=True)
-    with _failing(job):
-        changed = job.undo()
-    _report(job, f"Undid {job.id}" if changed else None)
-    if changed and not record_of(job).facts.copy:
-        saved = record_of(job).require_patch()
-        when = "until its patch was made" if saved.late else "while the job ran"
-        again = f"`contenox job apply {job.id}` restores all of it."
-        note(f"That also took back whatever you edited {when}. {again}")
-        if saved.vanished:
-            note(
-                f"warning: the job removed or moved {some_of(saved.vanished)}, which git ignores. "
-                "That is not restored; if it was moved, the undo has removed it."
-            )
-
-
-def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)]) -> None:
+def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=ID_HELP)]) -> None:
     """Remove jobs from the history, with their patches. Their folders are not touched.
 
     \b
@@ -135,7 +123,7 @@ def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_I
     """
     jobs = [look_up(job_id, Path(), to_change=True) for job_id in job_ids]
     for job in {job.id: job for job in jobs}.values():
-        with _failing():
+        with failing():
             job.remove()
         say(f"Removed {job.id}.")
 
@@ -148,31 +136,25 @@ def shown_as_json(job: SavedJob) -> dict[str, Any]:
 
 
 @contextmanager
-def _failing(job: SavedJob | None = None) -> Iterator[None]:
+def failing(job: SavedJob | None = None) -> Iterator[None]:
     try:
         yield
     except PatchError as error:
         kind = "denied" if isinstance(error, PatchDenied) else "apply_failed" if job else "usage"
-        raise CommandError(kind, str(error), ("see_patch", job.id) if job else ()) from error
+        hint = error.hint or (("see_patch", job.id) if job else ())
+        raise CommandError(kind, str(error), hint) from error
     except HostError as error:
         raise CommandError("usage", str(error), error.hint) from error
 
 
-def _report(job: SavedJob, done: str | None) -> None:
-    count = sum(file.kept for file in job.changes.files) if job.changes else 0
-    where = f"{count:,} file{'s' * (count != 1)} in {record_of(job).facts.root}"
-    say(f"{done}: {where}." if done else "There was nothing to change in the folder.")
-    _name_what_is_left_out(job)
-
-
-def _name_what_is_left_out(job: SavedJob) -> None:
+def name_what_is_left_out(job: SavedJob) -> None:
     for file in job.changes.files if job.changes else ():
         if not file.kept:
-            why = "is not in the patch, being too large, unreadable or not storable in git"
+            why = "is not in the patch, being ignored, too large, unreadable or not storable in git"
             note(f"warning: {one_line(file.path)} was {file.status} by the job, but {why}")
 
 
-def _outline(job: SavedJob) -> dict[str, Any]:
+def outline_of(job: SavedJob) -> dict[str, Any]:
     """Return a job's entry in `job list`: the short keys of `show`, which need no events read."""
     result, changes = record_of(job).result or Result(job.agent).as_json(), job.changes
     return {
@@ -187,26 +169,7 @@ def _outline(job: SavedJob) -> dict[str, Any]:
 
 
 def _cells(job: SavedJob, outline: dict[str, Any]) -> list[str]:
-    changes = count_changes(found) if (found := job.changes) else "not watched"
+    changes = count_changes(found) if (found := job.changes) else "not compared"
     changes = "" if outline["state"] in ("queued", "running") else changes.replace(" changed", "")
     when, prompt = local_time(job.created_at), one_line(job.prompt, 40)
     return [job.id, job.agent, when, verdict_of(outline), changes, str(job.cwd), prompt]
-
-
-def _story(job: SavedJob, shown: dict[str, Any]) -> Iterator[str]:
-    yield f"{job.agent} in {job.cwd}, {local_time(job.created_at)}"
-    prompts = [event["text"] for event in job.events() if event["type"] == "prompt"]
-    for prompt in [job.prompt] if job.prompt else prompts:
-        yield from ("", *(f"> {line}" for line in prompt.splitlines()))
-    denials = [each for each in shown["permissions"] if each["outcome"] == "denied"]
-    told = replayed(record_of(job)).result(job.agent)
-    for call, outcome in zip(told.tool_calls, recorded_outcomes(told), strict=True):
-        yield f"[{one_line(call.kind)}] {one_line(call.title or call.id)} ({outcome})"
-    for each in (each for each in denials if each["tool_call_id"] is None):
-        yield f"[{one_line(each['kind'])}] {one_line(each['title'])} (denied)"
-    if shown["text"]:
-        yield shown["text"].rstrip("\n")
-    if shown["verify"]:
-        yield verification_lines(Verification(**shown["verify"]))
-    if shown["error"]:
-        yield f"error: {shown['error']['message']}"

@@ -9,16 +9,16 @@ from typing import Any
 from typer import TyperException
 
 from agenthost import Failure, Result
-from agenthost.toolkit import Control, Conversation, Course, Job, run_job, start_detached
-from agentregistry.toolkit import giving_up_when
-from contenoxcli.commands.grouped_help import GroupedHelp
+from agenthost.toolkit import Control, Conversation, Course, Job, start_detached
+from contenoxcli.commands.options import WithOptions
 from contenoxcli.errors import CommandError
+from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.machine import trouble_in
 from contenoxcli.terminal.running import run_controlled
 from contenoxcli.terminal.sinks import JsonSink, NdjsonSink, ProgressSink
 
 
-class JobCommand(GroupedHelp):
+class JobCommand(WithOptions):
     """A command that prints a result under `--json` or `--ndjson` even for a usage error."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -27,8 +27,10 @@ class JobCommand(GroupedHelp):
             return super().parse_args(ctx, args)
         except (TyperException, CommandError) as error:
             if options & {"--json", "--ndjson"}:
-                kind = error.kind if isinstance(error, CommandError) else "usage"
-                failure = Failure(kind, getattr(error, "format_message", error.__str__)())
+                if isinstance(error, CommandError):
+                    failure = Failure(error.kind, advised(error, error.hint))
+                else:
+                    failure = Failure("usage", getattr(error, "format_message", error.__str__)())
                 result = Result(ctx.params.get("name") or "", error=failure)
                 sink = JsonSink() if "--json" in options else NdjsonSink()
                 sink.finish(result.as_json(), failure, math.inf)
@@ -42,7 +44,6 @@ def run_one_job(
     control: Control,
     *,
     kept: Conversation | None = None,
-    detach: bool = False,
 ) -> tuple[Result, Conversation | None]:
     """Build a job with `make_job`, and run it or start it detached. A failure is in the result.
 
@@ -54,20 +55,18 @@ def run_one_job(
 
     async def work() -> tuple[Result, Conversation | None]:
         nonlocal course
-        control.awaited = "the end of stdin"
         async with control.running():
             try:
-                with giving_up_when(control.is_overdue):
-                    job = await make_job()
+                job = await make_job()
             except CommandError as error:
                 control.fail(Failure(error.kind, str(error)))
         if control.failure:
             return Result(name, error=control.failure), None
-        if detach:
-            return await start_detached(job, control.timeout), None
+        if job.options.detach:
+            return await start_detached(job), None
         course = Course(job, sink, control, kept)
         async with sink.showing(control):
-            return await run_job(course), course.conversation
+            return await course.run(), course.conversation
 
     try:
         return run_controlled(work, control)

@@ -1,191 +1,162 @@
-"""The options that the commands which start an agent share, and the job that they describe."""
+"""Gives a command the options in agenthost's table, and reads them over an agent's defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Any
+from inspect import Parameter, Signature
+from typing import Annotated, Any, ClassVar
 
 import typer
 
-from agenthost import BadRequest
+from agenthost import HostError
 from agenthost.toolkit import (
+    TABLE,
+    WAITING_FOR_INPUT,
+    Control,
+    Interface,
     Job,
-    check_timeout,
-    continued_session,
-    job_of,
-    refuse_two_sessions,
+    Option,
+    Options,
+    in_thread,
+    options_for,
+    prepare_job,
+    read_options,
 )
-from contenoxcli.commands.arguments import complete_session, pairs
-from contenoxcli.commands.grouped_help import GROUPS
-
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
-
-# One variant of `typer.Option` for each heading of `--help`.
-in_batch, in_reports, _agent, _policy, _checks, _limits, _isolation, _lifecycle = (
-    partial(typer.Option, rich_help_panel=group) for group in GROUPS
-)
-
-
-def duration(given: str | float) -> float:
-    """The seconds in `90`, `90s`, `15m` or `2h`. An option takes this as its `parser`."""
-    text = str(given)
-    unit = _SECONDS_IN.get(text[-1:])
-    try:
-        return check_timeout(float(text[:-1]) * unit if unit else float(text))
-    except (ValueError, BadRequest) as error:
-        problem = "give a number of seconds above 0, or a duration such as 90s, 15m or 2h"
-        raise typer.BadParameter(problem) from error
-
+from agentregistry import Registry, RegistryError
+from agentregistry.toolkit import StoredOptions, agent_defaults, giving_up_when
+from contenoxcli.commands.arguments import complete_session
+from contenoxcli.commands.grouped_help import GroupedHelp
+from contenoxcli.errors import CommandError
+from contenoxcli.terminal.declarations import as_typed
+from contenoxcli.terminal.project import ask_approval, show_project
+from contenoxcli.terminal.running import run_async
+from contenoxcli.terminal.text import note
 
 PromptWords = Annotated[
     list[str] | None, typer.Argument(metavar="[PROMPT...]", help="The prompt for the agent.")
 ]
-Cwd = Annotated[
-    Path | None, _agent(metavar="DIR", help="The working folder. Default: the current one.")
-]
-AddDir = Annotated[
-    list[Path] | None, _agent(metavar="DIR", help="Another folder that the agent may use.")
-]
-Files = Annotated[
-    list[Path] | None,
-    _agent("--file", metavar="PATH", help="Attach a text or image file to the prompt."),
-]
-SessionName = Annotated[
-    str | None,
-    _lifecycle(
-        "--session",
-        metavar="NAME",
-        help="Start or continue the session of this name.",
-        autocompletion=complete_session,
-    ),
-]
-Continue = Annotated[
-    bool, _lifecycle("--continue", help="Continue this agent's latest session in this folder.")
-]
-NoStdin = Annotated[bool, typer.Option("--no-stdin", help="Do not add piped stdin to the prompt.")]
-Quiet = Annotated[bool, _lifecycle("--quiet", help="Show no progress and no summary.")]
-NoDefaults = Annotated[
-    bool, _lifecycle("--no-defaults", help="Ignore the defaults from `agent set`.")
-]
-Allow = Annotated[
-    list[str] | None,
-    _policy(metavar="KINDS", help="Allow these kinds of action, such as edit,execute, or all."),
-]
-Deny = Annotated[
-    list[str] | None,
-    _policy(metavar="KINDS", help="Deny these kinds of action, whatever else allows them."),
-]
-PolicyFile = Annotated[
-    Path | None, _policy("--policy", metavar="FILE", help="A TOML file of rules.")
-]
-Sandbox = Annotated[
-    bool, _isolation("--sandbox", help="Enforce the policy on writes, with bubblewrap.")
-]
-SandboxWrite = Annotated[
-    list[Path] | None,
-    _isolation(metavar="DIR", help="Keep this writable in the sandbox. Implies --sandbox."),
-]
-Hide = Annotated[
-    list[Path] | None,
-    _isolation(metavar="PATH", help="Hide this file or folder from the agent. Implies --sandbox."),
-]
-AllowHost = Annotated[
-    list[str] | None,
-    _isolation(
-        metavar="HOST[:PORT]",
-        help="Block all hosts but this and the agent's own. Implies --sandbox.",
-    ),
-]
-Isolate = Annotated[
-    bool,
-    _isolation(
-        "--isolate",
-        help="Work in a sandboxed copy, with a closed network and your secrets hidden. "
-        "Without --allow or --policy, everything but MCP tools is allowed.",
-    ),
-]
-PassEnv = Annotated[
-    list[str] | None, _isolation(metavar="NAME", help="Pass this variable to an isolated agent.")
-]
-Mode = Annotated[str | None, _agent(metavar="ID", help="Switch the agent to this mode.")]
-Model = Annotated[str | None, _agent(metavar="NAME", help="The same as --set model=NAME.")]
-Settings = Annotated[
-    list[str] | None,
-    _agent("--set", metavar="OPTION=VALUE", help="Set one of the agent's own options."),
-]
-Timeout = Annotated[
-    float | None,
-    _limits(
-        metavar="DURATION",
-        parser=duration,
-        help="Give up after this long, such as 90s or 15m, start-up included.",
-    ),
-]
-TurnTimeout = Annotated[
-    float | None,
-    _limits(metavar="DURATION", parser=duration, help="Give start-up, and each turn, this long."),
-]
-IdleTimeout = Annotated[
-    float | None,
-    _limits(
-        metavar="DURATION",
-        parser=duration,
-        help="Give up if the agent is silent this long, unless it waits for Contenox or you.",
-    ),
-]
-Record = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Save a recording of every frame, for mockpeer to replay."),
-]
-Copy = Annotated[
-    bool, _isolation("--copy", help="Work in a private copy, and keep the changes as a patch.")
-]
-Apply = Annotated[
-    bool,
-    _isolation("--apply", help="Apply the copy's patch to the real folder, if the job succeeds."),
-]
-Strict = Annotated[
-    bool, _policy("--strict", help="Fail on a denial, or on a change that was not allowed.")
-]
-Verify = Annotated[
-    str | None,
-    _checks(metavar="LINE", help="A shell line that must exit 0 after the agent's work."),
-]
-Schema = Annotated[
-    Path | None,
-    _checks(metavar="FILE", help="A JSON Schema for the reply. Only the JSON is printed."),
-]
-Retries = Annotated[
-    int,
-    _checks(
-        metavar="N", help="Tell the agent why a check failed, and let it try again, up to N times."
-    ),
-]
-MaxSteps = Annotated[
-    int | None, _limits(metavar="N", help="Cancel the job after more than N tool calls.")
-]
-MaxCost = Annotated[
-    float | None,
-    _limits(metavar="AMOUNT", help="Cancel the job if the agent reports a higher cost."),
-]
-Keep = Annotated[
-    float | None,
-    _lifecycle(
-        metavar="DURATION",
-        parser=duration,
-        help="Leave the agent running that long, for this session's next prompt.",
-    ),
-]
-Detach = Annotated[
-    bool, _lifecycle("--detach", help="Print the job's id, and run it in the background.")
-]
-NoHistory = Annotated[bool, _lifecycle("--no-history", help="Keep no record of this job.")]
 
 
-def job_from(name: str, prompt: str, given: Mapping[str, Any]) -> Job:
-    """Build the job for a command's options. `given` has their values by parameter name."""
-    options = {**given, "file": given["files"], "set": pairs("--set", given["settings"])}
-    if given.get("continue_"):
-        refuse_two_sessions(given["session"])
-        options["session"] = continued_session(name, given["cwd"])
-    return job_of(name, prompt, options)
+class WithOptions(GroupedHelp):
+    """A command that takes options from the table, besides those that its function declares.
+
+    The function finds them in `ctx.meta`: under "typed" as text by their keywords, and under
+    "options" as `Options`.
+    """
+
+    interface: ClassVar[Interface] = "run"
+    only: ClassVar[Iterable[str]] = ()
+    """The keywords of the options that it takes, if not all of its interface's."""
+    helps: ClassVar[Iterable[tuple[str, str]]] = ()
+    """Keywords of options, each with other words for its help."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        rows = (
+            row for row in options_for(self.interface) if row.keyword in self.only or not self.only
+        )
+        self.rows = [replace(row, help=dict(self.helps).get(row.keyword, row.help)) for row in rows]
+        self.params += _parameters_for(self.rows)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, args)
+        keywords = {row.keyword for row in self.rows}
+        given = {name: ctx.params.pop(name) for name in list(ctx.params) if name in keywords}
+        ctx.meta["typed"] = {k: value for k, value in given.items() if value or value == ""}
+        if not ctx.resilient_parsing:
+            self.read(ctx)
+        return rest
+
+    def read(self, ctx: Any) -> None:
+        ctx.meta["options"] = _read(ctx.meta["typed"], self.interface)
+
+
+class WithDefaults(WithOptions):
+    """A command whose missing options are filled in from the defaults of its agent, `name`."""
+
+    def read(self, ctx: Any) -> None:
+        name, typed = ctx.params["name"], ctx.meta["typed"]
+        ctx.meta["options"], ctx.meta["stored"] = with_defaults(name, typed, self.interface)
+
+
+def with_defaults(
+    name: str, typed: Mapping[str, Any], interface: Interface, own: StoredOptions | None = None
+) -> tuple[Options, StoredOptions]:
+    """Return the typed options over an agent's defaults, and those defaults as they are stored.
+
+    `own` are the command's own defaults, over which the agent's win.
+    """
+    options = _read(typed, interface)
+    stored = {} if options.no_defaults else _stored_defaults(name, options.timeout)
+    return _read(typed, interface, {**(own or {}), **stored}), stored
+
+
+async def job_with_defaults(
+    name: str, options: Options, stored: StoredOptions, control: Control
+) -> Job:
+    """Build a job without its prompt, and show the defaults that it uses, even if it is refused."""
+    try:
+        options = (job := await prepare_job(name, "", options, control, ask_approval)).options
+        return job
+    finally:
+        if not options.quiet:
+            show_defaults("defaults", options, stored)
+            show_project(options)
+
+
+def show_defaults(label: str, options: Options, stored: StoredOptions) -> None:
+    """An option that was stored weeks ago may allow something, or be the cause of an error."""
+    with suppress(HostError):
+        options = options.settled()
+    flags = {row.flag for row in TABLE if row.name in options.defaulted}
+    flags -= {f"--{key}" for key in options.from_project if key not in ("hide", "deny")}
+    if used := {flag: values for flag, values in stored.items() if flag in flags}:
+        note(f"{label}: {as_typed(used)}")
+
+
+def _read(
+    typed: Mapping[str, Any], interface: Interface, stored: StoredOptions | None = None
+) -> Options:
+    try:
+        return read_options(typed, interface, stored=stored)
+    except HostError as error:
+        raise CommandError("usage", str(error), error.hint) from error
+
+
+def _stored_defaults(name: str, timeout: float | None) -> StoredOptions:
+    """Read an agent's defaults. A failure ends the command, as going on could drop a `--deny`."""
+
+    def read() -> StoredOptions:
+        with Registry.open() as registry:
+            return agent_defaults(registry).get(name)
+
+    async def read_in_time(control: Control) -> StoredOptions:
+        control.awaited = WAITING_FOR_INPUT
+        return await in_thread(read)
+
+    # An event loop takes a while to start, and is needed only to wait for a lock under a timeout.
+    with suppress(RegistryError), giving_up_when(lambda: True):
+        return read()
+    return run_async(read_in_time, timeout=timeout)
+
+
+def _parameters_for(rows: Iterable[Option]) -> list[Any]:
+    """typer builds parameters only from a function's signature, so make up such a function."""
+
+    def holder() -> None: ...
+
+    parameters = []
+    for row in rows:
+        kind = list[str] | None if row.type.repeats else str | None if row.metavar else bool
+        declared = partial(typer.Option, row.flag, help=row.help, rich_help_panel=row.group)
+        completion = complete_session if row.keyword == "session" else None
+        info = declared(metavar=row.metavar or None, autocompletion=completion)
+        holder.__annotations__[row.keyword] = annotation = Annotated[kind, info]
+        default = None if row.metavar else False
+        parameters.append(
+            Parameter(row.keyword, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
+    holder.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    (app := typer.Typer(add_completion=False)).command()(holder)
+    return list(typer.main.get_command(app).params)

@@ -12,9 +12,10 @@ parsing, `run` calls `before_run` on the current `ROLE`, which is one of these:
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from agenthost.toolkit import Job, KeptConversation
+from agenthost.toolkit import KeptConversation
 
-JobToKeep = Callable[[], Job | None]
+FindSession = Callable[[], tuple[str, str] | None]
+"""Returns the names of a command's agent and session, or None if no keeper should run it."""
 
 
 class Role:
@@ -23,7 +24,7 @@ class Role:
     died = False
     """Whether a keeper took this command, and died. Its prompt must then not be sent again."""
 
-    def before_run(self, job_of: JobToKeep, keep: float | None) -> KeptConversation | None:
+    def before_run(self, find_session: FindSession, keep: float | None) -> KeptConversation | None:
         """Called once the options are parsed, before stdin is read or anything is printed.
 
         Returns the running agent that the job should use, or None to start a new one.
@@ -42,9 +43,9 @@ class WantsKeeper(BaseException):
 
 
 class Starter(Role):
-    def before_run(self, job_of: JobToKeep, keep: float | None) -> None:
-        if keep and (job := job_of()) and job.session:
-            raise WantsKeeper(job.agent_name, job.session)
+    def before_run(self, find_session: FindSession, keep: float | None) -> None:
+        if keep and (names := find_session()):
+            raise WantsKeeper(*names)
 
 
 class KeeperDied(Role):

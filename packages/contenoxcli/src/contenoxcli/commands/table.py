@@ -23,17 +23,21 @@ class Noun:
 
 
 COMMANDS: Mapping[str, str | Noun] = {
+    "init": "init:init",
+    "do": "do:do",
     "run": "run:run",
     "chat": "chat:chat",
     "batch": "batch:batch",
+    "verify": "verify:verify",
     "job": Noun(
-        "See what jobs did, and apply or undo their patches.",
+        "See what jobs did, and apply, commit or undo their patches.",
         {
             "list": "job:list_",
             "show": "job:show",
             "diff": "job:diff",
-            "apply": "job:apply",
-            "undo": "job:undo",
+            "apply": "job_landing:apply",
+            "commit": "job_landing:commit",
+            "undo": "job_landing:undo",
             "watch": "job_live:watch",
             "cancel": "job_live:cancel",
             "remove": "job:remove",

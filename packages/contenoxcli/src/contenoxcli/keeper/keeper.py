@@ -22,8 +22,8 @@ import anyio
 
 from agenthost.toolkit import KeptConversation
 from agentregistry import Registry, RegistryError, state_folder
-from agentregistry.toolkit import Bell, keeping, writing_in
-from contenoxcli.commands.roles import ROLE, JobToKeep, Role
+from agentregistry.toolkit import StopPipe, keeping, writing_in
+from contenoxcli.commands.roles import ROLE, FindSession, Role
 from contenoxcli.keeper.client import OFFER_SECONDS, identity
 from contenoxcli.keeper_sockets import keepers_folder, socket_name
 from contenoxcli.main import main
@@ -47,13 +47,13 @@ class _NotMine(BaseException):
 class Keeper(Role):
     """Runs the commands of one session, one at a time, on one running agent.
 
-    `bell` rings when another process wants the session's lock.
+    `stop_pipe` is signalled when another process wants the session's lock.
     """
 
-    def __init__(self, agent: str, session: str, bell: Bell, loop: asyncio.Runner) -> None:
-        self._agent, self._session, self._bell, self._loop = agent, session, bell, loop
-        self._conversation = KeptConversation(bell.has_rung)
-        self._terms = identity(), _lasting(os.environ)
+    def __init__(self, agent: str, session: str, stop_pipe: StopPipe, loop: asyncio.Runner) -> None:
+        self._agent, self._session, self._stop_pipe, self._loop = agent, session, stop_pipe, loop
+        self._conversation = KeptConversation(stop_pipe.was_signalled)
+        self._conditions = identity(), _lasting(os.environ)
         self._socket = Path(keepers_folder(), socket_name(agent, session))
         self._seconds = FIRST_COMMAND_SECONDS
         self._client: socket.socket
@@ -85,13 +85,12 @@ class Keeper(Role):
         finally:
             self._loop.run(self._conversation.close())
 
-    def before_run(self, job_of: JobToKeep, keep: float | None) -> KeptConversation:
+    def before_run(self, find_session: FindSession, keep: float | None) -> KeptConversation:
         """Accept the command and take over the client's streams, or raise `_NotMine`."""
-        job = job_of()
-        is_ours = job and (job.agent, job.session) == (self._agent, self._session)
+        is_ours = find_session() == (self._agent, self._session)
         if (
             not is_ours
-            or (self._command["identity"], _lasting(self._command["env"])) != self._terms
+            or (self._command["identity"], _lasting(self._command["env"])) != self._conditions
         ):
             raise _NotMine
         try:
@@ -117,8 +116,10 @@ class Keeper(Role):
             return False
 
         with anyio.move_on_after(self._seconds):
-            rung = partial(readable, self._bell.descriptor, False)
-            return await first(rung, partial(readable, listener.fileno(), True), agent_died)
+            asked_to_stop = partial(readable, self._stop_pipe.descriptor, False)
+            return await first(
+                asked_to_stop, partial(readable, listener.fileno(), True), agent_died
+            )
         return False
 
     def _run_command(self) -> int | None:
@@ -182,8 +183,8 @@ def _be_keeper(agent: str, session: str, tell: int) -> NoReturn:
         _become_stdio()
         for number in (signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
-        with keeping(state_folder(), session) as bell, asyncio.Runner() as loop:
-            answer_last_client = Keeper(agent, session, bell, loop).serve(say_ready)
+        with keeping(state_folder(), session) as stop_pipe, asyncio.Runner() as loop:
+            answer_last_client = Keeper(agent, session, stop_pipe, loop).serve(say_ready)
         answer_last_client()
     finally:
         os._exit(0)

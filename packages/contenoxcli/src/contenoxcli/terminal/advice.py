@@ -33,12 +33,24 @@ ADVICE = {
     "sandbox": "--sandbox limits what it can write.",
     "unasked_change": "--sandbox would prevent this, and --allow {} would allow it.",
     "sandbox_there": "Give --sandbox to `contenox agent serve` there.",
-    "checks": "Give --verify or --schema.",
-    "copy": "Add --copy or --isolate.",
+    "option": "See {} in --help.",
+    "needs": "Add {}.",
+    "no_defaults": "`contenox agent set NAME --clear` forgets the agent's defaults.",
+    "init": "`contenox init` writes one.",
+    "trust": "Read it, and then give --trust.",
+    "trust_set_up": "The network was closed, since contenox.toml is not approved. Read it, and "
+    "then give --trust.",
+    "own_lines": "To run them elsewhere, give them yourself with --setup and --verify.",
+    "own_checks": "Or give --verify LINE.",
     "copy_instead": "Or use --copy, which needs no sandbox, and enforces nothing.",
-    "isolate": "Add --isolate, or leave out --pass-env.",
     "allow_host": "--allow-host {} would allow it.",
     "sandbox_write": "--sandbox-write DIR lets it write to a folder of yours.",
+    "show": "--show {} would show it.",
+    "show_state": "--show PATH lets it read a path, and --sandbox-write DIR write to a folder.",
+    "pass_env": "--pass-env {} would pass it.",
+    "setup": "--setup LINE installs dependencies in a copy, as in --setup 'npm ci'.",
+    "registry": "--setup LINE downloads what the project needs now. For a dependency that the "
+    "patch adds, give --allow-host with your registry.",
     "apply": "Add --apply, or leave out --no-history.",
     "allow_edit": "--allow edit would allow it.",
     "max_steps": "Allow more with --max-steps.",
@@ -46,6 +58,17 @@ ADVICE = {
     "list_jobs": "See `contenox job list`.",
     "live_job": "`contenox job watch {0}` follows it, and `contenox job cancel {0}` ends it.",
     "remove_job": "`contenox job remove {}` removes it.",
+    "force": "See `contenox job diff {1}`. `contenox job {0} {1} --force` goes on, and saves "
+    "what it replaces for 30 days.",
+    "verify_job": "`contenox verify {0}` shows why. `contenox job apply {0}` applies it anyway.",
+    "wrong_test": "If the test was wrong, give --accept changed-tests.",
+    "conflict": "`contenox job apply {0} --merge` applies it with conflict markers, and "
+    "`contenox run AGENT --from {0} PROMPT` has an agent resolve them.",
+    "resolve": "Resolve them, or take all of it back with `contenox job undo {}`.",
+    "apply_instead": "Use `contenox job apply {}`, and commit it yourself.",
+    "commit_anyway": "`contenox job commit {} --force` commits it anyway.",
+    "use_a_copy": "Add --copy or --isolate.",
+    "other_branch": "Name another with --branch.",
     "see_patch": "See `contenox job diff {}`.",
     "undo_job": "`contenox job diff {0}` shows it, and `contenox job undo {0}` takes it back.",
     "half_patched": "`contenox job undo {0}` takes the patch out, and `contenox job apply {0}` "
@@ -58,7 +81,7 @@ ADVICE = {
 def advised(message: object, hint: tuple[str, ...]) -> str:
     """The message, then the advice for its hint, if it has one."""
     text = str(message)
-    if not hint:
+    if not hint or hint[0] not in ADVICE:  # A record may hold the hint of another release.
         return text
     separator = "\n" if "\n" in text else " " if text.endswith((".", "?")) else ". "
     return text + separator + ADVICE[hint[0]].format(*hint[1:])

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from agentregistry import Agent, AgentConfig, McpServer, SavedSession, SavedTurn
-from agentregistry.toolkit import Options
+from agentregistry.toolkit import StoredOptions
 
 
 def target(declaration: AgentConfig | McpServer) -> str:
@@ -16,7 +16,7 @@ def target(declaration: AgentConfig | McpServer) -> str:
     return str(shown["url"] or shlex.join([shown["command"], *shown["args"]]))
 
 
-def as_typed(options: Options) -> str:
+def as_typed(options: StoredOptions) -> str:
     """An agent's defaults as a command line."""
     words = []
     for flag, values in masked(options).items():
@@ -24,7 +24,7 @@ def as_typed(options: Options) -> str:
     return shlex.join(words)
 
 
-def masked(options: Options) -> Options:
+def masked(options: StoredOptions) -> StoredOptions:
     """Without what looks like a secret, as in `--verify 'TOKEN=… make test'`."""
     from libacp.masking import mask_text
 

@@ -7,7 +7,7 @@ import termios
 import time
 import tty
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 
 import anyio
@@ -64,6 +64,17 @@ class Person(ABC):
                 "y",
                 "yes",
             )
+
+    async def pick(self, question: str, choices: Sequence[str]) -> int | None:
+        """Return the index of the choice that the person takes, or None if they take none."""
+        numbered = {str(number): choice for number, choice in enumerate(choices, 1)}
+        prompt = f"Which? [N/1{f'-{len(choices)}' * (len(choices) > 1)}] "
+        async with self.attention():
+            self.show("\n".join([question, *(f"  {n}. {text}" for n, text in numbered.items())]))
+            while True:
+                answer = (await self.read_line(prompt) or "").strip().lower()
+                if answer in numbered or answer in ("", "n", "no"):
+                    return int(answer) - 1 if answer in numbered else None
 
     async def ask(self, question: Question) -> bool | s.PermissionOption:
         # The agent writes the labels, which may mislead, so show each option's kind too.

@@ -20,10 +20,13 @@ _PLAN_MARKS = {"completed": "x", "in_progress": ">"}
 
 
 class Progress:
-    """Describes updates. A tool call or a plan's step is shown again only when it has changed."""
+    """Describes updates. A plan's step is shown again only when it has changed."""
 
     def __init__(self) -> None:
-        self._shown: dict[ToolCall, str] = {}
+        self._shown: dict[ToolCall, bool] = {}
+        """For each tool call that has its line, whether that says that it has failed."""
+        self._pending: dict[ToolCall, None] = {}
+        self._denied: set[str | None] = set()
         self._diffed: dict[ToolCall, list[s.Diff]] = {}
         self._steps: set[str] = set()
         self._planned: set[ToolCall] = set()
@@ -52,16 +55,37 @@ class Progress:
         self._steps = set(steps)
         return ["plan:", *changed] if changed else []
 
+    @property
+    def pending_call(self) -> str | None:
+        """The latest tool call with no line yet. Some agents never say that one has begun."""
+        return self.tool_line(next(reversed(self._pending))) if self._pending else None
+
+    def lines_held_back(self) -> list[str]:
+        """At the end of a turn, the lines of the tool calls that have neither begun nor ended."""
+        held, self._pending = self._pending, {}
+        return [line for call in held for line in self._show(call)]
+
     def _tool_lines(self, call: ToolCall) -> list[str]:
-        lines = []
-        line = self.tool_line(call)
-        if self._shown.get(call) != line:
-            self._shown[call] = line
-            lines.append(line)
+        """A call gets one line, when it begins to run or else when it ends. A failure adds one.
+
+        Until then, an agent may rename it several times, as its model writes the arguments.
+        """
+        if call.status == "pending" and call not in self._shown:
+            self._pending[call] = None
+            return self.plan_in(call)
+        self._pending.pop(call, None)
+        return self._show(call) + self.plan_in(call)
+
+    def _show(self, call: ToolCall) -> list[str]:
+        lines, has_failed = [], call.status == "failed"
+        if call not in self._shown or (has_failed and not self._shown[call]):
+            self._shown[call] = has_failed
+            # The line about its denial has said it all.
+            lines += [] if has_failed and call.id in self._denied else [self.tool_line(call)]
         if call.diffs and self._diffed.get(call) != call.diffs:
             self._diffed[call] = call.diffs
             lines += self.diff_lines(call)
-        return lines + self.plan_in(call)
+        return lines
 
     def plan_in(self, call: ToolCall) -> list[str]:
         """Return the plan in a request to leave the plan mode. It is sent nowhere else."""
@@ -98,11 +122,12 @@ class Progress:
             case events.Starting(secrets):
                 self.mask = secrets.mask
             case events.Decided(permission) if permission.outcome == "denied":
+                self._denied.add(permission.tool_call_id)
                 return self._denial_line(permission, hint=hint)
             case events.WentUnasked(call):
                 return f"unasked: {self.tool_line(call)}; the policy does not allow that"
-            case events.Verified(verification):
-                return verification_lines(verification)
+            case events.Verified(verification, hides_failure):
+                return verification_lines(verification, hides_failure=hides_failure)
             case events.Blocked(host):
                 return f"blocked: {host}; --allow-host {shlex.quote(host)} would allow it"
             case events.Declined(question):
@@ -120,10 +145,12 @@ class Progress:
         return one_line(self.mask(text), width)
 
 
-def verification_lines(verification: Verification) -> str:
+def verification_lines(verification: Verification, *, hides_failure: bool = False) -> str:
     code, command = verification.exit_code, one_line(verification.command)
-    output = verification.output.rstrip().splitlines()[-_VERIFY_LINES:] if code else []
-    verdict = f"exited with status {code}" if code else "passed"
+    verdict, output = "passed", []
+    if code or hides_failure:
+        verdict = f"exited with status {code}" + ", but a test failed" * hides_failure
+        output = verification.output.rstrip().splitlines()[-_VERIFY_LINES:]
     return "\n".join([f"verify: {command}: {verdict}", *(f"  {line}" for line in output)])
 
 

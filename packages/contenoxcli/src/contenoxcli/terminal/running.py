@@ -30,9 +30,14 @@ def run_controlled(
     )
 
 
-def run_async(work: Callable[[Control], Awaitable[T]], signals: Collection[Signals] = SIGNALS) -> T:
+def run_async(
+    work: Callable[[Control], Awaitable[T]],
+    signals: Collection[Signals] = SIGNALS,
+    *,
+    timeout: float | None = None,
+) -> T:
     """Run `work` to its end, or raise its failure once everything that it started is gone."""
-    control, results = Control(), []
+    control, results = Control(timeout), []
 
     async def controlled() -> None:
         async with control.running():

@@ -60,6 +60,7 @@ class ProgressSink(Sink):
             for line in self._progress.lines(event):
                 await self._stdout.wait_for_stderr()
                 self._note(line)
+            self._status.tool_call = self._progress.pending_call
         self._print_event(event)
         if self._stdout.full:
             await self._stdout.flush()
@@ -69,11 +70,13 @@ class ProgressSink(Sink):
     def note(self, event: Event) -> None:
         self._print_event(event)
         if isinstance(event, events.Waiting):
+            self._show_held_back()
             self._status.wait_for(event.awaited)
         elif line := self._progress.event_line(event, hint=self._may_ask):
             self._note(line)
 
     def end_turn(self) -> None:
+        self._show_held_back()
         self._status.clear()
         self._stdout.end_line()
         if self._usage and not self._terse:
@@ -106,6 +109,11 @@ class ProgressSink(Sink):
     def _print_reply(self, text: str) -> None: ...
     def _print_event(self, event: Event) -> None: ...
     def _print_result(self, result: dict[str, Any]) -> None: ...
+
+    def _show_held_back(self) -> None:
+        self._status.tool_call = None
+        for line in self._progress.lines_held_back():
+            self._note(line)
 
     def _note(self, text: str) -> None:
         if self._held:

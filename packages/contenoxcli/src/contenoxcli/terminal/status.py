@@ -25,6 +25,8 @@ class Status:
     def __init__(self, stdout: Stdout) -> None:
         self._stdout = stdout
         self._awaited = ""
+        self.tool_call: str | None = None
+        """A tool call to name in place of what is awaited."""
         self._since = self._last_activity = time.monotonic()
         self._visible = False
         self._paused = False
@@ -57,7 +59,7 @@ class Status:
             now = time.monotonic()
             in_the_way = self._stdout.shares_terminal and self._stdout.mid_line
             if now - self._last_activity >= _QUIET_SECONDS and not (self._paused or in_the_way):
-                line = f"Waiting for {self._awaited} ({now - self._since:.0f} s)"
+                line = f"Waiting for {self.tool_call or self._awaited} ({now - self._since:.0f} s)"
                 width = max(shutil.get_terminal_size().columns - 1, 20)
                 self._visible = True
                 # The cursor goes back, so that a warning from elsewhere writes over the line.

@@ -1,13 +1,17 @@
 """How a job ended, in a few lines: its verdict, what it changed, and the commands that follow."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from agenthost import Changes, FileChange, Result
+from agenthost.toolkit import evidence_in
+from contenoxcli.terminal.evidence import evidence_lines
 from contenoxcli.terminal.text import note, one_line
 
 LISTED_FILES = 10
+MARKED_ROLES = ("harness", "dependencies", "automation")
+_NOT_TO_APPLY = ("denied", "apply_failed")
 _PATCH_LINES = 500
 _FOR_GIT_ONLY = re.compile(r"(?m)^(index .*\n|(literal|delta) \d+\n(.+\n)*+\n)")
 
@@ -26,18 +30,34 @@ def summary_lines(
     facts += [f"{tokens['input'] + tokens['output']:,} tokens"] if tokens else []
     facts += [f"{seconds:.1f} s"] if seconds is not None else []
     yield f"job{f' {job_id}' if job_id else ''}: {', '.join(facts)}"
+    yield from evidence_lines(evidence_in(result))
     if not (changes and changes.files):
         return
-    yield from map(_file_line, changes.files[:most_files])
-    if most_files and len(changes.files) > most_files:
-        yield f"  … and {len(changes.files) - most_files} more"
+    yield from _file_lines(changes.files, most_files)
     if job_id:
         yield f"To see the patch:  contenox job diff {job_id}"
+        if changes.branch:
+            yield f"It is on the branch {one_line(changes.branch)}"
         if changes.applied:
             yield f"To take it back:   contenox job undo {job_id}"
-        elif (result["error"] or {}).get("kind") != "denied":
+        elif not changes.branch and (result["error"] or {}).get("kind") not in _NOT_TO_APPLY:
             label = "To apply anyway:" if result["error"] else "To apply it:"
             yield f"{label:18} contenox job apply {job_id}"
+
+
+def verify_lines(result: Result) -> Iterator[str]:
+    """The summary of `contenox verify`, which has a verdict and no job."""
+    files = result.changes.files if result.changes else ()
+    yield f"{result.verdict}, {_count_files(files)}, {result.seconds:.1f} s"
+    yield from evidence_lines(evidence_in(result.as_json()))
+    yield from _file_lines(files, LISTED_FILES)
+
+
+def stat_lines(files: Sequence[FileChange]) -> Iterator[str]:
+    counts = [f"+{file.lines_added:,} -{file.lines_removed:,}" for file in files]
+    width = max(map(len, counts), default=0)
+    yield from (f"{n:>{width}}{_file_line(file)}" for n, file in zip(counts, files, strict=True))
+    yield _count_files(files)
 
 
 def patch_lines(patch: bytes) -> list[str]:
@@ -51,16 +71,17 @@ def patch_lines(patch: bytes) -> list[str]:
 def verdict_of(result: Mapping[str, Any]) -> str:
     if (state := result.get("state", "done")) != "done":
         return str(state)
-    if result["error"]:
-        return f"failed ({result['error']['kind']})"
-    return "verified" if result["verify"] else "done"
+    kind, verdict = (result["error"] or {}).get("kind"), result.get("verdict")
+    if kind and not (kind == verdict == "weakened"):
+        return f"failed ({kind})"
+    # A record of version 1 has no verdict. All that it knows is that its check exited with 0.
+    return str(verdict or ("passed" if result["verify"] else "done"))
 
 
 def count_changes(changes: Changes) -> str:
-    files = changes.files
-    added, removed = sum(f.lines_added for f in files), sum(f.lines_removed for f in files)
-    where = ", not applied" if files and not changes.applied else ""
-    return files_changed(len(files), added, removed) + where
+    where = ", not applied" if changes.files and not changes.applied else ""
+    where = ", committed" if changes.branch and not changes.applied else where
+    return _count_files(changes.files) + where
 
 
 def files_changed(files: int, added: int, removed: int) -> str:
@@ -69,7 +90,22 @@ def files_changed(files: int, added: int, removed: int) -> str:
     return f"{files:,} file{'s' * (files > 1)} changed (+{added:,} -{removed:,})"
 
 
+def _count_files(files: Sequence[FileChange]) -> str:
+    added, removed = sum(f.lines_added for f in files), sum(f.lines_removed for f in files)
+    return files_changed(len(files), added, removed)
+
+
+def _file_lines(files: Sequence[FileChange], most: int | None) -> Iterator[str]:
+    if most and len(files) > most:
+        # Do not let the files that deserve a look be among those that are cut off.
+        files = sorted(files, key=lambda file: file.role not in MARKED_ROLES)
+    yield from map(_file_line, files[:most])
+    if most and len(files) > most:
+        yield f"  … and {len(files) - most} more"
+
+
 def _file_line(file: FileChange) -> str:
     names = " -> ".join(one_line(path) for path in file.paths)
     left_out = "" if file.kept else " (not in the patch)"
-    return f"  {file.status:9}{names}{left_out}"
+    role = f" ({file.role})" if file.role in MARKED_ROLES else ""
+    return f"  {file.status:9}{names}{role}{left_out}"

@@ -11,7 +11,8 @@ from libacp import schema as s
 
 class TerseProgress(Progress):
     failed_check: str | None = None
-    """The last verification's output, if it failed. It is held back, since a retry may pass."""
+    """The output of the last attempt's first failed check. It is held back, as a retry may pass."""
+    _attempt = 0
 
     def lines(self, event: events.Updated) -> list[str]:
         is_trouble = isinstance(event.update, s.Notice) and event.update.severity != "info"
@@ -20,6 +21,9 @@ class TerseProgress(Progress):
     def event_line(self, event: Event, *, hint: bool = True) -> str | None:
         line = super().event_line(event, hint=hint)
         if isinstance(event, events.Verified):
-            self.failed_check = line if event.verification.exit_code else None
+            if event.verification.attempts != self._attempt:
+                self.failed_check, self._attempt = None, event.verification.attempts
+            if event.verification.exit_code or event.hides_failure:
+                self.failed_check = self.failed_check or line
             return None
         return line

@@ -1,7 +1,7 @@
 """Agents and commands as processes. None outlives its `async with`, and nor do its children."""
 
 from libacp.acpexec.agent_process import AgentProcess, ProcessGone, spawn
-from libacp.acpexec.tree import ProcessTree, SpawnFailed, describe_exit, supervise
+from libacp.acpexec.tree import ProcessTree, SpawnFailed, supervise
 from libacp.exports import claim_exports
 
 __all__ = [
@@ -9,7 +9,6 @@ __all__ = [
     "ProcessGone",
     "ProcessTree",
     "SpawnFailed",
-    "describe_exit",
     "spawn",
     "supervise",
 ]

@@ -180,3 +180,12 @@ async def spawn(
                 await process._let_exit()
             finally:
                 await process._shut_down()
+
+
+def processes_of(running: object) -> list[int]:
+    """The ids of an agent's or a command's process, and of all that it has started.
+
+    Anything else, such as a stream to another machine, has none.
+    """
+    tree = running._tree if isinstance(running, AgentProcess) else running
+    return tree._members() if isinstance(tree, ProcessTree) else []

@@ -85,6 +85,10 @@ class ProcessTree:
         finally:
             self._reap()
 
+    def _members(self) -> list[int]:
+        """The ids of the command and of all that it has started, as far as they still run."""
+        return self._descendants.search()
+
     def _signal(self, number: int) -> bool:
         """Signal each member once, and tell whether there was one."""
         members = self._descendants.search()

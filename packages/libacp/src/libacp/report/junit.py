@@ -18,6 +18,8 @@ class TestCase:
     skipped: str | None = None
     details: str = ""
     seconds: float | None = None
+    could_not_run: bool = False
+    """Whether its `failure` is what JUnit calls an error: the test did not get to its result."""
 
 
 def junit_xml(suites: Mapping[str, Sequence[TestCase]]) -> str:
@@ -34,8 +36,8 @@ def junit_xml(suites: Mapping[str, Sequence[TestCase]]) -> str:
 def _totals(cases: Sequence[TestCase]) -> dict[str, str]:
     return {
         "tests": str(len(cases)),
-        "failures": str(sum(case.failure is not None for case in cases)),
-        "errors": "0",
+        "failures": str(sum(case.failure is not None and not case.could_not_run for case in cases)),
+        "errors": str(sum(case.failure is not None and case.could_not_run for case in cases)),
         "skipped": str(sum(case.skipped is not None for case in cases)),
     }
 
@@ -45,7 +47,8 @@ def _element_of(case: TestCase) -> ElementTree.Element:
     if case.seconds is not None:
         element.set("time", f"{case.seconds:.3f}")
     if case.failure is not None:
-        ElementTree.SubElement(element, "failure", message=case.failure).text = case.details
+        tag = "error" if case.could_not_run else "failure"
+        ElementTree.SubElement(element, tag, message=case.failure).text = case.details
     elif case.skipped is not None:
         ElementTree.SubElement(element, "skipped", message=case.skipped)
     elif case.details:

@@ -47,7 +47,7 @@ async def open_endpoint(
             raise ConnectionClosed(_explain(error)) from error
         half_close = HALF_CLOSE in socket.response.headers
         stream = WebSocketStream(socket, is_client=True, half_close=half_close)
-        async with stream.kept_alive(websocket.PING_SECONDS):
+        async with stream.with_pings(websocket.PING_SECONDS):
             yield stream
 
 

@@ -101,7 +101,7 @@ class WebSocketStream(ByteStream):
             self._heard = True
 
     @asynccontextmanager
-    async def kept_alive(
+    async def with_pings(
         self, seconds: float, on_gone: Callable[[], None] = lambda: None
     ) -> AsyncIterator[None]:
         """Ping the peer every `seconds`, and drop it if it is silent. Close after the block."""

@@ -15,6 +15,7 @@ from contenoxcli.chains.errors import TaskFailed
 from contenoxcli.chains.interface import MAX_OUTPUT_BYTES, Action, TaskOutput
 from libacp import AcpError, RpcError, acpexec
 from libacp import schema as s
+from libacp.toolkit import describe_exit
 
 # Short, so that a cancel is answered within a second even by a command that ignores SIGTERM.
 _GRACE_SECONDS = 0.3
@@ -63,7 +64,7 @@ class SessionWorkspace:
                 finally:
                     await tree.stop(_GRACE_SECONDS)
         if code:
-            raise TaskFailed(f"the command {acpexec.describe_exit(code)}")
+            raise TaskFailed(f"the command {describe_exit(code)}")
 
     async def run_shell(self, line: str, action: Action, output: TaskOutput) -> None:
         if not self._client.capabilities.terminal:
@@ -74,7 +75,7 @@ class SessionWorkspace:
         if ended.signal:
             raise TaskFailed(f"the command was killed by {ended.signal}")
         if ended.exit_code:
-            raise TaskFailed(f"the command {acpexec.describe_exit(ended.exit_code)}")
+            raise TaskFailed(f"the command {describe_exit(ended.exit_code)}")
 
     async def _run_in_terminal(
         self, line: str, action: Action, output: TaskOutput

@@ -1,0 +1,214 @@
+"""Picks the profile for an agent, and applies it. The data is in profiles.toml."""
+
+import json
+import logging
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+from agenthost.errors import BadRequest
+from agenthost.local.variables import expand, named_in
+from agentregistry import ResolvedAgent
+
+# `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
+_PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
+_KEY_VARIABLE = re.compile(
+    r"""(?:(?:env_key|envKey|key_env(?:_var)?)["' ]*[=:]["' ]*|\{env:)(\w+)"""
+)
+_COMMENT_LINE = re.compile(r"(?m)^[ \t]*+(?:#|//).*")
+_LONGEST_SETTINGS = 256 * 1024
+
+log = logging.getLogger("agenthost")
+
+
+@dataclass(frozen=True)
+class AgentProfile:
+    """What we know about one agent. The head of profiles.toml explains each field."""
+
+    name: str
+    programs: Sequence[str] = ()
+    command: Sequence[str] = ()
+    adapts: str | None = None
+    catalog_ids: Sequence[str] = ()
+    agent_names: Sequence[str] = ()
+    since_version: int = 0
+    withhold: Sequence[str] = ()
+    state_folders: Sequence[str] = ()
+    read_only_env: Mapping[str, str] = field(default_factory=dict)
+    ask_mode: str | None = None
+    stricter_modes: Sequence[str] = ()
+    looser_modes: Sequence[str] = ()
+    self_judging_modes: Sequence[str] = ()
+    ask_env: Mapping[str, str] = field(default_factory=dict)
+    config_dialect: str | None = None
+    asks_about_reads: bool = False
+    cannot_ask: Sequence[str] = ()
+    failure_sign: Mapping[str, str] = field(default_factory=dict)
+    optional_requests: Sequence[str] = ()
+    unconfined_mode: str | None = None
+    unconfined_settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    has_remote_tools: bool = False
+    hosts: Sequence[str] = ()
+    quiet_hosts: Sequence[str] = ()
+    shared_hosts: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    any_provider: bool = False
+    settings: Sequence[str] = ()
+    keys: Sequence[Mapping[str, str]] = ()
+    logins: Sequence[str] = ()
+    token_files: Sequence[str] = ()
+    renewal_hosts: Sequence[str] = ()
+    renewal_lock: str | None = None
+    conversations: Sequence[str] = ()
+
+    def variables_in(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables of `env` that configure the agent, or that its settings name as
+        keys.
+        """
+        providers = [glob for each in self._providers.values() for glob in each["variables"]]
+        known = named_in(env, (*self.variables, *providers))
+        settings = "\n".join([self.read_settings(env), *known.values()])
+        return known | named_in(env, _KEY_VARIABLE.findall(settings))
+
+    def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
+        """Yield the agent's own hosts, and those of each provider that the user has set up."""
+        yield from self.hosts
+        logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
+        text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
+        for name, provider in self._providers.items():
+            # `openai-compatible` names a protocol, and does not mean that OpenAI is used.
+            if named_in(env, provider["variables"]) or re.search(rf"\b{name}\b(?!-compat)", text):
+                yield from provider["hosts"]
+
+    def does_without(self, host: str, *, in_tool_call: bool) -> bool:
+        """Whether a blocked `HOST:PORT` is one that the agent tries but does not need."""
+        globs = [*self.quiet_hosts, *(() if in_tool_call else self.shared_hosts)]
+        return any(fnmatchcase(host, f"{glob}:443") for glob in globs)
+
+    def unconfined_env(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables for `unconfined_mode`: the user's JSON in each, with ours added."""
+        merged = {}
+        for name, ours in self.unconfined_settings.items():
+            try:
+                merged[name] = json.dumps({**json.loads(env.get(name) or "{}"), **ours})
+            except (ValueError, TypeError):
+                raise BadRequest(f"{name} is not a JSON object; correct it, or unset it") from None
+        return merged
+
+    def read_settings(self, env: Mapping[str, str]) -> str:
+        """Return the text of the agent's settings files, which callers search without parsing."""
+        return _read(expand(file, env) for file in self.settings)
+
+    @property
+    def _providers(self) -> dict[str, dict[str, list[str]]]:
+        return _read_table("providers.toml") if self.any_provider else {}
+
+    def state_paths(self, env: Mapping[str, str]) -> list[Path]:
+        return [expand(folder, env) for folder in self.state_folders]
+
+    def signals_failure(self, meta: object) -> bool:
+        """Whether the `_meta` of a `session_info_update` says that the agent's model has failed."""
+        return any(
+            reduce(_member, path.split("."), meta) == value
+            for path, value in self.failure_sign.items()
+        )
+
+    def asks_in(self, mode: str | None) -> bool:
+        return mode in (self.ask_mode, *self.stricter_modes)
+
+    def asking_env(
+        self, env: Mapping[str, str], folder: Path, mcp_servers: Sequence[str]
+    ) -> dict[str, str]:
+        if self.config_dialect is None:
+            return dict(self.ask_env)
+        from agenthost.profiles.opencode import asking_env
+
+        return asking_env(self.ask_env, env, folder.absolute(), mcp_servers, self.config_dialect)
+
+    def asking_mode(self, agent_name: str, current: str | None, modes: Sequence[str]) -> str | None:
+        """Return the mode that makes the agent ask, or None if no switch is needed or possible."""
+        if not self.ask_mode or self.asks_in(current):
+            return None
+        if self.looser_modes and current and current not in self.looser_modes:
+            obstacle = f"is left in its own mode {current!r}"
+        elif self.ask_mode not in modes:
+            obstacle = f"has no mode {self.ask_mode!r}, which its profile needs"
+        else:
+            return self.ask_mode
+        log.warning("the agent %r %s; it may act without asking", agent_name, obstacle)
+        return None
+
+
+def _read(files: Iterable[Path]) -> str:
+    texts = []
+    for file in files:
+        with suppress(OSError), file.open(errors="replace") as opened:
+            texts.append(_COMMENT_LINE.sub("", opened.read(_LONGEST_SETTINGS)))
+    return "\n".join(texts)
+
+
+@cache
+def _read_table(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(name).read_text("utf-8"))
+
+
+@cache
+def built_in() -> dict[str, AgentProfile]:
+    tables = _read_table("profiles.toml")
+    return {name: AgentProfile(name, **table) for name, table in tables.items()}
+
+
+def profile_for(
+    agent: ResolvedAgent, agent_name: str | None = None, version: str = ""
+) -> AgentProfile | None:
+    """Return an agent's profile, or None if it has none.
+
+    A profile in the declaration wins. Otherwise `agent_name` and `version`, which the running agent
+    reports, decide. Before it runs, we guess from its catalog id and its command.
+    """
+    chosen = agent.config.profile
+    if chosen == "none":
+        return None
+    if isinstance(chosen, str):
+        if chosen not in built_in():
+            names = ", ".join(built_in())
+            raise BadRequest(
+                f"the agent {agent.name!r} names an unknown profile, {chosen!r}; "
+                f"use {names} or none",
+                hint=("edit_agent", agent.name),
+            )
+        return built_in()[chosen]
+    if chosen is not None:
+        return AgentProfile("custom", **dict(chosen))
+    if agent_name is not None:
+        major = int(found[0]) if (found := re.search(r"[0-9]{1,9}", version)) else 0
+        named = [p for p in built_in().values() if agent_name in p.agent_names]
+        fitting = (profile for profile in named if profile.since_version <= major)
+        return max(fitting, key=lambda profile: profile.since_version, default=None)
+    return _guess(agent)
+
+
+def profile_name(agent: ResolvedAgent) -> str | None:
+    """The profile that an agent would be launched with. The running agent's name may correct it."""
+    profile = profile_for(agent)
+    return profile.name if profile else None
+
+
+def _guess(agent: ResolvedAgent) -> AgentProfile | None:
+    config = agent.config
+    words = ["contenox"] if config.chain else [config.command or "", *config.args]
+    names = [found[1] for word in words if (found := _PROGRAM_NAME.search(word[-200:]))]
+    profiles = built_in().values()
+    by_id = [profile for profile in profiles if agent.registry_id in profile.catalog_ids]
+    by_program = [profile for name in names for profile in profiles if name in profile.programs]
+    return next(iter(by_id + by_program), None)
+
+
+def _member(value: object, key: str) -> object:
+    return value.get(key) if isinstance(value, dict) else None

@@ -1,0 +1,144 @@
+"""What a sandbox with a closed network may reach, and the variables that lead it to our proxy."""
+
+import os
+import re
+import shutil
+import socket
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from anyio.abc import TaskGroup
+
+from agenthost.errors import BadRequest
+from agenthost.sandbox.network.dialer import Gate
+from agenthost.sandbox.network.hosts import LOWEST_PORT, Host
+from agenthost.sandbox.network.proxy import Proxy
+from agenthost.sandbox.network.routes import KeyedApi
+from agenthost.sandbox.site import ApiKey
+
+URL_SETTING = re.compile(r"""(?i)(?:base_?url|api_?base)["' ]{0,9}[=:]["' ]{0,9}([^\s"',]+)""")
+_URL_VARIABLE = re.compile(r"(?i).*(url|_base|endpoint|_host)")
+# The sandbox's loopback is its own, so every port is free.
+_FIRST_PORT = 19780
+
+
+@dataclass(frozen=True)
+class Network:
+    """The ways out of a closed network."""
+
+    hosts: Sequence[Host] = ()
+    keys: Sequence[ApiKey] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The user's variables, which may name their own proxy and certificate authorities."""
+    before_connecting: Gate | None = None
+
+
+class Egress:
+    """Serves a `Network` to one sandbox.
+
+    We listen on three kinds of port on the sandbox's loopback: one for the HTTP proxy, one for each
+    allowed port of the real loopback, and one for each API whose key stays outside. A program gets
+    a placeholder as that key, and our port as the API's base URL.
+    """
+
+    def __init__(self, network: Network, on_blocked: Callable[[str], None]) -> None:
+        hosts = network.hosts
+        self.proxy = Proxy(hosts, on_blocked, network.env, gate=network.before_connecting)
+        local = (host for host in hosts if host.is_loopback)
+        self._forwarded = {h.port: h for h in local if h.port and h.port >= LOWEST_PORT}
+        free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
+        self._proxy_port = next(free_ports)
+        self._reaches_out = not all(host.is_loopback for host in hosts)
+        self._apis = {next(free_ports): (api, _placeholder_for(api)) for api in network.keys}
+
+    def variables_for(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables to add to `env`: the proxy's, and a placeholder for each key."""
+        proxy = f"http://127.0.0.1:{self._proxy_port}"
+        added = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), proxy)
+        added["no_proxy"] = "localhost,127.0.0.1,::1"
+        added |= {k.upper(): v for k, v in added.items()} | {"NODE_USE_ENV_PROXY": "1"}
+        for name, options in self._options_for(env).items():
+            added[name] = f"{env.get(name, '')} {options}".lstrip()
+        for port, (api, placeholder) in self._apis.items():
+            if api.variable in env:
+                added[api.variable] = placeholder
+                added[api.url_variable] = f"http://127.0.0.1:{port}{urlsplit(api.url).path}"
+        return added
+
+    def _options_for(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the options for Node and Java, by the variable that passes them."""
+        # Java ignores `https_proxy`. It adds the loopback's addresses to `nonProxyHosts` itself.
+        properties = {"http.nonProxyHosts": "localhost"}
+        for scheme in ("http", "https"):
+            properties[f"{scheme}.proxyHost"] = "127.0.0.1"
+            properties[f"{scheme}.proxyPort"] = str(self._proxy_port)
+        java = " ".join(f"-D{name}={value}" for name, value in properties.items())
+        options = {
+            "GRADLE_OPTS": java,
+            # From version 3.9, Maven heeds Java's properties only if it is told to.
+            "MAVEN_OPTS": f"{java} -Daether.connector.http.useSystemProperties=true",
+        }
+        # Node 22 warns at each start that its use of a proxy is experimental. Other versions do not
+        # get the option against that: they need none, and Node 18 would refuse to start.
+        if _node_version(env) == 22:
+            options["NODE_OPTIONS"] = "--disable-warning=UNDICI-EHPA"
+        # Only this variable reaches every Java program, and each one then says so on its stderr.
+        # That could fail a test, so it is set only if there is a host to reach.
+        return options | ({"JAVA_TOOL_OPTIONS": java} if self._reaches_out else {})
+
+    @property
+    def addresses(self) -> str:
+        """Where `inside.py` must listen."""
+        ours = [f"127.0.0.1:{port}" for port in (self._proxy_port, *self._apis)]
+        for port, host in self._forwarded.items():
+            ours += [
+                f"{at}:{port}" for at in ([host.name] if host.address else ["127.0.0.1", "::1"])
+            ]
+        return " ".join(ours)
+
+    def serve(self, listener: socket.socket, tasks: TaskGroup) -> None:
+        if (port := listener.getsockname()[1]) in self._forwarded:
+            tasks.start_soon(self.proxy.forward, listener, self._forwarded[port])
+        elif port in self._apis:
+            api, placeholder = self._apis[port]
+            tasks.start_soon(self.proxy.add_key, listener, api.url, placeholder, api.key)
+        else:
+            tasks.start_soon(self.proxy.serve, listener)
+
+
+def hosts_of(urls: Iterable[str]) -> list[Host]:
+    """Return the hosts of URLs that the user configured. These may be on a private network."""
+    return [replace(host, may_be_private=True) for host in map(Host.of_url, urls) if host]
+
+
+def base_url_hosts(variables: Mapping[str, str], settings: str = "") -> list[Host]:
+    """Return the hosts of the base URLs in these variables, and in the text of some settings."""
+    named = [url for name, url in variables.items() if _URL_VARIABLE.fullmatch(name)]
+    return hosts_of([*named, *URL_SETTING.findall("\n".join([*variables.values(), settings]))])
+
+
+def _node_version(env: Mapping[str, str]) -> int | None:
+    """Return the major version of the Node on PATH, from the headers that come with it.
+
+    It is not run, since we are outside the sandbox and PATH may lead into the project.
+    """
+    if program := shutil.which("node", path=env.get("PATH", "")):
+        header = Path(os.path.realpath(program)).parent.parent / "include/node/node_version.h"
+        with suppress(OSError):
+            if found := re.search(rb"#define NODE_MAJOR_VERSION (\d{1,9})", header.read_bytes()):
+                return int(found[1])
+    return None
+
+
+def _placeholder_for(api: ApiKey) -> str:
+    """Make up a stand-in for a key. Raises `BadRequest` if the proxy could not use that API."""
+    placeholder = f"sk-placeholder-{os.urandom(8).hex()}"
+    try:
+        KeyedApi(api.url, placeholder, api.key)
+    except BadRequest as error:
+        raise BadRequest(f"cannot use {api.variable} with {api.url_variable}: {error}") from None
+    return placeholder

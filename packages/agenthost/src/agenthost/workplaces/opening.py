@@ -1,0 +1,46 @@
+"""Creates or reopens the workplace that some terms call for."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from agenthost.errors import PatchError
+from agenthost.patches.baseline import Baseline
+from agenthost.patches.cache import SnapshotCache
+from agenthost.patches.repository import Repository
+from agenthost.workplaces.copy import Copy
+from agenthost.workplaces.terms import Terms
+from agenthost.workplaces.workplace import Workplace
+from agentregistry.toolkit import writing_in
+
+
+def class_for(terms: Terms) -> type[Workplace]:
+    if terms.kind != "isolated":
+        return Workplace if terms.in_place else Copy
+    from agenthost.workplaces.isolated import Isolated  # This imports the sandbox and its proxy.
+
+    return Isolated
+
+
+def can_compare(terms: Terms) -> bool:
+    """Whether a job's changes can be found. In place, that takes a repository's ignore rules."""
+    return not terms.in_place or Repository.at(terms.root) is not None
+
+
+def create_workplace(
+    folder: Path, terms: Terms, cache: SnapshotCache | None, outputs: Collection[Path]
+) -> Workplace:
+    with writing_in(folder.parent):
+        return class_for(terms).create(folder, terms, cache, outputs)
+
+
+def open_workplace(folder: Path, terms: Terms, outputs: Collection[Path] = ()) -> Workplace:
+    """Reopen a workplace that an earlier job, or one that died, has left in `folder`."""
+    return class_for(terms)(terms, Baseline.open(folder), outputs)
+
+
+def copy_in(folder: Path) -> Path | None:
+    """Return the files of the copy whose state is in `folder`, if there still is one."""
+    with suppress(PatchError):
+        return Baseline.open(folder).git.copy
+    return None
