@@ -39,6 +39,7 @@ from agenthost.jobs.values import DURATION as DURATION
 from agenthost.jobs.workplace_driver import WorkplaceDriver as WorkplaceDriver
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
+from agenthost.patches.repository import repository_of as repository_of
 from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.profiles.profile import profile_for as profile_for
 from agenthost.profiles.profile import profile_name as profile_name

@@ -246,10 +246,15 @@ def home_of(folder: Path) -> Path:
     return repository.root if repository else folder
 
 
-def root_of(folder: Path) -> Path:
-    """The root for a job's patch: as `home_of`, but `folder` itself if git ignores that."""
+def repository_of(folder: Path) -> Repository | None:
+    """The repository that a folder belongs to. A folder that git ignores belongs to none."""
     repository = Repository.around(folder)
-    return repository.root if repository and not repository.ignores(folder) else folder
+    return repository if repository and not repository.ignores(folder) else None
+
+
+def root_of(folder: Path) -> Path:
+    """The root for a job's patch: that of the folder's repository, or else the folder itself."""
+    return repository.root if (repository := repository_of(folder)) else folder
 
 
 def _first_line(file: Path) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from agenthost import Changes, FileChange, Result
-from agenthost.toolkit import evidence_in
+from agenthost.toolkit import evidence_in, repository_of
 from contenoxcli.terminal.evidence import evidence_lines
 from contenoxcli.terminal.text import note, one_line
 
@@ -35,14 +36,25 @@ def summary_lines(
         return
     yield from _file_lines(changes.files, most_files)
     if job_id:
-        yield f"To see the patch:  contenox job diff {job_id}"
-        if changes.branch:
-            yield f"It is on the branch {one_line(changes.branch)}"
-        if changes.applied:
-            yield f"To take it back:   contenox job undo {job_id}"
-        elif not changes.branch and (result["error"] or {}).get("kind") not in _NOT_TO_APPLY:
-            label = "To apply anyway:" if result["error"] else "To apply it:"
-            yield f"{label:18} contenox job apply {job_id}"
+        yield from _next_steps(result, changes)
+
+
+def _next_steps(result: Mapping[str, Any], changes: Changes) -> Iterator[str]:
+    """The commands that can follow a job with a patch. None is offered that would refuse."""
+    job_id, error = result["job_id"], result["error"]
+    yield f"To see the patch:  contenox job diff {job_id}"
+    if changes.branch:
+        yield f"It is on the branch {one_line(changes.branch)}"
+    if changes.applied:
+        yield f"To take it back:   contenox job undo {job_id}"
+    if changes.applied or changes.branch:
+        return
+    if not error:
+        yield f"To apply it:       contenox job apply {job_id}"
+        if repository_of(Path(result["cwd"])):
+            yield f"To make a branch:  contenox job commit {job_id}"
+    elif error["kind"] not in _NOT_TO_APPLY:
+        yield f"To apply anyway:   contenox job apply {job_id}"
 
 
 def verify_lines(result: Result) -> Iterator[str]:
