@@ -7,6 +7,7 @@ import pytest
 
 from agenthost import find_job, list_jobs
 from agenthost.history import event_log, history
+from agenthost.jobs.conversation import Conversation
 from agenthost.jobs.saved_job import record_of
 from agentregistry import Registry
 from agentregistry.toolkit import job_index
@@ -75,3 +76,17 @@ def test_each_format_of_the_record_opens(sample, folder, state):
     assert (record_of(job).facts.terms.kind, record_of(job).facts.terms.root) == ("copy", folder)
     (folder / "a").write_text("old\n")
     assert job.apply() and (folder / "a").read_text() == "new\n"
+
+
+def test_a_job_that_crashes_is_recorded_with_the_error_and_its_patch(repo, agent, run, monkeypatch):
+    def crash(_):
+        raise KeyError("lost")
+
+    monkeypatch.setattr(Conversation, "failure_of_turn", crash)
+    agent.does("echo new > a")
+    with pytest.raises(KeyError):
+        run(copy=True)
+    shown = find_job("last").as_json()
+    assert shown["error"]["kind"] == "internal_error"
+    assert shown["error"]["message"].endswith("an unexpected error: KeyError: 'lost'")
+    assert [file["path"] for file in shown["changes"]["files"]] == ["a"]

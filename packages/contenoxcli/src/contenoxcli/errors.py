@@ -5,6 +5,7 @@ EXIT_CODES = {
     "check_failed": 1,
     "empty_turn": 1,
     "apply_failed": 1,
+    "internal_error": 1,
     "usage": 2,
     "agent_failed": 3,
     "login_required": 4,

@@ -42,7 +42,7 @@ from agenthost.jobs.recovery import recover
 from agenthost.jobs.values import LINES
 from agenthost.patches.git import on_disk, unusable
 from agenthost.state import events
-from agenthost.state.result import Failure, Result, failure_of
+from agenthost.state.result import Failure, Result, failure_of, unexpected
 from agentregistry import RegistryError, StorageError, state_folder
 from agentregistry.toolkit import check_name, exclusive
 from libacp import background_tasks
@@ -286,7 +286,7 @@ class Batch:
             results.append(Result(cell.agent, error=failure))
         except Exception as error:
             log.exception("a job of the batch failed unexpectedly; the others go on")
-            results.append(Result(cell.agent, error=Failure("agent_failed", repr(error))))
+            results.append(Result(cell.agent, error=unexpected(error)))
         finally:
             del self._running[cell]
             self._end(cell, results[-1], sink)

@@ -14,7 +14,10 @@ from agenthost.state.result import Failure, Result
 from agenthost.state.verdicts import TestChanges, Word
 from agentregistry import StorageError
 
-_NOT_THE_TASKS_FAULT = ("usage", "agent_failed", "agent_error", "login_required", "empty_turn")
+_NOT_THE_TASKS_FAULT = (
+    *("usage", "internal_error"),
+    *("agent_failed", "agent_error", "login_required", "empty_turn"),
+)
 
 
 @dataclass(frozen=True)

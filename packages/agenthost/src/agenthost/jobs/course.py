@@ -24,7 +24,7 @@ from agenthost.jobs.workplace_driver import WorkplaceDriver
 from agenthost.patches.git import on_disk
 from agenthost.state.changes import Changes
 from agenthost.state.events import Notice
-from agenthost.state.result import Failure, Result, with_evidence
+from agenthost.state.result import Failure, Result, unexpected, with_evidence
 from agenthost.threads import in_thread
 from agenthost.workplaces.review import Review
 from agentregistry import RegistryError
@@ -89,6 +89,9 @@ class Course:
                 await self._end_work(driver)
                 if driver and driver.plan.job.options.lands and not self.control.failure:
                     await self._land(driver)
+            except Exception as error:
+                self.control.fail(unexpected(error))
+                raise
             except BaseException:
                 self.control.fail(Failure("interrupted", "the job was cancelled"))
                 raise

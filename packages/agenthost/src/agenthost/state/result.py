@@ -159,6 +159,12 @@ def failure_of(error: HostError | RegistryError) -> Failure:
     return Failure(kind, str(error), hint=error.hint)
 
 
+def unexpected(error: Exception) -> Failure:
+    """The failure for an exception that nothing has handled: a bug, or trouble with the machine."""
+    problem = f"the job ended with an unexpected error: {type(error).__name__}: {error}"
+    return Failure("internal_error", problem.removesuffix(": "))
+
+
 def failure_of_turn(
     agent: str, turn: Turn, secrets: Secrets, *, may_be_silent: bool
 ) -> Failure | None:
