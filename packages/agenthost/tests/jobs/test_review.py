@@ -248,3 +248,21 @@ def test_a_job_from_another_gets_a_conflict_to_resolve(work, fails, repo, sh, ag
     run(from_=first.id, allow="edit", apply=True, fails=fails)
     assert "conflict markers.\n- a" in agent.prompts[-1]
     assert sh("cat a") == ("mine\n" if fails else "both\n")
+
+
+@pytest.mark.parametrize(("work", "fails"), [("echo both > a", None), ("true", "apply_failed")])
+def test_conflict_markers_that_are_left_cause_a_retry(work, fails, repo, sh, agent, run, job):
+    job("echo theirs > a")
+    sh("echo mine > a")
+    agent.does("true", work)
+    run(from_="last", allow="edit", verify="true", verify_once=True, retries=1, fails=fails)
+    assert len(agent.prompts) == 3 and agent.prompts[-1].endswith("conflict markers.\n- a")
+
+
+def test_conflict_markers_do_not_land_by_way_of_a_further_job(repo, sh, agent, run, job):
+    job("echo theirs > a")
+    sh("echo mine > a")
+    agent.does("true")
+    for _ in range(2):
+        run(from_="last", allow="edit", apply=True, fails="apply_failed")
+    assert sh("cat a") == "mine\n"

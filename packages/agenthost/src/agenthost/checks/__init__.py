@@ -1,7 +1,8 @@
 """The checks that decide whether a job's work is good.
 
 Start with `check.py`: a check is a call that takes an `Attempt` and returns an `Outcome`.
-`schema.py` validates the reply. `command.py` gives the work a verdict, with these:
+`schema.py` validates the reply, and `conflicts.py` looks for conflict markers. `command.py` gives
+the work a verdict, with these:
 
 - `splitting`, `rust_tests`: the mixtures of old and new code and tests that are to be run.
 - `tree_runner`, `start_state`: running the set-up and the checks on one such state of the files.

@@ -1,7 +1,5 @@
 """`--from`: a job that starts with another job's patch in its copy."""
 
-import stat
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +7,6 @@ from agenthost.errors import BadRequest
 from agenthost.history.history import open_history
 from agenthost.history.record import Record
 from agenthost.jobs.options import Options
-from agenthost.patches.folder import Folder
-from agenthost.patches.merging import has_markers
 from agenthost.policy import Policy
 from agenthost.workplaces.copy import Copy
 from agenthost.workplaces.landing import was_taken_out
@@ -53,23 +49,3 @@ def put_patch_in(copy: Copy, record: Record) -> list[str]:
         Policy.from_json(record.facts.options["policy"]), Path(record.facts.cwd), lambda _: False
     )
     return conflicts
-
-
-def about_conflicts(paths: Iterable[str]) -> str:
-    """What the agent is told, after its prompt."""
-    listed = "\n".join(f"- {path}" for path in paths)
-    return (
-        "An earlier patch has been merged into this folder. It conflicts with other changes in "
-        f"these files. Resolve each conflict, and leave no conflict markers.\n{listed}"
-    )
-
-
-def still_marked(files: Path, paths: Iterable[str]) -> list[str]:
-    folder = Folder(files)
-    return [
-        path
-        for path in paths
-        if (status := folder.status(path))
-        and stat.S_ISREG(status.st_mode)
-        and has_markers(folder.read(path, status.st_mode))
-    ]

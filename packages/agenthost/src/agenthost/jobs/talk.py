@@ -30,11 +30,7 @@ async def talk(
     other than a check's is noted in the job's `Control`.
     """
     control, job, report = conversation.control, driver.plan.job, None
-    checks: list[Check] = [commands] if commands else []
-    if job.schema is not None:
-        from agenthost.checks.schema import SchemaCheck  # jsonschema is slow to import.
-
-        checks.append(SchemaCheck(job.schema, driver.plan.launch.secrets.mask))
+    checks = _checks_of(driver, commands)
     take_turn = partial(_take_turn, conversation, driver, checks)
     async with background_tasks() as tasks:
         tasks.start_soon(_stop_at_silence, conversation, silence := anyio.CancelScope())
@@ -62,6 +58,21 @@ async def talk(
     elif report and report.failure and job.schema is not None and not control.failure:
         with anyio.move_on_after(control.deadline - time.monotonic()):
             on_report(await with_late_reply(report, conversation.last_message))
+
+
+def _checks_of(driver: WorkplaceDriver, commands: "CommandCheck | None") -> list[Check]:
+    job = driver.plan.job
+    checks: list[Check] = [commands] if commands else []
+    # Every job looks for conflict markers as it ends. Looking earlier only serves a retry.
+    if job.options.retries and driver.may_have_conflicts and (commands or job.options.from_):
+        from agenthost.checks.conflicts import ConflictCheck
+
+        checks.append(ConflictCheck())
+    if job.schema is not None:
+        from agenthost.checks.schema import SchemaCheck  # jsonschema is slow to import.
+
+        checks.append(SchemaCheck(job.schema, driver.plan.launch.secrets.mask))
+    return checks
 
 
 async def _take_turn(

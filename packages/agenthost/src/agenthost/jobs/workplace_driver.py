@@ -97,20 +97,22 @@ class WorkplaceDriver:
     def with_instructions(self, prompt: str) -> str:
         if not self._conflicts:
             return prompt
-        from agenthost.jobs.takeover import about_conflicts
+        from agenthost.checks.conflicts import about_conflicts
 
         return f"{prompt}\n\n{about_conflicts(self._conflicts)}"
 
-    async def unresolved(self, review: Review | None) -> Failure | None:
-        """The failure of a job that has left the conflict markers that its session was given."""
-        paths = [file.path for file in review.found.files] if review and not review.in_place else []
-        if not (paths and self.workplace and (self._conflicts or self._options.session)):
-            return None
-        from agenthost.jobs.takeover import still_marked
+    @property
+    def may_have_conflicts(self) -> bool:
+        """Whether `--from` may have put conflict markers in the copy, now or in an earlier job."""
+        return not self.plan.terms.in_place and bool(self._options.from_ or self._options.session)
 
-        marked = await on_disk(partial(still_marked, self.workplace.files, paths))
-        problem = f"conflict markers are left in {some_of(marked)}"
-        return Failure("apply_failed", problem) if marked else None
+    async def unresolved(self, review: Review | None) -> Failure | None:
+        """The failure of a job that has left such conflict markers."""
+        if not self.may_have_conflicts:
+            return None
+        from agenthost.checks.conflicts import markers_left, still_marked
+
+        return markers_left(marked) if (marked := await still_marked(review)) else None
 
     def is_settled(self, review: Review) -> bool:
         """Whether a patch needs no check: it is empty, or has passed and is not to land."""
