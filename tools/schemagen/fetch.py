@@ -8,9 +8,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-PACKAGE = "@agentclientprotocol/sdk@2.12.1"
+PACKAGE = "@agentclientprotocol/sdk@2.14.0"
 MEMBER = "package/schema/v1/schema.json"
-SHA256 = "d3ddaefbee593abf74beeda91bdf57b58ef99bf90219dc1cb4ae90be3ba18518"
+SHA256 = "9884967c09cb05f9711b350cfade59fd6517536e6348912c8b0e14ae3e8e446e"
 
 
 def fetch_schema(target: Path) -> Path:

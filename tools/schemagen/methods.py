@@ -7,6 +7,8 @@ from tools.schemagen.shapes import Node
 
 PREAMBLE = '''"""The methods of ACP v1, as `Conn` takes them."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from libacp.schema import _types as t

@@ -4,19 +4,32 @@ from collections import Counter
 
 from pydantic.alias_generators import to_camel, to_pascal, to_snake
 
+from tools.schemagen.docstrings import Uses, link
 from tools.schemagen.shapes import Node, Shape, alternatives, reference, tag
 
-PREAMBLE = '''"""The types of ACP v1."""
+PREAMBLE = '''"""The types of ACP v1. Import them from `libacp.schema`.
+
+A type checker reads these classes as pydantic models. At run time they are only declarations, from
+which `libacp.schema` creates each model on first use. `libacp.wire.declarations` says how.
+"""
+
+from __future__ import annotations
 
 from enum import IntEnum
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from libacp.wire.declarations import Tagged
 from libacp.wire.model import (
-    NULL_IS_DEFAULT, NULL_IS_EMPTY, OR_DEFAULT, OR_EMPTY, SKIP_INVALID, UNKNOWN_TAG,
-    Enumerated, Model, Tagged,
+    NULL_IS_DEFAULT, NULL_IS_EMPTY, OR_DEFAULT, OR_EMPTY, SKIP_INVALID, UNKNOWN_TAG, Enumerated,
+    empty_dict, empty_list,
 )
+
+if TYPE_CHECKING:
+    from libacp.wire.model import Model
+else:
+    from libacp.wire.declarations import Declaration as Model
 
 '''
 
@@ -35,6 +48,8 @@ VARIANT_NAMES = {
     ("SetSessionConfigOptionRequest", "value_id"): "SetSelectOptionRequest",
     ("StateUpdate", "other"): "OtherStateUpdate",
 }
+# The variants that make up a chunk of a reply, which is nearly all of the protocol's traffic.
+USUAL_TAGS = {"SessionUpdate": "agent_message_chunk", "ContentBlock": "text"}
 # What an absent enum means. The schema says it in prose only.
 ENUM_DEFAULTS = {"ToolKind": "other", "ToolCallStatus": "pending"}
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -47,7 +62,9 @@ class TypesModule:
     def __init__(self, definitions: Node) -> None:
         self._definitions = definitions
         self._written: dict[str, str] = {}
-        self._uses = Counter(
+        self._classes: dict[str, tuple[str, list[str]]] = {}
+        self._uses = Uses()
+        self._references = Counter(
             reference(use)
             for node in definitions.values()
             for use in (*node.get("properties", {}).values(), *alternatives(node))
@@ -57,14 +74,19 @@ class TypesModule:
         self._written["ErrorCode"] = self._error_codes()
         for name, node in self._definitions.items():
             if "x-method" in node:
-                self._named(name)
+                self._uses.add_message(self._named(name), node["x-method"])
+        # A docstring says where its class is used, which is known only now.
+        for name, (base, body) in self._classes.items():
+            lines = [f"class {name}({base}):", f'"""{self._uses.docstring(name)}"""', "", *body]
+            self._written[name] = "\n    ".join(lines)
         exports = f"__all__ = {sorted(self._written)}\n\n"
         return PREAMBLE + exports + "\n\n".join(self._written.values()) + "\n"
 
     def _error_codes(self) -> str:
         codes = [c for c in alternatives(self._definitions["ErrorCode"]) if "const" in c]
         members = [f"    {c['title'].upper().replace(' ', '_')} = {c['const']}" for c in codes]
-        return "\n".join(["class ErrorCode(IntEnum):", *members])
+        docstring = f'    """The codes that an `RpcError` may have. {link("schema")}"""'
+        return "\n".join(["class ErrorCode(IntEnum):", docstring, "", *members])
 
     def _named(self, name: str) -> str:
         """The annotation for a definition. Ids are plain strings and numbers."""
@@ -80,7 +102,9 @@ class TypesModule:
             elif any(map(tag, choices)):
                 source = self._tagged_union(name, node)
             elif choices:
-                source = f"{name} = {self._annotation(node)}"
+                annotation = self._annotation(node)
+                self._uses.add_kinds(name, annotation)
+                source = f"{name} = {annotation}"
             else:
                 source = self._model(name, self._shape(node))
             self._written[name] = source
@@ -101,12 +125,15 @@ class TypesModule:
             unknown = {"title": "other", "required": [key], "properties": {key: {"x-unknown": 1}}}
             untagged = [unknown]
         members += [self._variant(union, node, variant) for variant in untagged]
-        return f"{union} = Annotated[{' | '.join(members)}, Tagged({to_snake(key)!r})]"
+        annotation = " | ".join(members)
+        self._uses.add_kinds(union, annotation)
+        usual = f", usual={USUAL_TAGS[union]!r}" if union in USUAL_TAGS else ""
+        return f"{union} = Annotated[{annotation}, Tagged({to_snake(key)!r}{usual})]"
 
     def _variant(self, union: str, common: Node, variant: Node) -> str:
         found, extends = tag(variant), reference(variant)
         label = found[1] if found else variant["title"]
-        shared = extends is not None and self._uses[extends] > 1
+        shared = extends is not None and self._references[extends] > 1
         name = VARIANT_NAMES.get((union, label))
         if name is None and label == "other":
             name = f"Unknown{union}"
@@ -128,11 +155,15 @@ class TypesModule:
         return shape
 
     def _model(self, name: str, shape: Shape, base: str = "Model") -> str:
+        """Collect a class. Its source stays empty until `render` has its docstring."""
         body = [self._field(k, prop, k in shape.required) for k, prop in shape.properties.items()]
+        for field in body:
+            self._uses.add_field(name, field)
+        self._uses.add_base(name, base)
         if shape.needs_one_of:
-            fields = ", ".join(repr(to_snake(key)) for key in shape.needs_one_of)
-            body.append(f"_scoped = Model.needs_one_of({fields})")
-        return "\n    ".join([f"class {name}({base}):", *(body or ["pass"])])
+            body.append(f"_needs_one_of = {tuple(map(to_snake, shape.needs_one_of))}")
+        self._classes[name] = base, body
+        return ""
 
     def _field(self, key: str, prop: Node, required: bool) -> str:
         name = to_snake(key)
@@ -151,7 +182,7 @@ class TypesModule:
 
     def _default(self, prop: Node, annotation: str) -> str:
         if prop.get("type") in ("array", "object"):
-            return f"Field(default_factory={annotation.partition('[')[0]})"
+            return f"Field(default_factory=empty_{annotation.partition('[')[0]})"
         if isinstance(prop.get("default"), dict):
             return f"Field(default_factory={annotation})"
         return repr(prop.get("default", ENUM_DEFAULTS.get(annotation)))

@@ -35,6 +35,8 @@ CHUNK = s.SessionNotification(
 AGENT_CALLS = {
     "authenticate": (m.AUTHENTICATE, {"methodId": "key"}, {}),
     "logout": (m.LOGOUT, {}, {}),
+    "auth_status": (m.AUTH_STATUS, {}, {"state": "authenticated", "accounts": [{"label": "Key"}]}),
+    "set_title": (m.SESSION_SET_TITLE, SESSION | {"title": " a "}, {"title": "a"}),
     "new_session": (m.SESSION_NEW, FOLDER, SESSION),
     "load_session": (m.SESSION_LOAD, SESSION | FOLDER, {}),
     "resume_session": (m.SESSION_RESUME, SESSION | FOLDER, {}),
@@ -69,8 +71,8 @@ ABLE_AGENT = {
     "authMethods": [{"id": "key", "name": "Key"}],
     "agentCapabilities": {
         "loadSession": True,
-        "auth": {"logout": {}},
-        "sessionCapabilities": {"resume": {}, "list": {}, "close": {}, "delete": {}},
+        "auth": {"logout": {}, "status": {}},
+        "sessionCapabilities": {"resume": {}, "list": {}, "close": {}, "delete": {}, "title": {}},
     },
 }
 ABLE_CLIENT = {
@@ -141,17 +143,19 @@ async def test_every_notification_reaches_its_handler(meet):
     agent, client, to_agent, to_client = PlainAgent(), UnimplementedClient(), [], []
     agent.cancel = agent.extension_notification = returning(None, to_agent)
     client.session_update = client.complete_elicitation = returning(None, to_client)
-    client.extension_notification = client.session_update
+    client.extension_notification = client.auth_status_update = client.session_update
     cancel = s.CancelNotification(session_id="s")
     complete = s.CompleteElicitationNotification(elicitation_id="e")
+    status = s.AuthStatusUpdateNotification(state="unauthenticated")
     async with meet(agent, client) as (remote_agent, remote_client):
         await remote_agent.cancel(cancel)
         await remote_agent.conn.notify("_a/b", {"x": 1})
         await remote_client.session_update(CHUNK)
         await remote_client.complete_elicitation(complete)
+        await remote_client.auth_status_update(status)
         await remote_client.conn.notify("_c/d")
     assert to_agent == [(cancel,), ("_a/b", {"x": 1})]
-    assert to_client == [(CHUNK,), (complete,), ("_c/d", None)]
+    assert to_client == [(CHUNK,), (complete,), (status,), ("_c/d", None)]
 
 
 async def test_extension_requests_go_both_ways(meet):
@@ -228,6 +232,66 @@ async def test_a_cancel_ends_that_sessions_turn_as_cancelled(meet, how):
         else:
             await remote.cancel(s.CancelNotification(session_id="s"))
     assert reasons == {"s": "cancelled", "other": "end_turn"}
+
+
+def asking(request_id, session):
+    params = {"sessionId": session, "toolCall": {"toolCallId": "t"}, "options": []}
+    return {"id": request_id, "method": "session/request_permission", "params": params}
+
+
+@pytest.mark.parametrize("how", ["cancel", "close"])
+async def test_a_client_answers_the_questions_of_a_turn_that_it_cancels(streams, peer, how):
+    client, asked, choose = UnimplementedClient(), anyio.Event(), anyio.Event()
+    cancelled, yes = {"outcome": "cancelled"}, {"outcome": "selected", "optionId": "yes"}
+
+    async def wait_for_a_person(request):
+        asked.set()
+        await choose.wait()
+        return decode(s.RequestPermissionResponse, {"outcome": yes})
+
+    async def next_answer():
+        answer = await peer.receive()
+        return answer["id"], answer["result"]["outcome"]
+
+    client.request_permission = wait_for_a_person
+    async with background_tasks() as tasks, connect(streams[0], client) as agent:
+        tasks.start_soon(peer.answer, ABLE_AGENT)
+        await agent.initialize(s.ClientCapabilities())
+        turn = agent.begin_prompt(PROMPT)
+        prompt = await peer.receive()
+        await peer.send(asking("open", "s"), asking("elsewhere", "other"))
+        await asked.wait()
+        if how == "close":
+            tasks.start_soon(agent.close_session, s.CloseSessionRequest(session_id="s"))
+        else:
+            await agent.cancel(s.CancelNotification(session_id="s"))
+        ending = await peer.receive()
+        assert ending["method"] == f"session/{how}"
+        assert await next_answer() == ("open", cancelled)
+        await peer.send(asking("crossed", "s"))
+        assert await next_answer() == ("crossed", cancelled)
+
+        await peer.send({"id": prompt["id"], "result": {"stopReason": "cancelled"}})
+        await turn.wait()
+        assert turn.result().stop_reason == "cancelled"
+        choose.set()
+        assert await next_answer() == ("elsewhere", yes)
+        await peer.send(asking("after the turn", "s"))
+        assert await next_answer() == ("after the turn", yes)
+        if how == "close":
+            await peer.send({"id": ending["id"], "result": {}})
+            await peer.send(asking("last", "s"))
+            await next_answer()
+        await peer.stream.aclose()
+
+
+async def test_a_result_that_is_taken_early_is_the_callers_mistake(meet):
+    async with meet(PlainAgent()) as (remote, _):
+        turn = remote.begin_prompt(PROMPT)
+        with pytest.raises(RuntimeError, match=r"before the answer to session/prompt; await wait"):
+            turn.result()
+        await turn.wait()
+        assert turn.result().stop_reason == "end_turn"
 
 
 async def test_a_client_refuses_another_version_and_names_both(streams, peer):

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from libacp import InvalidMessage, Notification, decode, encode
 from libacp import schema as s
 from libacp.schema import methods as m
+from libacp.wire.declarations import created
 from libacp.wire.framing import dump, parse
 from libacp.wire.model import UNKNOWN_TAG, Model, wire_name
 
@@ -36,7 +37,7 @@ def invent(kind, random):
         return {key: invent(args[1], random) for key in ("snake_key", "camelKey")}
     if kind in MODELS:
         return {
-            wire_name(name): invent(field.annotation, random)
+            wire_name(name): invent(created(field.annotation), random)
             for name, field in kind.model_fields.items()
             if field.is_required()
             or get_origin(field.annotation) is Literal
@@ -65,8 +66,8 @@ def test_every_type_survives_a_round_trip(random):
 
 
 def test_all_of_v1_is_there():
-    assert len(m.BY_NAME) == 25
-    assert sum(isinstance(method, Notification) for method in m.BY_NAME.values()) == 4
+    assert len(m.BY_NAME) == 28
+    assert sum(isinstance(method, Notification) for method in m.BY_NAME.values()) == 5
     variants = [kind for kind in get_args(get_args(s.SessionUpdate)[0]) if is_defined(kind)]
     assert len({kind.model_fields["session_update"].default for kind in variants}) == 19
 
@@ -164,6 +165,50 @@ def test_an_error_names_the_place_but_not_the_value():
     with pytest.raises(InvalidMessage) as caught:
         decode(s.PromptRequest, {"sessionId": "s", "prompt": [TEXT, TEXT | {"text": ["hunter2"]}]})
     assert str(caught.value) == "prompt.1.text: Input should be a valid string"
+
+
+@pytest.mark.parametrize(
+    ("build", "problem"),
+    [
+        (
+            lambda: s.SessionNotification(
+                session_id="s", update=s.ToolCallUpdate(tool_call_id="t")
+            ),
+            "expected ToolCallProgress, not ToolCallUpdate",
+        ),
+        (
+            lambda: s.ToolCall(tool_call_id="t", title="t", content=[s.TextContent(text="a")]),
+            "expected Content or Diff or Terminal or SessionReference, not TextContent",
+        ),
+        (lambda: s.PromptRequest(session_id="s", prompt=["hello"]), "should be an object"),
+    ],
+)
+def test_a_wrong_member_of_a_union_names_the_right_class(build, problem):
+    with pytest.raises(ValidationError, match=problem) as caught:
+        build()
+    assert "Unknown" not in str(caught.value)
+
+
+def test_a_nested_dict_is_built_as_strictly_as_its_owner():
+    def build(**fields):
+        return s.PromptRequest(session_id="s", prompt=[{"type": "image", "data": "", **fields}])
+
+    assert build(mime_type="a").prompt == [s.ImageContent(data="", mime_type="a")]
+    with pytest.raises(ValidationError, match=r"colour\s+Extra inputs"):
+        build(mime_type="a", colour="red")
+
+
+def test_the_types_work_inside_a_programs_own_models():
+    class Saved(BaseModel):
+        block: s.ContentBlock
+        prompt: s.PromptRequest
+
+    sent = {"block": TEXT, "prompt": {"sessionId": "s", "prompt": [TEXT]}}
+    saved = Saved.model_validate_json(json.dumps(sent))
+    assert saved.block == saved.prompt.prompt[0] == s.TextContent(text="hi")
+    assert json.loads(saved.model_dump_json(exclude_unset=True)) == sent
+    described = json.dumps(Saved.model_json_schema())
+    assert '"mimeType"' in described and '"lastModified"' in described
 
 
 def test_a_number_that_json_lacks_is_sent_as_null():

@@ -1,5 +1,7 @@
 """The agent role: what an agent implements, and its handle on the client."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -49,7 +51,8 @@ class Agent(ABC):
         )
 
     @abstractmethod
-    async def new_session(self, request: s.NewSessionRequest) -> s.NewSessionResponse: ...
+    async def new_session(self, request: s.NewSessionRequest) -> s.NewSessionResponse:
+        """Start a session in the request's folder, and return an id for it."""
 
     @abstractmethod
     async def prompt(self, request: s.PromptRequest) -> s.PromptResponse:
@@ -60,32 +63,49 @@ class Agent(ABC):
         return
 
     async def authenticate(self, request: s.AuthenticateRequest) -> s.AuthenticateResponse:
+        """Log in with one of the methods that `initialize` offered."""
         raise method_not_found(m.AUTHENTICATE.name)
 
     async def logout(self, request: s.LogoutRequest) -> s.LogoutResponse:
+        """Forget the login. Advertise `auth.logout`."""
         raise method_not_found(m.LOGOUT.name)
 
+    async def auth_status(self, request: s.AuthStatusRequest) -> s.AuthStatusResponse:
+        """Say whether a login is needed, and change nothing. Advertise `auth.status`."""
+        raise method_not_found(m.AUTH_STATUS.name)
+
     async def load_session(self, request: s.LoadSessionRequest) -> s.LoadSessionResponse:
+        """Reopen a session, and send its history as updates first. Advertise `load_session`."""
         raise method_not_found(m.SESSION_LOAD.name)
 
     async def resume_session(self, request: s.ResumeSessionRequest) -> s.ResumeSessionResponse:
+        """Reopen a session without its history. Advertise `session_capabilities.resume`."""
         raise method_not_found(m.SESSION_RESUME.name)
 
     async def list_sessions(self, request: s.ListSessionsRequest) -> s.ListSessionsResponse:
+        """Return one page of the stored sessions. Advertise `session_capabilities.list`."""
         raise method_not_found(m.SESSION_LIST.name)
 
     async def close_session(self, request: s.CloseSessionRequest) -> s.CloseSessionResponse:
+        """Free a session, whose turn has ended by now. Advertise `session_capabilities.close`."""
         raise method_not_found(m.SESSION_CLOSE.name)
 
     async def delete_session(self, request: s.DeleteSessionRequest) -> s.DeleteSessionResponse:
+        """Remove a stored session. Advertise `session_capabilities.delete`."""
         raise method_not_found(m.SESSION_DELETE.name)
 
+    async def set_title(self, request: s.SetSessionTitleRequest) -> s.SetSessionTitleResponse:
+        """Store a session's title, and return it. Advertise `session_capabilities.title`."""
+        raise method_not_found(m.SESSION_SET_TITLE.name)
+
     async def set_mode(self, request: s.SetSessionModeRequest) -> s.SetSessionModeResponse:
+        """Switch a session to one of the modes that it offered."""
         raise method_not_found(m.SESSION_SET_MODE.name)
 
     async def set_config_option(
         self, request: s.SetSessionConfigOptionRequest
     ) -> s.SetSessionConfigOptionResponse:
+        """Change one of a session's options, and return all of them."""
         raise method_not_found(m.SESSION_SET_CONFIG_OPTION.name)
 
     async def extension_request(self, method: str, params: Any) -> Any:
@@ -93,6 +113,7 @@ class Agent(ABC):
         raise method_not_found(method)
 
     async def extension_notification(self, method: str, params: Any) -> None:
+        """Receive a notification that ACP does not define. By default it is ignored."""
         return
 
 
@@ -107,6 +128,7 @@ class RemoteClient:
         self.capabilities = s.ClientCapabilities()
 
     async def session_update(self, notification: s.SessionNotification) -> None:
+        """Send text, a tool call or another update. This waits if the client reads slowly."""
         if chunk := as_plain_json(notification):
             await self.conn.notify(m.SESSION_UPDATE.name, chunk)
         else:
@@ -115,40 +137,54 @@ class RemoteClient:
     async def request_permission(
         self, request: s.RequestPermissionRequest
     ) -> s.RequestPermissionResponse:
+        """Ask whether a tool call may run. The outcome is the chosen option, or `cancelled`."""
         return await self._call(m.SESSION_REQUEST_PERMISSION, request)
 
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
+        """Read a file as the client sees it, with unsaved edits. Needs `fs.read_text_file`."""
         return await self._call(m.FS_READ_TEXT_FILE, request)
 
     async def write_text_file(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
+        """Have the client create or replace a file. Needs `fs.write_text_file`."""
         return await self._call(m.FS_WRITE_TEXT_FILE, request)
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
+        """Start a command, without waiting for it. All terminal calls need `terminal`."""
         return await self._call(m.TERMINAL_CREATE, request)
 
     async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:
+        """Get a command's output so far, and its exit status if it has ended."""
         return await self._call(m.TERMINAL_OUTPUT, request)
 
     async def wait_for_terminal_exit(
         self, request: s.WaitForTerminalExitRequest
     ) -> s.WaitForTerminalExitResponse:
+        """Wait until a command ends, and return its exit code or signal."""
         return await self._call(m.TERMINAL_WAIT_FOR_EXIT, request)
 
     async def kill_terminal(self, request: s.KillTerminalRequest) -> s.KillTerminalResponse:
+        """Stop a command. Its output can still be read, until the terminal is released."""
         return await self._call(m.TERMINAL_KILL, request)
 
     async def release_terminal(
         self, request: s.ReleaseTerminalRequest
     ) -> s.ReleaseTerminalResponse:
+        """Stop a command if it still runs, and free its terminal. Release each one."""
         return await self._call(m.TERMINAL_RELEASE, request)
 
     async def create_elicitation(
         self, request: s.CreateElicitationRequest
     ) -> s.CreateElicitationResponse:
+        """Ask the user to fill in a form or open a URL. Needs that mode in `elicitation`."""
         return await self._call(m.ELICITATION_CREATE, request)
 
     async def complete_elicitation(self, notification: s.CompleteElicitationNotification) -> None:
+        """Report that the user has finished at the URL of an earlier elicitation."""
         await self.conn.notify(m.ELICITATION_COMPLETE, notification)
+
+    async def auth_status_update(self, notification: s.AuthStatusUpdateNotification) -> None:
+        """Report a change of the login. Only for an agent that advertises `auth.status`."""
+        await self.conn.notify(m.AUTH_STATUS_UPDATE, notification)
 
     async def _call(self, method: Request[P, R], request: P) -> R:
         check_client_takes(self.capabilities, method, request)
@@ -188,12 +224,14 @@ class _Lifecycle:
         handlers: dict[Request[Any, Any], Callable[[Any], Awaitable[Any]]] = {
             m.AUTHENTICATE: agent.authenticate,
             m.LOGOUT: agent.logout,
+            m.AUTH_STATUS: agent.auth_status,
             m.SESSION_NEW: agent.new_session,
             m.SESSION_LOAD: agent.load_session,
             m.SESSION_RESUME: agent.resume_session,
             m.SESSION_LIST: agent.list_sessions,
             m.SESSION_CLOSE: self._close_session,
             m.SESSION_DELETE: agent.delete_session,
+            m.SESSION_SET_TITLE: agent.set_title,
             m.SESSION_SET_MODE: agent.set_mode,
             m.SESSION_SET_CONFIG_OPTION: agent.set_config_option,
             m.SESSION_PROMPT: self._prompt,

@@ -1,5 +1,7 @@
 """What each side may ask of the other. An omitted capability is unsupported."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,18 +54,23 @@ def _agent_needs(
     can = handshake.agent_capabilities
     sessions = can.session_capabilities
     optional: dict[object, object] = {
+        m.AUTH_STATUS: can.auth.status,
         m.LOGOUT: can.auth.logout,
         m.SESSION_LOAD: can.load_session,
         m.SESSION_RESUME: sessions.resume,
         m.SESSION_LIST: sessions.list,
         m.SESSION_CLOSE: sessions.close,
         m.SESSION_DELETE: sessions.delete,
+        m.SESSION_SET_TITLE: sessions.title,
     }
     yield method.name, optional.get(method, True)
-    if isinstance(request, s.AuthenticateRequest):
+    # Asking for the method first spares a turn the creation of classes that it never uses.
+    if method is m.AUTHENTICATE and isinstance(request, s.AuthenticateRequest):
         offered = [a.id for a in handshake.auth_methods if isinstance(a, s.AuthMethodAgent)]
         yield f"the login method {request.method_id!r}", request.method_id in offered
-    if isinstance(request, s.NewSessionRequest | s.LoadSessionRequest | s.ResumeSessionRequest):
+    if method in (m.SESSION_NEW, m.SESSION_LOAD, m.SESSION_RESUME) and isinstance(
+        request, method.params
+    ):
         yield from _session_needs(can, request)
 
 
@@ -102,5 +109,7 @@ def _client_needs(
         yield method.name, can.fs.write_text_file
     elif method.name.startswith("terminal/"):
         yield "terminals", can.terminal
-    elif isinstance(request, s.FormElicitation | s.UrlElicitation):
+    elif method is m.ELICITATION_CREATE and isinstance(
+        request, s.FormElicitation | s.UrlElicitation
+    ):
         yield f"{request.mode} elicitation", getattr(can.elicitation, request.mode, None)

@@ -1,5 +1,7 @@
 """Short cuts for chunks of text, which are nearly all of the protocol's traffic."""
 
+from __future__ import annotations
+
 from collections.abc import Container
 from typing import Any
 
@@ -8,7 +10,6 @@ from libacp.errors import InvalidMessage
 from libacp.wire.conn import Conn
 from libacp.wire.framing import parse
 
-_CHUNKS = (s.AgentMessageChunk, s.AgentThoughtChunk)
 _TEXT_FIELDS = {"type", "text"}
 _CHUNK_FIELDS = {"session_update", "content"}
 _CHUNK_FIELDS_WITH_ID = _CHUNK_FIELDS | {"message_id"}
@@ -18,12 +19,14 @@ _NOTIFICATION_FIELDS = {"session_id", "update"}
 def as_plain_json(notification: s.SessionNotification) -> dict[str, Any] | None:
     """What `encode` gives for a chunk with nothing but text and ids. None for any other update.
 
-    pydantic converts each union twice when it writes JSON, and a chunk has two unions.
+    A chunk has two unions, and pydantic calls back into Python to write each of them.
     """
     if type(notification) is not s.SessionNotification:
         return None
     chunk: Any = notification.update
-    if type(chunk) not in _CHUNKS or type(content := chunk.content) is not s.TextContent:
+    if type(chunk) is not s.AgentMessageChunk and type(chunk) is not s.AgentThoughtChunk:
+        return None
+    if type(content := chunk.content) is not s.TextContent:
         return None
     given = chunk.__pydantic_fields_set__
     if (

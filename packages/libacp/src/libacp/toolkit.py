@@ -1,5 +1,7 @@
 """What Contenox's other packages use of libacp's internals. It is not public, and may change."""
 
+from typing import TYPE_CHECKING
+
 from libacp.acpexec.agent_process import processes_of as processes_of
 from libacp.acpexec.bounded import CallFailed as CallFailed
 from libacp.acpexec.bounded import call_bounded as call_bounded
@@ -10,8 +12,6 @@ from libacp.acpexec.lifeline import tied_environment as tied_environment
 from libacp.acpexec.pausing import trees_paused as trees_paused
 from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.acpexec.tree import describe_exit as describe_exit
-from libacp.capabilities import require_version as require_version
-from libacp.chunks import take_text_that_follows as take_text_that_follows
 from libacp.exports import claim_exports as claim_exports
 from libacp.exports import exported_on_demand as exported_on_demand
 from libacp.held import Held as Held
@@ -22,5 +22,17 @@ from libacp.masking import is_secret_name as is_secret_name
 from libacp.masking import mask_strings as mask_strings
 from libacp.masking import masker as masker
 from libacp.tasks import first as first
-from libacp.transports import checked_stdio as checked_stdio
 from libacp.wire.limits import limits_from_environment as limits_from_environment
+
+# Only a connection needs these, and the first two load pydantic.
+if TYPE_CHECKING:
+    from libacp.capabilities import require_version as require_version
+    from libacp.chunks import take_text_that_follows as take_text_that_follows
+    from libacp.transports import checked_stdio as checked_stdio
+else:
+    __getattr__ = exported_on_demand(
+        __name__,
+        require_version="capabilities",
+        take_text_that_follows="chunks",
+        checked_stdio="transports",
+    )

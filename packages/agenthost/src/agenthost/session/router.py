@@ -67,7 +67,12 @@ class Router(Client):
             "release_terminal",
         ):
             setattr(self, name, getattr(self._local, name))
-        for name in ("complete_elicitation", "extension_request", "extension_notification"):
+        for name in (
+            "auth_status_update",
+            "complete_elicitation",
+            "extension_request",
+            "extension_notification",
+        ):
             setattr(self, name, getattr(client, name))
 
     @property

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from libacp import schema as s
 from libacp.errors import InvalidMessage
 from libacp.report.checks import Broken, Checks, require, some
 from libacp.report.traffic import Frame, Json, Traffic, is_answer
-from libacp.schema import Error
 from libacp.schema.methods import BY_NAME
 from libacp.wire.codec import decode
 from libacp.wire.method import Request
@@ -23,7 +23,6 @@ _FIELDS_SHOWN = 8
 _DRAFT_FIELDS = {
     f"{owner}.{field}"
     for owner, fields in {
-        "AgentAuthCapabilities": "status",
         "AgentCapabilities": "nes positionEncoding providers",
         "ClientCapabilities": "nes positionEncodings",
         "ClientSessionCapabilities": "cursors promptSuggestions",
@@ -38,7 +37,7 @@ _DRAFT_FIELDS = {
         "PromptResponse": "usage userMessageId",
         "ResumeSessionRequest": "configOptions",
         "ResumeSessionResponse": "models",
-        "SessionCapabilities": "archive fork options status title",
+        "SessionCapabilities": "archive fork options status",
         "SessionInfo": "archived",
     }.items()
     for field in fields.split()
@@ -122,7 +121,7 @@ def answers_match(wire: Traffic) -> None:
 def error_shape(wire: Traffic) -> None:
     errors = (frame for frame in wire.received if is_answer(frame) and frame["error"])
     for frame in some(errors, "no error arrived"):
-        _hold((frame, "an error", Error, frame["error"].value))
+        _hold((frame, "an error", s.Error, frame["error"].value))
 
 
 @audit("schema.methods", "must", "schema", "A method is sent by its side, and with an id if due.")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 from pydantic import TypeAdapter, ValidationError
 
 from libacp.errors import InvalidMessage
-from libacp.wire.model import LENIENT, Model
+from libacp.wire.model import LENIENT, Model, completed
 
 M = TypeVar("M", bound=Model)
 
@@ -37,8 +37,7 @@ def encode(model: Model) -> dict[str, Any]:
 @cache
 def validator(kind: Any) -> Callable[..., Any]:
     if isinstance(kind, type) and issubclass(kind, Model):
-        kind.model_rebuild()
-        return kind.__pydantic_validator__.validate_python
+        return completed(kind).__pydantic_validator__.validate_python
     return TypeAdapter(kind).validator.validate_python
 
 

@@ -23,7 +23,7 @@ from libacp.wire.inbox import Inbox
 from libacp.wire.limits import Limits, size
 from libacp.wire.method import Notification, Request
 from libacp.wire.outbox import Outbox
-from libacp.wire.pending import Pending
+from libacp.wire.pending import Pending, outcome_of
 from libacp.wire.routes import Routes, checked
 from libacp.wire.serving import CANCEL_REQUEST, Running
 
@@ -124,13 +124,7 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
         Cancelling the caller sends `$/cancel_request`.
         """
         await checkpoint_if_cancelled()
-        pending = self.begin(method, params)
-        try:
-            await pending.wait()
-        except BaseException:
-            pending.abandon()
-            raise
-        return pending.result()
+        return await outcome_of(self.begin(method, params))
 
     async def forward(self, method: str, params: Any = None) -> Any:
         """Call the peer from a request handler of another connection, as a relay does.
@@ -143,13 +137,9 @@ class Conn(Routes, anyio.AsyncContextManagerMixin):
             framing.notification_frame(CANCEL_REQUEST, cancel | {"requestId": pending._call.id})
         )
         try:
-            await pending.wait()
-        except BaseException:
-            pending.abandon()
-            raise
+            return await outcome_of(pending)
         finally:
             served._pass_on_cancel = None
-        return pending.result()
 
     @overload
     def begin(self, method: Request[P, R], params: P) -> Pending[R]: ...

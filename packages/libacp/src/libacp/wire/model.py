@@ -3,14 +3,20 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from threading import RLock
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_validator
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
 from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema, PydanticUseDefault, ValidationError, core_schema
 
 # The validation context of a lenient read. Without it, nothing is forgiven.
 LENIENT = object()
+# The validation context of a constructor, where fields go by their Python names.
+BUILDING = object()
+
+# Held while a model's class or its validator is being made.
+CREATING = RLock()
 
 Validate = Callable[[Any], Any]
 
@@ -77,34 +83,14 @@ class Enumerated:
 UNKNOWN_TAG = Enumerated()
 
 
-@dataclass(frozen=True)
-class Tagged:
-    """Marks a union whose variants are told apart by one field.
+# pydantic reads the signature of each default factory. For the built-in `list` and `dict`, Python
+# first has to compile its tokenizer, which takes as long as creating several models.
+def empty_list() -> list[Any]:
+    return []
 
-    Any other value of that field selects the variant that declares it as a plain string, and its
-    absence selects the last. So a broken known variant is an error, and never passes for unknown.
-    """
 
-    field: str
-
-    def __get_pydantic_core_schema__(self, source: Any, build: GetCoreSchemaHandler) -> CoreSchema:
-        field, key, variants = self.field, wire_name(self.field), get_args(source)
-        known: dict[str, str] = {_tags(v)[field]: v.__name__ for v in variants if field in _tags(v)}
-        others = [variant for variant in variants if field not in _tags(variant)]
-        unknown, untagged = str(others[0].__name__), str(others[-1].__name__)
-        by_class = {v: str(v.__name__) for v in variants if field in _tags(v)}
-
-        def select(value: Any) -> str:
-            if type(value) is dict:
-                tag = value.get(key)
-            elif name := by_class.get(type(value)):
-                return name
-            else:
-                tag = getattr(value, field, None)
-            return known.get(tag, unknown) if type(tag) is str else untagged
-
-        choices: Any = {variant.__name__: build.generate_schema(variant) for variant in variants}
-        return core_schema.tagged_union_schema(choices, select)
+def empty_dict() -> dict[str, Any]:
+    return {}
 
 
 @cache
@@ -131,10 +117,11 @@ class Model(BaseModel):
     meta: Annotated[dict[str, Any] | None, OR_DEFAULT] = None
 
     def __init__(self, /, **fields: Any) -> None:
-        model = type(self)
-        model.__pydantic_validator__.validate_python(
-            _tags(model) | fields,
+        validate, tags = _constructor(type(self))
+        validate(
+            tags | fields,
             self_instance=self,
+            context=BUILDING,
             by_alias=False,
             by_name=True,
             extra="forbid",
@@ -146,20 +133,23 @@ class Model(BaseModel):
     def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
         return [pair for pair in super().__repr_args__() if pair[0] in self.model_fields_set]
 
-    @staticmethod
-    def needs_one_of(*fields: str) -> Any:
-        """A validator for a model that the schema lets choose among sets of fields."""
 
-        def check(model: Model) -> Model:
-            if all(getattr(model, field) is None for field in fields):
-                raise ValueError(f"needs {' or '.join(map(wire_name, fields))}")
-            return model
-
-        return model_validator(mode="after")(check)
+@cache
+def completed(model: type[Model]) -> type[Model]:
+    """The same class, once pydantic has built its validator and its serializer."""
+    # Older versions of pydantic let another thread see a model that is half built.
+    with CREATING:
+        model.model_rebuild()
+    return model
 
 
 @cache
-def _tags(model: type[Model]) -> dict[str, Any]:
+def _constructor(model: type[Model]) -> tuple[Callable[..., Any], dict[str, Any]]:
+    return completed(model).__pydantic_validator__.validate_python, tags_of(model)
+
+
+@cache
+def tags_of(model: type[Model]) -> dict[str, Any]:
     """The fields that have one possible value. They are always sent."""
     fields = model.model_fields.items()
     return {name: f.default for name, f in fields if get_origin(f.annotation) is Literal}

@@ -38,6 +38,7 @@ class Pending(Generic[R]):
 
     @property
     def done(self) -> bool:
+        """Whether the request has been answered, has failed or was abandoned."""
         return self._call.done.is_set()
 
     def wait(self) -> Awaitable[None]:
@@ -45,7 +46,14 @@ class Pending(Generic[R]):
         return self._conn._wait_for_peer(self._call.done)
 
     def result(self) -> R:
-        """The result of a request that is done. Raises what failed it."""
+        """The result of a request that is done. Raises what failed it.
+
+        Before the answer this raises `RuntimeError`, and the request stays as it is.
+        """
+        if not self.done:
+            raise RuntimeError(
+                f"result() was called before the answer to {self._call.method}; await wait() first"
+            )
         self._release()
         value = self._call.result()
         try:
@@ -65,3 +73,13 @@ class Pending(Generic[R]):
     def _release(self) -> None:
         self._conn._calls.close(self._call)
         self._conn._dispatcher.ran(self._call)
+
+
+async def outcome_of(pending: Pending[R]) -> R:
+    """Wait for a request's result. A caller that is cancelled abandons the request."""
+    try:
+        await pending.wait()
+    except BaseException:
+        pending.abandon()
+        raise
+    return pending.result()

@@ -59,14 +59,13 @@ class Routes:
         self._other_notification = handler
 
 
-def checked(kind: Any, value: Any) -> Model:
+def checked(kind: Any, value: Any) -> Any:
     """What is to be sent as `kind`: a model as it is, and plain JSON only if it is valid."""
     if isinstance(value, Model) and isinstance(kind, type):
         if not isinstance(value, kind):
             raise InvalidMessage(f"expected {kind.__name__}, not {type(value).__name__}")
         return value
-    model: Model = decode(kind, {} if value is None else value, strict=True)
-    return model
+    return decode(kind, {} if value is None else value, strict=True)
 
 
 def _add(table: dict[str, Handler], name: str, handler: Handler) -> None:
@@ -76,7 +75,7 @@ def _add(table: dict[str, Handler], name: str, handler: Handler) -> None:
 
 
 def typed_request(method: Request[Any, Any], handler: Handler) -> Handler:
-    async def handle(params: Any) -> Model:
+    async def handle(params: Any) -> Any:
         try:
             request = decode(method.params, {} if params is None else params)
         except InvalidMessage as error:
@@ -92,9 +91,14 @@ class UnreadableParams(InvalidMessage):
 
 def _typed_notification(method: Notification[Any], handler: Handler) -> Handler:
     # This runs for every chunk of a reply, so it spares itself the calls that it can.
+    validate: Callable[..., Any] | None = None
+
     def handle(params: Any) -> Awaitable[Any]:
+        nonlocal validate
+        if validate is None:
+            validate = validator(method.params)
         try:
-            notification = validator(method.params)(params, context=LENIENT)
+            notification = validate(params, context=LENIENT)
         except ValidationError as error:
             raise UnreadableParams(invalid(error)) from error
         return handler(notification)

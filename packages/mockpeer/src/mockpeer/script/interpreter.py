@@ -28,7 +28,8 @@ from mockpeer.script.templates import TemplateError, render, render_text
 _BATCH_BYTES = 64 * 1024
 _ROUNDS_BETWEEN_CHECKPOINTS = 256
 _OF_A_SESSION = {name for name, method in m.BY_NAME.items() if method.side == "client"} - {
-    m.ELICITATION_COMPLETE.name
+    m.AUTH_STATUS_UPDATE.name,
+    m.ELICITATION_COMPLETE.name,
 }
 
 
