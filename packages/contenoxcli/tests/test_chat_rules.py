@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from agenthost import ToolCall
 from agenthost.toolkit import NEW_CONVERSATION
 from agentregistry import SavedTurn
 from contenoxcli.chat.denials import explanation
 from contenoxcli.chat.edits import in_context
 from contenoxcli.chat.mentions import best_matches, links_in, unfinished_mention
 from contenoxcli.chat.recap import recap
+from contenoxcli.chat.view import _output
 from contenoxcli.terminal.diffs import diff_lines
 from libacp import schema as s
 
@@ -94,3 +96,8 @@ def turn(prompt, reply="", stop_reason="end_turn", calls=()):
 )
 def test_a_recap_is_the_end_of_the_current_conversation(transcript, shown):
     assert "|".join(recap(transcript)[1:]) == shown
+
+
+def test_a_commands_output_is_shown_also_if_the_agent_sends_it_raw():
+    call = ToolCall("c", "ls", raw_output={"aggregated_output": "a\nsecret\n", "cwd": "/x"})
+    assert _output(call, lambda text: text.replace("secret", "***")) == ["a", "***"]

@@ -2,7 +2,10 @@
 
 import pytest
 
-from agenthost import Task, batch_sync, find_job, verify_sync
+from agenthost import Task, batch_sync, find_job, run_sync, verify_sync
+from agenthost.checks import running
+from agenthost.checks.runs import Run
+from agentregistry import AgentConfig, Registry
 
 IS_FIXED = "grep -q fixed a"
 NOT_BOTH = "! { test -e one && test -e two; }"
@@ -194,3 +197,20 @@ def test_a_follow_up_in_a_copy_keeps_its_checks_and_denials(follow_up, repo, age
     assert run(**follow_up, verify="grep -q broken a").verdict == "verified"
     agent.does("echo new > app/b")
     run(**follow_up, allow="all", fails="denied")
+
+
+def test_a_host_that_a_jobs_code_tries_is_named_once_without_its_agents_secret(
+    repo, agent, run, monkeypatch
+):
+    async def run_check(line, site, tree, on_blocked):
+        on_blocked("hunter2hunter2.example.com:443")
+        return Run(0), ()
+
+    with Registry.open() as registry:
+        config = AgentConfig(command="fake", profile={}, env={"API_TOKEN": "hunter2hunter2"})
+        registry.agents.create("keyed", config)
+    agent.does("echo fixed > a")
+    run_sync("keyed", "go", **IN_A_COPY)
+    monkeypatch.setattr(running, "run_check", run_check)
+    [host] = verify_sync("last", copy=True, verify="true").blocked_hosts
+    assert host.endswith(".example.com:443") and "hunter2" not in host

@@ -100,7 +100,14 @@ class Batch:
         self._any_task_verifies = any(task.verify for task in tasks)
         options = jobs[0].options
         commits = any(job.options.commits for job in jobs)
-        self._destination = Destination(apply, commits, options.branch, timeout=options.timeout)
+        self._destinations: list[Destination] = []
+        # A commit runs the repository's filters, so no agent's patch may be in its folder yet.
+        if commits:
+            self._destinations.append(
+                Destination("commit", options.branch, timeout=options.timeout)
+            )
+        if apply:
+            self._destinations.append(Destination("apply", timeout=options.timeout))
         self._listener, self._first, self._lands = listener, first, apply or commits
         self._parallel, self._scheduler = parallel, scheduler
         self._state_folder = state_folder()
@@ -145,11 +152,9 @@ class Batch:
             for notice in await on_disk(self._look_back):
                 self._listener.notice(notice)
             await self._run_cells(backend, parallel)
-            # A commit runs the repository's filters, so no agent's patch may be in its folder yet.
-            to = self._destination
-            for step in (replace(to, apply=False), replace(to, commit=False)):
-                for task in self._tasks if step.apply or step.commit else ():
-                    await self._land_one(task, step)
+            for destination in self._destinations:
+                for task in self._tasks:
+                    await self._land_one(task, destination)
             await on_disk(partial(_prune, limit))
 
     @asynccontextmanager

@@ -9,7 +9,9 @@ TRIES = 3
 
 
 class FalseStarts:
-    """Counts the jobs that failed before their prompt, since each agent last got to work.
+    """Counts each agent's false starts: jobs that failed before it could begin on the prompt.
+
+    The count starts again whenever one of its jobs gets further than that.
 
     The cause may lie in one folder, such as a broken settings file. So an agent is given up for a
     task after three false starts in it, and for the whole batch only after three different tasks.

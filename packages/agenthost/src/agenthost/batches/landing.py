@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import anyio
 
@@ -24,12 +25,13 @@ from agentregistry import NotFoundError, StorageError
 
 @dataclass(frozen=True)
 class Destination:
-    """Where a task's patch goes. With `unseen`, nobody has read it."""
+    """Where each task's patch goes: into its folder, or onto a branch."""
 
-    apply: bool = False
-    commit: bool = False
+    action: Literal["apply", "commit"]
     branch: str | None = None
+    """For a commit, the branch's name, if not the default."""
     unseen: bool = True
+    """Whether nobody has read the patches."""
     timeout: float | None = None
     """For running the checks again, where that is needed."""
     applied: list[Record] = field(default_factory=list)
@@ -60,22 +62,25 @@ async def _land(
     cell: Cell, record: Record, to: Destination, tell: Callable[[Event], None]
 ) -> Failure | None:
     control = Control(to.timeout)
-    if to.commit:
+    if to.action == "commit":
         if failure := await commit_if_it_passes(record, control, tell, branch=to.branch):
             return failure
         cell.branch = record.require_patch().changes.branch
-    if to.apply and not cell.applied:
-        if failure := await land_if_it_passes(
-            record, control, tell, unseen=to.unseen, beside=to.applied
-        ):
+        return None
+    if not cell.applied:
+        landing = land_if_it_passes(record, control, tell, unseen=to.unseen, beside=to.applied)
+        if failure := await landing:
             return failure
         cell.applied = True
-    to.applied.extend([record] * cell.applied)
+    to.applied.append(record)
     return None
 
 
 def take_over(cell: Cell, record: Record) -> None:
-    """End a cell as an earlier run's job did, but with what is true of the folder now."""
+    """Give a cell the outcome of an earlier run's job.
+
+    The user may have discarded that job's patch since, and then it no longer counts as applied.
+    """
     if record.saved_changes and was_taken_out(record.require_patch()):
         record.set_applied(False)
     end_cell(cell, outline_of(record), record.state_folder)
@@ -87,13 +92,12 @@ def saved_cells(name: str) -> Iterable[list[Cell]]:
     with open_history() as history:
         for record in reversed(history.records()):
             with suppress(StorageError):
-                if (place := record.batch).get("name") == name and not (
-                    record.is_live or record.is_superseded
-                ):
-                    take_over(
-                        cell := Cell(place["task"], record.facts.agent, place["attempt"]), record
-                    )
-                    tasks[cell.task, record.facts.terms.root][place["cell"]] = cell
+                place = record.batch
+                if place.get("name") != name or record.is_live or record.is_superseded:
+                    continue
+                cell = Cell(place["task"], record.facts.agent, place["attempt"])
+                take_over(cell, record)
+                tasks[cell.task, record.facts.terms.root][place["cell"]] = cell
     if not tasks:
         raise NotFoundError(f"the history has no batch of the name {name!r}.", hint=("list_jobs",))
     return [list(cells.values()) for cells in tasks.values()]

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from agenthost.checks.redirects import quote_at, quoted
 from agenthost.checks.runners.report_files import contents_of
+from agenthost.local.folders import real_path
 from agenthost.workplaces.tree import Tree
 
 # Each key of cargo's `[build]` table, and the variables that override it, the strongest first.
@@ -63,7 +64,7 @@ def _configured(key: str, tree: Tree, cwd: Path, env: Mapping[str, str]) -> Iter
     for folder in (*(above / ".cargo" for above in (cwd, *cwd.parents)), home):
         is_ours = folder.is_relative_to(tree.seen_at)
         real = tree.files / folder.relative_to(tree.seen_at) if is_ours else folder
-        files = (Path(os.path.realpath(real / name)) for name in ("config", "config.toml"))
+        files = (real_path(real / name) for name in ("config", "config.toml"))
         for content in filter(None, contents_of(files)):
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 yield folder.parent / tomllib.loads(content.decode())["build"][key]

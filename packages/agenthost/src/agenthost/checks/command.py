@@ -27,9 +27,11 @@ from agenthost.state.roles import Roles
 from agenthost.state.verdicts import Evidence
 from agenthost.workplaces.review import Review
 
-# The bug may be an endless loop, so the runs without its fix need a limit. Each may take the longer
-# of these times and a multiple of the slowest run so far.
-SECONDS_BEFORE, SECONDS_OF_A_MIXED_RUN, MULTIPLE = 600, 60, 4
+# The bug that a patch fixes may be an endless loop, so the runs without it need a time limit.
+# Each gets one of these times, or a multiple of the slowest run so far if that is longer.
+SECONDS_BEFORE = 600
+SECONDS_OF_A_MIXED_RUN = 60
+MULTIPLE = 4
 
 
 class CommandCheck:
@@ -58,8 +60,10 @@ class CommandCheck:
         self._start = runner.workplace.baseline.base if runner.workplace else None
         self._before: Rounds = []
         self._has_given_up = False
+        """Whether a run on the start state has run out of time. It is not tried again."""
         self._slowest = 0.0
         self._last_tree: str | None = None
+        """The files of the last attempt that failed."""
 
     async def run_before_the_agent(self) -> None:
         """With no copy, the start state is gone once the agent begins. So call this before that."""
@@ -102,7 +106,11 @@ class CommandCheck:
         return replace(outcome, failure=failure, feedback=feedback, can_retry=can_retry)
 
     async def _run_after(self, attempt: Attempt) -> tuple[list[Run], Review | None, list[str]]:
-        """Also returns the patch as it then is, and the files that passed only as rewritten."""
+        """Run the checks on the patched files, and report each as an event.
+
+        A check may rewrite files. So besides the runs, this returns the patch as it then is, and
+        the rewritten files that could not become a part of it.
+        """
         began, review = time.monotonic(), attempt.review
         runs, rewritten = await self._runner.run_on_work(review, may_mend=True)
         self._slowest = max(self._slowest, time.monotonic() - began)
@@ -139,16 +147,15 @@ class CommandCheck:
 
     async def _gather_evidence(self, after: list[Run], review: Review | None) -> Judgement:
         """Make the further runs, but each only if it could still change the verdict."""
-        checks, old, new, settings = self._checks, Rounds(), Rounds(), Rounds()
+        checks = self._checks
+        old_tests, new_tests, old_settings = Rounds(), Rounds(), Rounds()
         split = await on_disk(partial(split_patch, review, Roles(checks.tests))) if review else None
 
         def judged() -> Judgement:
+            """The verdict on the runs that have been made so far."""
+            further = self._before, old_tests, new_tests, old_settings
             runs = [
-                Runs(
-                    line,
-                    after[n],
-                    *([one[n] for one in r] for r in (self._before, old, new, settings)),
-                )
+                Runs(line, after[n], *(_runs_of_check(n, rounds) for rounds in further))
                 for n, line in enumerate(checks.lines)
             ]
             return judge(runs, split.patch if split else None, checks.accept)
@@ -158,23 +165,24 @@ class CommandCheck:
         await self._run_before()
         if not all(found.passes for _, found in judged().checks):
             return judged()
-        old += await self._run_old_tests(split)
-        has_failed_once = len(old) == 1 and not all(run.passed for run in old[0])
+        old_tests += await self._run_old_tests(split)
+        # One failure may be a flaky test's, so see a second before the patch is blamed for it.
+        has_failed_once = len(old_tests) == 1 and not all(run.passed for run in old_tests[0])
         if has_failed_once and judged().verdict in ("tests_changed", "weakened"):
-            old += await self._run_old_tests(split)
+            old_tests += await self._run_old_tests(split)
         if any(found.unconfirmed for _, found in judged().checks):
             await self._run_before(twice=True)
-        # A manifest can deselect a test. If the start has no ids for some, none would be missed.
+        # A changed manifest can deselect a test. Usually we see its id go missing, but not if the
+        # run on the start state never reached that test.
         if split.old_settings and self._has_unseen_tests() and judged().verdict != "weakened":
-            settings += await self._run_mixed(
-                split.old_settings, "the old manifests on the new code"
-            )
+            what = "the old manifests on the new code"
+            old_settings += await self._run_mixed(split.old_settings, what)
         if split.new_tests and self._before and judged().verdict == "passed":
-            new += await self._run_mixed(split.new_tests, "the new tests on the old code")
+            new_tests += await self._run_mixed(split.new_tests, "the new tests on the old code")
         return judged()
 
     async def _run_before(self, *, twice: bool = False) -> None:
-        """If this runs out of time, it goes on with the runs that have ended, and waits no more."""
+        """Get the runs on the start state. If time runs out, go on with those that have ended."""
         if not self._has_given_up:
             self._runner.tell(Waiting("the checks on the start state"))
             began, self._has_given_up = time.monotonic(), True
@@ -204,9 +212,10 @@ class CommandCheck:
 
     @contextmanager
     def _in_time(self, seconds: float, share: float = 0.8) -> Iterator[None]:
-        """Give up a run that only adds evidence, before it or its error can fail the job.
+        """Limit a run that only adds evidence, so that it cannot fail the job.
 
-        It may use that `share` of the time that the job has left.
+        It is given up after `seconds`, or after that `share` of the time that the job has left. An
+        error in it is ignored.
         """
         left = self._deadline - time.monotonic()
         with anyio.move_on_after(min(seconds, share * left)), suppress(HostError):
@@ -222,6 +231,10 @@ class CommandCheck:
         if evidence.verdict == "tests_changed" and is_refused:
             return Failure("weakened", f"the tests were changed: {reasons}", hint=("wrong_test",))
         return None
+
+
+def _runs_of_check(index: int, rounds: Rounds) -> list[Run]:
+    return [runs[index] for runs in rounds]
 
 
 def _cannot_run(runs: Runs) -> bool:

@@ -24,7 +24,8 @@ def feedback_on(judgement: Judgement, mask: Callable[[str], str]) -> str:
             paragraphs += _on_false_pass(runs, found.moved_gate, found.weakened or failing)
         elif judgement.verdict == "tests_changed" and (found.changed or found.doubt):
             paragraphs += _on_false_pass(runs, None, found.changed)
-            paragraphs += [f"That is because {found.doubt}."] if found.doubt else []
+            if found.doubt:
+                paragraphs.append(f"That is because {found.doubt}.")
     if judgement.verdict == "failed":
         advice = "Find the cause, and fix it."
     else:
@@ -50,7 +51,8 @@ def _on_failure(runs: Runs, found: Findings, output: str) -> Iterator[str]:
 
 def _on_false_pass(runs: Runs, moved_gate: str | None, tests: Mapping[str, str]) -> Iterator[str]:
     yield f"This command passes, but that does not count:\n\n{runs.line}"
-    yield from [f"It {moved_gate}."] if moved_gate else []
+    if moved_gate:
+        yield f"It {moved_gate}."
     yield from _listed("These tests must pass unchanged:", [f"{t} {w}" for t, w in tests.items()])
 
 

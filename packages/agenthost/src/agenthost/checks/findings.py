@@ -52,11 +52,16 @@ class Runs:
 
 @dataclass
 class Findings:
-    """What the runs of one check say about a patch. A dict has a few words on each test."""
+    """What the runs of one check say about a patch.
+
+    `TestChanges` explains the lists of tests. `changed` and `weakened` also have a few words on
+    each test, such as "is now skipped".
+    """
 
     passes: bool = False
     """Whether the check passes on the patched files."""
     shows_it_works: bool = False
+    """Whether something fails without the patch and passes with it, which `verified` needs."""
     fixed: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
     still_failing: list[str] = field(default_factory=list)
@@ -71,7 +76,10 @@ class Findings:
     unproven: list[str] = field(default_factory=list)
     """The tests that failed before and pass now, but could not be run as they were written."""
     unconfirmed: bool = False
-    """Whether only missing ids are amiss, which were seen once and may differ in every run."""
+    """Whether the only complaint is of ids that a single run on the start state had, and no other.
+
+    An id may have a time or a random number in it, so a second such run has to confirm them.
+    """
 
 
 def findings_of(runs: Runs, patch: Patch, *, accepts_old_failures: bool = False) -> Findings:
@@ -79,7 +87,12 @@ def findings_of(runs: Runs, patch: Patch, *, accepts_old_failures: bool = False)
 
 
 class _Comparison:
-    """`_was` is the report from before, `_now` from after, and `_as_written` of the old tests."""
+    """Works out the findings of one check, mainly from three reports.
+
+    `_was` is from the start state, and `_now` from the patched files. `_as_written` is from the
+    patched code with the start's tests. A test's id may differ between them, so `_in_after` and
+    `_in_old` map each id of the first to that in the other two.
+    """
 
     def __init__(self, runs: Runs, patch: Patch) -> None:
         self._runs, self._patch, self._after = runs, patch, runs.after
@@ -116,15 +129,15 @@ class _Comparison:
         return found
 
     def _sort_failures(self) -> None:
+        """Divide what fails on the patched files into `still_failing` and `broken`."""
         found, not_loaded = self._found, self._not_loaded_before
         for test in self._now.failures:
             earlier = self._earlier_id.get(test)
             is_old = self._was.tests[earlier] == "failed" if earlier else not_loaded.cover(test)
             (found.still_failing if is_old or test in self._flaky else found.broken).append(test)
         for error in self._now.errors:
-            (found.still_failing if error in not_loaded.texts else found.broken).append(
-                _name(error)
-            )
+            is_old = error in not_loaded.texts
+            (found.still_failing if is_old else found.broken).append(_name(error))
 
     def _compare_tests(self) -> None:
         found, before, was, now = self._found, self._before, self._was, self._now
@@ -144,9 +157,8 @@ class _Comparison:
         if self._patch.rewrites_tests and not self._reached_the_old_tests():
             found.doubt = "the patch changes the tests, and the old ones could not all be run on it"
         if found.changed and not (found.weakened or found.doubt or found.moved_gate):
-            found.unconfirmed = len(self._runs.before) == 1 and all(
-                map(self._is_lost, found.changed)
-            )
+            are_all_lost = all(map(self._is_lost, found.changed))
+            found.unconfirmed = are_all_lost and len(self._runs.before) == 1
 
     def _is_lost(self, test: str) -> bool:
         """Whether no run but the one before has a test's id."""
@@ -161,6 +173,7 @@ class _Comparison:
         return self._as_written.ending == "complete" and test not in self._as_written.tests
 
     def _follow_old_tests(self) -> None:
+        """Decide what has become of each test that ran on the start state."""
         found, not_loaded = self._found, _Prefixes(self._as_written.errors)
         # A test that is missing was renamed, if it still passes as written and a new one is there.
         successors = sum(self._now.tests[test] == "passed" for test in found.added)
@@ -197,8 +210,8 @@ class _Comparison:
     def _follow_old_errors(self) -> None:
         """Follow the files that could not be loaded at the start, and so have no ids there."""
         found, patch = self._found, self._patch
-        as_written, now = _Sorted(self._as_written, "passed"), _Sorted(self._now, "passed")
-        not_run = _Sorted(self._now, *_NOT_RUN)
+        as_written, now = _SortedIds(self._as_written, "passed"), _SortedIds(self._now, "passed")
+        not_run = _SortedIds(self._now, *_NOT_RUN)
         remaining, remaining_as_written = set(self._now.errors), set(self._as_written.errors)
         for error in (error for error in self._was.errors if error not in remaining):
             if error in remaining_as_written:
@@ -249,6 +262,7 @@ class _Comparison:
         return has_ended and not new_errors
 
     def _compare_exit_codes(self) -> None:
+        """Look for a weakened check where no runner has named the tests that matter."""
         found, patch, line, old = self._found, self._patch, self._runs.line, self._old
         if old and not old.passed and patch.edited_tests:
             tests = executed(old.stopped_at or last_command(line), patch.edited_tests)
@@ -269,6 +283,7 @@ class _Comparison:
         return bool(self._old and self._old.passed and not is_redefined)
 
     def _new_tests_fail(self) -> bool:
+        """Whether a test that the patch adds or changes fails on the old code, and passes now."""
         if not (run := next(iter(self._runs.new_tests), None)) or not run.could_run:
             return False
         if not run.report or run.report.ending == "cut":
@@ -289,7 +304,7 @@ class _Prefixes:
         return any(test[:length] in self.texts for length in self._lengths)
 
 
-class _Sorted:
+class _SortedIds:
     """The tests of a run that have some statuses, so that those of one file can be looked up."""
 
     def __init__(self, report: Report, *statuses: Status | None) -> None:
@@ -301,7 +316,7 @@ class _Sorted:
 
 
 def _name(error: str) -> str:
-    """An error is the text with which some tests' ids begin, so it may end in a separator."""
+    """Name what did not load. Its error is how its tests' ids begin, often with a separator."""
     return error.rstrip(":./#> ") or "the build"
 
 

@@ -1,12 +1,10 @@
 """Decides the verdict from what the runs of the checks have shown. It starts no process."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from agenthost.checks.findings import Findings, Patch, Runs, findings_of
-from agenthost.checks.runs import Run
 from agenthost.state.verdicts import CheckResult, Evidence, TestChanges, Word
 
 OUTPUT_CHARACTERS = 8000
@@ -87,12 +85,6 @@ def _result_of(runs: Runs, found: Findings, mask: Callable[[str], str]) -> Check
         "tests" if has_ids else "exit_code",
         found.passes,
         TestChanges(*(list(map(mask, ids)) for ids in lists)) if has_ids else None,
-        _counts(after),
-        _counts(before),
+        after.counts,
+        before.counts if before else {},
     )
-
-
-def _counts(run: Run | None) -> dict[str, int]:
-    if not (run and run.report):
-        return {}
-    return dict(Counter[str](run.report.tests.values()) + Counter(errors=len(run.report.errors)))

@@ -1,8 +1,11 @@
-"""Adds to a check's line what makes bash tell the truth about it.
+"""Rewrites a check's line, so that bash reports two things that it would keep from us.
 
-`tests | tail` exits as `tail` does, which hides a failure. `set -o pipefail` would mend that, but
-break `app bad | grep -q error`. So only the pipes that end in a mere filter are changed. And when
-`lint && tests` fails, we need to know whether the tests were reached, so the line leaves a trail.
+The first is a failure in a pipe. `tests | tail` exits as `tail` does, which hides it. With `set -o
+pipefail`, a line such as `app bad | grep -q error` would break. So only the pipes that end in a
+mere filter are changed.
+
+The second is how far the line got. When `lint && tests` fails, we need to know whether the tests
+were reached. So the line's commands write words to a file, the trail, as they begin or fail.
 """
 
 import re
@@ -11,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agenthost.checks.shell_syntax import Chain, Pipeline, parse
+from agenthost.checks.shell_syntax import Chain, Pipeline, Syntax, parse
 from agenthost.checks.shell_tokens import Token
 
 _FILTERS = ("tail", "head", "tee", "cat")
@@ -30,6 +33,9 @@ _NOTE = '_contenox_note() { local r=$?; echo "$1" 2>/dev/null >>%s || :; return 
 _DRAIN = '_contenox_drain() { local r=$?; set -- %s/*; [ ! -e "$1" ] || cat >/dev/null; '
 _DRAIN += "return $r; }; "
 
+Insert = tuple[int, str]
+"""A position in a line, and the text to put there. Those at one position keep their order."""
+
 
 @dataclass(frozen=True)
 class Script:
@@ -42,6 +48,7 @@ class Script:
     """Commands in front of a `;` or a newline, by the word that each adds as it begins."""
 
     def stopped_at(self, trail: str, exit_code: int) -> str | None:
+        """The command that kept later ones from running, going by the content of the trail."""
         words = trail.split()
         if exit_code and words and words[-1] in self.begun:  # As by `set -e`, or `|| exit`.
             return self.begun[words[-1]]
@@ -49,44 +56,60 @@ class Script:
 
 
 def script_for(line: str, trail: Path, at_work: Path, typed: str | None = None) -> Script:
-    """`typed` is the line before words in it were replaced. Commands are quoted from there."""
-    syntax, shown = parse(line), parse(typed := typed or line)
-    if [len(c.pipelines) for c in shown.chains] != [len(c.pipelines) for c in syntax.chains]:
-        shown, typed = syntax, line
-    texts = {
-        id(ours): typed[theirs.start : theirs.end]
-        for chain, twin in zip(syntax.chains, shown.chains, strict=True)
-        for ours, theirs in zip(chain.pipelines, twin.pipelines, strict=True)
-    }
+    """Return the script for a line, which writes its trail to the file `trail`.
+
+    The folder `at_work` has a file in it while a test runner runs. `typed` is the line as the user
+    gave it, before paths in it were replaced. Messages quote its commands from there.
+    """
+    syntax = parse(line)
+    texts = _commands_as_typed(syntax, line, typed or line)
     # Whoever reads PIPESTATUS has seen to the pipes, and any command of ours would overwrite it.
     may_add = "PIPESTATUS" not in line
-    may_mark = may_add and len(syntax.top) > 1 and not _LAST_ARGUMENT.search(line)
-    inserts: list[tuple[int, str]] = []
+    inserts: list[Insert] = []
     failed, begun = {}, {}
-    for index, chain in enumerate(syntax.top if may_mark else ()):
-        inserts.append((chain.pipelines[0].start, f"_contenox_note b{index} && :; "))
-        if chain is not syntax.top[-1]:
-            begun[f"b{index}"] = texts[id(_deciding(chain))]
+    if may_add and len(syntax.top) > 1 and not _LAST_ARGUMENT.search(line):
+        for index, chain in enumerate(syntax.top):
+            inserts.append((chain.pipelines[0].start, f"_contenox_note b{index} && :; "))
+            if chain is not syntax.top[-1]:
+                begun[f"b{index}"] = texts[id(_deciding(chain))]
     for chain in syntax.chains:
         for pipeline in chain.pipelines:
-            opening, closing = [], ""
-            if may_add and len(pipeline.stages) > 1 and _program(pipeline.stages[-1]) in _FILTERS:
-                opening.append((pipeline.first_stage, "{ "))
-                if _program(pipeline.stages[-1]) == "head":
-                    opening.append((pipeline.last_stage, "{ "))
-                    closing += "; _contenox_drain; }"
-                closing += '; _contenox_pipe "${PIPESTATUS[@]}"; }'
+            inserts += _around_a_filter(pipeline) if may_add else []
             is_question = chain is not syntax.top[-1] and _program(pipeline.stages[0]) in _QUESTIONS
             if pipeline.operator == "&&" and not (chain.is_aside or is_question):
                 failed[word := f"f{pipeline.start}"] = texts[id(pipeline)]
-                opening.append((pipeline.start, "{ "))
-                closing += f" || _contenox_note {word}; }}"
-            inserts += [*opening, (pipeline.end, closing)] if closing else []
+                inserts += _in_braces(pipeline.start, pipeline.end, f" || _contenox_note {word}")
     if not inserts:
         return Script(line)
     # The functions share the first line, so that bash's messages give the user's line numbers.
     functions = _PIPE + _NOTE % shlex.quote(str(trail)) + _DRAIN % shlex.quote(str(at_work))
     return Script(functions + _with(line, inserts), failed, begun)
+
+
+def _commands_as_typed(syntax: Syntax, line: str, typed: str) -> dict[int, str]:
+    """The text of each pipeline, by its `id`. It is from `typed`, if that has the same shape."""
+    shown = parse(typed)
+    if [len(c.pipelines) for c in shown.chains] != [len(c.pipelines) for c in syntax.chains]:
+        shown, typed = syntax, line
+    return {
+        id(ours): typed[theirs.start : theirs.end]
+        for chain, twin in zip(syntax.chains, shown.chains, strict=True)
+        for ours, theirs in zip(chain.pipelines, twin.pipelines, strict=True)
+    }
+
+
+def _around_a_filter(pipeline: Pipeline) -> list[Insert]:
+    """Make a pipeline that ends in a filter, such as `tail`, fail if an earlier stage does."""
+    if len(pipeline.stages) < 2 or (last := _program(pipeline.stages[-1])) not in _FILTERS:
+        return []
+    drain = _in_braces(pipeline.last_stage, pipeline.end, "; _contenox_drain")
+    status = _in_braces(pipeline.first_stage, pipeline.end, '; _contenox_pipe "${PIPESTATUS[@]}"')
+    return drain + status if last == "head" else status
+
+
+def _in_braces(start: int, end: int, code: str) -> list[Insert]:
+    """Turn a part of the line into a group, with `code` after it."""
+    return [(start, "{ "), (end, f"{code}; }}")]
 
 
 def with_first_on_path(line: str, variable: str, folder: Path) -> str:
@@ -121,7 +144,7 @@ def _deciding(chain: Chain) -> Pipeline:
     return next(pipeline for pipeline in chain.pipelines if pipeline.operator != "&&")
 
 
-def _with(line: str, inserts: Sequence[tuple[int, str]]) -> str:
+def _with(line: str, inserts: Sequence[Insert]) -> str:
     pieces, done = [], 0
     for at, text in sorted(inserts, key=lambda insert: insert[0]):
         pieces += [line[done:at], text]

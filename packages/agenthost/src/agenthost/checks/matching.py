@@ -21,10 +21,12 @@ def counterparts(earlier: Tests, later: Tests, *, may_have_moved: bool = False) 
     they `may_have_moved` to another file or class, the rest are then paired by their own names.
     """
     pairs = {test: test for test in earlier if test in later}
-    keys: list[Callable[[str], str]] = [_without_parameters, *[_own_name] * may_have_moved]
+    keys: list[Callable[[str], str]] = [_without_parameters]
+    if may_have_moved:
+        keys.append(_own_name)
     for key in keys:
         taken, free = set(pairs.values()), defaultdict[str, deque[str]](deque)
-        # Sorted alike, the tests of a group find those that ended as they did.
+        # Both sides are sorted by status, so that among equal keys a failure pairs with a failure.
         for test in sorted((each for each in later if each not in taken), key=later.__getitem__):
             free[key(test)].append(test)
         for test in sorted((e for e in earlier if e not in pairs), key=earlier.__getitem__):
@@ -64,7 +66,7 @@ def steady(runs: Sequence[Run]) -> tuple[Run | None, list[str]]:
 
 
 def _without_parameters(test: str) -> str:
-    """pytest puts them in brackets. Other runners have them anywhere in a test's title."""
+    """Blank an id's parameters. pytest puts them in brackets, and others anywhere in the title."""
     return test.partition("[")[0] + "[" if test.endswith("]") else _VARYING.sub("#", test)
 
 

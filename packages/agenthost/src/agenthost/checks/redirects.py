@@ -3,10 +3,11 @@
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from agenthost.local.folders import real_path
+from agenthost.patches.repository import Repository
 from agenthost.workplaces.tree import Tree
 
 _PLAIN = r"""[^\s'"`;&|<>():,=$*?\[{\\]"""
@@ -37,7 +38,7 @@ def line_in(tree: Tree, line: str, env: Mapping[str, str]) -> str:
             tail = "/"
         base = home if found["home"] else original if found[0] != found["rest"] else ""
         inside = _inside(tree.original, Path(base + rest or "/"))
-        if inside is None or not _belongs_to_project(tree, inside, env):
+        if inside is None or not _belongs_to_project(tree, inside):
             return found[0]
         return quoted(str(tree.seen_at / inside), quote) + tail
 
@@ -51,31 +52,29 @@ def quote_at(line: str, position: int) -> str:
 
 
 def quoted(text: str, open_quote: str) -> str:
+    """Quote a text for a place in a line at which the mark `open_quote` is open."""
     word = shlex.quote(text)
     return word if word == text else open_quote + word + open_quote
 
 
 def _inside(folder: Path, path: Path) -> Path | None:
-    """A path may lead to the folder through a symlink. Links within it, such as a virtual
+    """Return `path` relative to `folder`, or None if it lies elsewhere.
+
+    It may lead to the folder through a symlink. Links within the folder, such as a virtual
     environment's `python`, are not followed.
     """
     path = Path(os.path.normpath(path))
     for above in (*reversed(path.parents), path):
-        if (real := Path(os.path.realpath(above))).is_relative_to(folder):
+        if (real := real_path(above)).is_relative_to(folder):
             return real.relative_to(folder) / path.relative_to(above)
     return None
 
 
-def _belongs_to_project(tree: Tree, path: Path, env: Mapping[str, str]) -> bool:
+def _belongs_to_project(tree: Tree, path: Path) -> bool:
     if (tree.original / path).is_relative_to(tree.seen_at):  # The copy lies inside the original.
         return False
     if os.path.lexists(tree.files / path):
         return True
     # The patch may have deleted it. A copy starts with every file that git does not ignore.
-    listing = ["ls-files", "--cached", "--others", "--exclude-standard", "--", str(path)]
-    command = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", *listing]
-    try:
-        ran = subprocess.run(command, cwd=tree.original, env=env, capture_output=True, check=False)
-    except OSError:
-        return False
-    return bool(ran.stdout)
+    repository = Repository.at(tree.original)
+    return repository is not None and repository.has_unignored_files(path)

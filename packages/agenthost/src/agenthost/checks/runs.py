@@ -1,6 +1,7 @@
 """What one run of one check has shown. The verdict is decided from these values alone."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,6 +18,12 @@ was `cut` if it began and never reported an end, as when the code under test exi
 
 NOT_STARTED = {126, 127}
 """The exit codes of a shell whose command is not executable, or not found."""
+
+
+def worst(endings: Iterable[Ending]) -> Ending:
+    """The ending of several runs that are taken as one."""
+    found = set(endings)
+    return "cut" if "cut" in found else "stopped" if "stopped" in found else "complete"
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,14 @@ class Run:
     def passed(self) -> bool:
         """A reported failure counts whatever the exit code, which `|| true` or a hook can hide."""
         return self.exit_code == 0 and not (self.report and self.report.has_failures)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many tests have each status, and how many `errors` there are. Zeros are left out."""
+        if self.report is None:
+            return {}
+        statuses = Counter[str](self.report.tests.values())
+        return dict(statuses + Counter(errors=len(self.report.errors)))
 
     @property
     def could_run(self) -> bool:

@@ -14,7 +14,10 @@ Rounds = list[list[Run]]
 
 
 class RunsBefore:
-    """Serves all the attempts of a job. A batch shares one among the jobs of a task."""
+    """Remembers what the checks showed before any patch.
+
+    All the attempts of a job use the same one, and so do all the jobs of a batch's task.
+    """
 
     def __init__(self) -> None:
         self._rounds: defaultdict[Hashable, Rounds] = defaultdict(list)
@@ -40,7 +43,7 @@ class RunsBefore:
 
 
 def _key_of(runner: TreeRunner, start: Snapshot | None) -> Hashable:
-    """Runs in unlike environments are never compared, and agents may differ in their options."""
+    """Jobs share runs only if all of this is equal. In a batch, each agent has its own options."""
     terms, site = runner.terms, runner.planned
     place = terms.kind, terms.hidden, site.folders, repr(site.view)
     return start and start.tree, terms.set_up, terms.checks, place

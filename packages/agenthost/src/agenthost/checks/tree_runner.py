@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agenthost.checks.runs import Run
 from agenthost.errors import SetUpFailed
@@ -12,7 +13,7 @@ from agenthost.patches.folder import Folder
 from agenthost.patches.git import on_disk
 from agenthost.patches.snapshots import MAX_FILE_BYTES, Snapshot
 from agenthost.sandbox.site import ApiKey, Site
-from agenthost.sandbox.terminals import Finished, run_line
+from agenthost.sandbox.terminals import run_line
 from agenthost.secrets import Secrets
 from agenthost.state.events import Event, Notice, Waiting
 from agenthost.workplaces.review import Review
@@ -20,6 +21,9 @@ from agenthost.workplaces.set_up import planned_for, with_access
 from agenthost.workplaces.terms import Access, Terms
 from agenthost.workplaces.tree import Checkout, Tree
 from agenthost.workplaces.workplace import Workplace
+
+if TYPE_CHECKING:
+    from agenthost.sandbox.obstacles import Obstacle
 
 _SHOWN_CHARACTERS = 2000
 
@@ -42,7 +46,7 @@ class TreeRunner:
     tell: Callable[[Event], None]
     on_blocked: Callable[[str], None]
     keys: Callable[[], Sequence[ApiKey]] = tuple
-    """Gives the API keys for which the agent got placeholders. So does its code."""
+    """Gives the API keys that were kept from the agent. A check runs its code, and gets none."""
 
     async def set_up(self) -> None:
         """Run any set-up line on the start state. Raises `SetUpFailed` if it fails."""
@@ -52,9 +56,9 @@ class TreeRunner:
         planned = planned_for(set_up, self._planned_for(set_up))
         ran = await self.workplace.set_up(planned, self.on_blocked)
         if ran and ran.exit_code:
-            self._tell_obstacles(ran)
+            self._tell_obstacles(ran.obstacles)
             output = self.secrets.scrub(ran.output).strip()[-_SHOWN_CHARACTERS:]
-            raise SetUpFailed(ran.exit_code, output, ("trust_set_up",) * set_up.unapproved)
+            raise SetUpFailed(ran.exit_code, output, ("trust_set_up",) if set_up.unapproved else ())
 
     async def run(self, at: Snapshot | None) -> list[Run]:
         """Run the checks on a snapshot, in order and in one tree. Return a run for each."""
@@ -92,14 +96,15 @@ class TreeRunner:
             async with self.workplace.checkout(at) as checkout:
                 yield checkout
         else:
-            yield Checkout(Tree(*[self.terms.root] * 3), lambda planned: planned)
+            yield Checkout(Tree.in_place(self.terms.root), lambda planned: planned)
 
     async def _prepare(self, checkout: Checkout) -> list[Run]:
         """Run any set-up line. If it fails, return that failure as the run of each check."""
         if not (self.terms.checks and (set_up := self.terms.set_up)):
             return []
         site = await self._site_in(checkout, planned_for(set_up, self._planned_for(set_up)))
-        self._tell_obstacles(ran := await run_line(site, set_up.line, self.on_blocked))
+        ran = await run_line(site, set_up.line, self.on_blocked)
+        self._tell_obstacles(ran.obstacles)
         failed = Run(ran.exit_code, ran.output, failed_set_up=set_up.line)
         return [failed] * len(self.terms.checks.lines) if ran.exit_code else []
 
@@ -111,7 +116,7 @@ class TreeRunner:
         for line in self.terms.checks.lines:
             site = await self._site_in(checkout, planned)
             run, obstacles = await run_check(line, site, checkout.tree, self.on_blocked)
-            self._tell_obstacles(Finished(run.exit_code, run.output, obstacles))
+            self._tell_obstacles(obstacles)
             runs.append(run)
         return runs
 
@@ -124,8 +129,8 @@ class TreeRunner:
         # A key is in a sealed site's variables only if the user has passed it on.
         return replace(site, keys=tuple(key for key in self.keys() if key.variable in site.env))
 
-    def _tell_obstacles(self, ran: Finished) -> None:
-        for obstacle in ran.obstacles:
+    def _tell_obstacles(self, obstacles: "Sequence[Obstacle]") -> None:
+        for obstacle in obstacles:
             self.tell(Notice(obstacle.message, obstacle.hint))
 
     def _suggest_set_up(self, workplace: Workplace, review: Review, runs: Sequence[Run]) -> None:

@@ -153,19 +153,20 @@ class History:
 
     def prune(self, limit: int) -> None:
         """Remove the oldest records until the rest fit, and the caches that have expired."""
-        excess = self._index.total_size() - limit
-        half_applied = (
-            {each.job_id for each in interrupted(self.state_folder)} if excess > 0 else ()
-        )
+        if (excess := self._index.total_size() - limit) > 0:
+            self._remove_oldest(excess)
+        drop_expired(self.state_folder)
+        for cache in SnapshotCache.expired(self.state_folder):
+            cache.drop()
+
+    def _remove_oldest(self, excess: int) -> None:
+        half_applied = {each.job_id for each in interrupted(self.state_folder)}
         # Never remove the newest job. It has just ended, and its result points to its patch.
-        for job_id, size in self._index.sizes_oldest_first()[:-1] if excess > 0 else ():
+        for job_id, size in self._index.sizes_oldest_first()[:-1]:
             record = Record(self.state_folder, job_id)
             if excess > 0 and job_id not in half_applied and not _is_spared(record):
                 self.remove(record)
                 excess -= size
-        drop_expired(self.state_folder)
-        for cache in SnapshotCache.expired(self.state_folder):
-            cache.drop()
 
     def _remove_workplace(self, record: Record) -> None:
         """Delete a job's snapshots, and its copy unless a named session still uses that."""

@@ -235,6 +235,9 @@ class Record:
         except (OSError, ValueError, TypeError) as error:
             raise self.damaged(name) from error
 
+    def still_running(self) -> BadRequest:
+        return BadRequest(f"the job {self.id} is still running", hint=("live_job", self.id))
+
     def damaged(self, name: str) -> StorageError:
         return StorageError(f"{self.folder / name} is damaged.", hint=("remove_job", self.id))
 
@@ -250,16 +253,12 @@ def _terms_of_version_1(saved: Mapping[str, Any]) -> Terms:
         places = (start / given for start in starts)
         hidden += [place for place in places if glob.glob(str(place))] or [cwd / given]  # noqa: PTH207
     sandboxing = ("isolate", "sandbox", "sandbox_write", "hide", "allow_host")
-    checks = Checks(
-        (options.get("verify") or "",),
-        allow_host=tuple(options.get("allow_host", ())),
-        pass_env=tuple(options.get("pass_env", ())),
-        sandbox=any(map(options.get, sandboxing)),
-    )
-    return Terms(
-        kind,
-        Path(saved["root"]),
-        None,
-        absolute(hidden),
-        checks=checks if checks.lines[0] else None,
-    )
+    checks = None
+    if line := options.get("verify"):
+        checks = Checks(
+            (line,),
+            allow_host=tuple(options.get("allow_host", ())),
+            pass_env=tuple(options.get("pass_env", ())),
+            sandbox=any(map(options.get, sandboxing)),
+        )
+    return Terms(kind, Path(saved["root"]), hidden=absolute(hidden), checks=checks)

@@ -1,5 +1,6 @@
 """What a saved job was asked to do, and what its patch is the answer to."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from agenthost.history.event_log import read_events
@@ -20,21 +21,27 @@ def tasks_of(record: Record) -> list[str]:
 
     Those are the earlier jobs in its copy, and any job whose patch one of them started from.
     """
-    jobs, tasks = [record], []
-    with open_history(record.state_folder) as history:
-        for other in history.records() if record.facts.copy not in (None, record.id) else ():
-            with suppress(StorageError):
-                is_earlier = other.sortable_name < record.sortable_name
-                if other.facts.copy == record.facts.copy and is_earlier and _is_pending(other):
-                    jobs.append(other)
-    for job in reversed(jobs):
+    tasks = []
+    for job in (*_earlier_in_its_copy(record), record):
         with suppress(StorageError):
-            if (source := job.facts.options.get("from_")) and _is_pending(
-                earlier := Record(job.state_folder, source)
-            ):
+            source = job.facts.options.get("from_")
+            if source and _is_pending(earlier := Record(job.state_folder, source)):
                 tasks += tasks_of(earlier)
         tasks += filter(None, prompts_of(job))
     return tasks
+
+
+def _earlier_in_its_copy(record: Record) -> Iterator[Record]:
+    """Yield the earlier jobs of a job's session whose patches are not applied, the oldest first."""
+    if record.facts.copy in (None, record.id):
+        return
+    with open_history(record.state_folder) as history:
+        others = history.records()
+    for other in reversed(others):
+        with suppress(StorageError):
+            is_earlier = other.sortable_name < record.sortable_name
+            if other.facts.copy == record.facts.copy and is_earlier and _is_pending(other):
+                yield other
 
 
 def _is_pending(record: Record) -> bool:

@@ -21,13 +21,17 @@ def land_record(
     only: Collection[str] | None = None,
     conflicts: list[str] | None = None,
 ) -> bool:
-    """Apply or undo a job's patch, as a `Landing` does. Returns whether any file changed."""
+    """Apply or undo a job's patch with a `Landing`, and return whether any file changed.
+
+    A patch may be applied in parts, which the record lists. It counts as applied once they add up
+    to all of it, and an undo takes back all the parts.
+    """
     saved = record.require_patch().changes
     if reverse and saved.applied_paths:
         only = saved.applied_paths
 
     def set_applied(job_id: str, applied: bool) -> None:
-        # For a part of the patch, that is noted below.
+        # A landing also calls this for another job, whose interrupted transfer it rolls back.
         if only is None or job_id != record.id:
             Record(record.state_folder, job_id).set_applied(applied)
 

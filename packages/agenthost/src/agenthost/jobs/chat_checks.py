@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class ChatChecks:
+    """Runs a chat's checks. It remembers the last report, so that no files are judged twice."""
+
     def __init__(
         self, conversation: Conversation, driver: WorkplaceDriver, commands: "CommandCheck"
     ) -> None:
@@ -42,5 +44,6 @@ class ChatChecks:
     async def _run(self, review: Review | None) -> AttemptReport:
         self._driver.tell(Waiting(self._commands.name))
         attempt = Attempt(self._last.attempt.number + 1 if self._last else 1, "", review)
-        self._last = AttemptReport(attempt, {self._commands: await self._commands(attempt)}, True)
+        outcome = await self._commands(attempt)
+        self._last = AttemptReport(attempt, {self._commands: outcome}, is_last=True)
         return self._last

@@ -5,7 +5,7 @@ job has changed the folder since, applying it gives files that nothing has check
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -47,11 +47,11 @@ async def land_if_it_passes(
 ) -> Failure | None:
     """Apply a job's patch, or return why it is not applied. `control` has the time limit.
 
-    The checks of the jobs `beside`, whose patches have just landed, must go on passing too.
+    `unseen` says that nobody has read the patch, so that a change which needed an approval is
+    refused. The checks of the jobs `beside`, whose patches have just landed, must still pass too.
     """
     root = record.facts.terms.root
-    near = (each for each in (record, *beside) if each.facts.terms.root == root)
-    judges = {(r.facts.terms.checks, r.facts.cwd): r for r in near if r.facts.terms.checks}
+    judges = _with_distinct_checks(job for job in (record, *beside) if job.facts.terms.root == root)
     try:
         with ExitStack() as stack:
             if judges and record.changes and record.changes.files:
@@ -59,9 +59,9 @@ async def land_if_it_passes(
                 lock = record.state_folder / "locks" / f"checked-landing-{key_of(root)}"
                 tell(Waiting("another job's patch to be applied"))
                 await on_disk(lambda: stack.enter_context(exclusive(lock)))
-                if failure := await _check_until_still(record, [*judges.values()], control, tell):
+                if failure := await _check_until_still(record, judges, control, tell):
                     refusal = "the patch is not applied: on the folder as it is now"
-                    return explained(failure, refusal, hint=("verify_job", record.id))
+                    return refusal_for(failure, refusal, hint=("verify_job", record.id))
             tell(Waiting("the patch to be applied"))
             with anyio.CancelScope(shield=True):
                 await on_disk(partial(land_record, record, unseen=unseen))
@@ -70,10 +70,19 @@ async def land_if_it_passes(
     return None
 
 
+def _with_distinct_checks(jobs: Iterable[Record]) -> list[Record]:
+    """One job for each set of checks, so that checks which several jobs share run only once."""
+    by_checks = {(job.facts.terms.checks, job.facts.cwd): job for job in jobs}
+    return [job for job in by_checks.values() if job.facts.terms.checks]
+
+
 async def _check_until_still(
     record: Record, judges: Sequence[Record], control: Control, tell: Callable[[Event], None]
 ) -> Failure | None:
-    """The user may go on editing while the checks run again."""
+    """Run the checks of `judges` on the patch, for as long as the folder keeps changing.
+
+    The user may go on editing while they run, and then they have again not seen what would land.
+    """
     checked, rounds = None, 0
     while await on_disk(partial(has_changed_since, record, checked)):
         if (rounds := rounds + 1) > MAX_RECHECKS:
@@ -97,9 +106,10 @@ async def check_again(
     onto: Onto | None = None,
 ) -> Recheck:
     """Run a job's checks on its patch over the folder as it is now, or on a commit of it."""
-    from agenthost.jobs.verify import Verifier
+    from agenthost.jobs.verify import Verifier  # Most patches land without it.
 
     checks, control = (checks_of or record).facts.terms.checks, Control(job.timeout)
+    # This run keeps its failure to itself, but must end within the job's own time.
     control.deadline = max(job.deadline, time.monotonic())
     # One run is enough, unless it takes another to tell which failures are old.
     once = not (checks and "old-failures" in checks.accept)
@@ -112,8 +122,10 @@ async def check_again(
     return Recheck(control.failure, verifier.folder_tree)
 
 
-def explained(failure: Failure, refusal: str, hint: Hint) -> Failure:
-    """The failure of a landing, for that of the checks which ran again before it."""
-    if failure.kind in ("timeout", "usage"):
-        return replace(failure, kind="apply_failed") if failure.kind == "usage" else failure
+def refusal_for(failure: Failure, refusal: str, hint: Hint) -> Failure:
+    """Turn the failure of checks that ran again into that of the landing which needed them."""
+    if failure.kind == "timeout":
+        return failure
+    if failure.kind == "usage":  # The checks could not be run, and the message says why.
+        return replace(failure, kind="apply_failed")
     return Failure("apply_failed", f"{refusal}, {failure.message}", hint=hint)

@@ -11,9 +11,9 @@ import anyio
 from agenthost.errors import HostError, PatchDenied
 from agenthost.history.record import Record
 from agenthost.history.tasks import tasks_of
-from agenthost.jobs.checked_landing import check_again, explained
+from agenthost.jobs.checked_landing import check_again, refusal_for
 from agenthost.jobs.control import Control
-from agenthost.jobs.folder_changes import differs_as_a_commit
+from agenthost.jobs.folder_changes import Onto, differs_as_a_commit
 from agenthost.patches.git import on_disk
 from agenthost.secrets import Secrets
 from agenthost.state.events import Event, Notice, Waiting
@@ -40,22 +40,20 @@ async def commit_if_it_passes(
     try:
         tell(Waiting("the patch to be committed"))
         with TemporaryDirectory() as scratch:
-            patch = record.require_patch()
+            patch, name = record.require_patch(), branch or f"contenox/{record.id}"
             committer = await on_disk(partial(Committer, patch, record.state_folder, Path(scratch)))
-            name, earlier = branch or f"contenox/{record.id}", patch.changes.branch
-            is_wanted = earlier and branch in (None, earlier)
-            if is_wanted and await on_disk(partial(committer.writer.has_branch, earlier or "")):
+            if await on_disk(partial(committer.is_committed_to, branch)):
                 return None
             await on_disk(partial(committer.writer.require_free, name))
             await on_disk(committer.writer.require_identity)
             drafts = await on_disk(partial(committer.drafts, force=force))
-            onto = committer.parent, drafts[-1].tree
-            needs_check = await on_disk(partial(_needs_check, record, onto[1]))
+            onto = Onto(committer.parent, drafts[-1].tree)
+            needs_check = await on_disk(partial(_needs_check, record, onto.tree))
             if needs_check and not force:
                 tell(Notice("a commit lacks your uncommitted work, so the checks run again"))
                 if failure := (await check_again(record, control, tell, onto=onto)).failure:
                     refusal = "the patch is not committed: without your uncommitted work"
-                    return explained(failure, refusal, hint=("commit_anyway", record.id))
+                    return refusal_for(failure, refusal, hint=("commit_anyway", record.id))
             with anyio.CancelScope(shield=True):
                 await on_disk(partial(_write, record, committer, drafts, name, task))
                 saved = replace(patch.changes, branch=name, is_unchecked=needs_check and force)
@@ -67,9 +65,11 @@ async def commit_if_it_passes(
 
 
 def _needs_check(record: Record, tree: str) -> bool:
-    """A commit lacks the user's uncommitted work, which was there when the checks passed.
+    """Whether the patch has passed its checks, but on other files than the commit's `tree` has.
 
-    A person may commit a patch that has failed its checks, and that has nothing to pass again.
+    That happens if the user had uncommitted work, which a commit lacks. A job that commits its own
+    patch has passed, although it has no result yet. A person may also commit a patch that has
+    failed, and then there is nothing to confirm.
     """
     is_running = record.facts.terms.checks and record.result is None and record.is_live
     return bool(is_running or record.has_passed) and differs_as_a_commit(record, tree)
@@ -87,9 +87,10 @@ def _write(
 
 
 def _message_of(tasks: Sequence[str]) -> str:
+    """The tasks as a commit message. A first line that is too long is repeated in the body."""
     text = "\n\n".join(task.strip() for task in tasks)
     subject, _, body = text.partition("\n")
     if len(subject) > _SUBJECT_CHARACTERS:
         subject, body = subject[: _SUBJECT_CHARACTERS - 1].rsplit(" ", 1)[0] + "…", text
-    more = "…" * (len(body) > _MESSAGE_CHARACTERS)
+    more = "…" if len(body) > _MESSAGE_CHARACTERS else ""
     return f"{subject}\n\n{body.strip()[:_MESSAGE_CHARACTERS]}{more}"

@@ -15,6 +15,7 @@ from agenthost.guard.local_calls import terminal_command
 from agenthost.guard.questions import Ask
 from agenthost.harness.connect import connect_launch
 from agenthost.harness.harness import Elicit, Harness
+from agenthost.jobs.blocked_hosts import BlockedHosts
 from agenthost.jobs.budget import Budget
 from agenthost.jobs.control import Control
 from agenthost.jobs.job import Job
@@ -103,7 +104,7 @@ class Conversation(Harness):
         self._silence = Silence(job.options.idle_timeout or math.inf, self._waits_for_us)
         self._showing = self._checking = False
         self._budget = Budget(job.options.max_steps, job.options.max_cost)
-        self._blocked_hosts: list[str] = []
+        self._blocked_hosts = BlockedHosts(lambda event: self.sink.note(event))
         self._held_back: set[str] = set()
         """Blocked hosts that the agent usually does without. They are reported if it fails."""
         self._earlier_turns: list[Turn] = []
@@ -248,7 +249,7 @@ class Conversation(Harness):
         if self.session and self._turns:
             result = result_of(result.agent, self._turns, with_text=self.sink.needs_text)
             result = replace(result, session_id=self.session.id, model=self.session.model)
-        return replace(result, error=error, blocked_hosts=self._blocked_hosts)
+        return replace(result, error=error, blocked_hosts=self._blocked_hosts.names)
 
     def breach(self) -> Failure | None:
         """The first denial or unasked action, for which a strict job fails."""
@@ -260,10 +261,7 @@ class Conversation(Harness):
         return None
 
     def note_blocked(self, host: str) -> None:
-        """Report a blocked host, once. The agent chose the name, so secrets in it are masked."""
-        if (host := self._secrets.mask(host)) not in self._blocked_hosts:
-            self._blocked_hosts.append(host)
-            self.sink.note(events.Blocked(host))
+        self._blocked_hosts.add(host, self._secrets)
 
     def _agent_was_blocked(self, host: str) -> None:
         """Report a host that the agent's sandbox blocked, unless the agent does without it."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from agenthost.history.record import Record
 from agenthost.jobs.project import NAME
@@ -17,10 +18,14 @@ from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
 from agenthost.workplaces.opening import class_for
 
-Onto = tuple[str | None, str]
-"""The parent and the tree of a commit that is about to be made."""
-
 _LOGS = (".log", ".out", ".err", ".jsonl", ".ndjson")
+
+
+class Onto(NamedTuple):
+    """A commit that is about to be made. A repository's first one has no parent."""
+
+    parent: str | None
+    tree: str
 
 
 def has_changed_since(record: Record, tree: str | None = None) -> bool:

@@ -18,13 +18,14 @@ from agenthost.history.record import Record
 from agenthost.history.replay import recorded_outcomes, replayed
 from agenthost.jobs.options import Options
 from agenthost.jobs.recovery import recover
+from agenthost.jobs.takeover import carry_over
 from agenthost.launch.launch import plan_launch
 from agenthost.patches.repository import home_of
 from agenthost.policy import Policy
 from agenthost.profiles.profile import profile_for
 from agenthost.stored import parse_stored
 from agenthost.workplaces.copy import Copy
-from agenthost.workplaces.opening import create_workplace
+from agenthost.workplaces.opening import create_copy
 from agenthost.workplaces.terms import IN_WORDS, Terms, can_continue
 from agentregistry import Registry, SavedSession, StorageError
 from agentregistry.toolkit import COPIES, job_index, remove_tree
@@ -39,10 +40,8 @@ def as_follow_up(agent_name: str, options: Options) -> Options:
         saved, live = registry.sessions.find_with(session, agent_name), []
         # A session is saved only at its first prompt, and a detached job may be queued before that.
         with suppress(StorageError):
-            live = [
-                each.facts for each in History(registry).live() if each.facts.session == session
-            ]
-        terms = live[-1].terms if live else saved and terms_of_session(registry, saved)
+            live = [job for job in History(registry).live() if job.facts.session == session]
+        terms = live[-1].facts.terms if live else saved and terms_of_session(registry, saved)
     return inherit(options, terms) if terms else options
 
 
@@ -187,29 +186,29 @@ def _remake_copy(record: Record) -> Terms:
     facts, folder, saved = record.facts, record.workplace_folder, record.saved_changes
     if saved is None and record.remaining_copy:
         return facts.terms  # No patch could be made, so the old copy is all that there is.
-    terms = facts.terms.begun_in(cwd := Path(facts.cwd))
+    terms = facts.terms.begun_in(Path(facts.cwd))
     remove_tree(folder)
     try:
-        copy = create_workplace(folder, terms, None, [record.state_folder.resolve()])
-        assert isinstance(copy, Copy)
+        copy = create_copy(folder, terms, None, [record.state_folder.resolve()])
         if saved:
-            try:
-                end = copy.start_with(
-                    record.require_patch(), record.state_folder, record.sortable_name
-                )
-            except PatchError as error:
-                problem = f"cannot continue the job {record.id} in a new copy: {error}"
-                raise PatchError(problem, hint=("see_patch", record.id)) from error
-            record.save_changes(replace(saved, end=replace(end, ignored=[], ignored_stamps={})))
-            record.set_applied(saved.applied)
-            if record.has_passed and end.tree == saved.end.tree:
-                copy.note_passed(end)
-            # After this review, what the job's policy allowed needs no approval in the next job.
-            copy.review(Policy.from_json(facts.options["policy"]), cwd, lambda _: False)
+            _put_own_patch_in(copy, record)
     except BaseException:
         remove_tree(folder)
         raise
     return terms
+
+
+def _put_own_patch_in(copy: Copy, record: Record) -> None:
+    """Give a job's new copy its patch, and make the record describe that copy."""
+    patch = record.require_patch()
+    try:
+        end = copy.start_with(patch, record.state_folder, record.sortable_name)
+    except PatchError as error:
+        problem = f"cannot continue the job {record.id} in a new copy: {error}"
+        raise PatchError(problem, hint=("see_patch", record.id)) from error
+    record.save_changes(replace(patch.changes, end=end.without_ignored()))
+    record.set_applied(patch.changes.applied)
+    carry_over(record, copy, end, is_as_it_ended=end.tree == patch.changes.end.tree)
 
 
 def _require_stored_conversation(registry: Registry, record: Record) -> None:

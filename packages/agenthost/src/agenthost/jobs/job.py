@@ -10,6 +10,7 @@ from typing import Any
 from agenthost.errors import BadRequest
 from agenthost.jobs.follow_up import as_follow_up, working_folder
 from agenthost.jobs.options import Options, options_for
+from agenthost.jobs.values import comma_separated
 from agenthost.launch.command import AgentLike, as_agent
 from agenthost.policy import Policy
 
@@ -87,7 +88,7 @@ def name_of(agent: str | AgentLike) -> str:
 
 def policy_of(allow: Iterable[str], deny: Iterable[str], policy: Policy | Path | None) -> Policy:
     """The options `--allow`, `--deny` and `--policy` as one policy."""
-    allow, deny = _kinds(allow), _kinds(deny)
+    allow, deny = comma_separated(allow), comma_separated(deny)
     if policy is None:
         return Policy(allow, deny=deny)
     if not isinstance(policy, Policy):
@@ -95,8 +96,3 @@ def policy_of(allow: Iterable[str], deny: Iterable[str], policy: Policy | Path |
     if allow or deny:
         raise BadRequest("`allow` and `deny` cannot add to a `Policy`; give it those kinds itself")
     return policy
-
-
-def _kinds(given: Iterable[str]) -> list[str]:
-    """Kinds may have commas between them."""
-    return [kind.strip() for item in given for kind in item.split(",") if kind.strip()]

@@ -7,6 +7,7 @@ from agenthost.errors import BadRequest
 from agenthost.history.history import open_history
 from agenthost.history.record import Record
 from agenthost.jobs.options import Options
+from agenthost.patches.snapshots import Snapshot
 from agenthost.policy import Policy
 from agenthost.workplaces.copy import Copy
 from agenthost.workplaces.landing import was_taken_out
@@ -20,7 +21,7 @@ def taking_over(options: Options) -> Options:
     with open_history() as history:
         record = history.find(options.from_, (options.cwd or Path()).resolve())
     if record.is_live:
-        raise BadRequest(f"the job {record.id} is still running", hint=("live_job", record.id))
+        raise record.still_running()
     terms, cwd = record.facts.terms, options.cwd or Path(record.facts.cwd)
     if not cwd.resolve().is_relative_to(record.require_patch().root):
         raise BadRequest(f"the patch of the job {record.id} is for {terms.root}, not for {cwd}")
@@ -38,14 +39,20 @@ def put_patch_in(copy: Copy, record: Record) -> list[str]:
     """Give a new copy a job's patch, unless the folder had it. Return the files that conflict."""
     if (patch := record.require_patch()).changes.applied and not was_taken_out(patch):
         return []
-    patch = replace(patch, changes=replace(patch.changes, applied=False))
     conflicts: list[str] = []
-    end = copy.start_with(patch, record.state_folder, record.sortable_name, conflicts)
-    is_judged_alike = copy.terms.checks == record.facts.terms.checks
-    if record.has_passed and is_judged_alike and end.tree == patch.changes.end.tree:
-        copy.note_passed(end)
-    # After this review, what that job's policy allowed needs no approval in this one.
-    copy.review(
-        Policy.from_json(record.facts.options["policy"]), Path(record.facts.cwd), lambda _: False
-    )
+    state, name = record.state_folder, record.sortable_name
+    end = copy.start_with(patch.as_unapplied(), state, name, conflicts)
+    carry_over(record, copy, end, is_as_it_ended=end.tree == patch.changes.end.tree)
     return conflicts
+
+
+def carry_over(record: Record, copy: Copy, end: Snapshot, *, is_as_it_ended: bool) -> None:
+    """Note what a job had settled, in a new copy whose files `end` have that job's patch.
+
+    Files that have passed the same checks need not be checked again. And a change that the job's
+    policy allowed needs no approval in the next job, which a review under that policy records.
+    """
+    facts = record.facts
+    if record.has_passed and is_as_it_ended and copy.terms.checks == facts.terms.checks:
+        copy.note_passed(end)
+    copy.review(Policy.from_json(facts.options["policy"]), Path(facts.cwd), lambda _: False)

@@ -1,6 +1,5 @@
 """Tries a project's set-up and checks once in isolation, before they are written to its file."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,7 +26,10 @@ class TriedCheck:
 
 @dataclass(frozen=True)
 class Trial:
-    """If `set_up_failure` is set, it has the set-up's error, and the `checks` ran without it."""
+    """What one run of a project's lines has shown.
+
+    If the set-up failed, `set_up_failure` has its error, and the `checks` ran without it.
+    """
 
     checks: Sequence[TriedCheck]
     set_up_failure: str | None = None
@@ -45,7 +47,6 @@ async def try_out(options: Options, control: Control, on_event: Callable[[Event]
 
     They often can, since an isolated copy has the dependencies that are installed in the folder.
     """
-    mask = Secrets().mask
     try:
         runs = await Verifier(options, control, on_event).run_once()
         if not runs[0].failed_set_up:
@@ -54,13 +55,9 @@ async def try_out(options: Options, control: Control, on_event: Callable[[Event]
     except SetUpFailed as error:
         failure = f"the set-up exited with status {error.exit_code}:\n{error.output}"
     runs = await Verifier(replace(options, setup=None), control, on_event).run_once()
-    return Trial(list(map(_tried, options.verify, runs)), mask(failure))
+    return Trial(list(map(_tried, options.verify, runs)), Secrets().mask(failure))
 
 
 def _tried(line: str, run: Run) -> TriedCheck:
-    counts, failures = Counter[str](), []
-    if report := run.report:
-        counts.update([*report.tests.values(), *["errors"] * len(report.errors)])
-        failures = report.failures
-    output = Secrets().mask(run.output)
-    return TriedCheck(line, run.exit_code, output, run.could_run, counts, failures)
+    output, failures = Secrets().mask(run.output), run.report.failures if run.report else []
+    return TriedCheck(line, run.exit_code, output, run.could_run, run.counts, failures)

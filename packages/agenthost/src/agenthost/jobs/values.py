@@ -67,6 +67,11 @@ def _glob(given: str) -> str:
     return given
 
 
+def comma_separated(texts: Iterable[str]) -> list[str]:
+    """The words of an option such as `--allow`, which may be repeated, or have commas in it."""
+    return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+
+
 def _accepted(given: str | Iterable[str]) -> tuple[str, ...]:
     words = [word.strip() for text in _several(_only(str))(given) for word in text.split(",")]
     if not {"changed-tests", "old-failures"}.issuperset(words):

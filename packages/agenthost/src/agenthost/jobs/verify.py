@@ -1,8 +1,8 @@
 """`agenthost.verify`: a verdict with no agent, on uncommitted work, a branch or a job's patch."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from agenthost.errors import BadRequest, HostError
 from agenthost.history.history import open_history
 from agenthost.history.record import Record
 from agenthost.jobs.approving import Approver, with_approval
+from agenthost.jobs.blocked_hosts import BlockedHosts
 from agenthost.jobs.control import Control
 from agenthost.jobs.folder_changes import Onto
 from agenthost.jobs.notices import log_notice
@@ -37,13 +38,14 @@ from agenthost.profiles.profile import profile_for
 from agenthost.sandbox.site import ApiKey, Site, plan_site
 from agenthost.secrets import Secrets
 from agenthost.state.changes import Changes
-from agenthost.state.events import Blocked, Event, Waiting
+from agenthost.state.events import Event, Waiting
 from agenthost.state.result import Result, failure_of, with_evidence
 from agenthost.state.verdicts import Evidence
 from agenthost.workplaces import terms as workplace
 from agenthost.workplaces.copy import Copy
 from agenthost.workplaces.landing import was_taken_out
-from agenthost.workplaces.opening import create_workplace
+from agenthost.workplaces.opening import create_copy
+from agenthost.workplaces.review import Review
 from agenthost.workplaces.terms import Terms
 from agentregistry import Registry, RegistryError, state_folder
 from agentregistry.toolkit import remove_tree, writing_in
@@ -76,7 +78,10 @@ def verify_sync(
 
 
 class Verifier:
-    """Makes a copy of the folder as it is now, with changes to judge in it, and runs the checks."""
+    """Makes a copy of the folder as it is now, with changes to judge in it, and runs the checks.
+
+    A job's patch is judged by that job's own checks, or by those of another job, `checks_of`.
+    """
 
     def __init__(
         self,
@@ -85,10 +90,11 @@ class Verifier:
         on_event: Callable[[Event], None],
         checks_of: Record | None = None,
     ) -> None:
-        """`checks_of` is a job whose checks are to judge another job's patch."""
-        self._checks_of = checks_of
         self._options, self._control, self._on_event = options, control, on_event
+        self._checks_of = checks_of
+        self._cwd = (options.cwd or Path()).resolve()
         self._result = Result("")
+        self._blocked_hosts = BlockedHosts(self._tell)
         self.folder_tree = ""
         """After `judge`, the id of the folder's files as they were copied."""
         self.rewritten: Sequence[str] = ()
@@ -97,11 +103,12 @@ class Verifier:
     async def run(
         self, job_id: str | None = None, base: str | None = None, approver: Approver | None = None
     ) -> Result:
-        began, cwd = time.monotonic(), (self._options.cwd or Path()).resolve()
+        """Do all of `contenox verify`: find the job and the checks, and then `judge`."""
+        began = time.monotonic()
         async with self._control.running():
             if job_id is not None and base is not None:
                 raise BadRequest("name a job, or a base, but not both")
-            record = None if job_id is None else await on_disk(partial(_find, job_id, cwd))
+            record = None if job_id is None else await on_disk(partial(_find, job_id, self._cwd))
             if not (self._options.verify or (record and record.facts.terms.checks)):
                 read = partial(_with_projects_checks, self._options, record, base)
                 self._options = await with_approval(read, approver)
@@ -109,29 +116,23 @@ class Verifier:
             self._control.change_timeout(self._options.timeout)
             async with self._control.running():
                 await self.judge(record, base)
-        seconds = round(time.monotonic() - began, 3)
-        return replace(self._result, error=self._control.failure, seconds=seconds)
+        return replace(
+            self._result,
+            error=self._control.failure,
+            seconds=round(time.monotonic() - began, 3),
+            blocked_hosts=self._blocked_hosts.names,
+        )
 
     async def judge(
         self, record: Record | None, base: str | None = None, onto: Onto | None = None
     ) -> None:
-        """Note a bad verdict as the failure of the `Control`. Raises if there can be none.
+        """Run the checks for a verdict, and note a bad one as the failure of the `Control`.
 
-        With `onto`, the job's patch is judged as it is in that commit, not over the folder.
+        This raises if the checks cannot be run at all. With `onto`, the job's patch is judged as it
+        is in that commit, and not over the folder.
         """
-        self._tell(Waiting("git to read the folder"))
-        terms, planned = await on_disk(partial(self._plan, record))
-        self._result = replace(self._result, cwd=planned.folders[0])
-        with ExitStack() as stack:
-            copy = await on_disk(partial(_copy_with_changes, terms, record, base, onto, stack))
-            secrets, keys = await on_disk(partial(_secrets_of, record, terms, planned))
-            runner = TreeRunner(
-                terms, planned, copy, secrets, self._tell, self._note_blocked, lambda: keys
-            )
-            review = await on_disk(partial(copy.review, Policy("all"), terms.root, lambda _: True))
-            changes = Changes(review.found.files, None, applied=record is None)
-            self._result = replace(self._result, changes=changes)
-            await runner.set_up()
+        put_changes_in = partial(_put_changes_in, record=record, base=base, onto=onto)
+        async with self._ready_copy(record, put_changes_in) as (copy, runner, review):
             deadline, strict = self._control.deadline, self._options.strict
             check = CommandCheck(runner, deadline=deadline, strict=strict)
             self._tell(Waiting(check.name))
@@ -144,19 +145,41 @@ class Verifier:
 
     async def run_once(self) -> list[Run]:
         """Run the set-up and the checks on the folder as it is, and judge nothing."""
-        self._tell(Waiting("git to read the folder"))
-        terms, planned = await on_disk(partial(self._plan, None))
-        with ExitStack() as stack:
-            copy = await on_disk(partial(_new_copy, terms, stack))
-            runner = TreeRunner(terms, planned, copy, Secrets(), self._tell, self._note_blocked)
-            await runner.set_up()
-            review = await on_disk(partial(copy.review, Policy("all"), terms.root, lambda _: True))
+        async with self._ready_copy(None, lambda _: None) as (_, runner, review):
             self._tell(Waiting("the checks"))
             runs, _ = await runner.run_on_work(review, may_mend=False)
         return runs
 
+    @asynccontextmanager
+    async def _ready_copy(
+        self, record: Record | None, put_changes_in: Callable[[Copy], None]
+    ) -> AsyncIterator[tuple[Copy, TreeRunner, Review]]:
+        """Copy the folder, put the changes in, and run the set-up. Remove the copy at the end."""
+        self._tell(Waiting("git to read the folder"))
+        terms, planned = await on_disk(partial(self._plan, record))
+        self._result = replace(self._result, cwd=planned.folders[0])
+        if record and record.is_live and record.saved_changes is None:
+            raise record.still_running()
+        with ExitStack() as stack:
+            copy = await on_disk(partial(_temporary_copy, terms, stack))
+            await on_disk(partial(put_changes_in, copy))
+            runner = await on_disk(partial(self._runner_for, copy, planned, record))
+            review = await on_disk(partial(copy.review, Policy("all"), terms.root, lambda _: True))
+            changes = Changes(review.found.files, None, applied=record is None)
+            self._result = replace(self._result, changes=changes)
+            await runner.set_up()
+            yield copy, runner, review
+
+    def _runner_for(self, copy: Copy, planned: Site, record: Record | None) -> TreeRunner:
+        """A job's patch is its agent's code, so the agent's secrets are withheld and masked."""
+        secrets = Secrets.of_declared(record.facts.agent) if record else Secrets()
+        is_sandboxed = workplace.needs_sandbox(copy.terms.kind)
+        keys = _api_keys_of(record.facts.agent, planned) if record and is_sandboxed else []
+        on_blocked = partial(self._blocked_hosts.add, secrets=secrets)
+        return TreeRunner(copy.terms, planned, copy, secrets, self._tell, on_blocked, lambda: keys)
+
     def _plan(self, record: Record | None) -> tuple[Terms, Site]:
-        options, cwd = self._options, (self._options.cwd or Path()).resolve()
+        options, cwd = self._options, self._cwd
         if record:
             facts = (self._checks_of or record).facts
             cwd, options = Path(facts.cwd), options.inheriting(facts.terms)
@@ -185,11 +208,6 @@ class Verifier:
             self._control.awaited = event.awaited
         self._on_event(event)
 
-    def _note_blocked(self, host: str) -> None:
-        if (host := Secrets().mask(host)) not in (hosts := self._result.blocked_hosts):
-            self._result = replace(self._result, blocked_hosts=[*hosts, host])
-            self._tell(Blocked(host))
-
 
 def _find(job_id: str, cwd: Path) -> Record:
     with open_history() as history:
@@ -197,7 +215,10 @@ def _find(job_id: str, cwd: Path) -> Record:
 
 
 def _with_projects_checks(options: Options, record: Record | None, base: str | None) -> Options:
-    """Take defaults from the start state's project file. Changes must not choose their judge."""
+    """Take defaults from the project file as it was before the changes.
+
+    Otherwise a change could rewrite the very checks that are to judge it.
+    """
     root = record.facts.terms.root if record else root_of((options.cwd or Path()).resolve())
     files = record.changes.files if record and record.changes else ()
     if record and not any(NAME in each.paths for each in files):
@@ -217,43 +238,34 @@ def _with_projects_checks(options: Options, record: Record | None, base: str | N
     return with_project(options, file)
 
 
-def _secrets_of(record: Record | None, terms: Terms, planned: Site) -> tuple[Secrets, list[ApiKey]]:
-    """A job's patch is its agent's code, and must not get a key that was kept from that agent."""
-    with suppress(RegistryError):  # The agent may have been removed since.
-        if record:
-            with Registry.open() as registry:
-                agent = registry.resolve(record.facts.agent)
-            profile = profile_for(agent) if workplace.needs_sandbox(terms.kind) else None
-            return Secrets.of(agent), api_keys([profile] if profile else [], planned.env)
-    return Secrets(), []
+def _api_keys_of(agent_name: str, planned: Site) -> list[ApiKey]:
+    """The keys that a sandbox keeps from this agent. It may have been removed since its job."""
+    with suppress(RegistryError), Registry.open() as registry:
+        if profile := profile_for(registry.resolve(agent_name)):
+            return api_keys([profile], planned.env)
+    return []
 
 
-def _new_copy(terms: Terms, stack: ExitStack) -> Copy:
-    state, cache = state_folder(), SnapshotCache(state_folder(), key_of(terms.root))
+def _temporary_copy(terms: Terms, stack: ExitStack) -> Copy:
+    state = state_folder()
+    cache = SnapshotCache(state, key_of(terms.root))
     stack.enter_context(cache.in_use())
-    # A sandbox hides the state folder, and so one check's tree from another's.
+    # Sandboxes hide the state folder. With the copies in there, no check can see another's files.
     with writing_in(parent := state / "verifying"):
         folder = stack.enter_context(temporary_folder(parent=parent))
     stack.callback(remove_tree, folder)
-    copy = create_workplace(folder, terms, cache, [state.resolve()])
-    assert isinstance(copy, Copy)
-    return copy
+    return create_copy(folder, terms, cache, [state.resolve()])
 
 
-def _copy_with_changes(
-    terms: Terms, record: Record | None, base: str | None, onto: Onto | None, stack: ExitStack
-) -> Copy:
-    if record and record.is_live and record.saved_changes is None:
-        raise BadRequest(f"the job {record.id} is still running", hint=("live_job", record.id))
-    copy = _new_copy(terms, stack)
+def _put_changes_in(copy: Copy, record: Record | None, base: str | None, onto: Onto | None) -> None:
+    """Make the changes that are to be judged the patch of a new copy."""
     at = partial(snapshot_at, copy.baseline.git, copy.baseline.start)
     if onto:
-        copy.count_changes_from(at(onto[0]))
-        copy.reset_to(at(onto[1]))
+        copy.count_changes_from(at(onto.parent))
+        copy.reset_to(at(onto.tree))
     elif record:
         if was_taken_out(patch := record.require_patch()):
-            patch = replace(patch, changes=replace(patch.changes, applied=False))
+            patch = patch.as_unapplied()
         copy.start_with(patch, state_folder(), record.sortable_name)
     else:
-        copy.count_changes_from(at(start_of(terms.root, base)))
-    return copy
+        copy.count_changes_from(at(start_of(copy.terms.root, base)))

@@ -11,6 +11,11 @@ _MOST_LINKS = 40
 PathLike = str | os.PathLike[str]
 
 
+def real_path(path: PathLike) -> Path:
+    """Resolve a path's symlinks. Unlike `Path.resolve`, this does not raise at a loop of them."""
+    return Path(os.path.realpath(path))
+
+
 class Folders:
     """The folders of a session, with symlinks resolved. The first is its working folder."""
 

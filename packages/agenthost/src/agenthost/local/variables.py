@@ -12,6 +12,9 @@ from agenthost.errors import SandboxError
 INHERITED: ContextVar[Mapping[str, str]] = ContextVar("agenthost.variables", default=os.environ)
 """The variables that agents and checks inherit. A job on a Dask worker gets fewer than we have."""
 
+CACHES = "${XDG_CACHE_HOME:-~/.cache}"
+"""The user's folder of caches, to `expand`."""
+
 _INNERMOST_VARIABLE = re.compile(r"\$\{(\w+):-([^{}]*)\}")
 
 

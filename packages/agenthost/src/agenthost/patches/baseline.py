@@ -25,6 +25,8 @@ from agenthost.stored import parse_stored
 from agentregistry.toolkit import write_json
 
 STATE_FILE = "watch.json"  # Stored copies have it under this name.
+ORIGIN = "0"
+"""The name of the note that has a copy's `origin`. It sorts before the name of any job."""
 _VERSION = 2
 _MOST_ENDS = 20
 
@@ -122,7 +124,8 @@ class Baseline:
     @property
     def origin(self) -> Snapshot:
         """The user's own files, without the work of any job of this conversation."""
-        return _read_note(note) if (note := self.folder / "applied/0.json").exists() else self.start
+        note = self.folder / "applied" / f"{ORIGIN}.json"
+        return _read_note(note) if note.exists() else self.start
 
     def unapplied_ends(self) -> list[Snapshot]:
         """How the copy stood after each earlier job that came after `base`, the oldest first."""

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenthost.errors import PatchError
-from agenthost.patches.git import SET_ENTRIES, GitFailed, fields, index_info, start_git
-from agenthost.patches.mixing import Entry
+from agenthost.patches.git import SET_ENTRIES, GitFailed, as_fields, fields, start_git
+from agenthost.patches.mixing import Entry, changes_to_index
 from agenthost.patches.repository import Repository
 
 # `git log` would send these to the terminal as they are.
@@ -41,10 +41,8 @@ class BranchWriter:
         try:
             self._git("var", "GIT_COMMITTER_IDENT")
         except GitFailed:
-            problem = (
-                "git does not know who you are; set user.name and user.email with `git config`"
-            )
-            raise PatchError(problem) from None
+            advice = "set user.name and user.email with `git config`"
+            raise PatchError(f"git does not know who you are; {advice}") from None
 
     def has_branch(self, name: str) -> bool:
         with suppress(GitFailed):
@@ -61,21 +59,18 @@ class BranchWriter:
 
         That goes by the attributes in the user's folder, or by those of `commit`.
         """
-        self._git("read-tree", commit or "--empty")  # For the folder, git would look here too.
-        given, source = (
-            os.fsencode("".join(f"{path}\0" for path in paths)),
-            ["--cached"] * bool(commit),
-        )
-        found = fields(self._git("check-attr", *source, "-z", "--stdin", "filter", given=given))
+        # Where the folder has no attributes git reads the index's, so without a commit, empty it.
+        self._git("read-tree", commit or "--empty")
+        command = ["check-attr", *(["--cached"] if commit else []), "-z", "--stdin", "filter"]
+        found = fields(self._git(*command, given=as_fields(paths)))
         named = zip(found[::3], found[2::3], strict=True)
         return {path: name for path, name in named if name not in ("unspecified", "unset")}
 
     def tree(self, base: str | None, entries: Mapping[str, Entry | None]) -> str:
         """Return the tree of `base` with these files put in, or for None taken out."""
-        absent = "0", "0" * (40 if self._repository.object_format == "sha1" else 64)
-        listed = index_info((*(entry or absent), path) for path, entry in entries.items())
+        id_length = 40 if self._repository.object_format == "sha1" else 64
         self._git("read-tree", base or "--empty")
-        self._git(*SET_ENTRIES, given=listed)
+        self._git(*SET_ENTRIES, given=changes_to_index(entries, id_length))
         return self._git("write-tree", "--missing-ok").decode().strip()
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
@@ -87,7 +82,7 @@ class BranchWriter:
         return self._git("commit-tree", *options, tree, given=given).decode().strip()
 
     def create_branch(self, name: str, commit: str) -> None:
-        """The empty old value makes git refuse a branch that has appeared meanwhile."""
+        # The empty old value makes git refuse a branch that has appeared meanwhile.
         self._git("update-ref", "-m", "contenox", f"refs/heads/{name}", commit, "")
 
     def _git(self, *args: str, given: bytes = b"") -> bytes:

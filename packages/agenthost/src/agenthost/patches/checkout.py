@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from agenthost.local.folders import real_path
 from agenthost.patches.folder import Folder
 from agenthost.patches.git import PrivateGit, fields
 from agenthost.patches.repository import Repository
@@ -27,13 +28,8 @@ def check_out(
     """
     git.work_tree.mkdir(parents=True)
     (git.folder / "index").unlink(missing_ok=True)
-    git(
-        "read-tree",
-        "--reset",
-        "-u",
-        snapshot.tree,
-        umask=-1 if snapshot.umask is None else snapshot.umask,
-    )
+    umask = -1 if snapshot.umask is None else snapshot.umask
+    git("read-tree", "--reset", "-u", snapshot.tree, umask=umask)
     restore_modes(git, snapshot)
     copied = {}
     for path in snapshot.left_out:
@@ -43,7 +39,8 @@ def check_out(
                 shutil.copy2(git.root / path, target)
                 copied[path] = stamp_of(target.stat())
     repository = Repository.at(git.root)
-    # A named session's copy may last for weeks. It alone is stored, and uses no cache's objects.
+    # A named session's copy may last for weeks, and must survive the user's `git gc`. We know it by
+    # two signs: it is in the state folder, and its objects are not a link to a cache's.
     lasts = git.folder.is_relative_to(state_folder()) and not (git.folder / "objects").is_symlink()
     keep_in = git.folder / "preserved" if lasts else None
     borrowed = repository.clone_beside(git.work_tree, seen_at, keep_in) if repository else []
@@ -96,9 +93,7 @@ def retarget_links(git: PrivateGit) -> dict[str, Stamp]:
     listing = b"\0" + git("ls-files", "-z", "--stage")
     for path in map(os.fsdecode, re.findall(rb"\x00120000 [^\t]*\t([^\0]*)", listing)):
         target = (link := git.work_tree / path).readlink()
-        if target.is_absolute() and (real := Path(os.path.realpath(target))).is_relative_to(
-            git.root
-        ):
+        if target.is_absolute() and (real := real_path(target)).is_relative_to(git.root):
             link.unlink()
             link.symlink_to(git.work_tree / real.relative_to(git.root))
             turned[path] = stamp_of(link.lstat())

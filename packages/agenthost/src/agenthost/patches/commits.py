@@ -1,14 +1,13 @@
 """The user's folder as it would be at one of its commits, for comparing the folder with that."""
 
+import stat
 from pathlib import Path
 
 from agenthost.errors import BadRequest
-from agenthost.patches.git import GitFailed, PrivateGit, fields
+from agenthost.patches.git import GitFailed, PrivateGit
 from agenthost.patches.mixing import Entry, store, with_entries
 from agenthost.patches.repository import SUBMODULE, Repository
 from agenthost.patches.snapshots import MAX_FILE_BYTES, Snapshot, parents_of
-
-_LINK = 0o120000
 
 
 def start_of(root: Path, base: str | None) -> str | None:
@@ -18,7 +17,7 @@ def start_of(root: Path, base: str | None) -> str | None:
 
 
 def snapshot_at(git: PrivateGit, now: Snapshot, commit: str | None) -> Snapshot:
-    """Return the folder's snapshot `now` without its changes since a commit, or a commit's tree.
+    """Return the folder's snapshot `now` as it would be after a checkout of a commit or a tree.
 
     A commit's own tree will not do. git stores some files in another form than it checks them out,
     with other line ends or as pointers to LFS, and has a submodule as a mere id. So only the files
@@ -29,16 +28,15 @@ def snapshot_at(git: PrivateGit, now: Snapshot, commit: str | None) -> Snapshot:
     submodules = {f"{path}/" for path, (mode, _) in committed.items() if mode == SUBMODULE}
     entries: dict[str, Entry | None] = {
         path: None
-        for path in fields(git("ls-tree", "-r", "-z", "--name-only", now.tree))
+        for path in git.paths_in(now.tree)
         if path not in committed and submodules.isdisjoint(parents_of(path))
     }
     for path in repository.changed_since(commit) if commit else ():
         mode, id = committed.get(path, (SUBMODULE, ""))
         if mode != SUBMODULE and path not in now.left_out:
-            content = repository.checked_out(id, None if mode == _LINK else path)
-            entries[path] = (
-                (f"{mode:o}", store(git, content)) if len(content) <= MAX_FILE_BYTES else None
-            )
+            content = repository.checked_out(id, None if stat.S_ISLNK(mode) else path)
+            fits = len(content) <= MAX_FILE_BYTES
+            entries[path] = (f"{mode:o}", store(git, content)) if fits else None
     return with_entries(git, now, entries)
 
 

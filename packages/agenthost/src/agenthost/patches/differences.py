@@ -63,9 +63,10 @@ def newly_ignored(before: Snapshot, after: Snapshot) -> list[str]:
 
 
 def moved_in(found: Comparison, began: int) -> list[str]:
-    """The files of a patch whose content may be that of a file which no snapshot holds.
+    """The files of a patch that the agent may have moved there from an ignored or large file.
 
-    Such a file has the size that a changed one of those had, or is new but older than the job.
+    No snapshot holds such a file, so an undo could delete its only copy. There are two signs: the
+    file has the size that a changed one of those had, or is new but older than the job.
     """
     stamps = found.before.ignored_stamps | found.before.left_out
     sizes = {stamps[file.path][0] for file in found.files if stamps.get(file.path)} - {0}
@@ -73,7 +74,8 @@ def moved_in(found: Comparison, began: int) -> list[str]:
     for file in (file for file in found.files if file.kept and file.status != "renamed"):
         if status := Folder(found.git.work_tree).status(file.path):
             is_old = file.status == "added" and status.st_mtime_ns < began - _CLOCK_STEP_NS
-            paths += [file.path] * (status.st_size in sizes or (is_old and bool(stamps)))
+            if status.st_size in sizes or (is_old and stamps):
+                paths.append(file.path)
     return paths
 
 
@@ -112,22 +114,16 @@ def _left_out(git: PrivateGit, before: Snapshot, after: Snapshot) -> Iterator[Fi
     """Yield changes to the files that no tree holds, judging by their stamps."""
     for path in before.left_out.keys() - after.left_out.keys():
         yield FileChange(path, "deleted", kept=False)
-    if changed := [
-        path
-        for path, now in after.left_out.items()
-        if before.left_out.get(path) not in (now, now[:2])
-    ]:
-        earlier = {
-            *before.left_out,
-            *fields(git("ls-tree", "-r", "-z", "--name-only", before.tree)),
-        }
-        for path in changed:
-            with suppress(OSError):
-                if git.copy and _was_only_touched(git.copy / path, git.root / path):
-                    continue
-            yield FileChange(
-                path, "modified" if path in earlier or path.endswith("/") else "added", kept=False
-            )
+    # A stamp from a record of version 1 has only two parts.
+    stamps = after.left_out.items()
+    changed = [path for path, now in stamps if before.left_out.get(path) not in (now, now[:2])]
+    earlier = {*before.left_out, *git.paths_in(before.tree)} if changed else set()
+    for path in changed:
+        with suppress(OSError):
+            if git.copy and _was_only_touched(git.copy / path, git.root / path):
+                continue
+        is_new = path not in earlier and not path.endswith("/")
+        yield FileChange(path, "added" if is_new else "modified", kept=False)
 
 
 def _was_only_touched(copied: Path, original: Path) -> bool:

@@ -21,7 +21,7 @@ _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Folder:
-    """Paths are relative to `root`, and that of a folder may end with a slash."""
+    """Reads and changes the files below `root`, by relative paths, which may end in a slash."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -147,7 +147,11 @@ class Spellings:
 
 
 def _copy_attributes(old: int, new: int) -> None:
-    """With an ACL, the group's part of a mode is a mask. Without it, the group would get in."""
+    """Give a new file the owner, the ACL and the user's own attributes of the one that it replaces.
+
+    If a file has an ACL, the group's part of its mode is only an upper limit. The same mode without
+    the ACL would give the whole group that access.
+    """
     with suppress(PermissionError):  # Only root may give a file away.
         os.fchown(new, os.fstat(old).st_uid, os.fstat(old).st_gid)
     if sys.platform == "linux":

@@ -156,8 +156,11 @@ class PrivateGit:
         write_config(self.folder, object_format, settings.items())
         return self
 
-    def __call__(self, *args: str | Path, given: bytes = b"", umask: int = -1) -> bytes:
-        with self.start(*args, given=given, umask=umask) as outcome:
+    def __call__(
+        self, *args: str | Path, given: bytes = b"", umask: int = -1, index: Path | None = None
+    ) -> bytes:
+        """Run a command, and return its stdout. `given` is its stdin, and `index` another index."""
+        with self.start(*args, given=given, umask=umask, index=index) as outcome:
             return outcome()[0]
 
     def start(
@@ -174,7 +177,7 @@ class PrivateGit:
 
     def for_paths(self, *args: str, paths: Iterable[str]) -> bytes:
         """Run a command that reads paths from its stdin, if there are any."""
-        given = os.fsencode("".join(f"{path}\0" for path in paths))
+        given = as_fields(paths)
         return self(*args, "-z", "--stdin", given=given) if given else b""
 
     def set_entries(self, entries: Iterable[tuple[str, str, str]]) -> None:
@@ -185,13 +188,21 @@ class PrivateGit:
         listed = (entry.split("\t", 1) for entry in fields(self("ls-files", "-z", "--stage")))
         return [(facts[:6], facts.split()[1], path) for facts, path in listed]
 
+    def paths_in(self, tree: str) -> list[str]:
+        return fields(self("ls-tree", "-r", "-z", "--name-only", tree))
+
     def write_tree(self) -> str:
         return self("write-tree").decode().strip()
 
 
 def index_info(entries: Iterable[tuple[str, str, str]]) -> bytes:
     """The input of `SET_ENTRIES`, from each file's mode, id and path. A mode of 0 removes it."""
-    return os.fsencode("".join(f"{mode} {id}\t{path}\0" for mode, id, path in entries))
+    return as_fields(f"{mode} {id}\t{path}" for mode, id, path in entries)
+
+
+def as_fields(texts: Iterable[str]) -> bytes:
+    """Join the input of a command that is run with `-z`."""
+    return os.fsencode("".join(f"{text}\0" for text in texts))
 
 
 def fields(output: bytes) -> list[str]:

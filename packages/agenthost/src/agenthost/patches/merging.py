@@ -23,8 +23,10 @@ class _Conflict(Exception):
 
 
 class Merger:
-    """Merges versions from `patch` with the files in `root`. It stores what it reads or makes in
-    `results`, and runs git in `scratch`. With `marks`, a conflict is written into its file.
+    """Merges versions from `patch` with the files in `root`.
+
+    It stores what it reads or makes in `results`, and runs git in `scratch`. With `marks`, a
+    conflict does not raise, and the merged file has conflict markers.
     """
 
     def __init__(
@@ -47,16 +49,7 @@ class Merger:
     def found(self, path: str) -> Version | None:
         """The file or symlink that the folder has at a path."""
         if path not in self._found:
-            self._found[path], status = (
-                None,
-                file_at(path, self._folder, self._spellings, self._paths),
-            )
-            if status and status.st_size <= MAX_FILE_BYTES and _has_content(status.st_mode):
-                content = self._folder.read(path, status.st_mode)
-                self._found[path] = self._results.add(content, status.st_mode)
-            elif status:  # No version of a patch can equal it.
-                self._found[path] = Version(status.st_mode)
-            self.statuses |= {path: status} if status else {}
+            self._found[path] = self._read(path)
         return self._found[path]
 
     def has(self, before: Stage, after: Stage) -> bool:
@@ -112,6 +105,14 @@ class Merger:
             return self._git("merge-file", "--stdout", *texts)
         return None
 
+    def _read(self, path: str) -> Version | None:
+        if (status := file_at(path, self._folder, self._spellings, self._paths)) is None:
+            return None
+        self.statuses[path] = status
+        if status.st_size > MAX_FILE_BYTES or not _has_content(status.st_mode):
+            return Version(status.st_mode)  # With no id, it equals no version of a patch.
+        return self._results.add(self._folder.read(path, status.st_mode), status.st_mode)
+
     def _marked(
         self, base: Version | None, found: Version | None, new: Version | None
     ) -> Version | None:
@@ -127,8 +128,10 @@ class Merger:
         return self._results.add(text, side.mode) if side and has_markers(text) else None
 
     def _still_has(self, base: Version | None, found: Version | None, new: Version | None) -> bool:
-        """Among lines that repeat, a second merge could add the same ones twice. So ask the other
-        way round: whether taking the change back would work, and would alter the file.
+        """Whether the file `found` still has the change from `base` to `new`.
+
+        Merging it again does not tell: among lines that repeat, that could add the same ones twice.
+        So we ask whether taking the change back would work, and would alter the file.
         """
         with suppress(_Conflict):
             return not same_content(self._merged(new, found, base), found)
@@ -141,10 +144,8 @@ class Merger:
             mode = _merged_mode(base.mode, found.mode, new.mode)
             if found.id and (new.id in (base.id, found.id) or found.id == base.id):
                 return Version(mode, new.id if found.id == base.id else found.id)
-            if (
-                found.id
-                and (text := self.merged_text(*map(self.content, (base, found, new)))) is not None
-            ):
+            text = self.merged_text(*map(self.content, (base, found, new))) if found.id else None
+            if text is not None:
                 return self._results.add(text, mode)
         elif same_content(found, new):
             return found

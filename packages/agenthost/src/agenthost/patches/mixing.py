@@ -26,21 +26,21 @@ def store(git: PrivateGit, content: bytes) -> str:
     return git("hash-object", "-w", "--no-filters", "--stdin", given=content).decode().strip()
 
 
+def changes_to_index(entries: Mapping[str, Entry | None], id_length: int) -> bytes:
+    """The input of `SET_ENTRIES` that puts these files in, and takes out those that map to None."""
+    absent = "0", "0" * id_length
+    return index_info((*(entry or absent), path) for path, entry in entries.items())
+
+
 def with_entries(git: PrivateGit, base: Snapshot, entries: Mapping[str, Entry | None]) -> Snapshot:
     """Return `base` with these files put in, and with those that map to None taken out."""
     if not entries:
         return base
-    index, absent = git.folder / f"index.{os.urandom(4).hex()}", ("0", "0" * len(base.tree))
-    listed = index_info((*(entry or absent), path) for path, entry in entries.items())
-
-    def run(*args: str, given: bytes = b"") -> bytes:
-        with git.start(*args, given=given, index=index) as outcome:
-            return outcome()[0]
-
+    index = git.folder / f"index.{os.urandom(4).hex()}"
     try:
-        run("read-tree", base.tree)
-        run(*SET_ENTRIES, given=listed)
-        tree = run("write-tree").decode().strip()
+        git("read-tree", base.tree, index=index)
+        git(*SET_ENTRIES, given=changes_to_index(entries, len(base.tree)), index=index)
+        tree = git("write-tree", index=index).decode().strip()
     finally:
         index.unlink(missing_ok=True)
     modes = {path: mode for path, mode in base.modes.items() if path not in entries}

@@ -16,7 +16,10 @@ KEEP_SECONDS = 30 * 24 * 3600
 
 
 def save_file(backup: Path, path: str, content: bytes, mode: int) -> None:
-    """Write one file below `backup`. The files of one stage cannot lie behind each other."""
+    """Write one file below `backup`.
+
+    The files of a backup were all there at one moment, so none lies behind another's symlink.
+    """
     (file := backup / path).parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(mode):
         file.symlink_to(os.fsdecode(content))

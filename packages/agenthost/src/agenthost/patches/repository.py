@@ -75,6 +75,13 @@ class Repository:
     def tracked(self) -> set[str]:
         return set(fields(self._ask("ls-files", "-z", "--recurse-submodules")))
 
+    def has_unignored_files(self, path: Path) -> bool:
+        """Whether any file at or below a path is tracked, or is there and not ignored."""
+        which = "--cached", "--others", "--exclude-standard"
+        with suppress(PatchError, OSError):
+            return bool(self._ask("--literal-pathspecs", "ls-files", *which, "--", str(path)))
+        return False
+
     def head(self) -> str | None:
         """The id of the commit that is checked out, or None if there is none yet."""
         with suppress(PatchError, OSError):
@@ -231,8 +238,10 @@ class Repository:
         return [(key, value if has_value else "true") for key, has_value, value in entries]
 
     def _ask(self, *args: str) -> bytes:
-        """Run git on the user's repository. A command that reads the work tree's files runs the
-        repository's filters, which an agent may have planted. So a job must never do that.
+        """Run git on the user's repository, and return its stdout.
+
+        A command that reads the content of the work tree's files runs the repository's filters,
+        which an agent may have planted. So a job must never use such a command.
         """
         settings = {name: os.environ[name] for name in os.environ if name.startswith("GIT_CONFIG_")}
         settings |= {"GIT_ALLOW_PROTOCOL": "none", "GIT_OPTIONAL_LOCKS": "0"}

@@ -11,9 +11,9 @@ import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AliasChoices, Field
 
@@ -61,6 +61,10 @@ class Snapshot:
     """None for a snapshot from before modes were noted."""
     modes: dict[str, int] = field(default_factory=dict)
     """The permissions of the files and folders that do not have what `umask` would give them."""
+
+    def without_ignored(self) -> Self:
+        """This snapshot with no note of the ignored files, for a copy that lacks them."""
+        return replace(self, ignored=[], ignored_stamps={})
 
     def mode_of(self, path: str, git_mode: int) -> int:
         """Return a path's full mode, as in `os.stat`, given its mode in the tree."""
@@ -112,8 +116,8 @@ def _in_the_agents_index(git: PrivateGit) -> list[str]:
     """
     repository = Repository.at(git.work_tree)
     if repository and (index := repository.git_folder / "index").is_file():
-        with suppress(GitFailed), git.start("ls-files", "-z", index=index) as listing:
-            return fields(listing()[0])
+        with suppress(GitFailed):
+            return fields(git("ls-files", "-z", index=index))
     return []
 
 
@@ -192,10 +196,7 @@ class _Scan:
     def take_status(self, output: bytes, complaints: str) -> None:
         status = "\0" + os.fsdecode(output)
         self.indexed = set(re.findall(r"\0A. ([^\0]*)", status))
-        self._take(_DIFFERS.findall(status), complaints)
-
-    def _take(self, differing: list[tuple[str, str]], complaints: str) -> None:
-        self._differing = differing
+        self._differing = _DIFFERS.findall(status)
         for folder in _UNREADABLE.findall(complaints):
             self._pass_over(folder)
 
@@ -219,12 +220,9 @@ class _Scan:
         for path in {*paths, *(self._first.ignored_stamps if self._first else ())}:
             with suppress(OSError):
                 status = os.lstat(self._root + path)
-                is_ours = (
-                    not self._counts("!", path) or (status.st_dev, status.st_ino) in self._streams
-                )
-                if not (
-                    is_ours or path in self.indexed or lies_in_cache(self._git.work_tree, path)
-                ):
+                if not self._counts("!", path) or (status.st_dev, status.st_ino) in self._streams:
+                    continue  # Contenox itself writes it.
+                if path not in self.indexed and not lies_in_cache(self._git.work_tree, path):
                     stamp = NO_STAMP if path.endswith("/") else stamp_of(status)
                     self._snapshot.ignored_stamps[path] = stamp
 
@@ -357,9 +355,7 @@ class _Scan:
         return is_forced and not os.path.lexists(self._git.root / path)
 
     def _file(self, path: str) -> os.stat_result | None:
-        """Return the status of a regular file or symlink, or None for anything that git cannot
-        hold.
-        """
+        """The status of a regular file or a symlink. None for anything that git cannot hold."""
         with suppress(FileNotFoundError, NotADirectoryError):
             status = os.lstat(self._root + path)
             return status if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode) else None
@@ -370,9 +366,7 @@ class _Scan:
 
 
 def _open_streams() -> set[tuple[int, int]]:
-    """Return the device and inode of our stdout and stderr, which may be redirected into the
-    folder.
-    """
+    """The device and inode of our stdout and stderr, which may be redirected into the folder."""
     found = set()
     for descriptor in (1, 2):
         with suppress(OSError):

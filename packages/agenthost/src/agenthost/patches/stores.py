@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from agenthost.local.folders import real_path
 from agenthost.patches.git import borrow_objects
 from agenthost.threads import check_cancelled
 
@@ -116,5 +117,5 @@ def _alternates_of(store: Path) -> list[Path]:
                 with suppress(UnicodeError):
                     line = codecs.decode(line[1:-1], "unicode_escape").encode("latin-1")
             if line and not line.startswith(b"#"):
-                lenders.append(Path(os.path.realpath(store / os.fsdecode(line))))
+                lenders.append(real_path(store / os.fsdecode(line)))
     return lenders

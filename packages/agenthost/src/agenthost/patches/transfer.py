@@ -57,6 +57,7 @@ class Journal:
     was_applied: bool | None = None
     object_format: str = "sha1"
     paths: Sequence[str] = ()
+    """What a journal of version 1 has in place of `steps`."""
     steps: Sequence[Step] = ()
     removed_folders: Stage = field(default_factory=dict)
     made_folders: Stage = field(default_factory=dict)
@@ -112,17 +113,12 @@ class Transfer:
         removed: Stage = {}
         if blocking := self.in_the_way_of(wanted, removed):
             raise PatchError(f"the patch does not fit: {some_of(blocking)} is in the way")
-        for each in sorted(
-            {each for path in going for each in parents_of(path or "")}, reverse=True
-        ):
+        losing_files = {each for path in going for each in parents_of(path or "")}
+        for each in sorted(losing_files - needed - after.keys(), reverse=True):
             inside = (each + name for name in folder.names_in(each))
             is_emptied = all(path in going or f"{path}/" in removed for path in inside)
-            if (
-                is_emptied
-                and each not in needed
-                and each not in after
-                and not (folder.root / each).samefile(".")
-            ):
+            # The folder that the user stands in stays, or their shell would be left in none.
+            if is_emptied and not (folder.root / each).samefile("."):
                 removed[each] = self._version_of_folder(each)
 
         def stays(path: str) -> bool:
@@ -220,12 +216,12 @@ class Transfer:
         for step in journal.steps:
             with suppress(OSError):
                 was_reached = not step.had_file or folder.status(f"{step.stem}.old")
-                is_there = (
-                    step.wanted and was_reached and file_at(step.path, folder, spellings, paths)
-                )
-                if is_there and not folder.status(f"{step.stem}.new"):
-                    is_ours = same_content(self._version_at(step.path, journal), step.wanted)
-                    ours.append(step.path) if is_ours else left.add(step.path)
+                is_written = step.wanted and was_reached and not folder.status(f"{step.stem}.new")
+                if is_written and file_at(step.path, folder, spellings, paths):
+                    if same_content(self._version_at(step.path, journal), step.wanted):
+                        ours.append(step.path)
+                    else:
+                        left.add(step.path)
         for path in (*ours, *(f"{step.stem}.new" for step in journal.steps)):
             try:
                 folder.remove(path)
@@ -248,7 +244,7 @@ class Transfer:
         return sorted(left)
 
     def _roll_back_version_1(self, journal: Journal) -> list[str]:
-        """That kind of transfer had each old file in `old/`, and each new one in `new/`."""
+        """Like `_roll_back`. Version 1 had each old file in `old/`, and each new one in `new/`."""
         old, new = Folder(self.backup), Folder(self.scratch / "new")
         wanted: dict[str, Version | None] = {}
         contents, left = dict[Version, bytes](), []

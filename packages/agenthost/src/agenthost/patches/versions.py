@@ -144,11 +144,11 @@ def _changes(git: PrivateGit, before: Snapshot, after: Snapshot) -> _Changes:
         for path, (old, new) in differing(git, before.tree, after.tree).items()
     }
     if only_mode := set(changed_modes(before, after)).difference(changes):
-        for facts, path in (
-            e.split("\t", 1) for e in fields(git("ls-tree", "-r", "-z", after.tree))
-        ):
+        for line in fields(git("ls-tree", "-r", "-z", after.tree)):
+            facts, path = line.split("\t", 1)
             if path in only_mode:
-                changes[path] = (entry := _entry(*facts.split()[::2])), entry
+                mode, _, id = facts.split()
+                changes[path] = _entry(mode, id), _entry(mode, id)
     return changes
 
 

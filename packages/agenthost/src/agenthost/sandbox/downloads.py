@@ -101,10 +101,8 @@ class Downloads:
                 names = [Path(key_of(folder))]
                 names += [key_of(home) / folder.relative_to(home)] if home in folder.parents else []
                 for name in names:
-                    is_there = (
-                        layer := self._own.resolve() / name
-                    ).is_dir() and layer.resolve() == layer
-                    if is_there and not (draft / name).exists():
+                    layer = self._own.resolve() / name
+                    if layer.is_dir() and layer.resolve() == layer and not (draft / name).exists():
                         _link_tree(layer, draft / name)
             draft.rename(shared)
         remove_tree(draft)

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from anyio.abc import TaskGroup
 
 from agenthost.errors import BadRequest
+from agenthost.local.folders import real_path
 from agenthost.sandbox.network.dialer import Gate
 from agenthost.sandbox.network.hosts import LOWEST_PORT, Host
 from agenthost.sandbox.network.proxy import Proxy
@@ -127,7 +127,7 @@ def _node_version(env: Mapping[str, str]) -> int | None:
     It is not run, since we are outside the sandbox and PATH may lead into the project.
     """
     if program := shutil.which("node", path=env.get("PATH", "")):
-        header = Path(os.path.realpath(program)).parent.parent / "include/node/node_version.h"
+        header = real_path(program).parent.parent / "include/node/node_version.h"
         with suppress(OSError):
             if found := re.search(rb"#define NODE_MAJOR_VERSION (\d{1,9})", header.read_bytes()):
                 return int(found[1])

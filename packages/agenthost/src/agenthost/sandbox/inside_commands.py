@@ -47,9 +47,7 @@ class InsideCommand:
         return json.loads(await self._answers.receive_until(b"\n", _LONGEST_ANSWER))
 
     async def follow(self, output: CommandOutput) -> None:
-        """Wait for the exit status, and then for the helper to close, once the whole tree has
-        ended.
-        """
+        """Wait for the exit status, and then until the command's whole process tree has ended."""
         # Shielded, since `stop` waits for this while the terminal's own task is being cancelled.
         with anyio.CancelScope(shield=True):
             status: object = None

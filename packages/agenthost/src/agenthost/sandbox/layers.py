@@ -92,17 +92,12 @@ class Layers:
                     target, has_room = layer / name, count < MAX_COPIED_ENTRIES
                     if entry in without:
                         continue
-                    is_folder = (
-                        entry.is_dir()
-                        and not entry.is_symlink()
-                        and entry.name not in _NEVER_COPIED
-                    )
-                    if is_folder and (has_room or len(name.parts) <= 2 or _leads_to(name, needed)):
+                    is_on_top = not folder.parts
+                    is_wanted = has_room or len(name.parts) <= 2 or _leads_to(name, needed)
+                    if is_wanted and _may_be_entered(entry):
                         if make_mount_point(layer, name, is_dir=True):
                             folders.append(name)
-                    elif (has_room or not folder.parts) and self._copy(
-                        entry, target, any_size=not folder.parts
-                    ):
+                    elif (has_room or is_on_top) and self._copy(entry, target, any_size=is_on_top):
                         continue
                     elif original and count < MAX_LINKED_ENTRIES and not os.path.lexists(target):
                         target.symlink_to(original / name)
@@ -121,6 +116,10 @@ class Layers:
                     shutil.copy2(source, target, follow_symlinks=False)
                 return True
         return False
+
+
+def _may_be_entered(entry: Path) -> bool:
+    return entry.is_dir() and not entry.is_symlink() and entry.name not in _NEVER_COPIED
 
 
 def _is_older(copy: Path, source: Path) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
+from agenthost.local.folders import real_path
+
 Access = Literal["write", "private", "blank", "read", "hide"]
 """A `private` place can be written, but the writes do not reach the real one. So can a `blank` one,
 which also shows nothing of the real one.
@@ -48,10 +50,6 @@ class MountTable(dict[Path, Access]):
 
 def is_special(path: Path) -> bool:
     return path.parts[1:2] in (("dev",), ("proc",), ("sys",))
-
-
-def real_path(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def existing(paths: Iterable[Path]) -> list[Path]:

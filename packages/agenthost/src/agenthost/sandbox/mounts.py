@@ -12,11 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenthost.errors import SandboxError
+from agenthost.local.folders import real_path
 from agenthost.sandbox.bubblewrap import NAMESPACES, find_bubblewrap
 from agenthost.sandbox.copying import clear_way, make_mount_point
 from agenthost.sandbox.git_controls import git_controls
 from agenthost.sandbox.layers import Layers
-from agenthost.sandbox.mount_table import ROOT, TMP, MountTable, existing, is_special, real_path
+from agenthost.sandbox.mount_table import ROOT, TMP, MountTable, existing, is_special
 from agenthost.sandbox.overlays import mounting_command
 from agenthost.sandbox.private_places import PrivatePlaces
 from agenthost.sandbox.view import View
@@ -85,10 +86,8 @@ class Mounts:
 
     def withholds(self, path: Path) -> bool:
         """Whether the user has something at this path that a process inside cannot see."""
-        is_covered = path in self._private.secrets or self._table.access(real_path(path)) in (
-            "hide",
-            "blank",
-        )
+        access = self._table.access(real_path(path))
+        is_covered = path in self._private.secrets or access in ("hide", "blank")
         has_shown_parts = any(path in entry.parents for entry in self._table)
         return is_covered and os.path.lexists(path) and not has_shown_parts
 
@@ -178,9 +177,8 @@ class Mounts:
             if self._table.options.get(above) == ["--tmpfs"]:
                 self._table.set(place, "hide", "--symlink", real_path(link))
             elif self._table[above] == "blank":
-                clear_way(self.layers.over[above], place.relative_to(above)).symlink_to(
-                    real_path(link)
-                )
+                twin = clear_way(self.layers.over[above], place.relative_to(above))
+                twin.symlink_to(real_path(link))
 
     def _protect(self, path: Path) -> None:
         self._refuse_replaceable_link(path)
@@ -188,9 +186,7 @@ class Mounts:
             self._table[path.resolve(strict=True)] = "read"
 
     def _show_tmp(self, needed: Iterable[Path]) -> None:
-        """Mount the needed and the recent entries of the real /tmp, read-only, in the sandbox's
-        own.
-        """
+        """Show the needed and the recent entries of the real /tmp, read-only, in the sandbox's."""
         names = set(_recent_tmp_entries())
         for path in needed:
             for spelling in (path.absolute(), real_path(path)):

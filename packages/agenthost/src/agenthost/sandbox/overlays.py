@@ -142,7 +142,7 @@ def _mounts(bwrap: str, overlay: Overlay, mounter: Mounter) -> bool:
 
 
 def _has_mounts(folder: Path) -> bool:
-    """An overlay would reveal what these cover, so the kernel refuses it."""
+    """Whether anything is mounted below a folder. The kernel allows no overlay of such a folder."""
     # The kernel writes a space, a tab, a line end and a backslash as three octal digits.
     name = re.sub(rb"[ \t\n\\]", lambda found: b"\\%03o" % ord(found[0]), os.fsencode(folder))
     return b" " + name + b"/" in Path("/proc/self/mounts").read_bytes()

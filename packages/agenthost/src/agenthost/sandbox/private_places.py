@@ -9,18 +9,11 @@ import os
 from collections.abc import Sequence, Set
 from pathlib import Path
 
+from agenthost.local.folders import real_path
 from agenthost.sandbox.copying import Budget, clear_way, copy_tree, make_mount_point
 from agenthost.sandbox.credentials import USUAL_PROJECT_SECRETS
 from agenthost.sandbox.layers import Layers
-from agenthost.sandbox.mount_table import (
-    ROOT,
-    TMP,
-    Access,
-    MountTable,
-    existing,
-    is_special,
-    real_path,
-)
+from agenthost.sandbox.mount_table import ROOT, TMP, Access, MountTable, existing, is_special
 from agenthost.sandbox.overlays import Overlay, mount_options, mounter_for
 from agenthost.sandbox.view import OUR_MOUNTS, View
 

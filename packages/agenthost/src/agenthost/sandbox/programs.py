@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from agenthost.local.folders import real_path
 from agenthost.patches.repository import Repository
 
 SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
@@ -30,27 +31,27 @@ class Programs:
 
     def __init__(self, too_wide: Collection[Path]) -> None:
         self.found: set[Path] = set()
-        real = [Path(os.path.realpath(folder)) for folder in too_wide]
+        real = [real_path(folder) for folder in too_wide]
         self._too_wide = {each for folder in real for each in (folder, *folder.parents)}
 
     def add_search_path(self, search_path: str) -> None:
         for entry in filter(os.path.isabs, dict.fromkeys(search_path.split(os.pathsep))):
             if not _SYSTEM_FOLDERS.fullmatch(entry):
                 self.add(Path(entry))
-                self._add_installation_of(Path(os.path.realpath(entry), "program"))
+                self._add_installation_of(real_path(entry) / "program")
                 self._add_links_and_scripts(Path(entry))
 
     def add_program(self, program: Path) -> None:
         """Add a program, with the installation that it belongs to and its interpreter."""
         if program not in self.found and self.add(program):
             for hop in hops(program):
-                self._add_installation_of(Path(os.path.realpath(hop.parent), hop.name))
+                self._add_installation_of(real_path(hop.parent) / hop.name)
             self._add_interpreter_of(program)
 
     def add_script(self, script: Path) -> None:
         """Add a script with what it may import: its repository, or else the modules beside it."""
         self.add_program(script)
-        folder = Path(os.path.realpath(script)).parent
+        folder = real_path(script).parent
         if not ((repository := Repository.around(folder)) and self.add(repository.root)):
             for entry in map(Path, _entries(folder)):
                 is_module = entry.suffix in SCRIPTS or os.path.lexists(entry / "__init__.py")
@@ -74,18 +75,16 @@ class Programs:
 
     def add(self, path: Path) -> bool:
         """Add a path as it is, with the symlinks on the way. Return whether it can be shown."""
-        if not os.path.exists(path) or Path(os.path.realpath(path)) in self._too_wide:  # noqa: PTH110
+        if not os.path.exists(path) or real_path(path) in self._too_wide:  # noqa: PTH110
             return False
         self.found.update(hops(path))
         return True
 
     def _add_installation_of(self, program: Path) -> None:
-        folder = program.parent
+        folder, prefix = program.parent, program.parent.parent
         if "node_modules" in program.parts:  # A package finds its dependencies in those above it.
             self.add(Path(*program.parts[: program.parts.index("node_modules") + 1]))
-        elif (
-            folder.name in ("bin", "sbin", "shims") and (prefix := folder.parent) not in self.found
-        ):
+        elif folder.name in ("bin", "sbin", "shims") and prefix not in self.found:
             # A repository with a `bin` and a `lib` is another of the user's projects.
             signs = (prefix / name for name in _SIGNS_OF_AN_INSTALLATION)
             is_project = os.path.lexists(prefix / ".git")
@@ -93,7 +92,7 @@ class Programs:
                 self._add_python_environment(prefix)
 
     def _add_links_and_scripts(self, folder: Path) -> None:
-        is_installed = Path(os.path.realpath(folder)).parent in self.found
+        is_installed = real_path(folder).parent in self.found
         for entry in _entries(folder):
             if not is_installed or (entry.is_symlink() and "/" in os.readlink(entry)):  # noqa: PTH115
                 self._add_interpreter_of(Path(entry))
@@ -123,7 +122,7 @@ def hops(path: Path) -> Iterator[Path]:
         yield path
         if not os.path.islink(path):  # noqa: PTH114
             return
-        path = Path(os.path.normpath(Path(os.path.realpath(path.parent), path.readlink())))
+        path = Path(os.path.normpath(real_path(path.parent) / path.readlink()))
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

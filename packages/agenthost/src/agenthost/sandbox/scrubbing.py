@@ -7,7 +7,7 @@ since a lost setting does less harm than a leaked token.
 import re
 from collections.abc import Mapping
 
-# The last two are no secrets. But a sandbox has no key to sign with, and has a proxy of its own.
+# `gpgsign` and `proxy` are no secrets. But a sandbox has no key to sign with, and its own proxy.
 _NAME = (
     r"(?:auth(?!or[_ =:])|token|secret|pass|pwd|credential|cookie|header|key(?!r)"
     r"|gpgsign|(?<!go)(?<!gono)proxy)"

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from agenthost.local.folders import real_path
 from agenthost.local.variables import expand
 from agenthost.patches.repository import Repository
 from agenthost.sandbox import toolchains
@@ -69,7 +70,7 @@ def sealed(view: View, project: Path, env: Mapping[str, str], users: Mapping[str
 def _needed(view: View, project: Path, env: Mapping[str, str]) -> list[Path]:
     programs = programs_for(env)
     programs.add_search_path(env.get("PATH", ""))
-    programs.add_program(Path(os.path.realpath(sys.executable)))  # It runs `inside.py`.
+    programs.add_program(real_path(sys.executable))  # It runs `inside.py`.
     for path in (*toolchains.folders(env, project), *view.own):
         programs.add(path)
     for value in (env[name] for name in env if name not in _NOT_TO_SHOW):
@@ -93,7 +94,7 @@ def _accounts_home() -> list[Path]:
 
 
 def _resolved(*paths: Path) -> set[Path]:
-    return {Path(os.path.realpath(path)) for path in paths}
+    return {real_path(path) for path in paths}
 
 
 def _is_outside(path: Path, places: set[Path]) -> bool:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenthost.errors import BadRequest, SandboxError
-from agenthost.local.folders import PathLike
-from agenthost.local.variables import INHERITED, expand
+from agenthost.local.folders import PathLike, real_path
+from agenthost.local.variables import CACHES, INHERITED, expand
 from agenthost.sandbox.git_controls import git_folders
 from agenthost.sandbox.view import View
 from agentregistry import state_folder
@@ -19,7 +19,6 @@ from agentregistry import state_folder
 if TYPE_CHECKING:
     from agenthost.sandbox.network.hosts import Host
 
-_CACHES = "${XDG_CACHE_HOME:-~/.cache}"
 # git sets these for its hooks. If we run from one, they would make git in any other folder, such as
 # a copy or a test's own repository, write to the user's index and objects.
 _REPOSITORY_VARIABLES = {
@@ -87,7 +86,7 @@ class Site:
 
     def view_for(self, env: Mapping[str, str], needs: View | None = None) -> View:
         """Return the whole view for a program that gets `env`, and create its writable folders."""
-        ours, python = state_folder(), Path(os.path.realpath(sys.executable))
+        ours, python = state_folder(), real_path(sys.executable)
         view = View(readable=[*self.folders, *self.shown, python], shown=self.shown, hidden=[ours])
         view = view | (self.view or View()) | (needs or View())
         for path in (ours, *view.writable):
@@ -96,7 +95,7 @@ class Site:
             from agenthost.sandbox.sealing import sealed
 
             return sealed(view, self.folders[0], env, self.users_env)
-        view |= View(private=[caches := expand(_CACHES, env)])
+        view |= View(private=[caches := expand(CACHES, env)])
         with suppress(SandboxError):
             make_folder(caches)
         editable = self.folders if self.may_edit else ()

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from agenthost.local.variables import expand, named_in
+from agenthost.local.variables import CACHES, expand, named_in
 from agenthost.sandbox.scrubbing import scrubbed, scrubbed_variables
 
-CACHES = "${XDG_CACHE_HOME:-~/.cache}"
 XDG_FOLDERS = {
     "$CACHE": CACHES,
     "$CONFIG": "${XDG_CONFIG_HOME:-~/.config}",

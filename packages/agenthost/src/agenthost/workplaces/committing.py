@@ -41,18 +41,19 @@ class Committer:
     def __init__(self, patch: SavedPatch, state: Path, scratch: Path) -> None:
         if (repository := Repository.at(patch.root)) is None:
             raise PatchError(f"{patch.root} is no git repository, so it can have no branch")
-        self._patch, self._state, self._scratch, self._repository = (
-            patch,
-            state,
-            scratch,
-            repository,
-        )
+        self._patch, self._repository = patch, repository
+        self._state, self._scratch = state, scratch
         self.writer = BranchWriter(repository, scratch)
         # A record of version 1 does not say which commit its job started from.
         self.parent = patch.head or repository.head()
         if self.parent and not repository.has_commit(self.parent):
             raise PatchError(f"the commit {self.parent:.12}, on which the job started, is gone")
         self._committed = repository.committed(self.parent) if self.parent else {}
+
+    def is_committed_to(self, branch: str | None) -> bool:
+        """Whether the patch is already on this branch, or with None on any that still exists."""
+        earlier = self._patch.changes.branch
+        return earlier is not None and branch in (None, earlier) and self.writer.has_branch(earlier)
 
     def drafts(self, *, force: bool) -> list[Draft]:
         """The agent's own commits if they can be kept, and then one with whatever they lack."""
@@ -105,7 +106,10 @@ class Committer:
         raise PatchError(problem, hint=("apply_instead", self._patch.job_id)) from None
 
     def _require_the_right_attributes(self, paths: set[str]) -> None:
-        """git reads the attributes in the folder. A wrong one could leave a file unencrypted."""
+        """Refuse if the folder's `.gitattributes` may differ from the commit's for these paths.
+
+        git goes by the folder's to store a file. With the wrong ones, it could skip encrypting it.
+        """
         saved = self._patch.changes
         in_folder = paths if saved.applied else set(saved.applied_paths)
         if own := sorted(path for path in in_folder if Path(path).name == ".gitattributes"):
@@ -115,6 +119,7 @@ class Committer:
             self._refuse(f"your folder no longer gives {some_of(lost)} its filter")
 
     def _check_out(self, paths: set[str], folder: Folder) -> None:
+        """Write the parent's versions of these files to `folder`, to merge the patch into."""
         submodules = {f"{p}/" for p, (mode, _) in self._committed.items() if mode == SUBMODULE}
         if inside := sorted(p for p in paths if not submodules.isdisjoint(parents_of(p))):
             self._refuse(f"{some_of(inside)} is in a submodule, which needs a commit of its own")
@@ -126,6 +131,7 @@ class Committer:
                 folder.create(path, content, mode, None)
 
     def _entry(self, path: str, new: Version, merger: Merger) -> Entry:
+        """Store a merged file in the repository as `git add` would, and return its mode and id."""
         if stat.S_ISLNK(new.mode):
             return "120000", self.writer.store(merger.content(new), None)
         mode, id = self._committed.get(path, (0, ""))
@@ -161,19 +167,20 @@ class Committer:
                 if path not in filtered and entry and self._has_own_lines(git, path, entry, final):
                     return []
                 # The copy had no key or store for a filter, so only the final content is sure.
-                entries[path] = (
-                    final[path] if path in filtered else entry and self._copied(git, entry)
-                )
-            message = (
-                git("cat-file", "commit", commit).partition(b"\n\n")[2].decode(errors="replace")
-            )
-            drafts.append(Draft(self.writer.tree(self.parent, entries), message.strip() or None))
+                if path in filtered:
+                    entries[path] = final[path]
+                else:
+                    entries[path] = entry and self._copied(git, entry)
+            _, _, body = git("cat-file", "commit", commit).partition(b"\n\n")
+            message = body.decode(errors="replace").strip() or None
+            drafts.append(Draft(self.writer.tree(self.parent, entries), message))
             last = commit
         return drafts
 
     def _has_own_lines(
         self, git: PrivateGit, path: str, entry: Entry, final: Mapping[str, Entry | None]
     ) -> bool:
+        """Whether a version of a file has a line that neither the parent nor the final one has."""
         ids = [each[1] for each in (self._committed.get(path), final[path]) if each]
         if entry[1] in ids:
             return False

@@ -12,7 +12,7 @@ from typing import Self
 import anyio
 
 from agenthost.errors import BadRequest, PatchError
-from agenthost.patches.baseline import Baseline, note_applied
+from agenthost.patches.baseline import ORIGIN, Baseline, note_applied
 from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.checkout import (
     check_out,
@@ -169,15 +169,15 @@ class Copy(Workplace):
             # next patch must have its changes again, so note the files as they were without it.
             end = baseline.start
             with suppress(PatchError):  # The user has edited those lines, so it cannot be undone.
-                note_applied(baseline.folder, "0", move(reverse=True))
+                self.count_changes_from(move(reverse=True))
             self.reset_to(end)
         if (left_out := patch.folder / LEFT_OUT).exists():
             copy_into(left_out, self.files)
         return end
 
     def count_changes_from(self, earlier: Snapshot) -> None:
-        """Make what the user has changed since `earlier` the patch of this new copy."""
-        note_applied(self.baseline.folder, "0", earlier)
+        """Take `earlier` for the user's own files, so that this new copy's patch starts there."""
+        note_applied(self.baseline.folder, ORIGIN, earlier)
 
     def reset_to(self, snapshot: Snapshot) -> None:
         """Give this new copy other files than the folder has."""
@@ -244,6 +244,7 @@ class Copy(Workplace):
             exclude_in(self.files, new)
 
     def _bring_shown(self, tree: Path, paths: Iterable[Path]) -> None:
+        """Copy the ignored paths that `--show` names into `tree`. They stay out of the patch."""
         for path in (path for path in paths if self.terms.root in path.parents):
             name = path.relative_to(self.terms.root)
             if os.path.lexists(path / "pyvenv.cfg"):
@@ -258,7 +259,7 @@ class Copy(Workplace):
     def _check_out(cls, git: PrivateGit, snapshot: Snapshot) -> tuple[Snapshot, list[Path]]:
         copied, borrowed = check_out(git, snapshot, seen_at=Path)
         left_out = copied.left_out | retarget_links(git)
-        return replace(copied, left_out=left_out, ignored=[], ignored_stamps={}), borrowed
+        return replace(copied.without_ignored(), left_out=left_out), borrowed
 
     def _relocation(self, tree: Path) -> Relocation:
         return Relocation(self.terms.root, tree.resolve())
@@ -292,6 +293,7 @@ class Copy(Workplace):
         )
 
     def _rewritten(self, git: PrivateGit) -> list[str]:
+        """The files of the last snapshot that have been changed or deleted since."""
         with suppress(GitFailed, FileNotFoundError):
             changed = fields(git("diff", "-z", "--name-only"))
             return [path for path in changed if path not in self.baseline.start.left_out]

@@ -25,16 +25,15 @@ MAX_COPIED_BYTES = 64 * 1024**2
 
 
 class IgnoredFiles:
-    """The paths `ignored` of the folder `root`, for its `copy`."""
+    """The `ignored` paths of the user's folder `root`, which its `copy` is to have too."""
 
     def __init__(self, root: Path, copy: Path, ignored: Sequence[str]) -> None:
         self._root, self._copy = root, copy
         self.layers = copy.with_name(f"{copy.name}.layers")
         self._ready = self.layers / "ready"
         """Its time is when the copy was complete. What changed later, the agent has written."""
-        names = {
-            name for name in map(Path, with_whole_caches(root, ignored)) if name.name != _LEFT_OUT
-        }
+        paths = map(Path, with_whole_caches(root, ignored))
+        names = {path for path in paths if path.name != _LEFT_OUT}
         self._names = sorted(names, key=lambda name: (len(name.parts), name))
 
     @property
@@ -86,7 +85,10 @@ class IgnoredFiles:
         )
 
     def _upgrade_from_version_1(self, name: Path) -> None:
-        """Such a session had a layer for each ignored folder, and a mount point in the copy."""
+        """Move what an agent wrote in an ignored folder into the copy, for a session of version 1.
+
+        Such a session had a layer for each ignored folder, and only a mount point in the copy.
+        """
         target, layer = self._copy / name, self.layers / key_of(self._root / name)
         status = Folder(self._copy).status(str(name))
         if status and stat.S_ISREG(status.st_mode) and not status.st_size:

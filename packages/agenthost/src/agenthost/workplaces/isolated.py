@@ -92,7 +92,11 @@ class Isolated(Copy):
         return self.terms.root
 
     def _take_leftovers(self, git: PrivateGit) -> None:
-        """Dependencies go below every later tree. All else goes to the agent's copy alone."""
+        """Share out what the set-up has left in its tree.
+
+        Dependencies go to a layer that the agent and every check get. Anything else may be a build
+        of the old code, which no check must see, and goes only to the agent's copy.
+        """
         tree, skipped, built = git.work_tree, list(paths_to_skip(git)), []
         self._installed.mkdir(parents=True, exist_ok=True)
         for path in leftovers(git):
@@ -100,7 +104,8 @@ class Isolated(Copy):
                 (tree / path).rename(clear_way(self._installed, Path(path)))
             else:
                 copy_tree(tree / path, self.files.resolve() / path)
-                built += [path] * self._ignored_in(tree).was_written(path)
+                if self._ignored_in(tree).was_written(path):
+                    built.append(path)
         self.baseline = replace(self.baseline, built=built)
         self._skip(skipped)
         # In a follow-up, the agent's changes must be newer than this build, which lacks them.
@@ -129,10 +134,9 @@ class Isolated(Copy):
         return IgnoredFiles(self.terms.root, tree.resolve(), ignored)
 
     def _written_but_ignored(self, end: Snapshot) -> list[str]:
-        written = filter(
-            self._ignored_in(self.files).was_written, self.baseline.start.ignored_stamps
-        )
-        return sorted({*newly_ignored(self.baseline.start, end), *written})
+        start, ignored = self.baseline.start, self._ignored_in(self.files)
+        written = filter(ignored.was_written, start.ignored_stamps)
+        return sorted({*newly_ignored(start, end), *written})
 
     def _site_in(self, tree: Path, planned: Site) -> Site:
         cwd = self._working_folder_in(tree, planned)
@@ -147,9 +151,7 @@ class Isolated(Copy):
         if not _may_reach_a_registry(site, env, cwd):
             offline = toolchains.sandbox_variables(env, tree, offline=True)
         if wheels.is_python_project(cwd):
-            offline |= {
-                "PIP_FIND_LINKS": " ".join([*toolchains.find_links(env), str(wheels.PLACE)])
-            }
+            offline["PIP_FIND_LINKS"] = " ".join([*toolchains.find_links(env), str(wheels.PLACE)])
             view |= View(extras={wheels.PLACE: self._cached_wheels(env)})
         return replace(site, env=env | online | offline, view=view, before_offline=env | online)
 

@@ -74,9 +74,9 @@ class Landing:
         if not self.reverse:
             self._refuse_to_apply(patch)
         scratch.mkdir(parents=True)
-        undoes_an_apply = (
-            self.reverse and (saved.applied or saved.applied_paths) and landed.exists()
-        )
+        # An apply may have merged the patch with the user's edits. Undo just what it wrote.
+        is_applied = saved.applied or saved.applied_paths
+        undoes_an_apply = self.reverse and is_applied and landed.exists()
         file = landed if undoes_an_apply else patch.versions_file(self.state, self.root, scratch)
         if file is None:
             mark(not self.reverse)
@@ -98,16 +98,7 @@ class Landing:
             )
             journal = transfer.lay_out(journal, wanted, after)
             found = _back_up(transfer.backup, merger, head, wanted)
-            written = {
-                path: results.add(merger.content(v), v.mode) for path, v in wanted.items() if v
-            }
-            stayed = {
-                each: Version(0o755)
-                for path in wanted
-                for each in parents_of(path)
-                if each not in journal.made_folders
-            }
-            results.index.stages = [stayed | journal.removed_folders | found, written]
+            results.index.stages = _stages_of_landing(journal, found, wanted, merger, results)
             results.index.renames = dict(renames)
             if saved.applied_paths and not self.reverse and landed.exists():
                 _add_earlier_parts(results, landed)
@@ -189,7 +180,7 @@ class Landing:
             self._refuse(patch, f"the job is not undone: {problem}")
 
     def _cleared_away(self, patch: SavedPatch, merger: Merger, in_the_way: list[str]) -> Wanted:
-        """Other files may be where the patch needs a folder or a file. Caches give way to it."""
+        """Return the removal of the files that are in the patch's way. Only caches go unasked."""
         removable = [path for path in in_the_way if (found := merger.found(path)) and found.id]
         if needed := [path for path in removable if not lies_in_cache(self.root, path)]:
             self._refuse(patch, f"the patch does not fit: {some_of(needed)} is in the way")
@@ -214,11 +205,21 @@ def move_files(
     ):
         merger = Merger(root, versions, results, transfer.scratch, marks=marks)
         before, after, renames = _stages_to_merge(versions, merger, reverse=reverse)
-        journal = transfer.lay_out(
-            Journal("", str(root), reverse), merger.merge(before, after, renames), after
-        )
+        wanted = merger.merge(before, after, renames)
+        journal = transfer.lay_out(Journal("", str(root), reverse), wanted, after)
         transfer.carry_out(journal, merger.content, merger.statuses, lambda _: None)
     return merger.conflicts
+
+
+def _stages_of_landing(
+    journal: Journal, found: Stage, wanted: Wanted, merger: Merger, results: Versions
+) -> list[Stage]:
+    """The folder as a landing finds it and as it leaves it. The new files go into `results`."""
+    written = {path: results.add(merger.content(v), v.mode) for path, v in wanted.items() if v}
+    # An undo removes the folders that it empties, unless the first stage has them.
+    parents = (folder for path in wanted for folder in parents_of(path))
+    stayed = {folder: Version(0o755) for folder in parents if folder not in journal.made_folders}
+    return [stayed | journal.removed_folders | found, written]
 
 
 def _add_earlier_parts(results: Versions, landed: Path) -> None:
@@ -256,11 +257,8 @@ def _stages_to_merge(
     if reverse:
         return last, first, {new: old for old, new in renames.items()}
     # If an earlier job of the session has been applied meanwhile, only the rest is left to do.
-    return (
-        next((each for each in reversed(between) if merger.has(first, each)), first),
-        last,
-        renames,
-    )
+    reached = next((each for each in reversed(between) if merger.has(first, each)), first)
+    return reached, last, renames
 
 
 def lacking(patch: SavedPatch) -> str:
@@ -279,7 +277,10 @@ def moved_head(terms: Terms, saved: SavedChanges) -> str | None:
 
 
 def back_up_before_removal(state: Path, patch: SavedPatch) -> None:
-    """The record of a job in place may have the last copy of work that the agent overwrote."""
+    """Save the uncommitted files that a job in place overwrote, before its record is removed.
+
+    That record may have the last copy of them.
+    """
     if patch.changes.is_in_place and patch.changes.applied and (patch.folder / VERSIONS).exists():
         head, backup = Head(patch.root), patch.folder / "backup"
         remove_tree(backup)

@@ -22,10 +22,9 @@ def leftovers(git: PrivateGit) -> list[str]:
     """Return the paths in the work tree that its index lacks. A folder ends with a slash."""
     status = git("status", "--porcelain", "-z", "-unormal", "--ignored=matching", "--no-renames")
     found = {entry[3:] for entry in fields(status) if entry[0] in "?!"}
-    others = fields(git(*_UNTRACKED))
-    found |= {
-        p for p in others if p[-1] == "/" and not any((git.work_tree / p).glob("*"))
-    }  # Empty.
+    # `git status` does not list empty folders.
+    folders = (path for path in fields(git(*_UNTRACKED)) if path.endswith("/"))
+    found |= {path for path in folders if not any((git.work_tree / path).glob("*"))}
     outermost = [path for path in found if found.isdisjoint(parents_of(path.rstrip("/")))]
     return with_whole_caches(git.work_tree, outermost)
 
@@ -41,7 +40,11 @@ def holds_dependencies(path: str, *trees: Path) -> bool:
 
 
 def paths_to_skip(git: PrivateGit) -> Iterator[str]:
-    """Yield the leftovers, but of a new folder that may get source files too, only its files."""
+    """Yield the leftovers that are to stay out of the patch.
+
+    The agent may yet add source files to a new folder that is neither ignored nor a cache. So of
+    such a folder, only the files that it has now are skipped.
+    """
     tree = git.work_tree
     unignored = set(fields(git(*_UNTRACKED)))
     for path in leftovers(git):

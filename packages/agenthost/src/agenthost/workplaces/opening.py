@@ -34,6 +34,15 @@ def create_workplace(
         return class_for(terms).create(folder, terms, cache, outputs)
 
 
+def create_copy(
+    folder: Path, terms: Terms, cache: SnapshotCache | None, outputs: Collection[Path]
+) -> Copy:
+    """`create_workplace`, for terms that call for a copy, whether plain or isolated."""
+    copy = create_workplace(folder, terms, cache, outputs)
+    assert isinstance(copy, Copy)
+    return copy
+
+
 def open_workplace(folder: Path, terms: Terms, outputs: Collection[Path] = ()) -> Workplace:
     """Reopen a workplace that an earlier job, or one that died, has left in `folder`."""
     return class_for(terms)(terms, Baseline.open(folder), outputs)

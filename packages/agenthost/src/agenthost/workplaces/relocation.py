@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agenthost.local.folders import outside_of
+from agenthost.local.folders import outside_of, real_path
 from agenthost.policy import Policy, extended
 
 # With the original's virtual environment, tests would import the original's source.
@@ -26,7 +26,7 @@ class Relocation:
 
     def of(self, path: Path) -> Path:
         """Return the corresponding path in the copy. A path outside the original is unchanged."""
-        real = Path(os.path.realpath(path))
+        real = real_path(path)
         inside = real.is_relative_to(self.original)
         return self.copy / real.relative_to(self.original) if inside else path
 

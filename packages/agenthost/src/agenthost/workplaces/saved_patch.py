@@ -3,8 +3,9 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.repository import Repository
@@ -12,14 +13,15 @@ from agenthost.patches.snapshots import Snapshot
 from agenthost.patches.text_patches import recover_versions
 from agenthost.state.changes import FileChange
 
-TEXT, VERSIONS, LANDED, LEFT_OUT = "patch", "versions.zip", "landed.zip", "left-out"
+# The names of a patch's files in its record.
+TEXT = "patch"
+VERSIONS = "versions.zip"
+LANDED = "landed.zip"
+"""The files as the last apply found them and as it left them. An undo gives back exactly those."""
+LEFT_OUT = "left-out"
+"""A folder with what the agent made in a copy, and the patch cannot hold."""
 COMMITS = "commits.git"
-"""The names of a patch's files in its record.
-
-`LANDED` has the files as the last apply found them and as it left them, so that an undo gives back
-exactly those. `LEFT_OUT` is a folder with what the agent made in a copy and the patch cannot hold.
-`COMMITS` is a bare repository with the commits that it made there.
-"""
+"""A bare repository with the commits that the agent made in a copy."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,10 @@ class SavedPatch:
     workplace_folder: Path
     head: str | None = None
     """The commit that was checked out there when the work began."""
+
+    def as_unapplied(self) -> Self:
+        """This patch for a folder that lacks it, whatever its record says."""
+        return replace(self, changes=replace(self.changes, applied=False))
 
     def versions_file(self, state: Path, root: Path, scratch: Path) -> Path | None:
         """Return the archive of the patch's whole files, or None if the patch is empty.

@@ -53,12 +53,11 @@ def with_own_environment(
     """
     active, fresh = Path(users.get("VIRTUAL_ENV", "")), None
     beside = moved.copy.with_name(f"{moved.copy.name}.venv")
+    python = shutil.which("python3", path=env.get("PATH"))
     if active.is_absolute() and (active / "bin/python").exists() and is_python_project(cwd):
         fresh = beside if moved.of(active) == active else moved.of(active)
         _create_environment(active / "bin/python", fresh, pip=(active / "bin/pip").exists())
-    elif _BARE_PIP.search(set_up.line) and (
-        python := shutil.which("python3", path=env.get("PATH"))
-    ):
+    elif python and _BARE_PIP.search(set_up.line):
         _create_environment(Path(python), beside, pip=True)
         users = {**users, "PATH": f"{beside / 'bin'}{os.pathsep}{users.get('PATH', os.defpath)}"}
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from agenthost.sandbox.site import Site
 
@@ -17,6 +18,10 @@ class Tree:
     """Where the files really are. With no copy, that is `original`."""
     seen_at: Path
     """Where a command sees them. A sandbox shows an isolated copy at `original`."""
+
+    @classmethod
+    def in_place(cls, folder: Path) -> Self:
+        return cls(folder, folder, folder)
 
     @property
     def is_disposable(self) -> bool:

@@ -92,13 +92,8 @@ class Workplace:
         unapproved = [
             file.path for file in verdicts if not self._are_approved(approved, file.paths)
         ]
-        return Review(
-            found,
-            True,
-            denial_of(verdicts),
-            sorted(unapproved),
-            self._excused.keys() - self._agents_paths,
-        )
+        by_checks = self._excused.keys() - self._agents_paths
+        return Review(found, True, denial_of(verdicts), sorted(unapproved), by_checks)
 
     @asynccontextmanager
     async def checkout(self, at: Snapshot) -> AsyncIterator[Checkout]:
@@ -108,7 +103,7 @@ class Workplace:
         the agent afterwards.
         """
         try:
-            yield Checkout(Tree(self.files, self.files, self.files), self.site)
+            yield Checkout(Tree.in_place(self.files), self.site)
         finally:
             with anyio.CancelScope(shield=True):
                 written = await on_disk(partial(self.baseline.compare, self._outputs, at))
@@ -160,7 +155,7 @@ class Workplace:
             save_versions(folder / VERSIONS, found.git, object_format, stages, renames, origin)
 
     def _digest_of(self, snapshot: Snapshot) -> str:
-        """A check's line may have a secret in it."""
+        """Identify some files and their checks. It is a hash, since a line may hold a secret."""
         return sha256(ascii([snapshot.tree, self.terms.checks]).encode()).hexdigest()
 
     def _compare(self) -> Comparison:
@@ -169,11 +164,15 @@ class Workplace:
         return replace(found, files=[replace(f, role=roles.of(f.path)) for f in found.files])
 
     def _describe(self, review: Review) -> SavedChanges:
-        end = replace(review.found.after, ignored=[], ignored_stamps={})
-        files, denial = review.found.files, None if review.in_place else review.denial
-        object_format = self.baseline.object_format
-        saved = SavedChanges(files, review.in_place, denial, object_format, end)
-        return replace(saved, unapproved=review.unapproved, start_tree=review.found.before.tree)
+        return SavedChanges(
+            review.found.files,
+            applied=review.in_place,
+            denial=None if review.in_place else review.denial,
+            object_format=self.baseline.object_format,
+            end=review.found.after.without_ignored(),
+            unapproved=review.unapproved,
+            start_tree=review.found.before.tree,
+        )
 
     def _are_approved(self, approved: Approved, paths: Sequence[str]) -> bool:
         root = self.path_for_agent(self.terms.root)

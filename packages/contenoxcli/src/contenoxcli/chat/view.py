@@ -9,7 +9,7 @@ import anyio
 from rich.text import Text
 
 from agenthost import Event, Question, ToolCall
-from agenthost.toolkit import AgentFiles, Sink, events
+from agenthost.toolkit import AgentFiles, Sink, events, output_of
 from contenoxcli.chat import denials
 from contenoxcli.chat.editor import Editor
 from contenoxcli.chat.edits import widen_from
@@ -248,8 +248,7 @@ class ChatView(Sink):
 
 def _output(call: ToolCall, mask: Callable[[str], str]) -> list[str]:
     """Return the last lines of a tool call's output."""
-    blocks = [item.content for item in call.content if isinstance(item, s.Content)]
-    text = mask("\n".join(block.text for block in blocks if isinstance(block, s.TextContent)))
+    text = mask(output_of(call))
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("```")]
     earlier = [f"… {len(lines) - _OUTPUT_LINES} more above"] * (len(lines) > _OUTPUT_LINES)
     return earlier + [one_line(line) for line in lines[-_OUTPUT_LINES:]]

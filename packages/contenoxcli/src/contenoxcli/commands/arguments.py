@@ -44,6 +44,12 @@ Refresh = Annotated[bool, typer.Option("--refresh", help="Fetch the catalog, eve
 Replace = Annotated[bool, typer.Option("--replace", help="Replace one of the same name.")]
 
 
+def require_one_form(**flags: bool) -> None:
+    """Refuse two flags, such as `--json` and `--markdown`, that each choose the output's form."""
+    if len(given := [f"--{name}" for name in flags if flags[name]]) > 1:
+        raise CommandError("usage", f"{' and '.join(given)} exclude each other; give one")
+
+
 def words_after_dashes(ctx: typer.Context) -> list[str] | None:
     """What was typed after `--`, or None if there was no `--`. The parser itself drops it."""
     argv = list(ctx.obj)

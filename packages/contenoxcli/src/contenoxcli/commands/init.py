@@ -67,24 +67,17 @@ def init(
         with Registry.open() as registry:
             registry.agents.get(agent)
     try:
-        root = _root_without_a_file(typed.cwd or Path())
+        root = project.root_for_a_new_file(typed.cwd or Path())
         options = _with_found_commands(replace(typed, cwd=root, show=typed.shown), root)
         trial = _try(options)
         failed_set_up = options.setup if trial and trial.set_up_failure else None
+        # A set-up that we found may be left out if it fails, but not one that the user typed.
         if trial and (not trial.is_usable or (failed_set_up and typed.setup)):
             problem = "these commands do not work in isolation, so nothing was written"
             advice = "Install what is missing, or give others with --setup and --verify."
             raise CommandError("check_failed", f"{problem}. {advice}")
         agent, next_steps = (agent, []) if agent else choose_agent()
-        settings = {
-            "agent": agent,
-            "setup": None if failed_set_up else options.setup,
-            "verify": list(options.verify),
-            "allow-host": list(options.allow_host),
-            "show": [_portable(path, root) for path in options.show],
-            "pass-env": list(options.pass_env),
-        }
-        project.create_project_file(root, project.draft_of(settings, failed_set_up))
+        _write(root, agent, options, failed_set_up)
     except HostError as error:
         fail_with(failure_of(error))
     without = ", without that set-up" if failed_set_up else ""
@@ -92,12 +85,16 @@ def init(
     say("\n".join([*next_steps, 'Next:  contenox do "fix the failing test"']))
 
 
-def _root_without_a_file(cwd: Path) -> Path:
-    if not cwd.is_dir():
-        raise CommandError("usage", f"{cwd} is not a folder")
-    if os.path.lexists((root := project.root_of(cwd.resolve())) / project.NAME):
-        raise project.already_there(root)
-    return root
+def _write(root: Path, agent: str | None, options: Options, failed_set_up: str | None) -> None:
+    settings = {
+        "agent": agent,
+        "setup": None if failed_set_up else options.setup,
+        "verify": list(options.verify),
+        "allow-host": list(options.allow_host),
+        "show": [_portable(path, root) for path in options.show],
+        "pass-env": list(options.pass_env),
+    }
+    project.create_project_file(root, project.draft_of(settings, failed_set_up))
 
 
 def _with_found_commands(options: Options, root: Path) -> Options:

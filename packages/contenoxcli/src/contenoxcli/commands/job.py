@@ -9,13 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from agenthost import HostError, PatchDenied, PatchError, Result, SavedJob, list_jobs
-from agenthost.toolkit import (
-    files_of,
-    look_up,
-    record_of,
-)
+from agenthost.toolkit import files_of, look_up, record_of
 from agentregistry import RegistryError
-from contenoxcli.commands.arguments import AsJson
+from contenoxcli.commands.arguments import AsJson, require_one_form
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.declarations import local_time
@@ -69,8 +65,7 @@ def show(
       contenox job show 3f9a --json
       contenox job show last --markdown | gh pr create --title Fix --body-file -
     """
-    if json_ and markdown:
-        raise CommandError("usage", "--json and --markdown exclude each other; give one")
+    require_one_form(json=json_, markdown=markdown)
     job = look_up(job_id, Path())
     shown = shown_as_json(job)
     if json_:
@@ -129,6 +124,7 @@ def remove(job_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=ID
 
 
 def shown_as_json(job: SavedJob) -> dict[str, Any]:
+    """A job as JSON, with the hint of its error worded as a command."""
     shown, hint = job.as_json(), (record_of(job).result or {}).get("hint", ())
     if error := shown["error"]:
         error["message"] = advised(error["message"], tuple(hint))
@@ -136,14 +132,14 @@ def shown_as_json(job: SavedJob) -> dict[str, Any]:
 
 
 @contextmanager
-def failing(job: SavedJob | None = None) -> Iterator[None]:
+def failing(landing: SavedJob | None = None) -> Iterator[None]:
+    """Give agenthost's errors their exit codes. `landing` is a job that is applied or undone."""
     try:
         yield
-    except PatchError as error:
-        kind = "denied" if isinstance(error, PatchDenied) else "apply_failed" if job else "usage"
-        hint = error.hint or (("see_patch", job.id) if job else ())
-        raise CommandError(kind, str(error), hint) from error
     except HostError as error:
+        if landing and isinstance(error, PatchError):
+            kind = "denied" if isinstance(error, PatchDenied) else "apply_failed"
+            raise CommandError(kind, str(error), error.hint or ("see_patch", landing.id)) from error
         raise CommandError("usage", str(error), error.hint) from error
 
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -59,13 +59,10 @@ def apply(
       contenox job apply last src/parser.py --merge
       contenox job apply --batch py313
     """
-    if (job := _job_unless_batch(job_id, batch, is_plain=not (merge or force))) is None:
-        _land_batch(batch or "", apply=True)
+    if (job := _job_unless_batch(job_id, batch, has_own_flags=merge or force)) is None:
+        _land_batch(batch or "", "apply")
         return
-    is_unchecked, root = False, record_of(job).facts.terms.root
-    with suppress(HostError, RegistryError, OSError):  # It is only for a hint.
-        record = record_of(job)
-        is_unchecked = record.has_passed and (bool(paths) or has_changed_since(record))
+    root, is_unchecked = record_of(job).facts.terms.root, _would_land_unchecked(job, paths)
     # Paths are typed as for git, from the current folder. From elsewhere, they start at the root.
     start = Path.cwd() if Path.cwd().is_relative_to(root) else root
     with failing(job):
@@ -102,8 +99,8 @@ def commit(
     """
     from agenthost.jobs.toolkit import commit_if_it_passes
 
-    if (job := _job_unless_batch(job_id, batch, is_plain=not force)) is None:
-        _land_batch(batch or "", commit=True, branch=branch)
+    if (job := _job_unless_batch(job_id, batch, has_own_flags=force)) is None:
+        _land_batch(batch or "", "commit", branch)
         return
     if job.state in ("queued", "running"):
         raise CommandError("usage", f"the job {job.id} has not ended.", ("live_job", job.id))
@@ -147,32 +144,41 @@ def undo(job_id: JobId, force: Force = False) -> None:
             note(f"warning: {moved}.")
 
 
-def _job_unless_batch(job_id: str | None, batch: str | None, *, is_plain: bool) -> SavedJob | None:
+def _would_land_unchecked(job: SavedJob, paths: list[Path] | None) -> bool:
+    """Whether a patch has passed its checks, but applying it gives other files than they saw."""
+    with suppress(HostError, RegistryError, OSError):  # The answer is needed only for a hint.
+        record = record_of(job)
+        return record.has_passed and (bool(paths) or has_changed_since(record))
+    return False
+
+
+def _job_unless_batch(
+    job_id: str | None, batch: str | None, *, has_own_flags: bool
+) -> SavedJob | None:
+    """Find the job, or return None for a batch. `has_own_flags` is for flags that need a job."""
     if (job_id is None) == (batch is None):
         raise CommandError("usage", "give a job's ID, such as `last`, or else --batch NAME")
-    if batch is not None and not is_plain:
+    if batch is not None and has_own_flags:
         raise CommandError("usage", "--merge and --force are for one job; give its ID")
     return None if job_id is None else look_up(job_id, Path(), to_change=True)
 
 
-def _land_batch(
-    name: str, *, apply: bool = False, commit: bool = False, branch: str | None = None
-) -> None:
+def _land_batch(name: str, action: Literal["apply", "commit"], branch: str | None = None) -> None:
     from agenthost.batches.toolkit import Destination, land_best, saved_cells
 
-    to, sink = Destination(apply, commit, branch, unseen=False), TextSink(may_ask=False, terse=True)
-    tasks, failed = saved_cells(name), []
+    to, sink = Destination(action, branch, unseen=False), TextSink(may_ask=False, terse=True)
+    tasks, failed, applies = saved_cells(name), [], action == "apply"
 
     async def work(_: Control) -> None:
         for cells in tasks:
             refused, task = await land_best(cells, to, sink.note), one_line(cells[0].task)
             for cell, failure in refused.items():
                 note(f"{task}: job {cell.job_id}: {advised(failure.message, failure.hint)}")
-            landed = [cell for cell in cells if (cell.applied if apply else cell.branch)]
+            landed = [cell for cell in cells if (cell.applied if applies else cell.branch)]
             if refused:
                 failed.append(task)
             elif landed:
-                where = "is applied" if apply else f"is on the branch {landed[0].branch}"
+                where = "is applied" if applies else f"is on the branch {landed[0].branch}"
                 say(f"{task}: job {landed[0].job_id} {where}")
             else:
                 note(f"{task}: no job has succeeded with a patch")
@@ -183,6 +189,7 @@ def _land_batch(
 
 
 def _warn_of_failure(job: SavedJob) -> bool:
+    """Warn if the job did not succeed, and return whether that is so."""
     outline = outline_of(job)
     if has_failed := bool(outline["error"] or outline["state"] != "done"):
         note(f"warning: that is the patch of a job that did not succeed: {verdict_of(outline)}")

@@ -10,7 +10,7 @@ import typer
 from agenthost import HostError
 from agenthost.toolkit import Control, Job, Options, session_of
 from agentregistry import RegistryError
-from contenoxcli.commands.arguments import AgentName, AsJson
+from contenoxcli.commands.arguments import AgentName, AsJson, require_one_form
 from contenoxcli.commands.one_job import JobCommand, run_one_job
 from contenoxcli.commands.options import PromptWords, WithDefaults, job_with_defaults
 from contenoxcli.commands.roles import ROLE
@@ -80,8 +80,7 @@ def run(
     async def make_job() -> Job:
         if ROLE.get().died:
             raise CommandError("agent_failed", _KEEPER_DIED)
-        if json_ and ndjson:
-            raise CommandError("usage", "--json and --ndjson exclude each other; give one")
+        require_one_form(json=json_, ndjson=ndjson)
         job = await job_with_defaults(name, options, ctx.meta["stored"], control)
         control.awaited = "the end of stdin"
         return replace(job, prompt=await prompt_from(words, with_stdin=not options.no_stdin))

@@ -7,9 +7,8 @@ import typer
 from agenthost import Result
 from agenthost.jobs.toolkit import Verifier
 from agenthost.toolkit import Control, Options, evidence_in
-from contenoxcli.commands.arguments import AsJson
+from contenoxcli.commands.arguments import AsJson, require_one_form
 from contenoxcli.commands.one_job import JobCommand
-from contenoxcli.errors import CommandError
 from contenoxcli.terminal.evidence import evidence_markdown
 from contenoxcli.terminal.project import ask_approval
 from contenoxcli.terminal.running import fail_with, run_controlled
@@ -63,8 +62,7 @@ def verify(
       contenox verify --base origin/main --verify 'npm test' --markdown
       contenox verify last
     """
-    if json_ and markdown:
-        raise CommandError("usage", "--json and --markdown exclude each other; give one")
+    require_one_form(json=json_, markdown=markdown)
     options: Options = ctx.meta["options"]
     sink = (JsonSink if json_ else TextSink)(may_ask=False, terse=options.quiet)
     control = Control(options.timeout)

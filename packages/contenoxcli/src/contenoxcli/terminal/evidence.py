@@ -28,7 +28,8 @@ def evidence_lines(evidence: Evidence) -> Iterator[str]:
         yield f"  {command:{width}}   {_before_and_after(check)}"
         for change, ids, more in _listed(check.tests):
             yield from (f"    {change:9}{one_line(test)}" for test in ids)
-            yield from [f"    {change:9}… and {more:,} more"] * (more > 0)
+            if more > 0:
+                yield f"    {change:9}… and {more:,} more"
     # The reasons for the other verdicts are in the job's error.
     if evidence.verdict in ("passed", "tests_changed"):
         yield from (f"  Not verified: {one_line(reason, 300)}." for reason in evidence.reasons)
@@ -42,7 +43,8 @@ def evidence_markdown(evidence: Evidence) -> Iterator[str]:
         yield f"- {as_code(check.command)}: {_before_and_after(check)}"
         for change, ids, more in _listed(check.tests):
             yield from (f"  - {change}: {as_code(test)}" for test in ids)
-            yield from [f"  - {change}: {more:,} more"] * (more > 0)
+            if more > 0:
+                yield f"  - {change}: {more:,} more"
     if evidence.reasons:
         yield from ("", "Why:", "", *as_block("\n".join(map(one_line, evidence.reasons))))
     for check in (check for check in evidence.checks if not check.ok and check.output.strip()):
@@ -57,6 +59,7 @@ def as_code(text: str) -> str:
 
 
 def as_block(text: str) -> list[str]:
+    """A code block, whose fence is longer than any that the text could close it with."""
     fence = "`" * max(_longest_ticks(text) + 1, 3)
     return [f"{fence}text", text, fence]
 
@@ -74,6 +77,7 @@ def _before_and_after(check: CheckResult) -> str:
 
 
 def outcome_of(exit_code: int, counts: Mapping[str, int]) -> str:
+    """One run in a few words, such as "1 failed, 3 passed"."""
     told = [f"{counts[name]:,} {words}" for name, words in _COUNTED.items() if counts.get(name)]
     if exit_code and not (counts.get("failed") or counts.get("errors")):
         told.append(f"status {exit_code}" if told else f"failed with status {exit_code}")

@@ -29,10 +29,12 @@ _QUOTED_CHARACTERS, _LISTED_FILES = 10_000, 50
 
 
 def story(job: SavedJob, shown: Mapping[str, Any], with_commands: bool) -> Iterator[str]:
+    """The lines of `job show` above its summary. `shown` is the job as JSON."""
     yield f"{job.agent} in {job.cwd}, {local_time(job.created_at)}"
     for prompt in prompts_of(record_of(job)):
         yield from ("", *(f"> {line}" for line in prompt.splitlines()))
-    told, events = replayed(record_of(job)).result(job.agent), job.events() if with_commands else ()
+    told = replayed(record_of(job)).result(job.agent)
+    events = job.events() if with_commands else ()
     terminals = {each["terminal_id"]: each for each in events if each["type"] == "terminal"}
     for call, outcome in zip(told.tool_calls, recorded_outcomes(told), strict=True):
         yield f"[{one_line(call.kind)}] {one_line(call.title or call.id)} ({outcome})"
@@ -53,7 +55,10 @@ def story(job: SavedJob, shown: Mapping[str, Any], with_commands: bool) -> Itera
 
 
 def pull_request(job: SavedJob, shown: Mapping[str, Any]) -> Iterator[str]:
-    """The task and the reply are set as code, in which nothing is a mention, link or tag."""
+    """The lines of `job show --markdown`.
+
+    The task and the reply are set as code, so that GitHub takes nothing for a mention, link or tag.
+    """
     yield from _section("Task", "\n\n".join(tasks_of(record_of(job))))
     yield from _section(f"Reply of {as_code(job.agent)}", "".join(shown["messages"][-1:]))
     yield from ("### Checks", "")
@@ -66,7 +71,8 @@ def pull_request(job: SavedJob, shown: Mapping[str, Any]) -> Iterator[str]:
     if shown["error"]:
         yield from ("", f"The job did not succeed: {as_code(shown['error']['message'])}")
     files = job.changes.files if job.changes else ()
-    yield from ("", "### Files", "") if files else ()
+    if files:
+        yield from ("", "### Files", "")
     for file in sorted(files, key=lambda file: file.role not in MARKED_ROLES)[:_LISTED_FILES]:
         role = f", **{file.role}**" if file.role in MARKED_ROLES else ""
         names = " → ".join(map(as_code, file.paths))

@@ -12,6 +12,7 @@ from contenoxcli.terminal.text import note, one_line
 
 LISTED_FILES = 10
 MARKED_ROLES = ("harness", "dependencies", "automation")
+"""The roles of the changed files that a reviewer should look at first."""
 _NOT_TO_APPLY = ("denied", "apply_failed")
 _PATCH_LINES = 500
 _FOR_GIT_ONLY = re.compile(r"(?m)^(index .*\n|(literal|delta) \d+\n(.+\n)*+\n)")
@@ -81,6 +82,7 @@ def patch_lines(patch: bytes) -> list[str]:
 
 
 def verdict_of(result: Mapping[str, Any]) -> str:
+    """How a job stands, in a word or two: its state, its kind of failure, or its verdict."""
     if (state := result.get("state", "done")) != "done":
         return str(state)
     kind, verdict = (result["error"] or {}).get("kind"), result.get("verdict")
@@ -91,9 +93,10 @@ def verdict_of(result: Mapping[str, Any]) -> str:
 
 
 def count_changes(changes: Changes) -> str:
-    where = ", not applied" if changes.files and not changes.applied else ""
-    where = ", committed" if changes.branch and not changes.applied else where
-    return _count_files(changes.files) + where
+    counted = _count_files(changes.files)
+    if changes.applied or not changes.files:
+        return counted
+    return f"{counted}, {'committed' if changes.branch else 'not applied'}"
 
 
 def files_changed(files: int, added: int, removed: int) -> str:

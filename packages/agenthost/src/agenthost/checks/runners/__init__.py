@@ -21,14 +21,14 @@ from agenthost.checks.runners import (
     unittest,
 )
 from agenthost.checks.runners.probe import Probe, Runner
-from agenthost.checks.runs import Report
+from agenthost.checks.runs import Report, worst
 
 RUNNERS: Sequence[Runner] = (pytest, unittest, node, go, cargo, ctest, maven, gradle, junit)
 
 
 def listen(probe: Probe) -> Probe:
     """Return the probe with the variables that make the runners report."""
-    # We may be running in a test ourselves.
+    # If Contenox itself runs within a check's test, it inherits the variable that silences runners.
     probe = replace(probe, env={k: v for k, v in probe.env.items() if k != shims.IN_RUNNER})
     for runner in RUNNERS:
         probe = replace(probe, env={**probe.env, **runner.listen(probe)})
@@ -39,9 +39,8 @@ def read(probe: Probe) -> Report | None:
     """Return the reports of all the runners that ran, as one."""
     if not (reports := [report for runner in RUNNERS if (report := runner.read(probe))]):
         return None
-    endings = {report.ending for report in reports}
     return Report(
         {test: status for report in reports for test, status in report.tests.items()},
         [error for report in reports for error in report.errors],
-        "cut" if "cut" in endings else "stopped" if "stopped" in endings else "complete",
+        worst(report.ending for report in reports),
     )

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from agenthost.checks.runners import junit
 from agenthost.checks.runners.probe import Probe
-from agenthost.checks.runners.records import numbered, worst
+from agenthost.checks.runners.records import numbered
 from agenthost.checks.runners.report_files import files_below
-from agenthost.checks.runs import Report
+from agenthost.checks.runs import Report, worst
 
 # A project in one of these is a test's fixture, or a dependency.
 _NOT_MODULES = {"src", "target", "build", "node_modules"}
@@ -19,7 +19,10 @@ _DEEPEST_GAP = 2
 
 
 def note_start(probe: Probe) -> None:
-    """Files get their times from a coarser clock than ours, so a file must tell the time."""
+    """Note when the run begins, to tell its reports from older ones.
+
+    Files get their times from a coarser clock than ours, so we take the time of a new file.
+    """
     (probe.scratch / "start").touch()
 
 

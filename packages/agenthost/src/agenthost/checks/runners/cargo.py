@@ -102,9 +102,10 @@ def _binaries(record: Record) -> list[_Binary]:
 
 
 def _results(binary: _Binary) -> dict[str, Status]:
-    """What a test prints may come between its name and its outcome, or before both.
+    """The status of each test of one program.
 
-    So in a program that has ended, a test has passed unless the closing list of failures has it.
+    What a test prints may come between its name and its outcome, or before both, and so hide the
+    outcome. So once the program has ended, a test has passed unless its list of failures has it.
     """
     results: dict[str, Status] = {}
     for line in takewhile(lambda line: line not in ("failures:", "successes:"), binary.lines):

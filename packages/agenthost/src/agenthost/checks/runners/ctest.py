@@ -32,7 +32,10 @@ def read(probe: Probe) -> Report | None:
 
 
 def parse(record: Record) -> Report | None:
-    """A makefile may run ctest several times, and a test may print a whole run of its own."""
+    """Read each run of ctest in the record. A makefile may start several.
+
+    A test may print a whole run of its own, so only the runs at a `depth` of 1 count.
+    """
     reports: list[Report] = []
     tests: dict[int, tuple[str, Status]] = {}
     depth, total, prefix = 0, 0, ""

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from agenthost.checks.runners import shims
 from agenthost.checks.runners.probe import Probe
-from agenthost.checks.runners.records import Record, json_object, read_records, worst
-from agenthost.checks.runs import Ending, Report, Status
+from agenthost.checks.runners.records import Record, json_object, read_records
+from agenthost.checks.runs import Ending, Report, Status, worst
 
 _RUN = "=== RUN   "
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")

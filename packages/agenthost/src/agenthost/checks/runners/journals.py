@@ -7,7 +7,7 @@ from typing import cast, get_args
 
 from agenthost.checks.runners.probe import Probe
 from agenthost.checks.runners.report_files import contents_of, files_below
-from agenthost.checks.runs import Ending, Report, Status
+from agenthost.checks.runs import Ending, Report, Status, worst
 
 _STATUSES = get_args(Status)
 
@@ -25,10 +25,10 @@ def runs_of(probe: Probe, runner: str) -> Iterator[Iterator[tuple[str, str]]]:
 def read(probe: Probe, runner: str) -> Report | None:
     tests: dict[str, Status] = {}
     errors: dict[str, None] = {}
-    endings: set[str] = set()
+    endings: set[Ending] = set()
     names = _Names(probe)
     for entries in runs_of(probe, runner):
-        ending = "cut"
+        ending: Ending = "cut"
         for word, text in entries:
             if word in _STATUSES:
                 tests[name := names.of(text)] = cast(Status, word)
@@ -36,12 +36,9 @@ def read(probe: Probe, runner: str) -> Report | None:
             elif word == "error":
                 errors[names.of(text)] = None
             elif word == "end" and text in get_args(Ending):
-                ending = text
+                ending = cast(Ending, text)
         endings.add(ending)
-    if not endings:
-        return None
-    worst: Ending = "cut" if "cut" in endings else "stopped" if "stopped" in endings else "complete"
-    return Report(tests, list(errors), worst)
+    return Report(tests, list(errors), worst(endings)) if endings else None
 
 
 def _entries_in(content: bytes) -> Iterator[tuple[str, str]]:

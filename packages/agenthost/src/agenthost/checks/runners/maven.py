@@ -1,6 +1,6 @@
 """Maven's Surefire and Failsafe, by their XML. An id is `module/org.example.SomeTest.method`.
 
-`./mvnw` passes through nothing that we could listen at, so we go by the files that the run wrote.
+`./mvnw` is not looked up on PATH, so no shim can wrap it. We go by the files that the run wrote.
 """
 
 from collections.abc import Mapping

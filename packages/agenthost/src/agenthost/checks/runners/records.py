@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agenthost.checks.runners.report_files import contents_of, files_below
-from agenthost.checks.runs import Ending, Report, Status
+from agenthost.checks.runs import Report, Status, worst
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _LONGEST_LINE = 64 * 1024
@@ -91,8 +91,3 @@ def in_turn(reports: Sequence[Report]) -> Report | None:
         list(dict.fromkeys(error for report in reversed(counted) for error in report.errors)),
         worst(report.ending for report in counted),
     )
-
-
-def worst(endings: Iterable[Ending]) -> Ending:
-    found = set(endings)
-    return "cut" if "cut" in found else "stopped" if "stopped" in found else "complete"

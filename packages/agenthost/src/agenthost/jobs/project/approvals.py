@@ -1,8 +1,8 @@
 """Remembers which contents of a folder's project file the user has approved.
 
-An approval is of what the file means, and not of its bytes. So a new comment or other line ends
-keep it. It is lost if a value changes, if a symlink makes one of the paths lead elsewhere, or if
-the policy file that it names is edited.
+An approval is of what the file means, and not of its bytes. So it survives a new comment, or
+a change of line endings. It is lost if a value changes, if a symlink makes one of the paths lead
+elsewhere, or if the policy file that it names is edited.
 """
 
 import json
@@ -19,10 +19,13 @@ from agentregistry.toolkit import read_at_most, write_json
 
 VERSION = 1
 REMEMBERED = 16
-"""Branches may differ in the file, and going back to one should not bring its question back."""
+"""How many approvals a folder keeps. The file may differ between branches, and the user should not
+be asked again on each switch.
+"""
 
 
 def fingerprint_of(file: ProjectFile) -> str:
+    """A digest of all that an approval covers."""
     elsewhere = {key: paths for key in file.values if (paths := redirected(file, key))}
     rules = b""
     with suppress(OSError):
@@ -58,8 +61,6 @@ def _approved_in(root: Path) -> list[str]:
     """A record that is damaged, or of a later version, approves nothing."""
     with suppress(OSError, ValueError):
         match json.loads(approvals_file(root).read_bytes()):
-            case {"version": 1, "root": str(stored), "approved": list(found)} if stored == str(
-                root
-            ):
+            case {"version": 1, "root": stored, "approved": list(found)} if stored == str(root):
                 return found
     return []

@@ -6,7 +6,6 @@ runs anyway, and take things away from the agent. Any other key is refused, incl
 added to the table later.
 """
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -17,11 +16,13 @@ from agenthost.errors import BadRequest, NotApproved
 from agenthost.jobs.options import Options, options_for
 from agenthost.jobs.project import NAME
 from agenthost.jobs.project.approvals import approve, fingerprint_of, is_approved, redirected
-from agenthost.jobs.project.file import KEYS, ProjectFile, read_project_file
-from agenthost.patches.repository import root_of
+from agenthost.jobs.project.file import KEYS, ProjectFile, project_root, read_project_file
+from agenthost.jobs.values import comma_separated
+from agenthost.local.folders import real_path
 from agenthost.policy import Policy, with_denials
 from agenthost.toml_text import toml_line, visible
 
+# These keys add to the user's own option, and never replace it.
 _ONLY_ADD = ("hide", "deny")
 _LIMITS = ("timeout", "idle-timeout", "max-steps", "max-cost")
 _HARMLESS = ("tests", "retries", "deny", *_LIMITS)
@@ -30,9 +31,7 @@ _SAFE_IN_ISOLATION = ("agent", "verify", "setup")
 
 def project_file_for(cwd: Path, *, required: bool) -> ProjectFile | None:
     """Read the file at the root of the repository that the working folder `cwd` is in."""
-    if not cwd.is_dir():
-        raise BadRequest(f"{cwd} is not a folder")
-    file = read_project_file(root := root_of(cwd.resolve()))
+    file = read_project_file(root := project_root(cwd))
     if file is None and required:
         raise BadRequest(f"there is no {NAME} in {root}", hint=("init",))
     return file
@@ -60,21 +59,24 @@ def merge(options: Options, file: ProjectFile, *, approved: bool) -> Options:
     for key, value in _applicable(options, file, approved):
         name = KEYS[key].name
         now = getattr(options, name)
-        if key == "deny" and isinstance(options.policy, Policy):  # That takes no further kinds.
-            denied = [kind.strip() for item in value for kind in item.split(",") if kind.strip()]
-            changes["policy"] = with_denials(options.policy, Policy(deny=denied))
+        if key == "deny" and isinstance(options.policy, Policy):
+            # A program's own `Policy` cannot be combined with the option, so extend that policy.
+            changes["policy"] = with_denials(options.policy, Policy(deny=comma_separated(value)))
         elif key in _ONLY_ADD:
             changes[name] = tuple(dict.fromkeys([*now, *value]))
-            defaulted |= set() if now else {name}
+            if not now:
+                defaulted.add(name)
         elif key in _LIMITS and not approved and now is not None and now <= value:
-            continue
+            continue  # An unapproved file may tighten a stored limit, but not loosen it.
         else:
             changes[name] = value
             defaulted.add(name)
         used[key] = file.stated[key]
     merged = replace(options, **changes, defaulted=frozenset(defaulted))
-    if merged.kind == "folder":  # There, nothing is set up, and a chat has no patch to check.
-        for key in used.keys() & {"setup", *["verify"] * ("chat" in options.interfaces)}:
+    if merged.kind == "folder":
+        # In the user's own folder nothing is set up, and a chat has no patch to check.
+        pointless = {"setup", "verify"} if "chat" in options.interfaces else {"setup"}
+        for key in used.keys() & pointless:
             merged = replace(merged, **{key: getattr(options, key)})
             del used[key]
     if approved:
@@ -100,8 +102,8 @@ def needing_approval(merged: Options, file: ProjectFile) -> list[str]:
             return all(_stays_in(file.root, pattern) for pattern in file.values[key])
         return key in _HARMLESS or (key in _SAFE_IN_ISOLATION and merged.kind == "isolated")
 
-    keys = [*["agent"] * ("agent" in merged.defaulted), *merged.from_project]
-    return [key for key in keys if not is_safe(key)]
+    agent = ["agent"] if "agent" in merged.defaulted else []
+    return [key for key in (*agent, *merged.from_project) if not is_safe(key)]
 
 
 def _applicable(options: Options, file: ProjectFile, approved: bool) -> Iterator[tuple[str, Any]]:
@@ -112,8 +114,10 @@ def _applicable(options: Options, file: ProjectFile, approved: bool) -> Iterator
     if options.inherited_checks:
         # The conversation's own patch may have been applied, and have edited the file.
         settled |= {"verify"} if approved else {"verify", "setup", "tests"}
-    settled |= {"setup"} if options.inherited_set_up else set()
-    settled |= {"allow"} if isinstance(options.policy, Policy) else set()
+    if options.inherited_set_up:
+        settled.add("setup")
+    if isinstance(options.policy, Policy):
+        settled.add("allow")
     taken = {row.name for row in options_for(*options.interfaces)} - settled
     for key, value in file.values.items():
         is_no_change = isinstance(value, bool) and value == getattr(options, KEYS[key].name)
@@ -131,7 +135,7 @@ def _stays_in(root: Path, pattern: Path) -> bool:
         return False
     try:
         paths = chain([pattern], root.glob(str(pattern.relative_to(root))))
-        return all(Path(os.path.realpath(path)).is_relative_to(root) for path in paths)
+        return all(real_path(path).is_relative_to(root) for path in paths)
     except (ValueError, OSError):
         return False
 
@@ -142,9 +146,10 @@ def _refusal(file: ProjectFile, fingerprint: str, keys: list[str]) -> NotApprove
     for key, value in file.stated.items():
         settings.append(toml_line(key, value))
         settings += [f"  # a symlink leads to {visible(real)}" for real in redirected(file, key)]
-    outside = [f"`{key}`" for key in keys if key in _SAFE_IN_ISOLATION]
-    others = [f"`{key}`" for key in keys if key not in _SAFE_IN_ISOLATION]
-    reasons = [f"it sets {', '.join(others)}"] * bool(others)
-    reasons += [f"its {', '.join(outside)} would run outside isolation"] * bool(outside)
+    reasons = []
+    if never_safe := [f"`{key}`" for key in keys if key not in _SAFE_IN_ISOLATION]:
+        reasons.append(f"it sets {', '.join(never_safe)}")
+    if unconfined := [f"`{key}`" for key in keys if key in _SAFE_IN_ISOLATION]:
+        reasons.append(f"its {', '.join(unconfined)} would run outside isolation")
     problem = f"{visible(str(file.path))} needs your approval: {', and '.join(reasons)}"
     return NotApproved(problem, file.root, fingerprint, settings)

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ class Commands:
 
 @dataclass(frozen=True)
 class _Project:
+    """The files at a project's root, and the user's variables. Any file may be malformed."""
+
     root: Path
     env: Mapping[str, str]
 
@@ -70,8 +73,11 @@ class _Project:
 def detect(root: Path, env: Mapping[str, str]) -> list[Commands]:
     """Return the commands of each language that the project has tests in, the likeliest first."""
     project = _Project(root, env)
-    first_of_each = (next(filter(None, (f(project) for f in rows)), None) for rows in _LANGUAGES)
-    return [commands for commands in first_of_each if commands]
+    found: list[Commands] = []
+    for toolchains in _LANGUAGES:
+        fitting = filter(None, (commands_of(project) for commands_of in toolchains))
+        found += islice(fitting, 1)
+    return found
 
 
 def _python_runner(project: _Project) -> str | None:
@@ -184,36 +190,45 @@ def _needs_no_scripts(project: _Project) -> bool:
     )
 
 
-def _node(project: _Project) -> Commands | None:
-    if not (package := project.table("package.json")):
-        return None
-    scripts = project.table("package.json", "scripts")
+def _package_manager(project: _Project) -> tuple[str, str, str | None]:
+    """Return the tool, its set-up line, and in a workspace the line that tests each package."""
+    package = project.table("package.json")
     declared = str(package.get("packageManager", "")).partition("@")[0]
     if declared == "pnpm" or project.has("pnpm-lock.yaml", "pnpm-workspace.yaml"):
         is_workspace = "packages" in project.text("pnpm-workspace.yaml")
-        each = f"pnpm -r {_script_of_members(project)}"
-        tool, setup, in_each = "pnpm", "pnpm install", each * is_workspace
-    elif declared == "yarn" or project.has("yarn.lock"):
+        in_each = f"pnpm -r {_script_of_members(project)}"
+        return "pnpm", "pnpm install", in_each if is_workspace else None
+    is_workspace = "workspaces" in package
+    if declared == "yarn" or project.has("yarn.lock"):
         is_modern = project.has(".yarnrc.yml")
-        each = "yarn workspaces foreach --all run test" if is_modern else "yarn workspaces run test"
-        tool, setup, in_each = "yarn", "yarn install", each * ("workspaces" in package)
-    else:
-        # `npm ci` would start afresh on every tree that is checked.
-        each = "npm test --workspaces --if-present"
-        tool, setup, in_each = "npm", "npm install --no-audit", each * ("workspaces" in package)
+        in_each = (
+            "yarn workspaces foreach --all run test" if is_modern else "yarn workspaces run test"
+        )
+        return "yarn", "yarn install", in_each if is_workspace else None
+    # `npm ci` would start afresh on every tree that is checked.
+    in_each = "npm test --workspaces --if-present"
+    return "npm", "npm install --no-audit", in_each if is_workspace else None
+
+
+def _node(project: _Project) -> Commands | None:
+    if not (package := project.table("package.json")):
+        return None
+    tool, setup, in_each = _package_manager(project)
+    scripts = project.table("package.json", "scripts")
     test = str(scripts.get("test", ""))
     if not test or "no test specified" in test:  # What `npm init` writes.
         return Commands(tool, setup, in_each) if in_each else None
-    # Tests that import the package by its name get what was built, which a patch makes stale.
-    entries = str([package.get(key) for key in ("main", "module", "exports", "bin")])
-    is_built = "build" in scripts and re.search(r"\b(dist|lib|build|out)/", entries)
-    builds_first = is_built and "build" not in f"{test} {scripts.get('pretest', '')}"
-    if builds_first and tool == "npm" and "prepare" in scripts and _needs_no_scripts(project):
-        setup += " --ignore-scripts"  # Or each tree would be built twice.
     # A linter's old complaint would fail every job, so leave one out that is only tacked on.
     unlinted = re.fullmatch(r"\w+ run (test:[\w-]+) && \w+ run lint", test, re.ASCII)
     line = f"{tool} run {unlinted[1]}" if unlinted else f"{tool} test"
-    return Commands(tool, setup, f"{tool} run build && " * bool(builds_first) + line)
+    # Tests that import the package by its name get what was built, which a patch makes stale.
+    entries = str([package.get(key) for key in ("main", "module", "exports", "bin")])
+    is_built = "build" in scripts and re.search(r"\b(dist|lib|build|out)/", entries)
+    if is_built and "build" not in f"{test} {scripts.get('pretest', '')}":
+        line = f"{tool} run build && {line}"
+        if tool == "npm" and "prepare" in scripts and _needs_no_scripts(project):
+            setup += " --ignore-scripts"  # Or each tree would be built twice.
+    return Commands(tool, setup, line)
 
 
 def _cmake(project: _Project) -> Commands | None:
@@ -226,9 +241,8 @@ def _cmake(project: _Project) -> Commands | None:
     chosen = dict(re.findall(r"(?m)^(\w+):BOOL=(\w+)", project.text(f"{folder}/CMakeCache.txt")))
     configure = f"cmake -B {folder}"
     for name, default in re.findall(r'(?i)\boption\s*\(\s*(\w+)\s+"[^"]*"\s*(\w*)\s*\)', lists):
-        if (is_on := chosen.get(name, default).upper() in _CMAKE_TRUE) != (
-            default.upper() in _CMAKE_TRUE
-        ):
+        is_on = chosen.get(name, default).upper() in _CMAKE_TRUE
+        if is_on != (default.upper() in _CMAKE_TRUE):
             configure += f" -D{name}={'ON' if is_on else 'OFF'}"
     test = f"cmake --build {folder} && ctest --test-dir {folder}"
     if "FetchContent" in lists:

@@ -1,5 +1,6 @@
 """Writes a project's first `contenox.toml`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from agenthost.errors import BadRequest
 from agenthost.jobs.project import NAME
 from agenthost.jobs.project.approvals import approve, fingerprint_of
-from agenthost.jobs.project.file import VERSION, parse_project_file
+from agenthost.jobs.project.file import VERSION, parse_project_file, project_root
 from agenthost.toml_text import toml_line
 
 _COMMENTS = {
@@ -32,6 +33,14 @@ def draft_of(settings: Mapping[str, Any], failed_set_up: str | None = None) -> s
     return "\n\n".join(parts) + "\n"
 
 
+def root_for_a_new_file(cwd: Path) -> Path:
+    """Return where the project file of `cwd` belongs. Raises `BadRequest` if it has one."""
+    root = project_root(cwd)
+    if os.path.lexists(root / NAME):
+        raise _already_there(root)
+    return root
+
+
 def create_project_file(root: Path, text: str) -> None:
     """Write the file unless one is there, and approve this very text."""
     file = parse_project_file(content := text.encode(errors="replace"), root)
@@ -39,11 +48,11 @@ def create_project_file(root: Path, text: str) -> None:
         with file.path.open("xb") as opened:
             opened.write(content)
     except FileExistsError:
-        raise already_there(root) from None
+        raise _already_there(root) from None
     except OSError as error:
         raise BadRequest(f"cannot write {file.path}: {error.strerror}") from error
     approve(root, fingerprint_of(file))
 
 
-def already_there(root: Path) -> BadRequest:
+def _already_there(root: Path) -> BadRequest:
     return BadRequest(f"{root / NAME} is there already; edit it, or remove it to start again")

@@ -13,7 +13,7 @@ from agenthost.errors import BadRequest, HostError
 from agenthost.jobs import values
 from agenthost.jobs.options import TABLE, Option
 from agenthost.jobs.project import NAME
-from agenthost.patches.repository import Repository
+from agenthost.patches.repository import Repository, root_of
 from agenthost.policy.actions import parse_kinds
 from agenthost.toml_text import parse_toml, visible
 from agentregistry import RegistryError
@@ -53,6 +53,13 @@ class ProjectFile:
     @property
     def agent(self) -> str | None:
         return self.stated.get("agent")
+
+
+def project_root(cwd: Path) -> Path:
+    """Where the project file of the working folder `cwd` belongs: at its repository's root."""
+    if not cwd.is_dir():
+        raise BadRequest(f"{cwd} is not a folder")
+    return root_of(cwd.resolve())
 
 
 def read_project_file(root: Path) -> ProjectFile | None:
@@ -100,19 +107,19 @@ def parse_project_file(content: bytes, root: Path, place: str = "") -> ProjectFi
 
 
 def _require_plain(mode: int, place: str) -> None:
-    """A link could lead to any file of the user's, and an error would then quote from that."""
+    """Refuse a symlink. It could lead to any of the user's files, which an error would quote."""
     if not stat.S_ISREG(mode):
         what = "a symlink" if stat.S_ISLNK(mode) else "no regular file"
         raise BadRequest(f"{place} is {what}; put the file itself there")
 
 
 def _read(key: str, given: Any, root: Path) -> Any:
-    """Return the value of an option, or None for the two keys that are none."""
+    """Check one key, and return its value as `Options` has it.
+
+    `version` and `agent` are not options of a job, so for them this returns None.
+    """
     if key == "version":
-        if type(given) is not int or given != VERSION:
-            advice = "upgrade Contenox" if type(given) is int and given > VERSION else ""
-            problem = f"version {given!r:.40} is not supported"
-            raise ValueError(f"{problem}; {advice or f'write version = {VERSION}'}")
+        _require_version(given)
         return None
     if key == "agent":
         if not isinstance(given, str):
@@ -130,6 +137,14 @@ def _read(key: str, given: Any, root: Path) -> Any:
     return tuple(full) if row.type.repeats else full[0]
 
 
+def _require_version(given: Any) -> None:
+    is_number = type(given) is int  # To `isinstance`, `true` would be a number too.
+    if not is_number or given != VERSION:
+        is_later = is_number and given > VERSION
+        advice = "upgrade Contenox" if is_later else f"write version = {VERSION}"
+        raise ValueError(f"version {given!r:.40} is not supported; {advice}")
+
+
 def _require_shape(key: str, row: Option, given: Any) -> None:
     """Refuse what the table's readers would take for something else, such as "false" for true."""
     if given in ([], "", {}):
@@ -138,16 +153,16 @@ def _require_shape(key: str, row: Option, given: Any) -> None:
         advice = "join its commands with &&" if row.type is values.LINE else "remove the brackets"
         raise ValueError(f"`{key}` takes one value; {advice}")
     if isinstance(given, dict) or isinstance(given, bool) != (row.type is values.SWITCH):
-        quotes = ", without quotes" * (row.type is values.SWITCH)
+        quotes = ", without quotes" if row.type is values.SWITCH else ""
         raise ValueError(f"`{key}` must be {row.type.expected}{quotes}")
     if any("\0" in str(item) for item in (given if isinstance(given, list) else [given])):
         raise ValueError(f"`{key}` has a NUL character; remove it")
 
 
 def _require_sense(key: str, value: Any) -> None:
-    """A job would refuse these too, but could not name the line."""
+    """Refuse a wrong kind, host or setting now. A job would too, but could not name the line."""
     if key in ("allow", "deny"):
-        parse_kinds([kind.strip() for item in value for kind in item.split(",") if kind.strip()])
+        parse_kinds(values.comma_separated(value))
     elif key == "allow-host":
         from agenthost.sandbox.network.hosts import allowed_host
 
@@ -172,7 +187,10 @@ def _unknown_key(key: str, given: Any) -> str:
 
 
 def _line_of(key: str, text: str) -> int:
-    """tomllib keeps no positions. A line within a long string may look like the key's own."""
+    """Find the number of the line that sets a key, since tomllib keeps no positions.
+
+    A line within a multi-line string may look the same. The text before such a line does not parse.
+    """
     lines = text.split("\n")
     for index, line in enumerate(lines):
         if re.match(rf"""[ \t\[]*["']?{re.escape(key)}["']?[ \t]*[=.\]]""", line):

@@ -13,7 +13,7 @@ import os
 from time import time_ns
 
 ANCESTORS = "CONTENOX_PYTHON_ANCESTORS"
-# By this one, the runners of other languages tell ours that they are around it, and ours them.
+# Set while any runner is at work, in any language, so that one which its tests start stays silent.
 IN_RUNNER = "CONTENOX_IN_RUNNER"
 
 _folder = ""
