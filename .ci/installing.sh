@@ -1,5 +1,5 @@
-# Shared by install-peers and install-projects. Each sources it in the folder that it installs into,
-# with `root` set to the repository.
+# Shared by the scripts that install peers and projects. Each sources it with `root` set to the
+# repository, and calls its functions in the folder that it installs into.
 
 # Holds the dependencies of what is installed still, as pyproject.toml does ours.
 cutoff=$(sed -n 's/^exclude-newer = "\(.*\)"$/\1/p' "$root/pyproject.toml")

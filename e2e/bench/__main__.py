@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,9 @@ from pathlib import Path
 from measure import RAW_AGENT, Cost, Work, measure_agent, measure_client, measure_run
 
 HERE = Path(__file__).parent
+RUST_CRATE = HERE.parent / "peers/rust"
+RUST_TARGET = Path(os.environ.get("CARGO_TARGET_DIR", RUST_CRATE / "target")).absolute()
+RUST_PROGRAMS = {"clients": "bench-client", "agents": "bench-agent"}
 CONTENOX = str(Path(sys.executable).with_name("contenox"))
 
 Contender = Callable[[Work], Cost]
@@ -53,7 +57,17 @@ def programs(role: str) -> dict[str, list[str]]:
     }
     if node := os.environ.get("ACP_NODE_BIN"):
         found["TypeScript SDK"] = [node, str(HERE / role / "typescript_sdk.mjs")]
+    if shutil.which("cargo"):
+        found["Rust SDK"] = [str(RUST_TARGET / "release" / RUST_PROGRAMS[role])]
     return found
+
+
+def build_rust_programs() -> None:
+    print("Building the Rust SDK's programs, which takes minutes the first time.", flush=True)
+    options = ["--release", f"--target-dir={RUST_TARGET}"]
+    options += [f"--bin={name}" for name in RUST_PROGRAMS.values()]
+    if subprocess.run([RUST_CRATE / "build", *options]).returncode:
+        sys.exit("The Rust SDK's programs could not be built. --ours leaves the SDKs out.")
 
 
 def tables() -> dict[str, tuple[Mapping[str, Work], Mapping[str, Contender]]]:
@@ -97,6 +111,10 @@ def main() -> None:
         parser.error(f"no table is called {', '.join(unknown)}")
     if "ACP_NODE_BIN" not in os.environ:
         print("The TypeScript SDK is left out: run .ci/install-peers, and source .cache/peers/env.")
+    if not shutil.which("cargo"):
+        print("The Rust SDK is left out: it needs cargo on PATH.")
+    elif not arguments.ours:
+        build_rust_programs()
     # An installed package has its bytecode, whether or not this environment writes any.
     # Another process compiles it, as Linux starts a child's peak memory at its parent's.
     folders = HERE.parents[1] / "packages", sysconfig.get_path("purelib")

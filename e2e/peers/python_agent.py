@@ -1,7 +1,8 @@
-"""An agent on the official Python SDK, with every method of ACP v1. node_agent.js is its twin.
+"""An agent on the official Python SDK, with every method of ACP v1.
 
 It repeats each prompt, but for two. `callbacks` makes every client callback, advertised or not,
 and replies with their outcomes as JSON. `wait` replies `waiting`, then waits to be cancelled.
+node_agent.js and rust/src/agent.rs behave alike.
 """
 
 import asyncio

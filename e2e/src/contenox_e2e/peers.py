@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[3]
 SAMPLES = ROOT / "e2e/tests/samples"
 SOURCES = ROOT / "e2e" / "peers"
 INSTALL_HINT = "run .ci/install-peers, then source .cache/peers/env"
-CARGO_HINT = "build it with cargo"
+CARGO_HINT = "it is unpublished: see Outside peers in docs/contributing.md"
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,14 @@ MOCKPEER = Peer("mockpeer", ("mockpeer",))
 LOOPBACK = Peer("contenox acp", ("contenox", "acp"))
 PYTHON_AGENT = Peer("Python SDK agent", (sys.executable, SOURCES / "python_agent.py"))
 TYPESCRIPT_AGENT = Peer("TypeScript SDK agent", (SOURCES / "node_agent.js",), "ACP_NODE_BIN")
+RUST_AGENT = Peer("Rust SDK agent", ("agent",), "ACP_RUST_SDK_BIN")
+SDK_AGENTS = (PYTHON_AGENT, TYPESCRIPT_AGENT, RUST_AGENT)
 TESTY = Peer("testy", gate="ACP_TESTY_BIN", hint=CARGO_HINT)
 
 PYTHON_CLIENT = Peer("Python SDK client", (sys.executable, SOURCES / "python_client.py"))
 TYPESCRIPT_CLIENT = Peer("TypeScript SDK client", (SOURCES / "node_client.js",), "ACP_NODE_BIN")
+RUST_CLIENT = Peer("Rust SDK client", ("client",), "ACP_RUST_SDK_BIN")
+SDK_CLIENTS = (PYTHON_CLIENT, TYPESCRIPT_CLIENT, RUST_CLIENT)
 ACPLINT = Peer("acplint", ("acplint",))
 ACPX = Peer("acpx", gate="ACP_ACPX_BIN")
 VALIDATOR = Peer("acp-validator", gate="ACP_VALIDATOR_BIN", hint=CARGO_HINT)
@@ -74,7 +78,7 @@ ACTIONLINT = Peer("actionlint", gate="ACP_ACTIONLINT_BIN")
 PYTHON_MCP_ECHO = Peer("Python MCP echo server", (sys.executable, SOURCES / "mcp_echo.py"))
 RUST_MCP_ECHO = Peer("mcp-echo-server", gate="ACP_MCP_ECHO_BIN", hint=CARGO_HINT)
 
-# What the two SDK agents report for the prompt `callbacks` when all is granted, but for `elicit`.
+# What the SDK agents report for the prompt `callbacks` when all is granted, but for `elicit`.
 GRANTED_CALLBACKS = {
     "permission": "allow",
     "write": "ok",

@@ -64,8 +64,9 @@ def test_the_grade_of_a_real_agent(world, tmp_path):
         ("acpx", peers.ACPX),
         ("Python SDK", peers.PYTHON_CLIENT),
         ("TypeScript SDK", peers.TYPESCRIPT_CLIENT),
+        ("Rust SDK", peers.RUST_CLIENT),
     ],
-    ids=["acpx", "python", "typescript"],
+    ids=["acpx", "python", "typescript", "rust"],
 )
 def test_the_grade_of_an_outside_client(name, client, use_peer, shell, tmp_path):
     command, agent = use_peer(client), use_peer(peers.MOCKPEER)

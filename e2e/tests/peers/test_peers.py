@@ -31,12 +31,11 @@ SERVERS = {
     "fixed chain": Server(peers.LOOPBACK, TEXT, "pong", FIXED_CHAIN),
     "Python SDK": Server(peers.PYTHON_AGENT, TEXT, TEXT),
     "TypeScript SDK": Server(peers.TYPESCRIPT_AGENT, TEXT, TEXT),
+    "Rust SDK": Server(peers.RUST_AGENT, TEXT, TEXT),
     "testy greet": Server(peers.TESTY, '{"command":"greet"}', "Hello, world!"),
     "testy echo": Server(peers.TESTY, '{"command":"echo","message":"x"}', "x"),
 }
-each_sdk_agent = pytest.mark.parametrize(
-    "peer", [peers.PYTHON_AGENT, peers.TYPESCRIPT_AGENT], ids=str
-)
+each_sdk_agent = pytest.mark.parametrize("peer", peers.SDK_AGENTS, ids=str)
 
 
 @pytest.fixture

@@ -9,9 +9,7 @@ from contenox_e2e import peers
 
 pytestmark = pytest.mark.conformance
 
-each_sdk_client = pytest.mark.parametrize(
-    "client", [peers.PYTHON_CLIENT, peers.TYPESCRIPT_CLIENT], ids=str
-)
+each_sdk_client = pytest.mark.parametrize("client", peers.SDK_CLIENTS, ids=str)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from contenox_e2e.wire import SCHEMA_PATH, violations
 
 pytestmark = pytest.mark.client_e2e
 needs_schema = pytest.mark.skipif(not SCHEMA_PATH.exists(), reason="run `just fetch-schema`")
-each_agent = pytest.mark.parametrize("agent", [peers.PYTHON_AGENT, peers.TYPESCRIPT_AGENT], ids=str)
+each_agent = pytest.mark.parametrize("agent", peers.SDK_AGENTS, ids=str)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,7 @@ each_agent = pytest.mark.parametrize("agent", [peers.PYTHON_AGENT, peers.TYPESCR
         (peers.PYTHON_CLIENT, peers.PYTHON_AGENT),
         (peers.PYTHON_CLIENT, peers.TYPESCRIPT_AGENT),
         (peers.TYPESCRIPT_CLIENT, peers.PYTHON_AGENT),
+        (peers.RUST_CLIENT, peers.RUST_AGENT),
     ],
     ids=str,
 )
