@@ -12,6 +12,7 @@ from contenox_e2e.serving import declare, on_stdio
 pytestmark = pytest.mark.slow
 
 PERMISSION = "session/request_permission"
+ELICIT = "elicitation/create"
 OPTIONS = [
     {"optionId": "no", "name": "No", "kind": "reject_once"},
     {"optionId": "yes", "name": "Yes", "kind": "allow_once"},
@@ -99,6 +100,29 @@ def test_a_grant_covers_its_write(shell):
         assert "result" in client.prompt()
     assert len(client.got(PERMISSION)) == 1
     assert client.got("fs/write_text_file")[0]["path"] == str(shell.workspace / "a.txt")
+
+
+@pytest.mark.parametrize(
+    ("offer", "taken"),
+    [
+        ({"fs": {"readTextFile": True}, "elicitation": {}}, ["fs/read_text_file", ELICIT]),
+        ({"fs": "all"}, []),
+    ],
+)
+def test_the_client_is_neither_sent_nor_asked_about_what_it_did_not_offer(shell, offer, taken):
+    calls = {
+        "fs/read_text_file": {"path": "${cwd}/a.txt"},
+        "fs/write_text_file": {"path": "${cwd}/a.txt", "content": "x"},
+        "terminal/create": {"command": "ls"},
+        "terminal/output": {"terminalId": "t"},
+        ELICIT: {"mode": "form", "message": "Name?", "requestedSchema": {"type": "object"}},
+    }
+    # This client also answers -32601, so the two refusals differ only in what it has seen.
+    turn = [{"request": m, "params": p, "expect_error": {"code": -32601}} for m, p in calls.items()]
+    with on_stdio(shell, declare(shell, "m", {"turn": turn})) as (client, _):
+        client.open(shell.workspace, **offer)
+        assert "result" in client.prompt()
+    assert [message["method"] for message in client.seen if "method" in message] == taken
 
 
 def test_calls_outside_the_folders_never_reach_the_client(shell, tmp_path):
@@ -263,7 +287,7 @@ def test_the_audit_appends_lines_like_the_sample(shell, tmp_path):
     ]
     with on_stdio(shell, declare(shell, "m", {"turn": turn}), "--audit", audit) as (client, _):
         client.choose("yes")
-        client.open(shell.workspace)
+        client.open(shell.workspace, **EQUIPPED)
         client.prompt("Use api_key=hunter2hunter2")
     earlier, *lines = audit.read_text().replace(str(shell.workspace), "/src/app").splitlines()
     sample = (SAMPLES / "audit-v1.jsonl").read_text().splitlines()

@@ -24,14 +24,16 @@ from libacp.masking import masker as masker
 from libacp.tasks import first as first
 from libacp.wire.limits import limits_from_environment as limits_from_environment
 
-# Only a connection needs these, and the first two load pydantic.
+# Only a connection needs these, and the first three load pydantic.
 if TYPE_CHECKING:
+    from libacp.capabilities import check_client_takes as check_client_takes
     from libacp.capabilities import require_version as require_version
     from libacp.chunks import take_text_that_follows as take_text_that_follows
     from libacp.transports import checked_stdio as checked_stdio
 else:
     __getattr__ = exported_on_demand(
         __name__,
+        check_client_takes="capabilities",
         require_version="capabilities",
         take_text_that_follows="chunks",
         checked_stdio="transports",

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from agenthost.gateway.client_offer import ClientOffer
 from agenthost.gateway.client_question import ClientQuestion
 from agenthost.gateway.raw_json import items, judged, members, text
 from agenthost.gateway.relayed_session import RelayedSession
@@ -26,8 +27,9 @@ METHODS = (
 
 
 class FilesAndTerminals:
-    def __init__(self, client: Conn, agent: Upstream) -> None:
+    def __init__(self, client: Conn, offered: ClientOffer, agent: Upstream) -> None:
         self._client = client
+        self._offered = offered
         self._agent = agent
         # Whether the client asked for all file and terminal calls to be done on this machine, as a
         # client on another machine normally must.
@@ -57,6 +59,8 @@ class FilesAndTerminals:
     async def serve(self, session: RelayedSession, method: str, params: Any) -> Any:
         if self._agent.launch.is_remote:
             raise RpcError(s.ErrorCode.METHOD_NOT_FOUND, "Method not found", {"method": method})
+        if not self._is_ours(method):
+            self._offered.require(method)
         if method in _JUDGED:
             return await self._judge(session, method, params)
         if self.own_terminals:
@@ -80,11 +84,15 @@ class FilesAndTerminals:
                 shown = {"type": "text", "text": output.output}
                 content[index] = {"type": "content", "content": shown}
 
+    def _is_ours(self, method: str) -> bool:
+        """Whether we carry out this call ourselves, rather than the client."""
+        return self.own_terminals if method.startswith("terminal/") else self._use_own_machine
+
     async def _judge(self, session: RelayedSession, method: str, params: Any) -> Any:
         request = judged(_JUDGED[method], params)
         question = ClientQuestion(self._client, session.state.id)
         try:
-            if self.own_terminals if method == "terminal/create" else self._use_own_machine:
+            if self._is_ours(method):
                 result = await _do(session.callbacks, request, question.ask)
             else:
                 await session.callbacks.admit(request, question.ask)

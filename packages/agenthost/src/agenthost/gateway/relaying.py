@@ -17,6 +17,7 @@ from anyio.abc import ByteStream, TaskGroup
 from agenthost.errors import AgentFailed, HostError
 from agenthost.gateway import files_and_terminals, sessions
 from agenthost.gateway.audit import Trail
+from agenthost.gateway.client_offer import ClientOffer
 from agenthost.gateway.gateway import Gateway, launch_for
 from agenthost.gateway.raw_json import judged, members, refused, require_one_reading, text
 from agenthost.gateway.roots import Roots
@@ -103,7 +104,8 @@ class _Relay:
         self._client = client
         agent = self.agent = Upstream(launch, self._connect_agent)
         roots = self._roots = Roots(launch.site.folders, remote=remote)
-        self._local = files_and_terminals.FilesAndTerminals(client, agent)
+        self._offered = ClientOffer()
+        self._local = files_and_terminals.FilesAndTerminals(client, self._offered, agent)
         self._sessions = sessions.RelayedSessions(client, agent, trail, tasks, roots, self._local)
         self._profile_confirmed = False
         self._initialized = False
@@ -185,6 +187,7 @@ class _Relay:
         return await self.agent.forward(method, params)
 
     async def _initialize(self, params: Any) -> Any:
+        self._offered.note(params)
         # The guard understands only this version's methods, so never negotiate a newer one.
         if type(asked := members(params).get("protocolVersion")) is int:
             params = params | {"protocolVersion": min(asked, PROTOCOL_VERSION)}
@@ -218,11 +221,12 @@ class _Relay:
             if session := self._sessions.acting(params):
                 return await session.permission(params)
             return encode(refuse_stranger(judged(s.RequestPermissionRequest, params)))
+        if method in files_and_terminals.METHODS:
+            return await self._local.serve(self._sessions.require(params), method, params)
+        self._offered.require(method)
         if method == "elicitation/create" and (session := self._sessions.find(params)):
             with suppress(InvalidMessage):
                 session.guard.note_form(decode(s.CreateElicitationRequest, params))
-        if method in files_and_terminals.METHODS:
-            return await self._local.serve(self._sessions.require(params), method, params)
         return await self._client.forward(method, params)
 
     async def _agent_notification(self, method: str, params: Any) -> None:
