@@ -57,6 +57,12 @@ def test_the_grade_of_a_real_agent(world, tmp_path):
     assert_documented(agent.name, report, RACES)
 
 
+def test_the_grade_of_testy(use_peer, contenox):
+    result = contenox("agent", "conform", "--json", "--", *use_peer(peers.TESTY), expect=1)
+
+    assert_documented("testy", json.loads(result.stdout))
+
+
 @pytest.mark.conformance
 @pytest.mark.parametrize(
     ("name", "client"),

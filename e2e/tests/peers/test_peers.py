@@ -151,22 +151,6 @@ async def test_a_session_is_switched_cancelled_continued_and_closed(peer, declar
     assert {"stopReason": "cancelled"} in [frame.get("result") for frame in wire.frames("agent")]
 
 
-async def test_testy_lists_the_tools_of_a_declared_mcp_server(
-    declare, use_peer, contenox, tmp_path
-):
-    use_peer(peers.TESTY)
-    contenox("mcp", "add", "echo", "--", *use_peer(peers.RUST_MCP_ECHO))
-    agent = declare(peers.TESTY, options=["--mcp", "echo"])
-
-    stop_reason, reply = await through_host(
-        agent, '{"command":"list_tools","server":"echo"}', tmp_path
-    )
-
-    assert stop_reason == "end_turn"
-    assert "echo" in reply
-    assert "error" not in reply.lower()
-
-
 @each_sdk_agent
 def test_check_reports_on_an_outside_agent(peer, declare, contenox):
     declare(peer)

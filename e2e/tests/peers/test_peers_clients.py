@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from contenox_e2e import peers
+from contenox_e2e.model_server import ModelServer, Rule, ToolCall
 
 pytestmark = pytest.mark.conformance
 
@@ -86,17 +87,38 @@ def test_acplint_faults_only_what_the_schema_requires(use_peer, echo_agent, shel
     wire.assert_valid("agent")
 
 
-def test_the_rust_validator_finds_no_failure(use_peer, echo_agent, shell):
-    options = ["--agent", shlex.join(echo_agent), "--json", "--timeout", "20"]
+def test_the_rust_validator_passes_the_default_chain(use_peer, shell, tmp_path):
+    # Its checks of permissions, files and cancellation need a turn that asks, and then waits.
+    options = ["--agent", shlex.join(["contenox", "acp"]), "--json", "--timeout", "120"]
+    options += ["--permission-trigger", "write a note", "--streaming-trigger", "hi"]
+    note = ToolCall("write_file", {"path": "note.txt", "content": "hi\n"})
+    with ModelServer() as model:
+        model.rules += [Rule("write a note", calls=[note]), Rule("", "Hello.")]
+        env = {"CONTENOX_MODEL": "openai-chat:fake", "OPENAI_BASE_URL": f"{model.url}/v1"}
+        env |= {"OPENAI_API_KEY": "none", "TMPDIR": str(tmp_path)}
+        result = shell.run([*use_peer(peers.VALIDATOR), *options], env=env)
 
-    checks = json.loads(shell.run([*use_peer(peers.VALIDATOR), *options]).stdout)
+    checks = json.loads(result.stdout)
+    others = {check["name"]: check["status"] for check in checks if check["status"] != "pass"}
+    # A chain has no modes and no login.
+    assert (len(checks), others) == (12, {"set_mode": "skip", "auth": "skip"}), result.stdout
 
-    assert [check for check in checks if check["status"] == "fail"] == []
-    assert any(check["status"] == "pass" for check in checks)
+
+def test_yopo_ends_its_turn_though_a_served_agent_makes_calls_that_it_lacks(
+    use_peer, contenox, shell
+):
+    # yopo never answers a request that it has no handler for.
+    contenox("agent", "add", "eager", "--", *use_peer(peers.PYTHON_AGENT))
+
+    served = ["contenox", "agent", "serve", "eager"]
+    outcomes = json.loads(shell.run([*use_peer(peers.YOPO), "callbacks", "--", *served]).stdout)
+
+    assert {outcomes[name] for name in ("write", "read", "create", "elicit")} == {"error -32601"}
 
 
 def test_yopo_gets_the_reply_though_its_folder_is_relative(use_peer, echo_agent, shell, wire):
-    result = shell.run([*use_peer(peers.YOPO), "hi", *wire.spy_on(echo_agent)])
+    result = shell.run([*use_peer(peers.YOPO), "hi", "--", *wire.spy_on(echo_agent)])
 
-    assert "You said hi" in result.stdout
+    assert result.stdout == "You said hi\n"
+    assert wire.frames("client", "session/new")[0]["params"]["cwd"] == "."
     wire.assert_valid("agent")
