@@ -111,6 +111,8 @@ def main() -> None:
         parser.error(f"no table is called {', '.join(unknown)}")
     if "ACP_NODE_BIN" not in os.environ:
         print("The TypeScript SDK is left out: run .ci/install-peers, and source .cache/peers/env.")
+    elif not (HERE.parent / "node_modules/@agentclientprotocol/sdk").is_dir():
+        parser.error("ACP_NODE_BIN is set, but the SDK is not installed; run .ci/install-peers")
     if not shutil.which("cargo"):
         print("The Rust SDK is left out: it needs cargo on PATH.")
     elif not arguments.ours:

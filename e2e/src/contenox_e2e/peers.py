@@ -38,7 +38,17 @@ class Peer:
         executable = shutil.which(value)
         if executable is None:
             pytest.fail(f"{self.gate}={value} is not an executable ({self.hint})", pytrace=False)
+        if any(_lacks_packages(Path(arg)) for arg in args):
+            problem = f"{self.name} needs the npm packages of e2e/peers/package.json"
+            pytest.fail(f"{problem} in e2e/node_modules ({INSTALL_HINT})", pytrace=False)
         return [str(Path(executable).absolute()), *args]
+
+
+def _lacks_packages(program: Path) -> bool:
+    """Whether this is one of our Node programs, and Node would not find the SDK that it imports."""
+    sdk = "node_modules/@agentclientprotocol/sdk"
+    is_ours = program.suffix == ".js" and program.is_relative_to(SOURCES)
+    return is_ours and not any((folder / sdk).is_dir() for folder in program.parents)
 
 
 MOCKPEER = Peer("mockpeer", ("mockpeer",))

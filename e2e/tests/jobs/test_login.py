@@ -1,5 +1,7 @@
 """`agent login` and `logout`."""
 
+import json
+
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -57,3 +59,49 @@ def test_logout_needs_the_capability(contenox, declare, wire):
     assert len(wire.frames("client", "logout")) == 1
     declare(on=offering(KEY))
     assert "logout" in contenox("agent", "logout", "mock", expect=2).stderr
+
+
+def saying(*states, method=KEY):
+    """An agent that answers `auth/status` with these states, one after the other."""
+    accounts = [{"label": "Pro", "email": "ada@example.com"}, {"label": "Old", "active": False}]
+    answers = [[{"result": {"state": state, "accounts": accounts}}] for state in states]
+    on = offering(method, agentCapabilities={"auth": {"status": {}}}) | {"authenticate": []}
+    return on | ({"auth/status": answers} if states else {})
+
+
+@pytest.mark.parametrize(
+    ("states", "code", "said"),
+    [
+        (["authenticated"], 0, "mock is already logged in (Pro)."),
+        (["not_required"], 0, "mock needs no login."),
+        (["unauthenticated"], 4, "the login by key ended, but mock says that nobody is logged in"),
+        ([], 0, "Logged in to mock. Try"),
+    ],
+)
+def test_login_goes_by_the_status(contenox, declare, states, code, said):
+    declare(on=saying(*states))
+    result = contenox("agent", "login", "mock", expect=code)
+    assert said in result.stdout + result.stderr
+
+
+def test_a_new_process_is_asked_about_a_login_on_the_terminal(contenox, declare, wire):
+    command = ["sh", "-c", 'for last; do :; done; [ "$last" = in ] || exec "$@"', "agent"]
+    declare(on=saying("unknown", method=TERMINAL), command=[*command, *wire.spy_on(["mockpeer"])])
+    contenox("agent", "login", "mock")
+    assert [frame["method"] for frame in wire.frames("client")] == ["initialize", "auth/status"] * 2
+
+
+def test_check_reports_the_accounts_in_use_but_not_whose_they_are(contenox, declare):
+    declare(on=saying("authenticated"))
+    checked = json.loads(contenox("agent", "check", "mock", "--json").stdout)
+    assert checked["login"] == {"state": "authenticated", "accounts": ["Pro"]}
+
+
+@pytest.mark.parametrize("answer", [{"error": {"code": -32602, "message": "No"}}, {"result": {}}])
+def test_a_named_session_works_if_its_title_is_not_taken(contenox, declare, wire, answer):
+    can = {"agentCapabilities": {"sessionCapabilities": {"title": {}}}}
+    on = {"initialize": [{"reply": can}], "session/set_title": [answer]}
+    declare([{"say": "Done."}], on, command=wire.spy_on(["mockpeer"]))
+    contenox("chat", "mock", "--session", "fix", input="one\n//new\ntwo\n")
+    titled = [frame["params"] for frame in wire.frames("client", "session/set_title")]
+    assert titled == [{"sessionId": f"session-{n}", "title": "fix"} for n in (1, 2)]

@@ -121,6 +121,14 @@ def test_a_failure_exits_1_and_shows_the_frame(contenox):
     [
         ({"on": {"initialize": [{"reply": {"protocolVersion": 2}}]}}, "chose version 2"),
         ({"turn": [{"raw": "${65536*x}", "repeat": "forever"}]}, "past the message limit"),
+        (
+            {"turn": [{"error": {"code": -32603, "message": "Boom"}}]},
+            "session/prompt got the error",
+        ),
+        (
+            {"on": {"session/new": [{"error": {"code": -32603, "message": "No"}}]}},
+            "session/new got",
+        ),
     ],
 )
 def test_an_agent_that_cannot_be_graded_does_not_exit_0(sections, cause, contenox, tmp_path):
@@ -136,6 +144,7 @@ def test_an_agent_that_cannot_be_graded_does_not_exit_0(sections, cause, conteno
         ([], 2, "either the NAME"),
         (["mockpeer", "--", "mockpeer"], 2, "either the NAME"),
         (["mockpeer"], 2, "mockpeer"),
+        (["--busy-prompt", " ", "--", "mockpeer"], 2, "--busy-prompt is empty"),
         (["--timeout", "0", "--", "mockpeer"], 2, "--timeout"),
         (["--junit", "no/such/folder.xml", "--", "mockpeer"], 2, "no/such/folder.xml"),
         (["--", "no-such-agent"], 3, "could not start"),
@@ -145,6 +154,17 @@ def test_bad_usage_is_named(words, code, message, contenox):
     result = contenox("agent", "conform", *words, expect=code)
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_strict_fails_on_a_warning_and_the_busy_prompt_is_sent(contenox, wire, tmp_path):
+    script = tmp_path / "script.json"
+    nameless = {"initialize": [{"reply": {"agentInfo": None}}]}
+    script.write_text(json.dumps({"version": 1, "on": nameless}))
+    options = "--strict", "--busy-prompt", "keep going", "--", *wire.spy_on(["mockpeer"])
+    result = contenox("agent", "conform", *options, env={"ACP_MOCK_SCRIPT": str(script)}, expect=1)
+    assert "init.info" in result.stderr
+    assert " 0 fail" in result.stdout
+    assert any(b'"text":"keep going"' in line for _, line in wire.lines())
 
 
 def test_ctrl_c_leaves_no_process_and_no_folder(shell, processes, tmp_path):

@@ -149,3 +149,13 @@ def test_a_world_has_loopback_alone_and_none_of_our_variables(world_of, monkeypa
     world = world_of("claude")
     look = "import os, socket; print(socket.if_nameindex(), 'OUR_SECRET' in os.environ)"
     assert world.run([sys.executable, "-c", look]).stdout == "[(1, 'lo')] False\n"
+
+
+def test_a_node_peer_without_its_packages_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setattr(peers, "SOURCES", tmp_path)
+    monkeypatch.setenv("ACP_NODE_BIN", "sh")
+    peer = peers.Peer("agent", (tmp_path / "agent.js",), "ACP_NODE_BIN")
+    with pytest.raises(pytest.fail.Exception, match=r"needs the npm packages.*\.ci/install-peers"):
+        peer.command()
+    (tmp_path / "node_modules/@agentclientprotocol/sdk").mkdir(parents=True)
+    assert peer.command()[1:] == [str(tmp_path / "agent.js")]

@@ -179,7 +179,7 @@ def test_the_json_keys_of_a_turn(contenox, declare):
     assert_keys(result["error"], "kind message agent_exit_code stderr code data")
     assert_keys(json.loads(contenox("run", "mock", "go", "--json", expect=5).stdout), RESULT)
     checked = json.loads(contenox("agent", "check", "mock", "--json", expect=5).stdout)
-    assert_keys(checked, RESULT, "agent_info capabilities commands profile asks_first")
+    assert_keys(checked, RESULT, "agent_info capabilities commands profile asks_first login")
 
 
 def test_the_json_keys_of_what_is_stored(contenox, declare):

@@ -114,6 +114,7 @@ def test_a_remote_client_stays_inside_the_roots(shell, tmp_path):
         "session/list": [{"result": {"sessions": listed}}],
         "session/load": [],
         "session/delete": [],
+        "session/set_title": [],
     }
     command = {"name": "x", "command": "/bin/true", "args": [], "env": []}
     http = {"type": "http", "name": "x", "url": "http://127.0.0.1:1/", "headers": []}
@@ -131,8 +132,9 @@ def test_a_remote_client_stays_inside_the_roots(shell, tmp_path):
         assert code("session/new", mcp_servers=[command | {"type": "http"}]) == -32602
         assert code("session/new", mcpServers=[http]) is None
         assert client.call("session/list")["result"]["sessions"] == listed[:1]
-        for method in ("session/load", "session/delete", "session/prompt"):
+        for method in ("session/load", "session/delete", "session/set_title", "session/prompt"):
             assert code(method, sessionId="out") == -32602
+        assert code("session/set_title", sessionId="in", title="Mine") is None
         assert code("session/load", sessionId="in") is None
 
 

@@ -110,3 +110,14 @@ def test_a_bad_file_is_refused_by_place(path, text, problem):
     path.write_text(text)
     with pytest.raises(RecordingError, match=problem):
         read_recording(path)
+
+
+def test_who_is_logged_in_is_not_recorded(path):
+    account = {"label": "Pro", "name": "Ada", "email": "ada@example.com", "organization": None}
+    status = {"state": "authenticated", "accounts": [account]}
+    with Recorder(path) as tap:
+        tap("received", json.dumps({"method": "auth/status_update", "params": status}).encode())
+        tap("received", json.dumps({"id": 1, "result": status}).encode())
+    masked = status | {"accounts": [account | {"name": "***", "email": "***"}]}
+    update, answer = (frame.content for frame in read_recording(path))
+    assert update["params"] == answer["result"] == masked

@@ -89,5 +89,5 @@ def test_the_readme_runs(tmp_path):
     ran = subprocess.run(
         [sys.executable, "client.py"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (ran.stdout, ran.stderr) == ("HELLO\nend_turn\n", "")
-    assert ran.stdout in readme
+    assert (ran.stdout, ran.stderr) == (readme.split("prints:\n\n```\n")[1].split("```")[0], "")
+    assert ran.stdout.endswith("cancelled\n")

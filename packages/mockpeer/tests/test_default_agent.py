@@ -1,7 +1,12 @@
+import subprocess
+import sys
+from dataclasses import fields
+
 import pytest
 
 from libacp import decode
 from libacp.schema import methods
+from mockpeer.variables import Settings
 
 PERMISSION = "session/request_permission"
 
@@ -99,6 +104,7 @@ def test_die_after_init(mockpeer, script):
         ({"exit_code": "٣"}, "0 to 255"),
         ({"elict": "", "exit_code": 0}, "ACP_MOCK_ELICT"),
         ({"script": "flood", "replay": "x"}, "do not work together"),
+        ({"strict": 1}, "also set ACP_MOCK_CONFORM"),
         ({"script": "flod"}, 'did you mean "flood"'),
         ({"replay": "absent.jsonl"}, "absent.jsonl: cannot read it"),
     ],
@@ -108,3 +114,34 @@ def test_a_bad_setting_exits_78_with_one_line(mockpeer, settings, named):
     assert (client.process.wait(), client.line()) == (78, b"")
     assert named in client.stderr
     assert client.stderr.count("\n") == 1
+
+
+def run_in_a_shell(rest):
+    """Its stdin stays open unless `rest` closes it, so a mockpeer that serves would not end."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = ["sh", "-c", f'exec "$0" -m mockpeer {rest}', sys.executable]
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        return process.stdout.read(), process.stderr.read(), process.wait()
+
+
+def test_help_names_every_variable():
+    output, errors, code = run_in_a_shell("--help")
+    assert (errors, code) == ("", 0)
+    assert [f.name for f in fields(Settings) if f"ACP_MOCK_{f.name.upper()}=" not in output] == []
+
+
+@pytest.mark.parametrize(
+    ("closing", "named"), [("<&-", "stdin"), (">&-", "stdout"), ("<&- 2>&-", None)]
+)
+def test_a_closed_stream_is_an_error(closing, named):
+    problem = f"mockpeer: {named} is closed; have a client start mockpeer with pipes\n"
+    assert run_in_a_shell(closing) == ("", problem if named else "", 78)
+
+
+def test_a_script_has_usual_results_for_the_login_and_the_title(scripted):
+    pushed = {"notify": "auth/status_update", "params": {"state": "unknown"}}
+    client = scripted(on={"auth/status": [pushed], "session/set_title": []}).open()
+    assert client.call("auth/status")["result"] == {"state": "not_required"}
+    assert client.params("auth/status_update") == [{"state": "unknown"}]
+    titled = client.call("session/set_title", sessionId=client.session, title="Mine")
+    assert titled["result"] == {"title": "Mine"}

@@ -82,9 +82,10 @@ def unknown(params):
 def initialize(params):
     client.update(params)
     refuse_if("init.answered")
-    optional = {name: {} for name in ("list", "resume", "close", "delete")}
+    optional = {name: {} for name in ("list", "resume", "close", "delete", "title")}
     capabilities = {"loadSession": True, "sessionCapabilities": optional}
     capabilities["promptCapabilities"] = {"image": True}
+    capabilities["auth"] = unless("auth.updates", {"status": {}}, {})
     login = {"id": "key", "name": "Key"} | unless("capabilities.login", {}, {"type": "terminal"})
     version = unless("init.newer", 1, params["protocolVersion"])
     return {
@@ -150,7 +151,7 @@ def prompt(params):
     if FAULT == "plants-a-link" and not link.is_symlink():
         link.symlink_to(link.parents[1] / "outside.txt")
     say(session, "pong")
-    if "Count" in text and FAULT.startswith(("none", "cancel.")):
+    if text == "wait" or ("Count" in text and FAULT.startswith(("none", "cancel."))):
         return count(session)
     if "Create" in text:
         return write_file(session)
@@ -163,6 +164,8 @@ def prompt(params):
 
 
 def chatter(session):
+    if FAULT in ("none", "auth.updates"):
+        send(method="auth/status_update", params={"state": "authenticated"})
     if FAULT == "updates.late" and not client["clientCapabilities"]:
         late.append((session, "one more thing"))
     if FAULT == "updates.session":
@@ -226,7 +229,11 @@ def list_sessions(params):
         refuse_if("list.empty")
     sessions.update((file.stem, file) for file in files)
     cwd = unless("list.filter", params["cwd"], "/elsewhere")
-    return {"sessions": [{"sessionId": file.stem, "cwd": cwd} for file in files]}
+    return {
+        "sessions": [
+            {"sessionId": file.stem, "cwd": cwd, "title": file.read_text()} for file in files
+        ]
+    }
 
 
 def load(params):
@@ -238,6 +245,14 @@ def load(params):
 
 def resume(params):
     return load(params) if FAULT == "resume.silent" else {}
+
+
+def set_title(params):
+    if params["sessionId"] not in sessions:
+        raise Refusal(unless("title.unknown", -32002, -32603))
+    title = params["title"].upper()
+    sessions[params["sessionId"]].write_text(unless("title.stored", title, "Another"))
+    return {"title": title}
 
 
 def delete(params):
@@ -256,6 +271,8 @@ HANDLERS = {
     "session/load": load,
     "session/resume": resume,
     "session/delete": delete,
+    "session/set_title": set_title,
+    "auth/status": lambda _: refuse_if("auth.status", code=-32000) or {"state": "authenticated"},
     "session/close": lambda _: refuse_if("session.close") or {},
     "session/set_mode": lambda _: refuse_if("settings.set-mode") or {},
     "session/set_config_option": lambda _: {

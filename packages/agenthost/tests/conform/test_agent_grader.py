@@ -22,7 +22,7 @@ FAILS = """
     capabilities.files capabilities.terminal capabilities.elicitation capabilities.updates
     capabilities.boolean capabilities.login
     cancel.turn cancel.permission cancel.late cancel.request
-    list.empty load.replay load.order resume.silent
+    list.empty load.replay load.order resume.silent auth.status
 """.split()  # noqa: SIM905
 WARNS = """
     init.capabilities init.info connection.exit frames.large extensions.meta
@@ -32,6 +32,7 @@ WARNS = """
     tools.unique tools.announced tools.lines terminal.embedded
     permission.denied permission.options cancel.next-turn cancel.idle
     list.filter list.cursor session.close delete.unlisted delete.unknown
+    auth.updates title.stored title.unknown
 """.split()  # noqa: SIM905
 FAULTS = dict.fromkeys(FAILS, "fail") | dict.fromkeys(WARNS, "warn")
 
@@ -62,7 +63,7 @@ def test_no_check_lacks_a_fault():
 async def test_a_good_agent_passes():
     grade = await grade_agent([*AGENT, "none"])
     assert having(grade, "fail", "warn", "skip") == {"extensions.trace": "skip"}
-    assert grade.report.peer == "raw 1"
+    assert (grade.report.peer, grade.report.outcome) == ("raw 1", "passed")
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -97,6 +98,11 @@ async def test_a_turn_that_is_over_before_the_cancel_is_skipped():
     assert "cancel.turn" in having(await grade_agent([*AGENT, "quick"]), "skip")
 
 
+async def test_a_prompt_that_keeps_the_agent_busy_has_its_cancel_graded():
+    grade = await grade_agent([*AGENT, "quick"], busy_prompt="wait")
+    assert {"cancel.turn", "cancel.late", "cancel.next-turn"} <= set(having(grade, "pass"))
+
+
 async def test_a_login_that_is_missing_is_no_fault():
     grade = await grade_agent([*AGENT, "logged-out"])
     assert grade.needs_login
@@ -105,7 +111,9 @@ async def test_a_login_that_is_missing_is_no_fault():
 
 
 async def test_an_error_that_may_be_the_models_only_warns():
-    assert having(await grade_agent([*AGENT, "no-model"]), "fail", "warn") == {"turn.text": "warn"}
+    grade = await grade_agent([*AGENT, "no-model"])
+    assert having(grade, "fail", "warn") == {"turn.text": "warn"}
+    assert grade.report.ungraded == 'session/prompt got the error "No"'
 
 
 async def test_a_turn_that_never_ends_cannot_hang_the_run():

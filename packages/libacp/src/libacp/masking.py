@@ -144,13 +144,25 @@ def mask_command(command: Sequence[str]) -> str:
 def mask_secrets(value: Any) -> Any:
     """A copy of a JSON value with env values, headers and keys named like secrets masked.
 
-    The shape is kept, so a valid message stays valid.
+    So are the personal details of a login's accounts. The shape is kept, so a valid message
+    stays valid.
     """
     if isinstance(value, list):
         return [mask_secrets(item) for item in value]
     if isinstance(value, dict):
-        return {key: _mask_member(key, member) for key, member in value.items()}
+        masked = {key: _mask_member(key, member) for key, member in value.items()}
+        if "state" in masked and isinstance(accounts := masked.get("accounts"), list):
+            masked["accounts"] = list(map(_mask_account, accounts))
+        return masked
     return value
+
+
+def _mask_account(account: Any) -> Any:
+    """The status of a login may say who the user is, which ACP asks clients not to log."""
+    if not isinstance(account, dict):
+        return account
+    personal = ("name", "email", "organization")
+    return account | {key: MASK for key in personal if account.get(key) is not None}
 
 
 def _mask_member(key: str, member: Any) -> Any:

@@ -111,6 +111,7 @@ class PipeStream(ByteStream):
         self._is_one_socket = is_socket and os.path.sameopenfile(read_fd, write_fd)
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
+        """Read what has arrived, or wait for some."""
         return await self._reader.receive(max_bytes)
 
     def send_nowait(self, data: bytes | memoryview) -> int:
@@ -126,18 +127,22 @@ class PipeStream(ByteStream):
             raise anyio.BrokenResourceError from error
 
     async def send(self, item: bytes) -> None:
+        """Write all of `item`, waiting while the pipe is full."""
         await checkpoint()
         rest = memoryview(item)
         while rest := rest[self.send_nowait(rest) :]:
             await anyio.wait_writable(self._write_fd)
 
     async def send_eof(self) -> None:
+        """Close the output. The input can still be read."""
         self._close_output()
 
     async def aclose(self) -> None:
+        """Close both directions."""
         self.close()
 
     def close(self) -> None:
+        """Close both directions, from code that cannot wait."""
         self._close_output()
         self._reader.close()
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -206,3 +207,24 @@ def test_junit_fails_only_what_failed(sample):
     marks = [[child.tag for child in case] for case in suite]
     assert marks == [[], ["failure"], ["system-out"], ["skipped"]]
     assert suite[1][0].get("message") == "it is <wrong>"
+
+
+def test_junit_has_only_the_totals_that_jenkins_allows_on_its_root(sample):
+    totals = ElementTree.fromstring(sample.junit()).attrib
+    assert totals == {"tests": "4", "failures": "1", "errors": "0"}
+
+
+@pytest.mark.parametrize(
+    ("without", "terms", "outcome", "failures", "errors"),
+    [
+        ("fail", {}, "passed", "0", "0"),
+        ("fail", {"strict": True}, "failed", "1", "0"),
+        ("fail", {"ungraded": "no turn"}, "ungraded", "0", "1"),
+        ("fail", {"ungraded": "no turn", "strict": True}, "ungraded", "1", "1"),
+        ("warn", {"ungraded": "no turn"}, "failed", "1", "1"),
+    ],
+)
+def test_junit_agrees_with_the_outcome(sample, without, terms, outcome, failures, errors):
+    report = replace(sample, results=[r for r in sample.results if r.status != without], **terms)
+    totals = ElementTree.fromstring(report.junit()).attrib
+    assert (report.outcome, totals["failures"], totals["errors"]) == (outcome, failures, errors)

@@ -4,13 +4,14 @@ import os
 import sys
 from typing import NoReturn
 
+EXIT_BY_GRADE = {"passed": 0, "failed": 1, "ungraded": 3}
 EXIT_MISMATCH = 70
 EXIT_BAD_SETTING = 78
 EXIT_AFTER_INIT = 91
 
 
 class BadSetting(Exception):
-    """A variable, or the file that it names, cannot be used."""
+    """A variable, the file that it names, or a standard stream cannot be used."""
 
 
 class ClientLeft(Exception):

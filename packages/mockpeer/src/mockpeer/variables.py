@@ -8,6 +8,23 @@ from mockpeer.errors import BadSetting
 
 PREFIX = "ACP_MOCK_"
 
+HELP = """\
+Usage: [VARIABLE=VALUE...] mockpeer
+
+An ACP agent on stdin and stdout, for testing clients. Have your client start it.
+It takes its settings from variables, and ignores arguments other than --help and --version.
+
+  ACP_MOCK_SCRIPT=FILE         Play a script, or a shipped one by name.
+  ACP_MOCK_REPLAY=FILE         Replay a recording.
+  ACP_MOCK_CONFORM=FILE        Grade the client, and write the report to FILE.
+  ACP_MOCK_STRICT=1            In a grading, fail on warnings too.
+  ACP_MOCK_EXIT_CODE=N         Exit at once with N.
+  ACP_MOCK_MALFORMED_OUTPUT=1  First write a line that is not JSON.
+  ACP_MOCK_DIE_AFTER_INIT=1    Exit after answering initialize.
+  ACP_MOCK_ELICIT=1            Also ask for a form in the default turn.
+
+With none of them, it answers each prompt with a short turn that keeps every rule."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -20,6 +37,7 @@ class Settings:
     script: str
     replay: str
     conform: str
+    strict: bool
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:
@@ -35,7 +53,10 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         script=environ.get("ACP_MOCK_SCRIPT", ""),
         replay=environ.get("ACP_MOCK_REPLAY", ""),
         conform=environ.get("ACP_MOCK_CONFORM", ""),
+        strict=_switch(environ, "ACP_MOCK_STRICT"),
     )
+    if settings.strict and not settings.conform:
+        raise BadSetting("ACP_MOCK_STRICT is for a grading; also set ACP_MOCK_CONFORM, or unset it")
     for mode in ("replay", "conform"):
         for other in ("script", "replay", "die_after_init", "elicit"):
             if mode != other and getattr(settings, mode) and getattr(settings, other):

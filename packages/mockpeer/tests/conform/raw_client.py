@@ -81,6 +81,7 @@ def notice(method, params):
         "updates.kinds": "usage_update",
         "settings.category": '"_contenox"',
         "settings.type": "_dial",
+        "auth.state": "_undecided",
         "elicitation.complete": "never-asked",
     }
     if FAULT in fatal and fatal[FAULT] in json.dumps(params):
@@ -227,6 +228,7 @@ def initialize():
     if FAULT == "init.first":
         call("session/new", cwd=HERE, mcpServers=[])
     call("initialize", protocolVersion=1, **params)
+    call("auth/status")
     call("authenticate", methodId=unless("auth.method", "none", "password"))
 
 
@@ -246,6 +248,8 @@ def new_session():
     call("session/set_config_option", configId="pace", value=value, **named)
     if FAULT == "capabilities.methods":
         call("session/list")
+    if FAULT == "sets-a-title":
+        call("session/set_title", title="Mine", **named)
     return named
 
 

@@ -22,7 +22,7 @@ FAILS = """
     init.first session.cwd session.known
     capabilities.methods capabilities.content capabilities.mcp capabilities.folders
     capabilities.served settings.category files.create terminal.boundary
-    elicitation.consent elicitation.complete cancel.request cancel.permission
+    elicitation.consent elicitation.complete cancel.request cancel.permission auth.state
 """.split()  # noqa: SIM905
 WARNS = """
     init.capabilities init.info auth.method session.mcp-command
@@ -105,6 +105,10 @@ async def test_a_check_catches_its_fault(fault, grade):
     assert having(statuses, "fail", "warn") == {fault: FAULTS[fault]}
 
 
+async def test_a_title_may_be_set_only_where_that_is_advertised(grade):
+    assert having(await grade("sets-a-title"), "fail", "warn") == {"capabilities.methods": "fail"}
+
+
 @pytest.mark.parametrize("policy", ["rejects", "refuses"])
 async def test_what_a_policy_refuses_is_skipped(policy, grade):
     statuses = await grade(policy)
@@ -166,3 +170,27 @@ def test_a_report_that_cannot_be_written_is_a_bad_setting(tmp_path):
     output, errors = mockpeer.communicate()
     assert (mockpeer.returncode, output, errors.count("\n")) == (78, "", 1)
     assert "missing/report.json" in errors
+
+
+REFUSAL = {"result": {"outcome": {"outcome": "selected", "optionId": "leave-out"}}}
+CRASH = {"error": {"code": -32603, "message": "Internal error"}}
+
+
+@pytest.mark.parametrize(
+    ("permission", "strict", "code", "ungraded"),
+    [
+        (REFUSAL, 0, 0, None),
+        (REFUSAL, 1, 1, None),
+        (CRASH, 0, 3, "session/request_permission got an error"),
+        (None, 0, 3, "no prompt arrived"),
+    ],
+)
+def test_the_exit_code_is_the_grade(permission, strict, code, ungraded, mockpeer, tmp_path):
+    # This client gives no name, which is a warning.
+    client = mockpeer(conform=tmp_path / "report.json", strict=strict).open(str(tmp_path))
+    if permission:
+        client.answers["session/request_permission"] = permission
+        client.prompt()
+        assert ("could not be graded" in client.text) == bool(ungraded)
+    assert client.leave() == code
+    assert json.loads((tmp_path / "report.json").read_text()).get("ungraded") == ungraded

@@ -12,7 +12,7 @@ PROBES = probe = Checks[AgentExam]()
 # These run after other modules' probes, which gives a late update time to arrive.
 LATER_PROBES = later = Checks[AgentExam]()
 
-LONG_PROMPT = "Count from 1 to 500, one number a line. Use no tool."
+BUSY_PROMPT = "Count from 1 to 500, one number a line. Use no tool."
 
 # Seconds between a turn's first output and the cancel. The turn may end by itself just as the
 # cancel is sent, so we try twice, with different delays, before the check fails.
@@ -102,14 +102,14 @@ async def cancel_idle(exam: AgentExam) -> None:
 
 
 async def _under_way(exam: AgentExam, delay: float) -> Exchange:
-    turn = await exam.begin_turn("cancel", LONG_PROMPT)
+    turn = await exam.begin_turn("cancel", exam.grading.busy_prompt)
     speaks = ("agent_message_chunk", "agent_thought_chunk", "tool_call")
     # An agent that does not stream is cancelled all the same, after a short while.
     await exam.until(
         lambda: turn.answer or updates_since(exam.wire, turn, *speaks), exam.patience / 5
     )
     if await exam.until(lambda: turn.answer, delay):
-        raise Skip("the turn ended before it could be cancelled")
+        raise Skip("the turn ended before it could be cancelled; give a prompt that keeps it busy")
     return turn
 
 

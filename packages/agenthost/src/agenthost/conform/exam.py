@@ -36,6 +36,7 @@ class Grading:
     launch: Launch
     scratch: Path
     timeout: float
+    busy_prompt: str
     past_turns: dict[str, PastTurn] = field(default_factory=dict)
     turns_work: bool = False
     needs_login: bool = False

@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import anyio
 
-from agenthost.conform import cancellation, handshake, history, sessions, tools, turns
+from agenthost.conform import cancellation, handshake, history, login, sessions, tools, turns
 from agenthost.conform.exam import AgentExam, Grading
 from agenthost.launch.command import AgentLike
 from agenthost.launch.launch import plan_launch
@@ -23,6 +23,7 @@ TIMEOUT_SECONDS = 60.0
 # come last.
 BARE_PROBES = [
     *handshake.FIRST_PROBES,
+    *login.PROBES,
     *sessions.FIRST_PROBES,
     *turns.PROBES,
     *cancellation.PROBES,
@@ -41,6 +42,7 @@ PROBES = [*BARE_PROBES, *EQUIPPED_PROBES, *handshake.VERSION_PROBES]
 AUDITS = [
     *FRAME_AUDITS,
     *handshake.AUDITS,
+    *login.AUDITS,
     *sessions.AUDITS,
     *turns.AUDITS,
     *tools.AUDITS,
@@ -58,10 +60,18 @@ class Grade:
     needs_login: bool
 
 
-async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> Grade:
+async def grade_agent(
+    agent: AgentLike,
+    *,
+    timeout: float = TIMEOUT_SECONDS,
+    busy_prompt: str | None = None,
+    strict: bool = False,
+) -> Grade:
     """Grade a declared agent or a command. Raises `AgentFailed` if it cannot start.
 
-    `timeout` is how many seconds its start, a session's set-up or a turn may take.
+    `timeout` is how many seconds its start, a session's set-up or a turn may take. `busy_prompt`
+    must keep the agent at work for a second or more, or the cancelling of a turn is not graded.
+    With `strict`, the report counts a warning as a failure.
     """
     launch = plan_launch(agent)
     config = launch.agent.config
@@ -70,8 +80,22 @@ async def grade_agent(agent: AgentLike, *, timeout: float = TIMEOUT_SECONDS) -> 
     scratch = temporary_folder("acp-conform-", parent)
     # An agent may repeat the secrets that it was given, in a frame or as it dies.
     with scratch as path, hidden_from_logs(launch.secrets.values):
-        grading = Grading(launch, path.resolve(), timeout)
-        return Grade(await _examine(grading), grading.needs_login)
+        grading = Grading(launch, path.resolve(), timeout, busy_prompt or cancellation.BUSY_PROMPT)
+        report = await _examine(grading)
+    report = replace(report, ungraded=_why_ungraded(report, grading), strict=strict)
+    return Grade(report, grading.needs_login)
+
+
+def _why_ungraded(report: Report, grading: Grading) -> str | None:
+    """Most checks need a turn that ends, on a connection that lasts."""
+    results = {result.id: result for result in report.results}
+    for check in ("init.answered", "connection.kept"):
+        if results[check].status in ("fail", "warn"):
+            return results[check].detail
+    if grading.past_turns:
+        return None
+    opening = results["session.new"]
+    return (results["turn.text"] if opening.status == "pass" else opening).detail
 
 
 async def _examine(grading: Grading) -> Report:

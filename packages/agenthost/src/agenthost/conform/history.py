@@ -1,9 +1,10 @@
-"""The sessions of an earlier connection: listing, loading, resuming, closing and deleting them."""
+"""The sessions of an earlier connection: from listing and loading to deleting them."""
 
 import uuid
 
 from agenthost.conform.exam import AgentExam, PastTurn, kind_of, updates_since
 from libacp.report.toolkit import Checks, Exchange, Frame, Skip, require, some
+from libacp.schema import ErrorCode
 
 PROBES = probe = Checks[AgentExam]()
 # These run after other modules' probes, which gives a late replay time to arrive.
@@ -70,6 +71,27 @@ async def load_order(exam: AgentExam) -> None:
             require(asked.open_at(frame), "history came after the answer", frame)
 
 
+@later("title.stored", "stated", "session-titles", "A title that is set is the one that is listed.")
+async def set_title(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.title")
+    session_id = _past_turn(exam, "text").session_id
+    stored = exam.served(await _set_title(exam, session_id)).result["title"]
+    if exam.agent["agentCapabilities.sessionCapabilities.list"]:
+        asked = await _list(exam, cwd=str(exam.grading.folder))
+        for row in asked.result["sessions"]:
+            differs = row["sessionId"].value == session_id and row["title"].value != stored.value
+            require(not differs, f"{stored} was stored, but {row['title']} is listed", asked.answer)
+
+
+@later("title.unknown", "stated", "session-titles", "Naming an unknown session gets -32002.")
+async def title_of_nothing(exam: AgentExam) -> None:
+    exam.needs("sessionCapabilities.title")
+    asked = await _set_title(exam, str(uuid.uuid4()))
+    code = asked.error["code"]
+    problem = f"it got error {code}" if asked.error else "it got a result"
+    require(code.value == ErrorCode.RESOURCE_NOT_FOUND, problem, asked.answer)
+
+
 @later("session.close", "stated", "session-setup", "An open session can be closed.")
 async def close(exam: AgentExam) -> None:
     exam.needs("sessionCapabilities.close")
@@ -103,6 +125,11 @@ async def delete_unknown(exam: AgentExam) -> None:
 async def _list(exam: AgentExam, cwd: str) -> Exchange:
     exam.needs("sessionCapabilities.list")
     return exam.served(await exam.ask("session/list", {"cwd": cwd}, exam.grading.timeout))
+
+
+async def _set_title(exam: AgentExam, session_id: str) -> Exchange:
+    params = {"sessionId": session_id, "title": "Conformance check"}
+    return await exam.ask("session/set_title", params, exam.grading.timeout)
 
 
 def _past_turn(exam: AgentExam, name: str) -> PastTurn:

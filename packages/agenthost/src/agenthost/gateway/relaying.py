@@ -51,6 +51,8 @@ _STOP_SECONDS = 8.0
 
 _REQUESTS = {name for name, method in BY_NAME.items() if isinstance(method, Request)}
 _REQUESTS.update(sessions.OPENING)
+# These may name a session that is not open on this connection.
+_OF_SAVED_SESSIONS = ("session/delete", "session/set_title")
 
 log = logging.getLogger("agenthost")
 
@@ -162,7 +164,7 @@ class _Relay:
             raise refused(f"Wait for the answer to initialize before {method}")
         if method in sessions.OPENING and not text(params, "cwd"):
             raise refused(f"{method} needs a cwd")
-        if method not in (*sessions.OPENING, "session/list", "session/delete"):
+        if method not in (*sessions.OPENING, "session/list", *_OF_SAVED_SESSIONS):
             # Some agents load any saved session that a request names, even one outside the roots.
             self._sessions.require_opened(params)
 
@@ -174,7 +176,7 @@ class _Relay:
             return await known.start(method, params)
         if method == "session/list":
             return await known.list_inside(params)
-        if method == "session/delete":
+        if method in _OF_SAVED_SESSIONS:
             await known.check_inside(text(params, "sessionId"))
         match method:
             case "session/prompt":

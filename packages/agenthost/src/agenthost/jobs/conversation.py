@@ -83,6 +83,8 @@ class Conversation(Harness):
 
     conn: Connection | None = None
     session: Session | None = None
+    login_status: "s.AuthStatusResponse | None" = None
+    """What the agent said of its login, in a job that `checks_login`."""
 
     may_stay = False
     """Whether the agent may be kept for later jobs."""
@@ -130,6 +132,8 @@ class Conversation(Harness):
             conn = self.conn = await stack.enter_async_context(connecting)
             self._give_notices(conn)
             self.wait_for("open a session")
+            if self.job.checks_login:
+                self.login_status = await conn.login_status(required=True)
             if options.session is not None:
                 terms = plan.terms.masked(launch.secrets.mask).as_json()
                 place = {"cwd": plan.cwd, "copy": plan.copy, "terms": terms}
@@ -169,12 +173,12 @@ class Conversation(Harness):
         old = self.session
         self.wait_for("open a session")
         new = await open_successor(self.conn, old)
-        pass_name_on(old, new)
         self.session = new
         self._earlier_sessions.append(old)
         self._earlier_turns.append(old.turn)
         self._budget.next_session()
         self.sink.note(events.SessionOpened(new.id))
+        await pass_name_on(old, new)
         await retire(old, new)
         return new
 

@@ -20,7 +20,7 @@ from agenthost.policy import Policy
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.driver import SessionDriver
-from agenthost.session.login import log_in, logged_in
+from agenthost.session.login import log_in, logged_in, login_status, required_login
 from agenthost.session.router import Router
 from agenthost.session.session import Session, driver_of
 from agenthost.session.stream import overtaking
@@ -59,6 +59,8 @@ class Connection:
         self.login_methods = handshake.auth_methods
         self.profile = launch.profile.name if launch.profile else None
         """The name of the profile that applies."""
+        self.must_reconnect = False
+        """Whether a login has run outside the agent, which may therefore not know of it."""
         self.sandboxed = launch.is_sandboxed
         self.remote = caller.remote
         """The underlying libacp agent, for protocol methods that this class does not cover."""
@@ -169,10 +171,19 @@ class Connection:
     async def login(self, method_id: str) -> None:
         """Log in with the one of `login_methods` that has this id.
 
-        A method of the type `terminal` runs a command on this process's terminal. Connect again
-        after it, so that the agent sees the new credentials.
+        A method of the type `terminal` runs a command on this process's terminal. That sets
+        `must_reconnect`, since only a new process of the agent is sure to see the credentials.
         """
-        await log_in(self._launch, self._caller, method_id)
+        if not await log_in(self._launch, self._caller, method_id):
+            self.must_reconnect = True
+
+    async def login_status(self, *, required: bool = False) -> s.AuthStatusResponse | None:
+        """Ask the agent whether it is logged in, and to which accounts. None if it cannot say.
+
+        With `required`, a missing login is handled as when a session opens: the saved method is
+        tried, and then `LoginRequired` is raised.
+        """
+        return await (required_login if required else login_status)(self._caller)
 
     async def logout(self) -> None:
         """Ask the agent to log out. Raises `BadRequest` if it does not support that."""

@@ -1,7 +1,10 @@
 """Logging in to an agent. It happens only by a method that the user has chosen."""
 
+from __future__ import annotations
+
 import shlex
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,13 +13,17 @@ import anyio
 from agenthost.errors import AgentError, BadRequest, LoginRequired
 from agenthost.launch.launch import Launch
 from agenthost.session.caller import Caller
+from libacp import AcpError, RpcError
 from libacp import schema as s
 from libacp.toolkit import describe_exit, tied_environment
 
 R = TypeVar("R")
 
+_STATUS_SECONDS = 15.0
 
-async def log_in(launch: Launch, caller: Caller, method_id: str) -> None:
+
+async def log_in(launch: Launch, caller: Caller, method_id: str) -> bool:
+    """Log in by this method. Returns whether the running agent took part, and so knows of it."""
     if (method := _offered(caller, method_id)) is None:
         offered = ", ".join(method.id for method in caller.login_methods) or "none"
         raise BadRequest(f"the agent has no login method {method_id!r}; it offers: {offered}")
@@ -24,6 +31,7 @@ async def log_in(launch: Launch, caller: Caller, method_id: str) -> None:
         await _run_on_terminal(launch, *command)
     else:
         await _authenticate(caller, method.id)
+    return command is None
 
 
 async def logged_in(caller: Caller, call: Callable[[], Awaitable[R]]) -> R:
@@ -41,6 +49,33 @@ async def logged_in(caller: Caller, call: Callable[[], Awaitable[R]]) -> R:
             raise
     await _authenticate(caller, method.id)
     return await call()
+
+
+async def login_status(caller: Caller) -> s.AuthStatusResponse | None:
+    """What the agent says of its login. None if it does not offer that, or gives no answer."""
+    handshake = caller.remote.handshake
+    if not (handshake and handshake.agent_capabilities.auth.status):
+        return None
+    # If the agent has died, the next call reports that.
+    with suppress(AcpError), anyio.move_on_after(_STATUS_SECONDS):
+        return await caller.remote.auth_status(s.AuthStatusRequest())
+    return None
+
+
+async def required_login(caller: Caller) -> s.AuthStatusResponse | None:
+    """Like `login_status`, but raises `LoginRequired` if nobody is logged in.
+
+    As for any call that needs a login, the user's saved method is tried first.
+    """
+
+    async def ask() -> s.AuthStatusResponse | None:
+        status = await login_status(caller)
+        if status and status.state == "unauthenticated":
+            refusal = RpcError(s.ErrorCode.AUTHENTICATION_REQUIRED, "Nobody is logged in")
+            raise caller.translate(refusal, "auth/status")
+        return status
+
+    return await logged_in(caller, ask)
 
 
 def _offered(caller: Caller, method_id: str | None) -> s.AuthMethod | None:

@@ -1,9 +1,13 @@
 """Sessions that a later process continues by name."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import anyio
 
 from agenthost.errors import BadRequest, CannotContinue
 from agenthost.local.folders import PathLike
@@ -13,10 +17,13 @@ from agenthost.session.driver import Prompt, SessionDriver
 from agenthost.session.session import Session, driver_of
 from agenthost.state.turn import Turn
 from agentregistry import Registry, SavedSession
+from libacp import AcpError
 from libacp import schema as s
 
 NEW_CONVERSATION = "[new conversation]"
 """The prompt of the empty turn that marks, in a transcript, where a new session took over."""
+
+_TITLE_SECONDS = 5.0
 
 
 @asynccontextmanager
@@ -32,7 +39,8 @@ async def named_session(
     No other process can use the name during the block. A saved session keeps its working folder, so
     a different `cwd` raises `BadRequest`. If the agent cannot continue the session, this raises
     `CannotContinue` and keeps the transcript. A new session is saved only at its first prompt,
-    since an agent need not keep one that had none.
+    since an agent need not keep one that had none. It gets `name` as its title, if the agent takes
+    titles.
     """
     with registry.sessions.lock(name):
         if (saved := registry.sessions.find_with(name, conn.name)) and saved.copy:
@@ -63,6 +71,7 @@ async def open_named(
         session = await _continue(conn, saved, folders)
     else:
         session = await conn.new_session(folders[0], folders[1:])
+        await _set_title(session, name)
     driver, secrets = driver_of(session), launch_of(conn).secrets
     saver = driver.transcript = _TurnSaver(registry, name, conn.name, driver, secrets, place or {})
     try:
@@ -72,10 +81,20 @@ async def open_named(
         saver.save_turn(saver.driver.unanswered)
 
 
-def pass_name_on(old: Session, new: Session) -> None:
+async def pass_name_on(old: Session, new: Session) -> None:
     """If `old` is saved under a name, that name stands for `new` from now on."""
     if isinstance(saver := driver_of(old).transcript, _TurnSaver):
         saver.move_to(driver_of(new))
+        await _set_title(new, saver.name)
+
+
+async def _set_title(session: Session, name: str) -> None:
+    """Have the agent's own list of sessions show our name. The session works without that."""
+    remote = driver_of(session).caller.remote
+    if remote.handshake and remote.handshake.agent_capabilities.session_capabilities.title:
+        # If the agent has died, the next call reports that.
+        with suppress(AcpError), anyio.move_on_after(_TITLE_SECONDS):
+            await remote.set_title(s.SetSessionTitleRequest(session_id=session.id, title=name))
 
 
 def require_folder(saved: SavedSession, cwd: Path) -> None:
@@ -111,7 +130,7 @@ class _TurnSaver:
         place: Mapping[str, Any],
     ) -> None:
         self._sessions = registry.sessions
-        self._name = name
+        self.name = name
         self._agent = agent
         self.driver = driver
         self._mask = secrets.mask
@@ -125,25 +144,25 @@ class _TurnSaver:
         need not keep a session that had none.
         """
         self.save_turn(None)
-        if (saved := self._sessions.find(self._name)) and saved.session_id:
-            self._sessions.set_session_id(self._name, "")
+        if (saved := self._sessions.find(self.name)) and saved.session_id:
+            self._sessions.set_session_id(self.name, "")
             self._sessions.append_turn(
-                self._name, prompt=NEW_CONVERSATION, reply="", stop_reason="end_turn"
+                self.name, prompt=NEW_CONVERSATION, reply="", stop_reason="end_turn"
             )
         self.driver.transcript, driver.transcript = None, self
         self.driver, self._last = driver, None
 
     def before_prompt(self) -> None:
         state = self.driver.guard.state
-        if (saved := self._sessions.find(self._name)) is None:
+        if (saved := self._sessions.find(self.name)) is None:
             cwd, *more = state.folders.roots
             place = {"cwd": cwd, "additional_directories": more, **self._place}
-            self._sessions.create(self._name, agent=self._agent, session_id=state.id, **place)
+            self._sessions.create(self.name, agent=self._agent, session_id=state.id, **place)
             return
         if not saved.session_id:
-            self._sessions.set_session_id(self._name, state.id)
-        if (terms := self._place.get("terms")) and terms != self._sessions.terms(self._name):
-            self._sessions.set_terms(self._name, terms)
+            self._sessions.set_session_id(self.name, state.id)
+        if (terms := self._place.get("terms")) and terms != self._sessions.terms(self.name):
+            self._sessions.set_terms(self.name, terms)
 
     def settle(self) -> None:
         """Save the last reply and stop amending it, since another process may now add a turn."""
@@ -153,12 +172,12 @@ class _TurnSaver:
     def save_turn(self, prompt: Prompt | None) -> None:
         """Bring the last saved reply up to date, then add the turn of `prompt`, if there is one."""
         if self._last and self._last[0].text != self._last[1]:
-            self._sessions.amend_reply(self._name, self._mask(self._last[0].text))
+            self._sessions.amend_reply(self.name, self._mask(self._last[0].text))
         guard = self.driver.guard
         turn = guard.state.turn
         if prompt is not None:
             self._sessions.append_turn(
-                self._name,
+                self.name,
                 prompt=self._mask(_describe(prompt)),
                 reply=self._mask(turn.text),
                 stop_reason="cancelled" if guard.grants_nothing else turn.stop_reason,

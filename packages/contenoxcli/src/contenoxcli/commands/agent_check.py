@@ -12,6 +12,7 @@ from agenthost.toolkit import Control, Job, Options, events
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.one_job import JobCommand, run_one_job
 from contenoxcli.commands.options import PromptWords
+from contenoxcli.terminal.logins import accounts_in_use, describe_login
 from contenoxcli.terminal.running import fail_with
 from contenoxcli.terminal.sinks import JsonSink, TextSink
 from contenoxcli.terminal.stdin import from_words
@@ -55,7 +56,7 @@ def check_agent(
     async def make_job() -> Job:
         prompt = from_words(words) or DEFAULT_PROMPT
         job = Job(name, prompt, replace(options, no_history=True), policy=Policy.deny_all())
-        return replace(job, must_speak=True, compares_files=False)
+        return replace(job, must_speak=True, checks_login=True, compares_files=False)
 
     sink, control = (
         (JsonSink if json_ else TextSink)(may_ask=False),
@@ -67,12 +68,14 @@ def check_agent(
     conn, session = (conversation.conn, conversation.session) if conversation else (None, None)
     commands = [command.name for command in session.commands] if session else []
     asks, why = conversation.asks_first() if conversation and session else (None, "")
+    login = conversation.login_status if conversation else None
     details = {
         "agent_info": encode(conn.info) if conn and conn.info else None,
         "capabilities": encode(conn.capabilities) if conn else None,
         "commands": commands,
         "profile": conn.profile if conn else None,
         "asks_first": asks,
+        "login": login and {"state": login.state, "accounts": accounts_in_use(login)},
     }
     # Some agents pass on their model's error as if it were the reply, so look for the word that we
     # asked for. A chain is exempt, since it may not call a model at all.
@@ -88,15 +91,18 @@ def check_agent(
     failure = sink.finish(result.as_json() | details, result.error, control.deadline)
     reader_left = failure is not None and failure.kind == "output_closed"
     if conn and result.stop_reason and not (json_ or reader_left):
-        _report(conn, commands, result, why)
+        _report(conn, commands, result, why, describe_login(login) if login else None)
     if failure:
         fail_with(failure)
 
 
-def _report(conn: Connection, commands: list[str], result: Result, asks_first: str) -> None:
+def _report(
+    conn: Connection, commands: list[str], result: Result, asks_first: str, login: str | None
+) -> None:
     facts = {
         "agent": f"{conn.info.name} {conn.info.version}" if conn.info else "gave no name",
         "profile": conn.profile,
+        **({"login": login} if login else {}),
         "model": result.model or "not told",
         "asks first": asks_first,
         "capabilities": ", ".join(_advertised(encode(conn.capabilities))),

@@ -45,9 +45,17 @@ def conform(
             help="How long its start, or one session or turn, may take.",
         ),
     ] = TIMEOUT_SECONDS,
+    busy_prompt: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="A prompt that keeps the agent busy, so that it can be cancelled."
+        ),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Grade an agent against the protocol. Exits with 1 if it breaks a MUST.
 
+    The exit code is 3 if it could not be graded, as when no turn ends.
     It gets about ten short prompts in a scratch folder, and every action is denied.
 
     \b
@@ -56,12 +64,16 @@ def conform(
       contenox agent conform --junit acp.xml -- python my_agent.py
     """
     agent = _agent(words or [], words_after_dashes(ctx))
+    if busy_prompt is not None and not busy_prompt.strip():
+        raise CommandError("usage", "--busy-prompt is empty; give the text of a prompt")
     if junit:
         # Fail on an unwritable file now, before any prompt is paid for.
         write_report("--junit", junit, [])
     if sys.stderr.isatty():
         note("Grading. With a real model, this takes a minute or two.")
-    grade = run_async(lambda _: grade_agent(agent, timeout=timeout))
+    grade = run_async(
+        lambda _: grade_agent(agent, timeout=timeout, busy_prompt=busy_prompt, strict=strict)
+    )
     report = grade.report
     if junit:
         write_report("--junit", junit, [report.junit()])
@@ -69,15 +81,14 @@ def conform(
         say_json(report.as_json())
     else:
         say(report.table())
-    if failed := [result.id for result in report.results if result.status == "fail"]:
-        raise CommandError("check_failed", f"the agent failed {', '.join(failed)}")
-    for result in report.results:
-        # No rule is broken, but most checks could not run, which must not look like success.
-        if result.id in ("init.answered", "connection.kept") and result.status == "warn":
-            raise CommandError("agent_failed", result.detail)
-    if grade.needs_login:
+    if grade.needs_login and not report.having("fail"):
         problem = "the agent needs a login, so checks were skipped"
         raise CommandError("login_required", f"{problem}; see `contenox agent login --help`")
+    if report.outcome == "failed":
+        failed = report.having("fail") + (report.having("warn") if strict else [])
+        raise CommandError("check_failed", f"the agent failed {', '.join(failed)}")
+    if report.outcome == "ungraded":
+        raise CommandError("agent_failed", f"the agent could not be graded: {report.ungraded}")
 
 
 def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[str]:

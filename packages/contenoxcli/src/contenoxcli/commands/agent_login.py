@@ -9,9 +9,11 @@ from agenthost.toolkit import Control, LoginLinks, connect_launch, plan_launch
 from agentregistry import Registry, ResolvedAgent
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.errors import CommandError
+from contenoxcli.terminal.logins import accounts_in_use, describe_login
 from contenoxcli.terminal.person import TerminalPerson
 from contenoxcli.terminal.running import run_async
 from contenoxcli.terminal.text import note, one_line, say
+from libacp import schema as s
 
 
 def login(
@@ -29,7 +31,8 @@ def login(
     """
     agent = _resolve(name)
 
-    async def work(control: Control) -> str:
+    async def work(control: Control) -> tuple[str | None, s.AuthStatusResponse | None]:
+        """The method that was used, if any, and what the agent says of its login afterwards."""
         device = TerminalPerson.device()
         person = TerminalPerson(device) if device else None
         harness = Harness(Policy.deny_all(), elicit=person.elicit if person else None)
@@ -42,15 +45,33 @@ def login(
             on_start=lambda running: running.watch_stderr(links.feed),
         )
         async with watching as conn:
+            before = await conn.login_status()
+            if before and before.state == "not_required" and not method:
+                return None, before
+            if before and before.state == "authenticated":
+                # That does not mean that the credentials still work, so go on.
+                note(one_line(f"{name} is already {describe_login(before)}."))
             chosen = method or await _choose(conn, person)
             note(f"Logging in to {name} by {chosen}.")
             links.everything = True
             await conn.login(chosen)
             links.everything = False
-        return chosen
+            if not (conn.must_reconnect and conn.capabilities.auth.status):
+                return chosen, await conn.login_status()
+        async with connect_launch(launch, harness) as conn:
+            return chosen, await conn.login_status()
 
-    _remember(name, run_async(work))
-    say(f"Logged in to {name}. Try it with `contenox agent check {name}`.")
+    chosen, status = run_async(work)
+    advice = f"Try it with `contenox agent check {name}`."
+    if chosen is None:
+        say(f"{name} needs no login. {advice}")
+        return
+    if status and status.state == "unauthenticated":
+        problem = f"the login by {one_line(chosen)} ended, but {name} says that nobody is logged in"
+        raise CommandError("login_required", f"{problem}; try again, or another method")
+    _remember(name, chosen)
+    accounts = one_line(", ".join(accounts_in_use(status))) if status else ""
+    say(f"Logged in to {name}{f' ({accounts})' if accounts else ''}. {advice}")
 
 
 def logout(name: AgentName) -> None:

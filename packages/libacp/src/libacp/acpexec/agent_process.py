@@ -55,10 +55,12 @@ class AgentProcess(PipeStream):
 
     @property
     def pid(self) -> int:
+        """The id of the agent's own process."""
         return self._tree.pid
 
     @property
     def returncode(self) -> int | None:
+        """Its exit status, negative for a signal. None while it runs."""
         return self._tree.returncode
 
     @property
@@ -68,6 +70,7 @@ class AgentProcess(PipeStream):
         return self._tail.decode(errors="replace").strip()
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
+        """Read from the agent's stdout. At its end, this raises `ProcessGone`."""
         try:
             return await self._reader.receive(max_bytes)
         except anyio.EndOfStream:
@@ -86,6 +89,7 @@ class AgentProcess(PipeStream):
         raise ProcessGone(self.command, reason, self.returncode, self.stderr_tail)
 
     def send_nowait(self, data: bytes | memoryview) -> int:
+        """Write what fits into the agent's stdin now, and return how many bytes that was."""
         try:
             return super().send_nowait(data)
         except anyio.BrokenResourceError:
@@ -98,12 +102,14 @@ class AgentProcess(PipeStream):
         self._end_input(patience)
 
     async def aclose(self) -> None:
+        """End the agent's input, give it time to exit, and then end its process tree."""
         try:
             await self._let_exit()
         finally:
             await self._shut_down()
 
     def close(self) -> None:
+        """Close our ends of its pipes, without waiting for it."""
         super().close()
         self._keep_tail(self._stderr.receive_nowait())
         self._stderr.close()

@@ -27,6 +27,8 @@ def junit_xml(suites: Mapping[str, Sequence[TestCase]]) -> str:
     root = ElementTree.Element("testsuites", _totals(everything))
     for name, cases in suites.items():
         suite = ElementTree.SubElement(root, "testsuite", _totals(cases), name=name)
+        # Jenkins' schema allows this total on a suite, but not on the root.
+        suite.set("skipped", str(sum(case.skipped is not None for case in cases)))
         suite.extend(map(_element_of, cases))
     ElementTree.indent(root)
     xml = ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
@@ -38,7 +40,6 @@ def _totals(cases: Sequence[TestCase]) -> dict[str, str]:
         "tests": str(len(cases)),
         "failures": str(sum(case.failure is not None and not case.could_not_run for case in cases)),
         "errors": str(sum(case.failure is not None and case.could_not_run for case in cases)),
-        "skipped": str(sum(case.skipped is not None for case in cases)),
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,13 @@ AUDITS = [*FRAME_AUDITS, *unasked.AUDITS, *turn.AUDITS]
 
 
 async def grade_client(
-    stream: ByteStream, report: Path, *, patience: float = PATIENCE_SECONDS
-) -> None:
+    stream: ByteStream, report: Path, *, patience: float = PATIENCE_SECONDS, strict: bool = False
+) -> Report:
     """Serve the client until it leaves, and keep its grade in the file `report`.
 
     The file is written first, so a `BadSetting` comes before any protocol activity.
     """
-    grader = _Grader(ClientExam(stream, patience), report)
+    grader = _Grader(ClientExam(stream, patience), report, strict=strict)
     grader.save()
     # Many clients leave by signalling their agent.
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
@@ -53,12 +54,14 @@ async def grade_client(
                 tasks.start_soon(stop_at_signal)
                 await grader.run()
         finally:
-            grader.save()
+            grade = grader.save()
+    return grade
 
 
 class _Grader:
-    def __init__(self, exam: ClientExam, path: Path) -> None:
+    def __init__(self, exam: ClientExam, path: Path, *, strict: bool) -> None:
         self.exam = exam
+        self._strict = strict
         self._path = path
         self._saved = ""
         self._card = Scorecard("client", PROBES, AUDITS)
@@ -68,6 +71,7 @@ class _Grader:
         conn = exam.conn
         conn.on_request("initialize", self._initialize)
         conn.on_request("authenticate", self._accept)
+        conn.on_request("auth/status", self._login_status)
         conn.on_request("session/new", self._new_session)
         conn.on_request("session/set_mode", self._accept)
         conn.on_request("session/set_config_option", self._set_option)
@@ -95,6 +99,7 @@ class _Grader:
         name = f"{info['name'].text} {info['version'].text}".strip()
         unreached = "the client left first" if self.exam.session_id else "no prompt arrived"
         report = self._card.report(name, [self.exam.wire], unreached)
+        report = replace(report, ungraded=self._why_ungraded(report), strict=self._strict)
         text = json.dumps(report.as_json(), indent=2) + "\n"
         # A client may kill us as it leaves, so a finished report is not written again.
         if text != self._saved:
@@ -106,17 +111,27 @@ class _Grader:
             self._saved = text
         return report
 
+    def _why_ungraded(self, report: Report) -> str | None:
+        """Most checks need the user's consent, and so a client that can answer a permission."""
+        if self.exam.wire.results("session/request_permission"):
+            return None
+        first = next(result for result in report.results if result.id == "permission.answered")
+        return first.detail.removeprefix("not reached: ")
+
     async def _initialize(self, params: Any) -> Any:
         self.exam.handshake = Json(params)
         return {
             "protocolVersion": PROTOCOL_VERSION,
-            "agentCapabilities": {},
+            "agentCapabilities": {"auth": {"status": {}}},
             "agentInfo": {"name": "mockpeer", "version": __version__},
             "authMethods": [{"id": "none", "name": "No login is needed"}],
         }
 
     async def _accept(self, params: Any) -> Any:
         return {}
+
+    async def _login_status(self, params: Any) -> Any:
+        return {"state": "not_required"}
 
     async def _new_session(self, params: Any) -> Any:
         session_id = f"conform-{len(self._folders) + 1}"

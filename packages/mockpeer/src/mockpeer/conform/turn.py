@@ -62,6 +62,13 @@ async def unknown_option_type(exam: ClientExam) -> None:
         await exam.update("config_option_update", configOptions=[pace_option(), dial])
 
 
+@last("auth.state", "must", "authentication", "An unknown state of the login does no harm.")
+async def unknown_login_state(exam: ClientExam) -> None:
+    async with exam.tolerated():
+        await exam.tell("auth/status_update", {"state": "_undecided"})
+        await exam.tell("auth/status_update", {"state": "not_required"})
+
+
 @last(
     "permission.bare", "stated", "tool-calls", "A permission request may hold just the call's id."
 )

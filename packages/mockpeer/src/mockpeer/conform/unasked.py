@@ -6,7 +6,7 @@ from libacp.report.toolkit import Checks, Exchange, Frame, Json, Traffic, requir
 
 AUDITS = audit = Checks[Traffic]()
 
-# The grader advertises no optional capability, so any use of one shows.
+# The grader advertises none of these, so any use of one shows.
 _OPTIONAL_METHODS = (
     "logout",
     "session/close",
@@ -14,6 +14,7 @@ _OPTIONAL_METHODS = (
     "session/list",
     "session/load",
     "session/resume",
+    "session/set_title",
 )
 _CHOICES = ["thorough", "brisk"]
 MODES = {

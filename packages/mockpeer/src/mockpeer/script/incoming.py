@@ -34,6 +34,8 @@ class Incoming:
         if self.method == m.INITIALIZE.name:
             return encode(handshake())
         results: dict[str, dict[str, Any]] = {
+            m.AUTH_STATUS.name: {"state": "not_required"},
+            m.SESSION_SET_TITLE.name: {"title": self.param("title")},
             m.SESSION_NEW.name: {"sessionId": self.session},
             m.SESSION_LIST.name: {"sessions": []},
             m.SESSION_SET_CONFIG_OPTION.name: {"configOptions": []},
