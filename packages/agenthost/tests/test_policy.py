@@ -49,6 +49,31 @@ def test_kinds(cwd):
         Policy(["write"])
 
 
+@pytest.mark.parametrize("kind", ["edit", "delete", "move"])
+@pytest.mark.parametrize(
+    ("path", "decision"),
+    [
+        ("src/a.py", "allow"),
+        ("../added/a", "allow"),
+        ("../scratch.txt", "allow"),
+        ("/var/tmp/scratch.txt", "allow"),
+        ("../home/.bashrc", "ask"),
+        ("link", "ask"),
+        ("../other-repository/a", "ask"),
+        ("/etc/hosts", "ask"),
+        ("/var/tmp", "ask"),
+    ],
+)
+def test_allowing_a_change_covers_the_session_and_temporary_files(cwd, kind, path, decision):
+    (cwd / "link").symlink_to("../home/.bashrc")
+    for folder in ("other-repository/.git", "added/.git"):
+        (cwd.parent / folder).mkdir(parents=True)
+    action, added = Action(kind, (cwd / "a", cwd / path)), [cwd.parent / "added"]
+    assert Policy(kind).judge(action, cwd, folders=added).decision == decision
+    for wider in (Policy("all", deny="fetch"), Policy(kind, rules=[Rule("allow", paths="/**")])):
+        assert Policy.from_json(wider.as_json()).judge(action, cwd).decision == "allow"
+
+
 def test_what_a_policy_may_do():
     src = Rule("allow", kinds="edit", paths="src")
     assert Policy("all", rules=[src]).allows_everything
@@ -230,15 +255,16 @@ def test_the_sample_file_of_version_2(cwd):
 
 
 @pytest.mark.parametrize("version", ["version = 1", ""])
-def test_an_older_file_allows_no_compound_line(tmp_path, cwd, version):
+def test_an_older_file_reads_as_the_newest_does(tmp_path, cwd, version):
     policy = load(tmp_path, SAMPLE.read_text().replace("version = 1", version))
-    assert decide(policy, cwd, "execute", command="git status && git diff") == "ask"
+    assert decide(policy, cwd, "execute", command="git status && git diff") == "allow"
 
 
 def test_the_plain_form_keeps_the_version_the_tools_and_what_is_named_in_ask():
     policy = Policy(ask="delete", rules=[Rule("deny", tools="mcp__*")], version=2)
     for copy in (Policy.from_json(policy.as_json()), eval(repr(policy))):
-        assert copy == policy != Policy.from_json(policy.as_json() | {"version": 1})
+        assert copy == policy
+        assert copy.as_json()["version"] == 2
         assert [kind for kind in TOOL_KINDS if lists_to_ask(copy, kind)] == ["delete"]
 
 

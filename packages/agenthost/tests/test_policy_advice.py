@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agenthost.policy import Action, Policy, PolicyError, Rule, narrowest_rules
+from agenthost.policy import Action, Policy, Rule, narrowest_rules
+from agenthost.policy.rules import warnings_about
 
 CWD = Path("/no/such/project")
-NEEDS_2 = "# Needs version = 2 at the top of the file."
 
 MISTAKES = [
     *(("paths", path, "variable") for path in ("$HOME/.ssh", "${x}/a", "%APPDATA%/a")),
     *(("paths", path, "braces") for path in ("*.{pem,key}", "a{1..3}")),
     *(("paths", path, "a list") for path in ("a, b", "*.pem,*.key", "*.pem *.key", ".env,id_rsa")),
+    ("paths", "secrets,keys", "a list"),
     *(("paths", path, "regular") for path in (r".*\.pem", "^secrets", "a|b", "pem$")),
     ("paths", "https://example.com/*", "URL"),
     ("paths", r"config\keys", "backslash"),
@@ -38,7 +39,7 @@ MISTAKES = [
     ("tools", "mcp__db", "names a server"),
     ("tools", "Bash(rm *)", "arguments"),
     ("tools", "Write,Edit", "a list"),
-    *(("tools", name, "no tool's name") for name in ("db/query", "mcp_db_*")),
+    *(("tools", name, "no tool's name") for name in ("db/query", "mcp_db_*", "db__*")),
 ]
 
 
@@ -47,38 +48,32 @@ def load(tmp_path, version, rule, top=""):
     return Policy.load(file)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(("key", "pattern", "words"), MISTAKES)
-def test_a_mistake_is_an_error_in_version_2_and_a_warning_in_1(
-    tmp_path, caplog, key, pattern, words
-):
-    rule = f"decision = 'deny'\n{key} = ['{pattern}']"
-    with pytest.raises(PolicyError) as caught:
-        load(tmp_path, 2, rule)
-    assert f"p.toml: rule 1: {key[:-1]} {pattern!r}" in str(caught.value)
-    assert words in str(caught.value)
-    load(tmp_path, 1, rule)
-    assert caplog.messages == [str(caught.value)]
-    with pytest.raises(PolicyError, match="rule 1"):
-        Policy(rules=[Rule("deny", **{key: pattern})], version=2)
+def test_a_mistake_that_allows_less_is_a_warning(tmp_path, caplog, version, key, pattern, words):
+    load(tmp_path, version, f"decision = 'allow'\n{key} = ['{pattern}']")
+    [warning] = caplog.messages
+    assert f"p.toml: rule 1: {key[:-1]} {pattern!r}" in warning
+    assert words in warning
 
 
 @pytest.mark.parametrize(
     ("top", "rule", "words"),
     [
-        ("", "decision = 'deny'\nkinds = ['edit']\ncommands = ['rm']", "run no commands"),
+        ("", "decision = 'allow'\nkinds = ['edit']\ncommands = ['rm']", "run no commands"),
         ("deny = ['execute']", "decision = 'allow'\ncommands = ['ls']", "no rule loosens"),
     ],
 )
-def test_a_rule_whose_kinds_rule_it_out(tmp_path, top, rule, words):
-    with pytest.raises(PolicyError, match=words):
-        load(tmp_path, 2, rule, top)
+def test_a_rule_whose_kinds_rule_it_out(tmp_path, caplog, top, rule, words):
+    load(tmp_path, 2, rule, top)
+    assert words in caplog.text
 
 
 def test_what_only_looks_like_a_mistake():
     paths = ["routes/$id.tsx", "{{name}}/a", "My Files/*", r"\$HOME", r"a/\[id\]", "*.[ch]", ".*"]
     commands = ["npm run test:*", "rake db:*", "cut -d, -f1", "echo 'a, b'", "[ -f", "* .env"]
-    tools = ["*", "mcp__*", "mcp__db*", "mcp__my-db__query", "WebFetch"]
-    Policy(rules=[Rule("deny", paths=paths, commands=commands, tools=tools)], version=2)
+    tools = ["*", "mcp__*", "mcp__db*", "mcp__my-db__query", "WebFetch", "read_file"]
+    assert not list(warnings_about(Rule("allow", paths=paths, commands=commands, tools=tools)))
 
 
 def run(command, **more):
@@ -98,9 +93,9 @@ def allow(*lines):
     [
         (run("make -j4 all"), allow('commands = ["make -j4 all"]')),
         (run("bash -lc 'make'", tool="Bash"), allow('commands = ["make"]')),
-        (run("pytest 2>&1 | tail -20"), NEEDS_2 + "\n" + allow('commands = ["tail -20"]')),
-        (run("cd a && timeout 9 make"), NEEDS_2 + "\n" + allow('commands = ["make"]')),
-        (run("pytest; pytest"), NEEDS_2),
+        (run("pytest 2>&1 | tail -20"), allow('commands = ["tail -20"]')),
+        (run("cd a && timeout 9 make"), allow('commands = ["make"]')),
+        (run("pytest; pytest"), None),
         (edit("a.py", "/b"), allow('kinds = ["edit"]', 'paths = ["./a.py", "/b"]')),
         (edit("[id]*"), allow('kinds = ["edit"]', r'paths = ["./\\[id\\]\\*"]')),
         (Action("other", tool="mcp__db__query"), allow('tools = ["mcp__db__query"]')),

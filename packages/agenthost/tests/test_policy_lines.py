@@ -1,4 +1,4 @@
-"""Version 2: a shell line is allowed when each of its commands is, and all of it is understood."""
+"""A shell line is allowed when each of its commands is, and all of it is understood."""
 
 import random
 import shutil
@@ -13,7 +13,7 @@ RULES = [
     Rule("allow", commands=["pytest", "git status"]),
     Rule("allow", commands=["tail", "export", "printf", "test", "pu*", "if"]),
 ]
-POLICY = Policy(rules=RULES, version=2)
+POLICY = Policy(rules=RULES)
 
 
 @pytest.fixture
@@ -46,9 +46,8 @@ def judge(command, cwd, policy=POLICY, **options):
     ],
     ids=repr,
 )
-def test_version_2_allows_what_version_1_does_not(cwd, line):
+def test_a_line_is_allowed_if_each_command_is(cwd, line):
     assert judge(line, cwd).decision == "allow"
-    assert judge(line, cwd, Policy(rules=RULES)).decision == "ask"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +104,7 @@ def test_each_rule_holds_where_a_command_runs(cwd, line, decision):
         Rule("deny", paths="lib", commands="pytest"),
         Rule("deny", commands="git --porcelain"),
     ]
-    assert judge(line, cwd, Policy(rules=rules, version=2)).decision == decision
+    assert judge(line, cwd, Policy(rules=rules)).decision == decision
 
 
 @pytest.mark.parametrize(
@@ -180,7 +179,7 @@ def test_in_a_real_shell_an_allowed_line_runs_only_what_rules_allow(cwd, tmp_pat
     log.touch()
     files = set(tmp_path.rglob("*"))
     allowed = ["ok", "fails", "git status", "export", "printf", "eval", "pushd", "command", "time"]
-    policy, draw = Policy(rules=[Rule("allow", commands=allowed)], version=2), random.Random(1)
+    policy, draw = Policy(rules=[Rule("allow", commands=allowed)]), random.Random(1)
     lines = (random_line(draw) for _ in range(4000))
     passed = [line for line in lines if judge(line, cwd, policy).decision == "allow"]
     seen = set()

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from agenthost.guard.reading import CHANGING_KINDS, read_call
+from agenthost.guard.reading import read_call
 from agenthost.policy import Action, Verdict, same_command
+from agenthost.policy.actions import CHANGING_KINDS
 from agenthost.policy.shell import HARMLESS_VARIABLES
 from agenthost.state.events import WentUnasked
 from agenthost.state.session_state import SessionState

@@ -18,11 +18,11 @@ from agenthost.guard.grants import Grants
 from agenthost.guard.local_calls import LocalCall, as_approved, local_action
 from agenthost.guard.own_state import is_own_plan
 from agenthost.guard.questions import Answer, Question
-from agenthost.guard.reading import CHANGING_KINDS, Reading, mentions, read_request
+from agenthost.guard.reading import Reading, mentions, read_request
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.local.folders import Folders
-from agenthost.policy import Action, Policy, Verdict, lists_to_ask, narrowest_rules
-from agenthost.policy.actions import DECISIONS, known_kind, strictest
+from agenthost.policy import Action, Policy, Verdict, allows_kind, lists_to_ask, narrowest_rules
+from agenthost.policy.actions import CHANGING_KINDS, DECISIONS, known_kind, strictest
 from agenthost.policy.isolation import is_isolated_policy
 from agenthost.profiles.profile import AgentProfile
 from agenthost.state.events import Decided, WentUnasked
@@ -275,8 +275,7 @@ class Guard:
 
     def deny_outside(self, title: str, kind: str, error: OutsideFolders) -> Decided:
         """Deny a file or terminal call outside the session's folders, which no policy can allow."""
-        above = (error.path, *error.path.parents) if error.path else ()
-        folder = next(filter(os.path.isdir, above), None)
+        folder = _folder_at(error.path)
         return self._note(
             None, Permission(title, kind, "denied", str(error), allowing_folder=folder)
         )
@@ -358,7 +357,8 @@ class Guard:
                 verdict = Verdict("ask", f"it might {might}, and {verdict.reason}", True)
             is_news = action.kind not in ("other", reading.action.kind)
             listed = is_news and lists_to_ask(self.policy, action.kind)
-            if verdict.decision == "deny" or verdict.by_rule or listed:
+            strays = verdict.outside and reading.action.kind in CHANGING_KINDS
+            if verdict.decision == "deny" or verdict.by_rule or listed or strays:
                 yield verdict, action
         for action in mentions(reading.unexplained, self.state.folders.cwd):
             if (verdict := self._judge(action)).by_rule and verdict.decision != "allow":
@@ -381,7 +381,7 @@ class Guard:
         """Act on a verdict: allow, deny, or return the question.
 
         If the call needs an approval and there is no one to ask, it is denied. Unless a rule
-        demanded the approval, the denial then says which kind or which rules would allow the call.
+        demanded the approval, the denial then says which kind, folder or rules would allow it.
         """
         if verdict.decision == "allow":
             return self._note(question, self._allow(question, verdict.reason))
@@ -399,7 +399,10 @@ class Guard:
         refused = [action for each, action in judged if each.decision != "allow"]
         cwd, *added = self.state.folders.roots
         rules = narrowest_rules(self.policy, refused or [question.action], cwd, added)
-        return self._note(question, replace(denial, allowing_kind=kind, allowing_rules=rules))
+        denial = replace(denial, allowing_rules=rules, allowing_folder=_folder_at(verdict.outside))
+        if not (verdict.outside and allows_kind(self.policy, kind)):
+            denial = replace(denial, allowing_kind=kind)
+        return self._note(question, denial)
 
     def _allow(self, question: Question, reason: str, option: Option = None) -> Permission:
         """Grant a request, and choose the agent's option for that, unless a person chose `option`.
@@ -439,6 +442,11 @@ class Guard:
             # claude names each option after the mode that it switches to.
             self._root.mode_approved = not self._asks_in(permission.option_id)
         return Decided(permission, by_person)
+
+
+def _folder_at(path: Path | None) -> Path | None:
+    """The nearest folder that exists, at or above a path."""
+    return next(filter(os.path.isdir, (path, *path.parents) if path else ()), None)
 
 
 def _question(session_id: str, reading: Reading) -> Question:

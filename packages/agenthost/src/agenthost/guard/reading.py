@@ -18,12 +18,10 @@ from typing import Any
 
 from agenthost.guard.tool_names import mcp_name, stated_name
 from agenthost.policy import TOOL_KINDS, Action, same_command
-from agenthost.policy.actions import Command
+from agenthost.policy.actions import CHANGING_KINDS, Command
 from agenthost.policy.shell import survey
 from agenthost.state.turn import PASSIVE_KINDS, ToolCall
 from libacp import schema as s
-
-CHANGING_KINDS = ("edit", "delete", "move")
 
 # Keys of a tool's input, in lower case and without underscores.
 _PATH_KEYS = {"path", "filepath", "filename", "absolutepath", "notebookpath", "targetfile"}

@@ -8,7 +8,8 @@ through the folder. A rule that allows must match narrowly, and only what it ful
 - `judging`, `rules`, `patterns`, `globs`: matching, from a list of rules down to one glob.
 - `shell`, `lines`: parsing a command, and a shell line of several commands.
 - `workspace`: the session's folders and their symlinks, as rules see them.
-- `file`, `mistakes`: reading a policy file, and finding rules that cannot work as intended.
+- `mistakes`, `meanings`: patterns in another tool's syntax, and what they were meant to match.
+- `file`: reading a policy file.
 - `isolation`: the policy of an isolated job whose user chose none.
 - `narrowest`: suggesting the rule that would allow a denied action.
 """
@@ -21,6 +22,8 @@ from agenthost.policy.actions import Verdict as Verdict
 from agenthost.policy.judging import MAX_PATH_LENGTH as MAX_PATH_LENGTH
 from agenthost.policy.narrowest import narrowest_rules as narrowest_rules
 from agenthost.policy.policy import Policy as Policy
+from agenthost.policy.policy import allows_kind as allows_kind
+from agenthost.policy.policy import anywhere as anywhere
 from agenthost.policy.policy import denials_of as denials_of
 from agenthost.policy.policy import extended as extended
 from agenthost.policy.policy import lists_to_ask as lists_to_ask

@@ -14,6 +14,7 @@ Command = str | Argv
 # From the loosest to the strictest.
 DECISIONS: tuple[Decision, ...] = ("allow", "ask", "deny")
 FILE_KINDS = ("read", "edit", "delete", "move", "search")
+CHANGING_KINDS = ("edit", "delete", "move")
 TOOL_KINDS = (*FILE_KINDS, "execute", "think", "fetch", "switch_mode", "other")
 # Whatever an agent calls an MCP tool, rules know it as `mcp__SERVER__TOOL`.
 MCP_PREFIX = "mcp__"
@@ -45,12 +46,14 @@ class Verdict:
     """A policy's decision on an action: `allow`, `ask` or `deny`.
 
     `reason` explains it to a person. `by_rule` is true if a rule decided, and false if the setting
-    for the action's kind did.
+    for the action's kind did. `outside` is a path that the action would change, and that allowing
+    its kind does not cover.
     """
 
     decision: Decision
     reason: str
     by_rule: bool = False
+    outside: Path | None = None
 
 
 def as_tuple(values: str | Iterable[str]) -> tuple[str, ...]:

@@ -9,8 +9,7 @@ from typing import Any
 
 from agenthost.errors import PolicyError
 from agenthost.policy.actions import parse_kinds
-from agenthost.policy.mistakes import mistakes
-from agenthost.policy.rules import RULE_LISTS, Rule
+from agenthost.policy.rules import RULE_LISTS, Rule, warnings_about
 from agenthost.toml_text import parse_toml, toml_line
 from agentregistry.toolkit import read_at_most
 
@@ -30,18 +29,12 @@ class PolicyFile:
 
 
 def read_policy_file(path: Path) -> PolicyFile:
-    """Read and check a policy file. Raises `PolicyError`.
-
-    A rule with one of the `mistakes` is an error in version 2. Files of version 1 must keep
-    working, so there it is only a warning.
-    """
+    """Read and check a policy file, and warn of rules that miss. Raises `PolicyError`."""
     with _place(f"policy file {path}"):
         stated = read_policy_table(_read_toml(path))
-        found = list(mistakes(stated.rules, stated.deny))
-        if found and stated.version > 1:
-            raise PolicyError("\n  ".join(found))
-    for mistake in found:
-        log.warning("policy file %s: %s", path, mistake)
+    for number, rule in enumerate(stated.rules, 1):
+        for warning in warnings_about(rule, stated.deny):
+            log.warning("policy file %s: rule %d: %s", path, number, warning)
     return stated
 
 

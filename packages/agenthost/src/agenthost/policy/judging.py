@@ -2,25 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from agenthost.policy.actions import Action, Verdict, strictest
 from agenthost.policy.lines import Part, parts_of
 from agenthost.policy.rules import Rule, catches, covers
 from agenthost.policy.shell import plain_argv, survey
-from agenthost.policy.workspace import Workspace, as_named, as_resolved
+from agenthost.policy.workspace import Workspace, as_named, as_resolved, is_temporary
 
 MAX_PATH_LENGTH = 4096
 
 _SHOWN_LENGTH = 200
 
 
-def apply_rules(
-    rules: Sequence[Rule], version: int, setting: Verdict, action: Action, workspace: Workspace
+def judge_action(
+    rules: Sequence[Rule],
+    setting: Verdict,
+    action: Action,
+    workspace: Workspace,
+    *,
+    stays_inside: bool,
 ) -> Verdict:
     """The strictest verdict of the rules that match, or else `setting`, the verdict on the kind.
 
     If it cannot be determined whether an `ask` or `deny` rule applies, as with a command whose
-    program is a variable, the action needs at least an approval.
+    program is a variable, the action needs at least an approval. With `stays_inside`, so does one
+    that leaves the session's folders and has no rule.
     """
     paths = [str(workspace.cwd / path) for path in action.paths]
     try:
@@ -32,7 +39,9 @@ def apply_rules(
         parts = list(parts_of(action, workspace)) if is_line else []
     except (ValueError, OSError):
         return Verdict("deny", "the action names an impossible path")
-    entered = [path for part in parts for path in _folders_of(part)] if version > 1 else []
+    if stays_inside:
+        setting = _inside_only(setting, action.kind, paths, workspace)
+    entered = [path for part in parts for path in _folders_of(part)]
     commands, argv = survey(action.command), plain_argv(action.command or ())
     verdicts = []
     for view in dict.fromkeys(views):
@@ -47,14 +56,25 @@ def apply_rules(
             elif applies is None:
                 doubts.append(rule._verdict(number, is_certain=False))
         if is_line and not matches and setting.decision == "ask":
-            matches = [_judge_parts(rules, version, setting, action, parts, view, workspace)]
+            matches = [_judge_parts(rules, setting, action, parts, view, workspace)]
         verdicts += [*(matches or [setting]), *doubts]
     return strictest(verdicts)
 
 
+def _inside_only(
+    setting: Verdict, kind: str, paths: Sequence[str], workspace: Workspace
+) -> Verdict:
+    """The verdict on a kind of change, given that allowing it covers only some paths."""
+    for path in paths:
+        if not (workspace.contains(path) or is_temporary(path)):
+            outside = Path(as_resolved(path))
+            reason = f"to {kind} {outside}, outside the session's folders, needs approval"
+            return Verdict("ask", reason, outside=outside)
+    return setting
+
+
 def _judge_parts(
     rules: Sequence[Rule],
-    version: int,
     setting: Verdict,
     action: Action,
     parts: Sequence[Part],
@@ -63,8 +83,7 @@ def _judge_parts(
 ) -> Verdict:
     """Judge a shell line that no single rule allows, by finding a rule for each of its commands.
 
-    Only version 2 allows a line in this way. If the line is not allowed, the result is `setting`,
-    with the obstacle added to its reason.
+    If the line is not allowed, the result is `setting`, with the obstacle added to its reason.
     """
     allowing = {n: r for n, r in enumerate(rules, 1) if r.decision == "allow" and r.commands}
     if not allowing:
@@ -78,8 +97,6 @@ def _judge_parts(
                 break
         else:
             return replace(setting, reason=f"{setting.reason}; {_why_not(part)}")
-    if version == 1:
-        return replace(setting, reason=f"{setting.reason}; version 1 allows only a lone command")
     return Verdict("allow", " and ".join(used.values()) or "it only changes folder", by_rule=True)
 
 

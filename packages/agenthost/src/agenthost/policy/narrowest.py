@@ -7,18 +7,15 @@ from dataclasses import replace
 
 from agenthost.errors import PolicyError
 from agenthost.policy.actions import FILE_KINDS, MCP_PREFIX, Action, Argv, known_kind
-from agenthost.policy.file import NEWEST_VERSION, as_toml
+from agenthost.policy.file import as_toml
 from agenthost.policy.lines import parts_of
-from agenthost.policy.mistakes import mistakes
 from agenthost.policy.policy import Policy, extended
-from agenthost.policy.rules import Rule
+from agenthost.policy.rules import Rule, warnings_about
 from agenthost.policy.shell import join_words, plain_argv, runs_anything
 from agenthost.policy.workspace import PathLike, Workspace, as_named, as_resolved
 
 MAX_ADVICE_LENGTH = 2000
 MAX_ADVISED_PATHS = 50
-
-_NEEDS_VERSION = f"# Needs version = {NEWEST_VERSION} at the top of the file."
 
 
 def narrowest_rules(
@@ -35,15 +32,15 @@ def narrowest_rules(
 
     if sum(len(action.paths) for action in actions) > MAX_ADVISED_PATHS:
         return None
-    workspace, newest = Workspace(cwd, folders), extended(policy, (), NEWEST_VERSION)
+    workspace = Workspace(cwd, folders)
     rules: list[Rule] = []
     try:
-        for action in refused(newest, actions):
+        for action in refused(policy, actions):
             if (action.tool or "").startswith(MCP_PREFIX):
                 rules.append(Rule("allow", tools=[glob.escape(action.tool or "")]))
             elif action.kind == "execute":
                 argvs = dict.fromkeys(_commands_in(action, workspace))
-                left = [argv for argv in argvs if refused(newest, [replace(action, command=argv)])]
+                left = [argv for argv in argvs if refused(policy, [replace(action, command=argv)])]
                 rules.append(Rule("allow", commands=list(map(join_words, left))))
             else:
                 rules.append(_rule_for(action, workspace))
@@ -51,13 +48,13 @@ def narrowest_rules(
         return None
     text = "\n".join(map(as_toml, dict.fromkeys(rules)))
     # TOML has no way to write half of a surrogate pair, which stands for a byte that is not UTF-8.
-    if len(text) > MAX_ADVICE_LENGTH or re.search(r"\\ud[89a-f]", text) or any(mistakes(rules)):
+    if len(text) > MAX_ADVICE_LENGTH or re.search(r"\\ud[89a-f]", text):
         return None
-    if not refused(extended(policy, rules), actions):
-        return text or None
-    if not refused(extended(newest, rules), actions):
-        return f"{_NEEDS_VERSION}\n{text}".rstrip()
-    return None
+    if any(any(warnings_about(rule)) for rule in rules) or refused(
+        extended(policy, rules), actions
+    ):
+        return None
+    return text or None
 
 
 def _commands_in(action: Action, workspace: Workspace) -> list[Argv]:

@@ -7,12 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from agenthost.errors import PolicyError
-from agenthost.policy.actions import DECISIONS, TOOL_KINDS, Action, Verdict, known_kind, parse_kinds
+from agenthost.policy.actions import (
+    CHANGING_KINDS,
+    DECISIONS,
+    TOOL_KINDS,
+    Action,
+    Verdict,
+    known_kind,
+    parse_kinds,
+)
 from agenthost.policy.file import as_table, check_version, read_policy_file, read_policy_table
-from agenthost.policy.judging import apply_rules
-from agenthost.policy.mistakes import mistakes
-from agenthost.policy.rules import Rule, is_about
+from agenthost.policy.judging import judge_action
+from agenthost.policy.rules import Rule, is_about, may_restrict
 from agenthost.policy.workspace import Workspace
 
 _ALLOWED_BY_DEFAULT = ("read", "search", "think")
@@ -25,10 +31,11 @@ class Policy:
     and `deny` change that for the kinds they name, or for "all"; the strictest of them wins. A
     matching rule beats the kind's setting, but nothing loosens a kind in `deny`.
 
-    `version` is that of a policy file. With 2, rules allow a shell line when they allow each of
-    its commands, and a rule that cannot match what it plainly means raises `PolicyError`.
+    Allowing `edit`, `delete` or `move` covers the session's folders and temporary files. Other
+    paths need a rule, an approval, or "all".
 
-    Two policies are equal if they have the same version, rules and setting for each kind.
+    `version` is that of a policy file; 1 and 2 mean the same. Two policies are equal if they decide
+    by the same rules and settings.
     """
 
     def __init__(
@@ -43,15 +50,15 @@ class Policy:
         self.file: Path | None = None
         self._rules = tuple(rules)
         self._version = check_version(version)
-        if version > 1 and (mistake := next(mistakes(self._rules), None)):
-            raise PolicyError(mistake)
+        allowed = parse_kinds(allow)
+        self._allows_anywhere = {*allowed, *_ALLOWED_BY_DEFAULT} == set(TOOL_KINDS)
         self._kinds = {
             kind: Verdict("allow", f"{kind} is allowed by default")
             if kind in _ALLOWED_BY_DEFAULT
             else Verdict("ask", f"{kind} needs approval by default")
             for kind in TOOL_KINDS
         }
-        for kind in parse_kinds(allow):
+        for kind in allowed:
             self._kinds[kind] = Verdict("allow", f"the policy allows {kind}")
         self._listed_to_ask = parse_kinds(ask)
         for kind in self._listed_to_ask:
@@ -116,7 +123,8 @@ class Policy:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return self._version, self._rules, *(setting.decision for setting in self._kinds.values())
+        decisions = (setting.decision for setting in self._kinds.values())
+        return self._allows_anywhere, self._rules, *decisions
 
     def __repr__(self) -> str:
         given = self.as_json() | {"rules": list(self._rules)}
@@ -130,6 +138,8 @@ class Policy:
         change the result of `lists_to_ask`.
         """
         kinds = {d: [k for k in TOOL_KINDS if self._kinds[k].decision == d] for d in DECISIONS}
+        if self._allows_anywhere:
+            kinds["allow"] = list(TOOL_KINDS)
         return kinds | {"ask": [kind for kind in kinds["ask"] if kind in self._listed_to_ask]}
 
     @property
@@ -146,33 +156,47 @@ class Policy:
         folders: Iterable[str | os.PathLike[str]] = (),
     ) -> Verdict:
         """Decide on an action of a session that works in `cwd`, and may also use `folders`."""
-        setting = self._kinds[known_kind(action.kind)]
-        if setting.decision == "deny" or not self._rules:
-            return setting
         action = replace(action, kind=known_kind(action.kind))
-        return apply_rules(self._rules, self._version, setting, action, Workspace(cwd, folders))
+        setting = self._kinds[action.kind]
+        stays_inside = action.kind in CHANGING_KINDS and not self._allows_anywhere
+        if setting.decision == "deny" or not (self._rules or stays_inside):
+            return setting
+        workspace = Workspace(cwd, folders)
+        return judge_action(self._rules, setting, action, workspace, stays_inside=stays_inside)
 
 
-def extended(policy: Policy, rules: Iterable[Rule], version: int | None = None) -> Policy:
-    """The policy as it would be with more rules, or as another version."""
+def extended(policy: Policy, rules: Iterable[Rule]) -> Policy:
+    """The policy as it would be with more rules."""
     changed = copy(policy)
-    changed._rules, changed._version = (*policy._rules, *rules), version or policy._version
+    changed._rules = (*policy._rules, *rules)
+    return changed
+
+
+def anywhere(policy: Policy) -> Policy:
+    """The policy as it would be if the kinds that it allows covered every path."""
+    changed = copy(policy)
+    changed._allows_anywhere = True
     return changed
 
 
 def denials_of(policy: Policy) -> Policy:
     """The policy that denies what this one denies, and says nothing else."""
     rules = [rule for rule in policy._rules if rule.decision == "deny"]
-    return extended(Policy(deny=policy._kinds_by_decision()["deny"]), rules, policy._version)
+    return Policy(deny=policy._kinds_by_decision()["deny"], rules=rules)
 
 
 def with_denials(policy: Policy, denials: Policy) -> Policy:
     """The policy as it would be if it also denied what `denials` does."""
     more = [rule for rule in denials_of(denials)._rules if rule not in policy._rules]
-    changed = extended(policy, more, None if policy._rules else denials._version)
+    changed = extended(policy, more)
     denied = {kind: each for kind, each in denials._kinds.items() if each.decision == "deny"}
     changed._kinds = policy._kinds | denied
     return changed
+
+
+def allows_kind(policy: Policy, kind: str) -> bool:
+    """Whether an action of this kind, in the session's folders, needs no rule to be allowed."""
+    return policy._kinds[kind].decision == "allow"
 
 
 def lists_to_ask(policy: Policy, kind: str) -> bool:
@@ -198,5 +222,4 @@ def may_allow(policy: Policy, kind: str) -> bool:
 
 def restricts(policy: Policy, kind: str) -> bool:
     """Whether some action of this kind would be asked about or denied."""
-    against = (rule for rule in policy._rules if rule.decision != "allow")
-    return policy._kinds[kind].decision != "allow" or any(is_about(rule, kind) for rule in against)
+    return not allows_kind(policy, kind) or any(may_restrict(rule, kind) for rule in policy._rules)

@@ -5,6 +5,7 @@ quick enough to judge each file of a large patch.
 """
 
 import os
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,6 +21,24 @@ def as_named(path: PathLike) -> str:
 
 def as_resolved(path: PathLike) -> str:
     return as_named(os.path.realpath(path))
+
+
+def is_temporary(path: PathLike) -> bool:
+    """Whether a path leads to a temporary file.
+
+    A repository, a home folder or our own state may lie in `/tmp` too, as often in CI. What is in
+    one of those is not temporary.
+    """
+    roots = {as_resolved(root) for root in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
+    home = as_resolved(Path.home())
+    for folder in map(as_named, (real := Path(as_resolved(path)), *real.parents)):
+        if folder == home or any(
+            os.path.lexists(folder + name) for name in (".git", "contenox.db")
+        ):
+            return False
+        if folder in roots:
+            return folder != as_named(real)
+    return False
 
 
 class Workspace:

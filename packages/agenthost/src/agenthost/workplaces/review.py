@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agenthost.patches.differences import Comparison
-from agenthost.policy import Action, Policy, Verdict
+from agenthost.policy import Action, Policy, Verdict, anywhere
 from agenthost.policy.actions import strictest
 from agenthost.state.changes import FileChange, some_of, without_approval
 from agenthost.state.result import Failure
@@ -53,6 +53,8 @@ def objections(
     Each counts as an edit of its path under `root`, the user's real folder, even if it was made in
     a copy. A deleted file is also denied if the policy denies deleting it.
     """
+    # A changed symlink is in the repository, wherever it points.
+    policy = anywhere(policy)
     found: dict[FileChange, Verdict] = {}
     for file in () if policy.allows_everything else files:
         verdicts = [policy.judge(Action("edit", (root / path,)), cwd) for path in file.paths]

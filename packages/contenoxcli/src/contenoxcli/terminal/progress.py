@@ -104,17 +104,17 @@ class Progress:
     def _denial_line(self, permission: Permission, *, hint: bool) -> str:
         what = f"[{self._line(permission.kind)}] {self._line(permission.title)}"
         line = f"denied: {what}: {self.mask(permission.reason)}"
-        if hint and permission.allowing_kind:
-            line += f"; --allow {permission.allowing_kind} would allow it"
-            if rules := permission.allowing_rules:
-                line += (
-                    f". So would this, more narrowly, in a --policy file:\n{indent(rules, '  ')}"
-                )
-            return self.mask(line)
-        if hint and permission.allowing_folder:
-            folder = self._line(shlex.quote(str(permission.allowing_folder)), 4096)
-            return f"{line}; --add-dir {folder} would add its folder"
-        return line
+        if not hint:
+            return line
+        options = [f"--allow {permission.allowing_kind}"] if permission.allowing_kind else []
+        if permission.allowing_folder:
+            options += ["--add-dir", self._line(shlex.quote(str(permission.allowing_folder)), 4096)]
+        if options:
+            effect = "allow it" if permission.allowing_kind else "add its folder"
+            line += f"; {' '.join(options)} would {effect}"
+        if rules := permission.allowing_rules:
+            line += f". A --policy file can allow just this:\n{indent(rules, '  ')}"
+        return self.mask(line)
 
     def event_line(self, event: Event, *, hint: bool = True) -> str | None:
         """Return the line to show for an event other than an update, if there is one."""
