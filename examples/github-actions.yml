@@ -17,6 +17,7 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 22
+          package-manager-cache: false # Its default fails where a project uses pnpm.
       - uses: astral-sh/setup-uv@v7
       - name: Set up bubblewrap
         run: |

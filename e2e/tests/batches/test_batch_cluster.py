@@ -159,8 +159,9 @@ def test_a_cluster_that_is_not_ready_or_goes_away(cluster, repo, processes):
     assert "the worker tcp://127.0.0.1:" in refused and "no agent named 'mock'" in refused
 
     declare_on(cluster.workers, does("exec sleep 600"))
-    with cluster.client.started([*BATCH, "--attempts", "4"]) as running:
-        wait_until(lambda: sleepers(processes))
+    # With no job left to submit, the client closes while Dask is still trying to reconnect.
+    with cluster.client.started([*BATCH, "--attempts", "2"]) as running:
+        wait_until(lambda: len(sleepers(processes)) == 2)
         cluster.scheduler.kill()
         printed, log = running.communicate()
     assert running.returncode == 1 and "Traceback" not in log, log

@@ -54,7 +54,7 @@ def test_stdout_is_the_json_alone(declare, contenox, schema):
 
 
 def test_the_agent_is_told_what_does_not_fit(declare, contenox, schema):
-    told = {"check": "${prompt}", "expect": {"$contains": "$.n: 'three' is not of type 'integer'"}}
+    told = {"check": "${prompt}", "expect": {"$contains": '$.n: "three" is not of type "integer"'}}
     declare([[{"say": '{"n": "three"}'}], [told, {"say": '{"n": 3}'}]])
     failed = contenox("run", "mock", "go", "--schema", schema, expect=7)
     assert failed.stdout == "" and "$.n" in failed.stderr

@@ -40,7 +40,7 @@ def test_watching_shows_what_run_would_have(repo, declare, detach, contenox):
         json.loads,
         contenox("run", "mock", "go", "--ndjson", *options, expect=7).stdout.splitlines(),
     )
-    assert told == ran
+    assert told == [{"type": "job", "job_id": job.id}, *ran[1:]]
     assert result == own | {key: result[key] for key in ("job_id", "seconds", "changes")}
 
 

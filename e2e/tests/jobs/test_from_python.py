@@ -29,6 +29,7 @@ def test_the_result_and_the_events_are_what_the_command_prints(stop, declare, co
     result = run_sync("mock", "go", on_event=lambda event: events.append(event.as_json()))
     printed = contenox("run", "mock", "go", "--ndjson", expect=None).stdout.splitlines()
     *printed, last = map(json.loads, printed)
+    printed[0]["job_id"] = result.job_id
     own = {"job_id": result.job_id, "seconds": result.seconds}
     assert [*events, {"type": "result", **result.as_json()}] == [*printed, last | own]
     assert (result.ok, result.text) == (stop == "end_turn", "go")

@@ -32,7 +32,7 @@ SETTABLE = {
 
 
 def test_the_reply_goes_to_stdout_and_the_work_to_stderr(contenox, declare):
-    diff = {"type": "diff", "path": "/a.py", "oldText": "old\n", "newText": "new\n"}
+    diff = {"type": "diff", "path": "a.py", "oldText": "old\n", "newText": "new\n"}
     entry = {"content": "Look", "priority": "high", "status": "completed"}
     form = {"mode": "form", "message": "Name?", "requestedSchema": {"type": "object"}}
     declare(

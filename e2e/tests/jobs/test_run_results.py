@@ -47,9 +47,9 @@ def test_ndjson_carries_each_update_as_it_was_sent(contenox, declare):
     ]
     declare([*steps, tool("edit", "e"), ask("reject_once", "e")])
     lines = events(contenox("run", "mock", "go", "--ndjson").stdout)
-    types = ["session", *["update"] * 4, "unasked", "update", "permission", "result"]
+    types = ["job", "session", *["update"] * 4, "unasked", "update", "permission", "result"]
     assert [line["type"] for line in lines] == types
-    assert [line["update"] for line in lines[1:5]] == [step["update"] for step in steps]
+    assert [line["update"] for line in lines[2:6]] == [step["update"] for step in steps]
     assert (list(lines[-1]), lines[-1]["text"]) == (["type", *KEYS], "A")
 
 

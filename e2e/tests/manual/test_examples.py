@@ -1,11 +1,14 @@
 """The programs in examples/."""
 
+import json
 import sys
+import tempfile
 
 import pytest
+from websockets.sync.client import unix_connect
 
 from contenox_e2e.peers import ROOT
-from contenox_e2e.scripts import ask, tool
+from contenox_e2e.scripts import ask, does, tool
 
 pytestmark = pytest.mark.slow
 
@@ -45,3 +48,24 @@ def test_approve(example, declare):
         "denied: Try execute",
         "Done.",
     ]
+
+
+def test_service(shell, declare, repo):
+    def talk(**request):
+        with unix_connect(socket) as connection:
+            connection.send(json.dumps(request))
+            return list(map(json.loads, connection))
+
+    (repo / "contenox.toml").write_text('verify = "test -e new"\nallow = "all"\n')
+    declare([does("echo > new"), {"say": "Done."}])
+    shell.contenox("run", "mock", "approve the file", "--project", "--trust", "--copy")
+    with tempfile.TemporaryDirectory() as short:  # A socket's path has a limit.
+        socket = f"{short}/socket"
+        command = [sys.executable, ROOT / "examples/service.py", "mock", socket]
+        with shell.started(command) as service:
+            assert service.stdout.readline() == "Listening.\n"
+            first, *events, last = talk(task="add a file")
+            assert talk(job=first["job_id"]) == [first, *events, last]
+            assert talk(job="0")[0]["type"] == "refused"
+    assert {"session", "update", "verify"} <= {event["type"] for event in events}
+    assert last == {"type": "done", "ok": True, "verdict": "verified"}

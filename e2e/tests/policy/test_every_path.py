@@ -260,7 +260,7 @@ def test_a_secret_that_the_agent_repeats_is_in_no_log_and_nothing_saved(
     declare([title, {"say": f"Got {SECRET}."}], mcp_servers=["far"])
     reach(path)
     done = contenox("run", "front", "go", "--session", "s")
-    assert (done.stdout, "[fetch] Send ***" in done.stderr) == (f"Got {SECRET}.\n", True)
+    assert (done.stdout, "[fetch] Send ***" in done.stderr) == ("Got ***.\n", True)
     assert "[tool] Send *** (pending)\nGot ***." in contenox("session", "show", "s").stdout
     saved = [file.read_text() for file in state_folder().glob("chain-sessions/*/turn-*")]
     assert ["Got ***." in text for text in saved] == [True] * (path == "chain")

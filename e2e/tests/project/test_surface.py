@@ -166,7 +166,8 @@ def test_the_json_keys_of_a_turn(contenox, declare):
     declare([tool("edit"), ask("reject_once"), unasked, usage, {"say": "No."}, {"stop": "refusal"}])
     lines = contenox("run", "mock", "go", "--ndjson", expect=5).stdout.splitlines()
     events = {event["type"]: event for event in map(json.loads, lines)}
-    assert_keys(events, "session update permission unasked result")
+    assert_keys(events, "job session update permission unasked result")
+    assert_keys(events["job"], "type job_id")
     assert_keys(events["session"], "type session_id")
     assert_keys(events["update"], "type session_id update")
     assert_keys(events["permission"], "type", PERMISSION)

@@ -69,6 +69,25 @@ def test_a_bad_line_is_named(read, line, words):
     assert words in str(refused.value)
 
 
+def test_a_json_array_is_read(read):
+    array = b'\xef\xbb\xbf[\r\n  {"id": "a"},\r\n  {"id": 2, "verify": ["x", "y"]}\r\n]'
+    assert [(task.id, task.verify) for task in read(array)] == [("a", None), ("2", ["x", "y"])]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"id,prompt\r\na,Fix it\r\n", "line 1: .*a JSON array, or has one JSON object a line"),
+        (b"# tasks\n- id: a\n", "line 2: .*CSV and YAML are not read"),
+        (b'[\n{"id": "a"}\n{"id": "b"}]', "line 3: this is not JSON at column 1"),
+        (b'[{"id": "a"}, {"id": "b", "promt": "x"}]', "task 2: 'promt' is no key"),
+    ],
+)
+def test_a_file_of_another_form_is_told_ours(read, content, words):
+    with pytest.raises(BadRequest, match=words):
+        read(content)
+
+
 @pytest.mark.parametrize(("content", "words"), [(b"# none", "no task"), (b" " * 11, "limit")])
 def test_a_file_with_no_tasks_or_too_many_bytes(read, monkeypatch, content, words):
     monkeypatch.setattr(tasks, "MAX_FILE_BYTES", 10)

@@ -23,6 +23,10 @@ OBJECT = {"type": "object", "required": ["n"]}
         (OBJECT, '```json{"n": "```"}```', {"n": "```"}),
         (OBJECT, '```json\n{"n": 1}', {"n": 1}),
         ({"type": "integer"}, "42", 42),
+        ({"pattern": r"^\p{L}+(?<digit>\d)$"}, '"é1"', "é1"),
+        ({"multipleOf": 0.01}, "19.99", 19.99),
+        ({"multipleOf": 0.1}, "9" * 400, int("9" * 400)),
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "format": "email"}, '"a"', "a"),
         ({"type": "null"}, "```json\nnull\n```", None),
         ({"$defs": {"o": OBJECT}, "items": {"$ref": "#/$defs/o"}}, 'It is [{"n": 1}]', [{"n": 1}]),
     ],
@@ -39,8 +43,8 @@ def test_the_json_is_found(schema, message, value):
         ('{"n": NaN}', "no valid JSON"),
         ('{"n": 1e999}', "no valid JSON"),
         ('{"cut": {"n": 1}, "off', "no valid JSON"),
-        ('Like {"n": 1}, so: {"m": "the answer"}', "'n' is a required property"),
-        (json.dumps(["x" * 9999]), "is not of type 'object'"),
+        ('Like {"n": 1}, so: {"m": "the answer"}', '"n" is a required property'),
+        (json.dumps(["x" * 9999]), 'is not of type "object"'),
         ("[" * 1_000_000, "no valid JSON"),
         ('{"n":' * 500 + "1" + "}" * 500, "no valid JSON"),
         ("{ " * 1_000_000, "no valid JSON"),
@@ -63,13 +67,13 @@ def test_what_does_not_fit_is_named(message, problem):
         ('{"items": {"$ref": "https://example.invalid/a.json"}}', "nothing is fetched"),
         ('{"items": {"$ref": "other.json"}}', "nothing is fetched"),
         ('{"items": {"$ref": "#/$defs/missing"}}', "not in it"),
-        ('{"x": {"type": "strng"}, "items": {"$ref": "#/x"}}', r"'#/x', which is not a valid"),
+        ('{"x": {"type": "strng"}, "items": {"$ref": "#/x"}}', r"not valid at \$\.x\.type"),
         ('{"x": {"$ref": "other.json"}, "items": {"$ref": "#/x"}}', "nothing is fetched"),
-        ('{"x": {"items": {"$ref": "#/y"}}, "y": 1, "items": {"$ref": "#/x"}}', "'#/y', which"),
-        ('{"$ref": "#/required", "required": ["a"]}', "not a valid schema"),
+        ('{"x": {"items": {"$ref": "#/y"}}, "y": 1, "items": {"$ref": "#/x"}}', r"at \$\.y"),
+        ('{"$ref": "#/required", "required": ["a"]}', r"not valid at \$\.required"),
         ('{"$ref": "#/required/a", "required": ["a"]}', "not in it"),
         ('{"$ref": "#/minimum/a", "minimum": 1}', "not in it"),
-        ('{"$ref": "#"}', "defined as itself"),
+        ('{"not":' * 500 + "{}" + "}" * 500, "too deeply"),
         ('{"not":' * 5000 + "{}" + "}" * 5000, "too deeply"),
         (" " * 2_000_000, "limit"),
     ],
@@ -98,6 +102,14 @@ def test_definitions_that_double_at_each_step_load():
     assert load_schema({"$defs": steps | {"40": {}}, "$ref": "#/$defs/0"})
 
 
-def test_a_number_too_large_to_divide_is_a_plain_problem():
-    value, [problem] = read_reply({"multipleOf": 0.1}, "9" * 400)
-    assert value is None and "too large" in problem
+@pytest.mark.parametrize(
+    ("schema", "message", "problem"),
+    [
+        ({"multipleOf": 0.01}, "19.995", "$: 19.995 is not a multiple of 0.01"),
+        ({"pattern": r"^\d$"}, '"٣"', "does not match"),
+        ({"properties": {"a": {"items": OBJECT}}}, '{"a": [{"n": 1}, {}]}', "$.a[1]: "),
+    ],
+)
+def test_a_problem_has_its_place(schema, message, problem):
+    value, [found] = read_reply(schema, message)
+    assert value is None and problem in found

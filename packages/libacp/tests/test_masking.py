@@ -64,4 +64,4 @@ def test_a_secret_is_masked_wherever_a_stream_splits_it(size):
     pieces = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
     masked = "".join(pieces)
     assert stream.end() == ""
-    assert re.fullmatch(r"so [sk*-]{3}, sk-abcd and [sk*-]{3}; s", masked)
+    assert re.fullmatch(r"so [sk-]{0,3}\*\*\*, sk-abcd and [sk-]{0,3}\*\*\*; s", masked)

@@ -32,7 +32,16 @@ from agenthost.session.named import named_session
 from agenthost.session.session import Session
 from agenthost.session.stream import Updates
 from agenthost.state.changes import Changes, FileChange, Verification
-from agenthost.state.events import Event
+from agenthost.state.events import (
+    Blocked,
+    Decided,
+    Event,
+    JobStarted,
+    SessionOpened,
+    Updated,
+    Verified,
+    WentUnasked,
+)
 from agenthost.state.result import Failure, Result
 from agenthost.state.turn import Permission, Tokens, ToolCall, Turn
 from agenthost.state.verdicts import CheckResult, TestChanges
@@ -45,17 +54,20 @@ __all__ = [
     "Ask",
     "BadRequest",
     "BatchResult",
+    "Blocked",
     "CannotContinue",
     "Cell",
     "Changes",
     "CheckResult",
     "Connection",
+    "Decided",
     "Elicit",
     "Event",
     "Failure",
     "FileChange",
     "Harness",
     "HostError",
+    "JobStarted",
     "LoginRequired",
     "PatchDenied",
     "PatchError",
@@ -70,14 +82,18 @@ __all__ = [
     "SavedJob",
     "ScriptedHarness",
     "Session",
+    "SessionOpened",
     "Task",
     "TestChanges",
     "Tokens",
     "ToolCall",
     "Turn",
+    "Updated",
     "Updates",
     "Verdict",
     "Verification",
+    "Verified",
+    "WentUnasked",
     "batch",
     "batch_sync",
     "connect",

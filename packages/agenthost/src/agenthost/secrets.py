@@ -1,6 +1,7 @@
 """An agent's secrets, as one value that every error, log and transcript is masked with."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +11,9 @@ from typing import Self
 from agentregistry import AgentConfig, McpServer, Registry, RegistryError, ResolvedAgent
 from libacp import RpcError
 from libacp.masking import mask_text
-from libacp.toolkit import mask_strings, masker
+from libacp.toolkit import is_secret_name, mask_strings, masker
+
+_LOOKS_RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{20}")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Secrets:
     """
 
     values: frozenset[str] = field(repr=False, default=frozenset())
+    settings: frozenset[str] = field(repr=False, default=frozenset())
+    """The `values` that are probably no keys, as in a declared `NODE_ENV=production`."""
 
     @classmethod
     def of(cls, agent: ResolvedAgent, *more: str, relays: bool = False) -> Self:
@@ -40,7 +45,15 @@ class Secrets:
         values = set(more).union(*(each.secrets() for each in declared))
         # A declared variable often holds a folder. That is no secret, and masking it would garble
         # every path below it.
-        return cls(frozenset(v for v in values if not (v.startswith("/") and os.path.isdir(v))))  # noqa: PTH112
+        values = {v for v in values if not (v.startswith("/") and os.path.isdir(v))}  # noqa: PTH112
+        variables = [variable for each in declared for variable in each.env.items()]
+        keys = {v for name, v in variables if is_secret_name(name) or _LOOKS_RANDOM.search(v)}
+        return cls(frozenset(values), frozenset({v for _, v in variables} - keys))
+
+    @property
+    def keys(self) -> frozenset[str]:
+        """The values to mask even in the agent's reply, which masking a setting would garble."""
+        return self.values - self.settings
 
     @classmethod
     def of_declared(cls, name: str) -> Self:

@@ -35,6 +35,7 @@ from agenthost.jobs.saved_job import files_of as files_of
 from agenthost.jobs.saved_job import latest_unapplied as latest_unapplied
 from agenthost.jobs.saved_job import look_up as look_up
 from agenthost.jobs.saved_job import record_of as record_of
+from agenthost.jobs.saved_job import warn_of_failure as warn_of_failure
 from agenthost.jobs.values import DURATION as DURATION
 from agenthost.jobs.workplace_driver import WorkplaceDriver as WorkplaceDriver
 from agenthost.launch.delegation import plan_delegate as plan_delegate

@@ -89,8 +89,16 @@ class StreamMasker:
         self._passed_on = 0
         """How many characters of `_ending` were not held back."""
 
+    @property
+    def has_secrets(self) -> bool:
+        """False if there is nothing to mask, so that any text would pass unchanged."""
+        return bool(self._secrets)
+
     def feed(self, piece: str) -> str:
         text = _replace(self._ending + piece, self._secrets)
+        # If what was passed on has now become part of a mask, the whole mask is still to be shown.
+        if not text.startswith(self._ending[: self._passed_on]):
+            self._passed_on = text.index(MASK)
         self._ending = next((text[-n:] for n in self._lengths if text[-n:] in self._starts), "")
         ready = text if len(self._ending) < _SHORTEST_SECRET // 2 else text[: -len(self._ending)]
         ready = ready if len(ready) > self._passed_on else text[: self._passed_on]

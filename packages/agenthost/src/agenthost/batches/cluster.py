@@ -1,5 +1,6 @@
 """Sending a batch's jobs to a Dask cluster. Dask schedules them, and reruns a lost worker's."""
 
+import logging
 import time
 import warnings
 from collections import defaultdict
@@ -42,6 +43,8 @@ from agentregistry import RegistryError, state_folder
 from agentregistry.toolkit import StopPipe
 from libacp.toolkit import temporary_folder
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10
@@ -62,6 +65,7 @@ async def connect_cluster(
         raise BadRequest("the scheduler's address is empty; give one, such as tls://HOST:8786")
     # A start state is large on purpose: see `worker.hold`.
     warnings.filterwarnings("ignore", "Sending large graph", module="distributed")
+    logging.getLogger("distributed.client").addFilter(_is_no_error)
     connect = partial(Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
     try:
         client = await anyio.to_thread.run_sync(connect, abandon_on_cancel=True)
@@ -73,6 +77,13 @@ async def connect_cluster(
     finally:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(client.close)
+
+
+def _is_no_error(record: logging.LogRecord) -> bool:
+    """Dask's client logs a traceback for a lost scheduler, which we report ourselves."""
+    if record.levelno >= logging.ERROR:
+        log.debug("Dask: %s", record.getMessage(), exc_info=record.exc_info)
+    return record.levelno < logging.ERROR
 
 
 class Cluster:
@@ -202,7 +213,9 @@ async def _ask(call: Callable[[], T]) -> T:
     try:
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
     except Exception as error:
-        raise AgentFailed(f"the cluster failed: {error!s:.500}; see its logs") from error
+        why = f"{error!s:.500}".partition("\n")[0].rstrip(".")
+        problem = f"the cluster failed: {why}. Check that its scheduler runs, and read its logs."
+        raise AgentFailed(problem) from error
 
 
 def _require_one_folder(job: Job) -> None:

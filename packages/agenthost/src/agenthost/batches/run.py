@@ -3,10 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from inspect import iscoroutinefunction
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import anyio
 
@@ -67,10 +66,37 @@ async def batch(
 
 
 def batch_sync(
-    agents: str | Sequence[str | AgentLike], prompt: str = "", **options: Any
+    agents: str | Sequence[str | AgentLike],
+    prompt: str = "",
+    *,
+    each: PathLike | Sequence[PathLike] = (),
+    tasks: PathLike | Iterable[Task] | None = None,
+    attempts: int = 1,
+    first: bool = False,
+    parallel: int | None = None,
+    name: str | None = None,
+    scheduler: str | None = None,
+    apply: bool = False,
+    on_cell: Callable[[Cell], object] | None = None,
+    **options: Unpack[BatchKeywords],
 ) -> BatchResult:
-    """`batch`, for a program with no event loop."""
-    return anyio.run(partial(batch, agents, prompt, **options))
+    """A blocking `batch`, for code with no event loop."""
+    return anyio.run(
+        lambda: batch(
+            agents,
+            prompt,
+            each=each,
+            tasks=tasks,
+            attempts=attempts,
+            first=first,
+            parallel=parallel,
+            name=name,
+            scheduler=scheduler,
+            apply=apply,
+            on_cell=on_cell,
+            **options,
+        )
+    )
 
 
 class _ToProgram(BatchListener):

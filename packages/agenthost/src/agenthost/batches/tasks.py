@@ -1,4 +1,4 @@
-"""A batch's tasks: from a file of JSON lines, from globs of folders, or from a program."""
+"""A batch's tasks: from a JSON file, from globs of folders, or from a program."""
 
 import glob
 import json
@@ -17,6 +17,10 @@ VERSION = 1
 MAX_FILE_BYTES = 32 * 1024**2
 MAX_ID_LENGTH = 1000
 _EXAMPLE = '{"id": "bug-1", "prompt": "Fix the test", "cwd": "app", "verify": "pytest -q"}'
+_FORM = (
+    "a tasks file is a JSON array, or has one JSON object a line (CSV and YAML are not read), and"
+    f" a task looks like {_EXAMPLE}"
+)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -96,25 +100,44 @@ def _read_file(file: Path) -> Iterator[tuple[str, Task]]:
         raise BadRequest(f"cannot read the tasks file {file}: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:
         raise BadRequest(f"{file} is past the limit of {MAX_FILE_BYTES // 1024**2} MiB; split it")
-    for number, line in enumerate(data.splitlines(), 1):
-        place = f"{file}, line {number}"
-        try:
-            text = line.decode("utf-8-sig").strip()
-            if text and not text.startswith(("#", "//")):
-                yield place, _task_from(json.loads(text, object_pairs_hook=_without_repeats))
-        except UnicodeDecodeError:
-            raise BadRequest(f"{place}: this is not UTF-8; save the file as that") from None
-        except BadRequest as error:
-            raise BadRequest(f"{place}: {error}") from None
-        except (ValueError, RecursionError) as error:
-            why = f" at column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-            problem = f"this is not JSON{why}; write each task on one line, as in {_EXAMPLE}"
-            raise BadRequest(f"{place}: {problem}") from None
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadRequest(f"{file}, line {line}: this is not UTF-8; save the file as that") from None
+    if text.lstrip().startswith("["):
+        entries = enumerate(_parsed(text, file, 1), 1)
+        yield from (_placed(f"{file}, task {number}", entry) for number, entry in entries)
+        return
+    for number, line_text in enumerate(re.split(r"\r\n?|\n", text), 1):
+        # Files that were joined with `cat` have a byte order mark in the middle.
+        line_text = line_text.lstrip("\ufeff").strip()
+        if line_text and not line_text.startswith(("#", "//")):
+            yield _placed(f"{file}, line {number}", _parsed(line_text, file, number))
+
+
+def _parsed(text: str, file: Path, first_line: int) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except BadRequest as error:
+        raise BadRequest(f"{file}, line {first_line}: {error}") from None
+    except json.JSONDecodeError as error:
+        place = f"{file}, line {first_line + error.lineno - 1}"
+        raise BadRequest(f"{place}: this is not JSON at column {error.colno}; {_FORM}") from None
+    except (ValueError, RecursionError):
+        raise BadRequest(f"{file}, line {first_line}: this is not JSON; {_FORM}") from None
+
+
+def _placed(place: str, entry: Any) -> tuple[str, Task]:
+    try:
+        return place, _task_from(entry)
+    except BadRequest as error:
+        raise BadRequest(f"{place}: {error}") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(entry := dict(pairs)) < len(pairs):
-        raise BadRequest("a key is given twice; keep one")
+        raise BadRequest(f"a key is given twice in the task {entry.get('id')!r:.100}; keep one")
     return entry
 
 

@@ -5,17 +5,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from itertools import count, islice
-from typing import Any
+from itertools import islice
+from typing import Any, NoReturn
 
+import jsonschema_rs
 import pydantic_core
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.protocols import Validator
-from jsonschema.validators import extend, validator_for
-from jsonschema_specifications import REGISTRY as METASCHEMAS  # type: ignore[import-untyped]
-from referencing import Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012, specification_with
 
 from agenthost.checks.check import Attempt, Outcome
 from agenthost.errors import BadRequest
@@ -29,8 +23,6 @@ MAX_CANDIDATES = 200
 CHECK_SECONDS = 20
 CHECK_MEBIBYTES = 2048
 _SHOWN_ERRORS = 10
-_TRIED_REFERENCES = 10_000
-_REFERENCES = ("$ref", "$dynamicRef")
 _UNUSABLE = "the schema cannot be applied to it"
 _FENCE = re.compile(r"(?m)^[ \t]*+(?:```++|~~~++)[^`\n]*+$")
 _OPENING = re.compile(r"[\[{]")
@@ -54,22 +46,19 @@ def load_schema(given: Schema | PathLike) -> Any:
         schema: Any = json.loads(text)
         if type(schema) not in (dict, bool) or not isinstance(_dialect(schema), str):
             raise BadRequest(f'{name} must be an object, such as {{"type": "array"}}')
-        _validator(schema).check_schema(schema)
-        _check_references(schema, name)
-        _try_out(schema)
+        _validator(schema)
     except OSError as error:
         raise BadRequest(f"cannot read {name}: {error.strerror}") from error
-    except SchemaError as error:
-        raise BadRequest(
-            f"{name} is not valid at {error.json_path}: {error.message:.300}"
-        ) from None
-    except Unresolvable as error:
-        problem = f"{name} refers to {error.ref!r:.200}, which is not in it, and nothing is fetched"
-        raise BadRequest(f"{problem}; copy that part under `$defs`") from None
-    except (ValueError, TypeError) as error:
+    except jsonschema_rs.ValidationError as error:
+        if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Referencing):
+            problem = f"{name} refers to something that is not in it, and nothing is fetched"
+            advice = "copy that part under `$defs`"
+            raise BadRequest(f"{problem}; {advice} ({error.message:.300})") from None
+        raise BadRequest(f"{name} is not valid at {_described(error)}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        if "recursion" in str(error).lower():
+            raise BadRequest(f"{name} is nested too deeply") from None
         raise BadRequest(f"{name} is not valid JSON: {error}") from error
-    except RecursionError:
-        raise BadRequest(f"{name} is nested too deeply, or is defined as itself") from None
     return schema
 
 
@@ -104,11 +93,7 @@ def read_reply(schema: Schema, message: str) -> tuple[Any, list[str]]:
     """Find a value in a message that fits the schema. Returns it, or None and the problems."""
     validator, first_problems = _validator(schema), None
     for value in _candidates(message):
-        try:
-            errors = islice(validator.iter_errors(value), _SHOWN_ERRORS)
-            problems = [f"{e.json_path:.200}: {_shortened(e.message)}" for e in errors]
-        except (RecursionError, Unresolvable, re.error, ArithmeticError) as error:
-            problems = [f"{_UNUSABLE}: {error}"]
+        problems = list(map(_described, islice(validator.iter_errors(value), _SHOWN_ERRORS)))
         if not problems:
             return value, []
         first_problems = first_problems or problems
@@ -155,64 +140,19 @@ def _dialect(schema: Schema) -> object:
     return "" if isinstance(schema, bool) else schema.get("$schema", "")
 
 
-def _validator(schema: Any) -> Validator:
-    # Without a registry of our own, jsonschema would fetch a `$ref` that it does not know.
-    return validator_for(schema, Draft202012Validator)(schema, registry=METASCHEMAS)
+def _validator(schema: Any) -> jsonschema_rs.Validator:
+    # By default the library fetches a `$ref` that it does not know, and for old drafts it enforces
+    # `format`, which is only an annotation in the newer ones.
+    return jsonschema_rs.validator_for(schema, retriever=_fetch_nothing, validate_formats=False)
 
 
-def _check_references(schema: Any, name: str) -> None:
-    """Each reference must lead to a valid schema.
-
-    One may lead under a key that JSON Schema does not know, such as OpenAPI's `components`. Nothing
-    has looked at what is there, so it is checked here, and its references are followed in turn.
-    """
-    dialect = type(_validator(schema))
-    specification = specification_with(str(_dialect(schema)), default=DRAFT202012)
-    root, seen = specification.create_resource(schema), set[int]()
-    references = list(_references(root, METASCHEMAS.resolver_with_root(root), seen))
-    for reference, resolver in references:
-        try:
-            target = resolver.lookup(reference)
-        except (ValueError, TypeError, AttributeError):  # As for a word that indexes an array.
-            raise Unresolvable(reference) from None
-        if id(target.contents) in seen:
-            continue
-        try:
-            is_object = isinstance(target.contents, dict)
-            own = validator_for(target.contents, dialect) if is_object else dialect
-            own.check_schema(target.contents)
-        except SchemaError as error:
-            problem = f"{name} refers to {reference!r:.200}, which is not a valid schema"
-            raise BadRequest(f"{problem} at {error.json_path}: {error.message:.300}") from None
-        part = Resource.from_contents(target.contents, specification)
-        references += _references(part, target.resolver, seen)
+def _fetch_nothing(uri: str) -> NoReturn:
+    raise LookupError(uri)
 
 
-def _references(part: Resource[Any], resolver: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    """The references in a schema, each with the resolver that knows what it is relative to."""
-    seen.add(id(part.contents))
-    if isinstance(part.contents, dict):
-        yield from ((part.contents[key], resolver) for key in _REFERENCES if key in part.contents)
-        for inner in part.subresources():
-            if isinstance(inner.contents, dict):
-                yield from _references(inner, resolver.in_subresource(inner), seen)
-
-
-def _try_out(schema: Any) -> None:
-    """Raises RecursionError if a schema is defined as itself.
-
-    Definitions that each use the next one twice take exponential time, so the trial is cut short.
-    """
-    dialect, followed = type(_validator(schema)), count()
-
-    def limited(follow: Any) -> Any:
-        return lambda *arguments: follow(*arguments) if next(followed) < _TRIED_REFERENCES else ()
-
-    keywords = {k: limited(dialect.VALIDATORS[k]) for k in _REFERENCES if k in dialect.VALIDATORS}
-    trial = extend(dialect, keywords)  # type: ignore[no-untyped-call]
-    trial(schema, registry=METASCHEMAS).is_valid(None)
-
-
-def _shortened(message: str) -> str:
-    """Cut the middle out of a long error, since jsonschema quotes the value before the problem."""
-    return message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"
+def _described(error: jsonschema_rs.ValidationError) -> str:
+    """The place of an error, and its message. That quotes the value first, so its middle is cut."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
+    message = error.message
+    shown = message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"
+    return f"${''.join(steps):.200}: {shown}"

@@ -11,12 +11,10 @@ import anyio
 
 from agenthost.secrets import Secrets
 from agenthost.state import events
-from libacp import schema as s
 from libacp.toolkit import StreamMasker, mask_strings
 
 MAX_LOG_BYTES = 64 * 1024**2
 _BATCH_CHUNKS = 512
-_CHUNKS = (s.AgentMessageChunk, s.AgentThoughtChunk)
 
 
 class EventLog:
@@ -39,7 +37,7 @@ class EventLog:
 
     def add_update(self, event: events.Updated) -> None:
         update: Any = event.update
-        if type(update) not in _CHUNKS or type(update.content) is not s.TextContent:
+        if not event.is_text_chunk:
             self.add(event)
             return
         message = (

@@ -1,6 +1,6 @@
 """A job's recorded events, turned back into the events and the result that they were."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -90,6 +90,12 @@ def replayed(record: Record) -> Replay:
     return replay
 
 
+def recorded_events(record: Record) -> Iterator[events.Event]:
+    """A job's events so far."""
+    yield events.JobStarted(record.id)
+    yield from filter(None, map(Replay().take, read_events(record.events_file)))
+
+
 def recorded_outcomes(turn: Turn | Result) -> list[str]:
     """For each tool call of a replayed turn or job, its last status or "denied".
 
@@ -107,6 +113,7 @@ async def follow(record: Record) -> AsyncGenerator[events.Event]:
     This only reads the log, so a slow consumer does not delay the job.
     """
     replay, file = Replay(), None
+    yield events.JobStarted(record.id)
     with ExitStack() as stack:
         while True:
             was_live = record.is_live

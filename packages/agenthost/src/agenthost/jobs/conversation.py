@@ -19,6 +19,7 @@ from agenthost.jobs.blocked_hosts import BlockedHosts
 from agenthost.jobs.budget import Budget
 from agenthost.jobs.control import Control
 from agenthost.jobs.job import Job
+from agenthost.jobs.masking import KeyMasker
 from agenthost.jobs.plan import Plan
 from agenthost.jobs.silence import Silence
 from agenthost.launch.running import RunningAgent
@@ -112,7 +113,7 @@ class Conversation(Harness):
         self._earlier_turns: list[Turn] = []
         self._last_jobs_turn = self.session.turn if self.session else None
         self._earlier_sessions: list[Session] = []
-        self._secrets = Secrets()
+        self._secrets, self._without_keys = Secrets(), KeyMasker()
         self._refused: set[str] = set()
         self._obstacles: set[str] = set()
         self._commands: dict[tuple[str, str], str] = {}
@@ -153,10 +154,12 @@ class Conversation(Harness):
             self.wait_for("exit")
             # Close before the transcript is saved, so that it includes any text that comes late.
             await conn.close()
+            await self._show(self._without_keys.rest())
             self._closed()
 
     def _announce(self, plan: Plan) -> None:
         self.policy, self._secrets = plan.launch.policy, plan.launch.secrets
+        self._without_keys = KeyMasker(self._secrets.keys)
         self.sink.note(events.Starting(self._secrets))
 
     def _opened(self, conn: Connection, session: Session, plan: Plan) -> None:
@@ -208,6 +211,7 @@ class Conversation(Harness):
         sending = partial(driver.prompt, prompt, collect=collect)
         with self._explaining_failure():
             await logged_in(driver.caller, sending)
+        await self._show(self._without_keys.rest())
         self._attachments = []
 
     def failure_of_turn(self) -> Failure | None:
@@ -253,6 +257,7 @@ class Conversation(Harness):
         if self.session and self._turns:
             result = result_of(result.agent, self._turns, with_text=self.sink.needs_text)
             result = replace(result, session_id=self.session.id, model=self.session.model)
+        result = self._without_keys.result(result)
         return replace(result, error=error, blocked_hosts=self._blocked_hosts.names)
 
     def breach(self) -> Failure | None:
@@ -317,7 +322,7 @@ class Conversation(Harness):
     @property
     def last_message(self) -> str:
         assert self.session is not None
-        return "".join(self.session.turn.messages[-1:])
+        return self._without_keys("".join(self.session.turn.messages[-1:]))
 
     def pause_idle_timeout(self) -> None:
         """Stop counting the agent's silence until its next turn, during work of our own."""
@@ -346,16 +351,19 @@ class Conversation(Harness):
         elif type(update) is s.UsageUpdate:
             await self._stop_if(self._budget.spend_money(update.cost))
         reply = driver_of(session).guard.state.reply_in(update)
+        event = events.Updated(session.id, update, session.update_as_sent, call, reply)
+        await self._show(self._without_keys.updates(event))
+        if call and call.status == "failed":
+            self._note_obstacles(call)
+
+    async def _show(self, updates: Sequence[events.Updated]) -> None:
         self._showing = True
         try:
-            await self.sink.update(
-                events.Updated(session.id, update, session.update_as_sent, call, reply)
-            )
+            for update in updates:
+                await self.sink.update(update)
         finally:
             self._showing = False
             self._silence.broken()
-        if call and call.status == "failed":
-            self._note_obstacles(call)
 
     def _note_obstacles(self, failed: ToolCall) -> None:
         """Say, once for each, what a tool call may have failed on because of the sandbox."""
@@ -393,11 +401,12 @@ class Conversation(Harness):
             await self.session.cancel()
 
     def on_permission(self, session: Session, permission: Permission) -> None:
-        self.sink.note(events.Decided(permission))
+        self.sink.note(self._without_keys(events.Decided(permission)))
 
     def on_unasked(self, session: Session, call: ToolCall) -> None:
-        self.sink.note(events.WentUnasked(call, session.turn.changed_files_unasked))
-        if session.turn.changed_files_unasked:
+        stops_turn = session.turn.changed_files_unasked
+        self.sink.note(self._without_keys(events.WentUnasked(call, stops_turn)))
+        if stops_turn:
             self.control.fail(unasked_change(call, self._secrets))
 
     async def create_elicitation(

@@ -20,7 +20,7 @@ from agenthost.jobs.plan import Plan
 from agenthost.jobs.recovery import recover
 from agenthost.patches.git import on_disk
 from agenthost.patches.repository import home_of
-from agenthost.state.events import Event, Notice, Updated
+from agenthost.state.events import Event, JobStarted, Notice, Updated
 from agenthost.state.result import Failure, Result
 from agenthost.workplaces.terms import Terms
 from agentregistry import RegistryError
@@ -84,7 +84,10 @@ class RecordWriter(Sink):
         self._limit, secrets = size_limit(), plan.launch.secrets
         self._mask = secrets.mask
         try:
-            for notice in await on_disk(partial(self._add, plan, stack)):
+            notices = await on_disk(partial(self._add, plan, stack))
+            if not self._job.options.no_history:
+                self._shown.note(JobStarted(self.job_id))
+            for notice in notices:
                 self.note(notice)
             if self.record and not self._job.options.no_history:
                 self._log = EventLog(self.record.events_file, secrets, self._warn)

@@ -8,7 +8,7 @@ from typing import Unpack
 
 import anyio
 
-from agenthost.errors import HostError
+from agenthost.errors import BadRequest, HostError
 from agenthost.guard.questions import Ask
 from agenthost.harness.harness import Elicit
 from agenthost.jobs.approving import Approver, with_approval
@@ -21,6 +21,7 @@ from agenthost.launch.command import AgentLike
 from agenthost.state.events import Event, Notice, Updated
 from agenthost.state.result import Result, failure_of
 from agentregistry import RegistryError
+from libacp.toolkit import first
 
 log = logging.getLogger("agenthost")
 
@@ -62,7 +63,8 @@ async def run(
 
     `options` are those of `contenox run`, with durations in seconds. `policy` is a
     `Policy` or the path of a policy file, and `schema` a JSON Schema or its path. With `detach`,
-    this returns as soon as the job is queued; pass the result's `job_id` to `find_job`.
+    this returns as soon as the job is queued; pass the result's `job_id` to `find_job`, and
+    `follow` that.
 
     `ask` and `elicit` are as for a `Harness`. `on_event` is called with each `Event` that
     `--ndjson` would print before the result, and must not be async.
@@ -72,6 +74,11 @@ async def run(
     name = agent if isinstance(agent, str) else ""
     try:
         name, chosen = name_of(agent), read_options(options, "python")
+        if chosen.detach and (ask or elicit or on_event):
+            raise BadRequest(
+                "a detached job runs in another process, where `ask`, `elicit` and `on_event` "
+                "cannot be called; for its events, use `find_job(result.job_id).follow()`"
+            )
     except (HostError, RegistryError) as error:
         return Result(name, error=failure_of(error))
     async with (control := Control(chosen.timeout)).running():
@@ -80,7 +87,9 @@ async def run(
         return Result(name, error=control.failure)
     if chosen.detach:
         return await start_detached(job)
-    return await Course(job, _ToProgram(ask, elicit, on_event), control).run()
+    # asyncio's `task.cancel()` breaks through anyio's shields. In a task of its own, the job is
+    # cancelled by a scope instead, and can still close its record.
+    return await first(Course(job, _ToProgram(ask, elicit, on_event), control).run)
 
 
 def run_sync(

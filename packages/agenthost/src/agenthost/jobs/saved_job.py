@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,8 @@ from agenthost.errors import BadRequest, PatchDenied, PatchError
 from agenthost.history.event_log import read_events
 from agenthost.history.history import open_history
 from agenthost.history.record import Record
-from agenthost.history.replay import POLL_SECONDS, replayed
-from agenthost.history.stored_result import DIED
+from agenthost.history.replay import POLL_SECONDS, follow, recorded_events, replayed
+from agenthost.history.stored_result import DIED, outline_of, result_in
 from agenthost.jobs.apply import land_record, paths_below
 from agenthost.jobs.control import Control
 from agenthost.jobs.notices import log_notice
@@ -28,8 +28,9 @@ from agenthost.patches.differences import Comparison
 from agenthost.patches.git import unusable
 from agenthost.patches.transfer import interrupted
 from agenthost.state.changes import Changes, FileChange, some_of
-from agenthost.state.events import Notice
+from agenthost.state.events import Event, Notice
 from agenthost.state.result import Result
+from agenthost.state.verdicts import Word
 from agentregistry import StorageError
 from agentregistry.toolkit import request_stop
 
@@ -37,8 +38,8 @@ from agentregistry.toolkit import request_stop
 class SavedJob:
     """A job in the history. Get one from `find_job` or `list_jobs`.
 
-    Its methods block. `apply`, `commit`, `undo` and `remove` raise `BadRequest` while the job is
-    queued or running.
+    Its methods block, except `follow`. `result`, `apply`, `commit`, `undo` and `remove` raise
+    `BadRequest` while the job is queued or running.
     """
 
     def __init__(self, record: Record) -> None:
@@ -75,8 +76,32 @@ class SavedJob:
         """The files that the job changed. None until it ends, or if its folder was not compared."""
         return self._record.changes
 
+    @property
+    def verdict(self) -> Word | None:
+        """The job's verdict. None until it ends, or if no check has judged its work."""
+        return outline_of(self._record).verdict
+
+    def result(self) -> Result:
+        """The job's result, as `run` returns it. That of a lost job has an `error`."""
+        with self._ended():
+            return result_in(self._record)
+
+    def replay(self) -> Iterator[Event]:
+        """The job's events so far, as `on_event` gets them. Chunks of a message may be joined."""
+        return (event for event in recorded_events(self._record) if event.type)
+
+    async def follow(self) -> AsyncGenerator[Event]:
+        """Yield the events of `replay`, and then each new one, until the job has ended.
+
+        Any process can follow a job, any number of times. A slow reader does not delay it.
+        """
+        async with aclosing(follow(self._record)) as events:
+            async for event in events:
+                if event.type:
+                    yield event
+
     def events(self) -> Iterator[dict[str, Any]]:
-        """The job's events so far, as in `run --ndjson`, plus `prompt` and `notice` events."""
+        """The job's log so far, as JSON: the events of `run --ndjson`, prompts and notices."""
         return read_events(self._record.events_file)
 
     def as_json(self) -> dict[str, Any]:
@@ -120,11 +145,14 @@ class SavedJob:
         a `PatchDenied` if the job's policy denies one of them. `force` goes on with a patch that
         lacks a file, or that discards uncommitted work. With `merge`, a patch that conflicts is
         applied too, with conflict markers, and the `PatchError` that follows names those files.
+        The patch of a job that failed is applied with a warning.
         """
         conflicts: list[str] | None = [] if merge else None
         with self._ended():
             only = paths_below(self._record, paths) if paths else None
             changed = land_record(self._record, force=force, only=only, conflicts=conflicts)
+        if changed:
+            warn_of_failure(self._record)
         if conflicts:
             problem = f"the patch is applied, but conflicts are left in {some_of(conflicts)}"
             raise PatchError(problem, hint=("resolve", self.id))
@@ -146,6 +174,7 @@ class SavedJob:
             if failure := portal.call(partial(committing, branch=branch, force=force)):
                 kind = PatchDenied if failure.kind == "denied" else PatchError
                 raise kind(failure.message, hint=failure.hint)
+        warn_of_failure(self._record)
         return self._record.require_patch().changes.branch or ""
 
     def undo(self, *, force: bool = False) -> bool:
@@ -249,6 +278,12 @@ def latest_unapplied(cwd: Path) -> SavedJob | None:
                 ):
                     return SavedJob(record)
     return None
+
+
+def warn_of_failure(record: Record) -> None:
+    """Warn, if the patch that has just landed is that of a job that failed."""
+    if error := outline_of(record).error:
+        log_notice(Notice(f"that is the patch of a job that did not succeed: {error.kind}"))
 
 
 def _warn(notices: Iterable[Notice]) -> None:

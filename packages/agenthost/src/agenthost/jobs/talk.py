@@ -69,7 +69,7 @@ def _checks_of(driver: WorkplaceDriver, commands: "CommandCheck | None") -> list
 
         checks.append(ConflictCheck())
     if job.schema is not None:
-        from agenthost.checks.schema import SchemaCheck  # jsonschema is slow to import.
+        from agenthost.checks.schema import SchemaCheck  # Its library is slow to import.
 
         checks.append(SchemaCheck(job.schema, driver.plan.launch.secrets.mask))
     return checks

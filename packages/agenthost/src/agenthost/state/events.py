@@ -21,6 +21,17 @@ class Event:
 
 
 @dataclass
+class JobStarted(Event):
+    """The first event of a job that has a record. `job_id` can be given to `find_job` at once."""
+
+    type = "job"
+    job_id: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": self.type, "job_id": self.job_id}
+
+
+@dataclass
 class SessionOpened(Event):
     """The agent has started or continued a session."""
 
@@ -48,6 +59,13 @@ class Updated(Event):
     as_sent: dict[str, Any]
     tool_call: ToolCall | None
     reply: str | None
+
+    @property
+    def is_text_chunk(self) -> bool:
+        """Whether the update is a piece of the text of a message or a thought."""
+        update: Any = self.update
+        is_chunk = type(update) is s.AgentMessageChunk or type(update) is s.AgentThoughtChunk
+        return is_chunk and type(update.content) is s.TextContent
 
     def as_json(self) -> dict[str, Any]:
         return {"type": self.type, "session_id": self.session_id, "update": self.as_sent}

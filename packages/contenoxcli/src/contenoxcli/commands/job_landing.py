@@ -16,14 +16,14 @@ from agenthost.toolkit import (
     moved_head,
     record_of,
     some_of,
+    warn_of_failure,
 )
 from agentregistry import RegistryError
-from contenoxcli.commands.job import ID_HELP, JobId, failing, name_what_is_left_out, outline_of
+from contenoxcli.commands.job import ID_HELP, JobId, failing, name_what_is_left_out
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.running import fail_with, run_async
 from contenoxcli.terminal.sinks import TextSink
-from contenoxcli.terminal.summary import verdict_of
 from contenoxcli.terminal.text import note, one_line, say
 
 OptionalId = Annotated[str | None, typer.Argument(metavar="ID", help=ID_HELP)]
@@ -71,7 +71,7 @@ def apply(
         say(f"Applied the part of {job.id} in {some_of(list(map(os.fspath, paths)))}.")
     else:
         _report(job, f"Applied {job.id}" if changed else None)
-    if changed and not _warn_of_failure(job) and is_unchecked:
+    if changed and is_unchecked:
         command = f"contenox verify {job.id}"
         note(f"The folder now differs from what passed the checks. To run them: {command}")
     if job_id == "last" and not (job.changes and job.changes.files):
@@ -118,7 +118,7 @@ def commit(
         fail_with(failure)
     say(f"Committed {job.id} to the branch {record.require_patch().changes.branch}.")
     name_what_is_left_out(job)
-    _warn_of_failure(job)
+    warn_of_failure(record)
 
 
 def undo(job_id: JobId, force: Force = False) -> None:
@@ -186,14 +186,6 @@ def _land_batch(name: str, action: Literal["apply", "commit"], branch: str | Non
     run_async(work)
     if failed:
         raise CommandError("apply_failed", f"no patch has landed for {some_of(failed)}")
-
-
-def _warn_of_failure(job: SavedJob) -> bool:
-    """Warn if the job did not succeed, and return whether that is so."""
-    outline = outline_of(job)
-    if has_failed := bool(outline["error"] or outline["state"] != "done"):
-        note(f"warning: that is the patch of a job that did not succeed: {verdict_of(outline)}")
-    return has_failed
 
 
 def _name_an_earlier_patch(verb: str) -> None:

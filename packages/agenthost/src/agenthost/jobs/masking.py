@@ -1,0 +1,101 @@
+"""Keeps keys and tokens out of a job's events and its result.
+
+An agent that runs `env` repeats its API key, and a job's output often ends up in a CI log or an
+uploaded file. The patch is never masked, since it must still apply.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from agenthost.state import events
+from agenthost.state.result import Result
+from libacp.toolkit import StreamMasker, masker
+
+T = TypeVar("T")
+
+_AGENTS_WORDS = ("text", "messages", "tool_calls", "permissions", "unasked")
+
+
+class KeyMasker:
+    """Masks `keys`, and the values of our own variables that are named like secrets."""
+
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        self._mask = masker(keys := tuple(keys))
+        self._text, self._reply = StreamMasker(keys), StreamMasker(keys)
+        self._last_chunk: events.Updated | None = None
+
+    def updates(self, event: events.Updated) -> list[events.Updated]:
+        """The masked updates to show in place of this one.
+
+        A key can be split between two chunks of a message, so an ending that could be the start of
+        one is held back until the next update, or until `rest`.
+        """
+        if not self._text.has_secrets:
+            return [event]
+        sent, last = event.as_sent, self._last_chunk
+        is_chunk = event.is_text_chunk
+        earlier = self.rest() if last and not (is_chunk and _same_message(last, event)) else []
+        if not is_chunk:
+            if (shown := masked(sent, self._mask)) != sent:
+                event = replace(event, update=masked(event.update, self._mask), as_sent=shown)
+            return [*earlier, event]
+        update: Any = event.update
+        self._last_chunk, text = event, self._text.feed(update.content.text)
+        reply = event.reply and self._reply.feed(event.reply)
+        is_same = text == update.content.text and reply == event.reply
+        return [*earlier, event if is_same else _with_text(event, text, reply)]
+
+    def rest(self) -> list[events.Updated]:
+        """An update with the text that is still held back, if there is any."""
+        last, self._last_chunk = self._last_chunk, None
+        text, reply = self._text.end(), self._reply.end()
+        if last is None or not (text or reply):
+            return []
+        return [_with_text(last, text, None if last.reply is None else reply)]
+
+    def __call__(self, value: T) -> T:
+        """A masked copy of a text, or of any event but an update."""
+        return masked(value, self._mask) if self._text.has_secrets else value
+
+    def result(self, result: Result) -> Result:
+        return replace(result, **self({key: getattr(result, key) for key in _AGENTS_WORDS}))
+
+
+def masked(value: Any, mask: Callable[[str], str]) -> Any:
+    """A copy of JSON data, a dataclass or a protocol message, with each string in it masked."""
+    match value:
+        case str():
+            return mask(value)
+        case list() | tuple():
+            return type(value)(masked(item, mask) for item in value)
+        case dict():
+            return {masked(key, mask): masked(item, mask) for key, item in value.items()}
+        case BaseModel():
+            given = {name: getattr(value, name) for name in value.model_fields_set}
+            return value.model_copy(update=masked(given, mask))
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    public = (field.name for field in fields(value) if not field.name.startswith("_"))
+    return replace(value, **{name: masked(getattr(value, name), mask) for name in public})
+
+
+def _same_message(first: events.Updated, second: events.Updated) -> bool:
+    def identity(event: events.Updated) -> object:
+        sent = event.as_sent
+        return event.session_id, sent["sessionUpdate"], sent.get("messageId"), event.reply is None
+
+    return identity(first) == identity(second)
+
+
+def _with_text(chunk: events.Updated, text: str, reply: str | None) -> events.Updated:
+    update: Any = chunk.update
+    content = update.content.model_copy(update={"text": text})
+    return replace(
+        chunk,
+        update=update.model_copy(update={"content": content}),
+        as_sent=chunk.as_sent | {"content": chunk.as_sent["content"] | {"text": text}},
+        reply=reply,
+    )
