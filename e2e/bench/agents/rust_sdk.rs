@@ -17,8 +17,6 @@ async fn play(
         let update = s::SessionUpdate::AgentMessageChunk(chunk);
         let session = request.session_id.clone();
         client.send_notification(s::SessionNotification::new(session, update))?;
-        // Sending only queues the chunk. Without a pause, none is written until all are built.
-        futures_lite::future::yield_now().await;
     }
     Ok(s::PromptResponse::new(s::StopReason::EndTurn))
 }
