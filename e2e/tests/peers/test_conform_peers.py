@@ -58,7 +58,8 @@ def test_the_grade_of_a_real_agent(world, tmp_path):
 
 
 def test_the_grade_of_testy(use_peer, contenox):
-    result = contenox("agent", "conform", "--json", "--", *use_peer(peers.TESTY), expect=1)
+    options = "--json", "--busy-prompt", "wait_for_cancel"
+    result = contenox("agent", "conform", *options, "--", *use_peer(peers.TESTY), expect=1)
 
     assert_documented("testy", json.loads(result.stdout))
 
