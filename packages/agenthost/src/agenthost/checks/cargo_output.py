@@ -64,7 +64,7 @@ def _configured(key: str, tree: Tree, cwd: Path, env: Mapping[str, str]) -> Iter
     for folder in (*(above / ".cargo" for above in (cwd, *cwd.parents)), home):
         is_ours = folder.is_relative_to(tree.seen_at)
         real = tree.files / folder.relative_to(tree.seen_at) if is_ours else folder
-        files = (real_path(real / name) for name in ("config", "config.toml"))
-        for content in filter(None, contents_of(files)):
+        files = filter(os.path.exists, (real / "config", real / "config.toml"))
+        for content in filter(None, contents_of(map(real_path, files))):
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 yield folder.parent / tomllib.loads(content.decode())["build"][key]

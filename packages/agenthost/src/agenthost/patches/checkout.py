@@ -12,6 +12,7 @@ from pathlib import Path
 from agenthost.local.folders import real_path
 from agenthost.patches.folder import Folder
 from agenthost.patches.git import PrivateGit, fields
+from agenthost.patches.mixing import differing
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot, Stamp, stamp_of
 from agentregistry import state_folder
@@ -60,16 +61,15 @@ def keep_times(git: PrivateGit, start: str, tree: str, taken_at: int) -> None:
     Build tools go by these times, and would otherwise rebuild everything. A file stays new if it
     differs from the tree `start`, or if the user has changed it since that was `taken_at`.
     """
-    patched = set(fields(git("diff-tree", "-r", "-z", "--name-only", start, tree)))
+    patched = differing(git, start, tree)
     real, copy = f"{git.root}/", f"{git.work_tree}/"
-    for path in set(fields(git("ls-files", "-z"))) - patched:
+    for path in set(fields(git("ls-files", "-z"))).difference(patched):
         with suppress(OSError):
             status = os.lstat(real + path)
             # A symlink may have been retargeted, and its time is how a later change is noticed.
             if status.st_ctime_ns < taken_at and not stat.S_ISLNK(status.st_mode):
                 times = status.st_atime_ns, status.st_mtime_ns
                 os.utime(copy + path, ns=times, follow_symlinks=False)
-    git("update-index", "-q", "--refresh")
 
 
 def exclude_in(copy: Path, paths: Iterable[str]) -> None:

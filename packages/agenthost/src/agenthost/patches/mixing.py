@@ -13,6 +13,8 @@ Entry = tuple[str, str]
 
 def differing(git: PrivateGit, first: str, second: str) -> dict[str, tuple[Entry | None, ...]]:
     """For each path that differs between two trees, its entry in each. A rename is two paths."""
+    if first == second:
+        return {}
     output, found = fields(git("diff-tree", "-r", "-z", "--raw", first, second)), {}
     for facts, path in zip(output[::2], output[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, _ = facts[1:].split()

@@ -3,7 +3,7 @@
 import stat
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Head:
         self._entries = cache(
             lambda: self.repository.committed(commit or "HEAD") if self.repository else {}
         )
+        self._blob = lru_cache(1)(lambda id: self.repository.blob(id) if self.repository else None)
         self._submodule = cache(lambda path: Head(root / path))
 
     def file(self, path: str) -> tuple[int, bytes | None] | None:
@@ -31,9 +32,8 @@ class Head:
         for folder in parents_of(path):
             if self._entries().get(folder[:-1], (0, ""))[0] == SUBMODULE:
                 return self._submodule(folder).file(path.removeprefix(folder))
-        if not (self.repository and (entry := self._entries().get(path))):
-            return None
-        return entry[0], self.repository.blob(entry[1])
+        entry = self._entries().get(path)
+        return entry and (entry[0], self._blob(entry[1]))
 
     def has(self, path: str, version: Version | None, content: bytes) -> bool:
         """Whether a checkout would give this version, or with None no file at all.

@@ -65,6 +65,8 @@ class Copy(Workplace):
         baseline = replace(taken, is_copy=True)
         start, borrowed = cls._check_out(baseline.git, baseline.start)
         keep_times(baseline.git, start.tree, start.tree, baseline.taken_at)
+        # Put the new times in the index, or each later snapshot would read every file again.
+        baseline.git("update-index", "-q", "--refresh")
         (baseline := replace(baseline, start=start, borrowed=borrowed)).save()
         return cls(terms, baseline)
 
