@@ -7,9 +7,12 @@ export PYTHONDONTWRITEBYTECODE := ""
 default:
     @just --list
 
+# Each test that passes has its folder removed at once. Left to pile up, pytest would delete them
+# all in one process as a later run ends.
+
 # Run the quick tests. They need only uv and git.
 test *args:
-    uv run pytest -n auto -m "not (slow or client_e2e or conformance or projects or packaging)" "$@"
+    uv run pytest -n auto -o tmp_path_retention_policy=failed -m "not (slow or client_e2e or conformance or projects or packaging)" "$@"
 
 # Run the slow tests that need no outside peer: faults, terminals, graders and the manual.
 test-slow *args:

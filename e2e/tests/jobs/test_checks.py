@@ -53,6 +53,7 @@ def test_stdout_is_the_json_alone(declare, contenox, schema):
     assert contenox("run", "mock", "go", "--schema", schema).stdout == '{"n":3}\n'
 
 
+@pytest.mark.slow
 def test_the_agent_is_told_what_does_not_fit(declare, contenox, schema):
     told = {"check": "${prompt}", "expect": {"$contains": '$.n: "three" is not of type "integer"'}}
     declare([[{"say": '{"n": "three"}'}], [told, {"say": '{"n": 3}'}]])

@@ -22,6 +22,7 @@ def prompts_of(contenox, name):
     return [turn["prompt"] for turn in turns]
 
 
+@pytest.mark.slow
 def test_it_takes_this_agents_latest_in_this_folder(repo, agent_does, contenox, run_json):
     agent_does()
     agent_does(name="other")

@@ -15,6 +15,7 @@ def defaults_of(contenox, name="mock"):
     return json.loads(contenox("agent", "show", name, "--json").stdout)["defaults"]
 
 
+@pytest.mark.slow
 def test_defaults_are_for_run_and_chat_alone(declare, contenox, shell):
     declare(EDITS)
     contenox("agent", "set", "mock", "--allow", "edit", "--retries", "2", "--timeout", "1m")

@@ -80,6 +80,7 @@ def test_a_job_that_fails_is_a_result(agent, options, kind, cause, declare):
     assert cause in result.error.message and "contenox " not in result.error.message
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_many_jobs_run_at_once_and_one_failure_stops_no_other(declare, tmp_path):
     declare([WRITE, ECHO])
@@ -105,6 +106,7 @@ async def test_many_jobs_run_at_once_and_one_failure_stops_no_other(declare, tmp
         assert (result.ok, result.text, (tmp_path / name / "a").read_text()) == (True, name, name)
 
 
+@pytest.mark.slow
 def test_run_sync_works_from_many_threads(declare):
     declare([ECHO])
     with ThreadPoolExecutor() as pool:

@@ -157,6 +157,7 @@ def test_a_job_whose_process_died_is_lost_and_leaves_nothing_running(
     assert ((repo / "later").exists(), list(state.glob("copies/*"))) == (True, [])
 
 
+@pytest.mark.slow
 def test_a_copy_stays_if_no_patch_can_be_made(
     repo, declare, until_it_says, contenox, monkeypatch, state
 ):

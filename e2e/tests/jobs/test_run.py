@@ -54,6 +54,7 @@ def test_the_reply_goes_to_stdout_and_the_work_to_stderr(contenox, declare):
     assert "--allow edit would allow it" in result.stderr
 
 
+@pytest.mark.slow
 def test_allow_and_the_policy_file(contenox, declare, shell):
     write = {"request": "fs/write_text_file", "params": {"path": "${cwd}/a", "content": "x"}}
     declare([write, {"request": "terminal/create", "params": {"command": "true"}}])
@@ -81,6 +82,7 @@ def test_the_prompt(contenox, declare, args, stdin, prompt):
     assert contenox("run", "mock", *args, input=stdin).stdout == prompt
 
 
+@pytest.mark.slow
 def test_it_says_when_it_waits_for_stdin(shell, declare):
     declare(ECHO)
     with shell.popen(["contenox", "run", "mock", "go"]) as process:

@@ -1,8 +1,10 @@
-"""Connections, sessions, turns and streams, against a real process."""
+"""Connections, sessions, turns and streams. The agent is a real process, unless `in_memory`."""
 
 import os
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
+from runpy import run_path
 
 import anyio
 import pytest
@@ -18,9 +20,10 @@ from agenthost import (
     named_session,
 )
 from agenthost.harness import Folders, OutsideFolders, Terminals, read_text, write_text
-from agenthost.session import stream
+from agenthost.launch.running import RunningAgent
+from agenthost.session import connecting, stream
 from agentregistry import ConflictError, Registry
-from libacp import RpcError, UnimplementedClient, background_tasks
+from libacp import RpcError, UnimplementedClient, background_tasks, memory_pair, serve
 
 TINY = [sys.executable, str(Path(__file__).parent / "samples" / "tiny_agent.py")]
 
@@ -30,6 +33,20 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
     return request.param
+
+
+@pytest.fixture
+def in_memory(monkeypatch):
+    """Serves the same agent over a stream in memory, for a test that is not about its process."""
+
+    @asynccontextmanager
+    async def start_agent(launch):
+        ours, theirs = memory_pair()
+        async with background_tasks() as tasks:
+            tasks.start_soon(serve, theirs, run_path(TINY[1])["Tiny"])
+            yield RunningAgent(launch, ours)
+
+    monkeypatch.setattr(connecting, "start_agent", start_agent)
 
 
 def counted(last):
@@ -129,7 +146,7 @@ async def test_wrong_requests_are_refused_by_name(tmp_path):
                 await conn.new_session(cwd)
 
 
-async def test_prompts_on_one_session_take_turns():
+async def test_prompts_on_one_session_take_turns(in_memory):
     texts = []
     async with connect(TINY) as conn:
         session = await conn.new_session()
@@ -180,7 +197,7 @@ async def test_a_slow_reader_holds_the_agent_back_and_loses_nothing():
         _ = updates.turn.text
 
 
-async def test_a_streams_body_may_call_the_agent_and_run_other_turns():
+async def test_a_streams_body_may_call_the_agent_and_run_other_turns(in_memory):
     async with connect(TINY) as conn:
         session = await conn.new_session()
         async with session.stream("count 1000", collect=True) as updates:
@@ -196,7 +213,7 @@ async def test_a_streams_body_may_call_the_agent_and_run_other_turns():
     assert "".join(texts) == updates.turn.text == counted(1000)
 
 
-async def test_a_stream_that_falls_too_far_behind_its_body_fails_by_name(monkeypatch):
+async def test_a_stream_that_falls_too_far_behind_its_body_fails_by_name(in_memory, monkeypatch):
     monkeypatch.setattr(stream, "OVERTAKEN_UPDATES", 100)
     async with connect(TINY) as conn:
         session = await conn.new_session()
@@ -206,7 +223,7 @@ async def test_a_stream_that_falls_too_far_behind_its_body_fails_by_name(monkeyp
                 _ = [update async for update in updates]
 
 
-async def test_a_scripted_harness_answers_from_its_list_and_records():
+async def test_a_scripted_harness_answers_from_its_list_and_records(in_memory):
     harness = ScriptedHarness(["allow_once", "allow_always"])
     async with connect(TINY, harness) as conn:
         session = await conn.new_session()
@@ -216,14 +233,14 @@ async def test_a_scripted_harness_answers_from_its_list_and_records():
     assert [request.tool_call.kind for request in harness.permission_requests] == ["edit"] * 3
 
 
-async def test_an_unimplemented_client_refuses_callbacks():
+async def test_an_unimplemented_client_refuses_callbacks(in_memory):
     async with connect(TINY, UnimplementedClient()) as conn:
         session = await conn.new_session()
         with pytest.raises(AgentError, match="Method not found"):
             await session.prompt("ask edit")
 
 
-async def test_one_harness_serves_many_agents_and_sessions_at_once(tmp_path):
+async def test_one_harness_serves_many_agents_and_sessions_at_once(in_memory, tmp_path):
     folders = [tmp_path / f"{agent}{session}" for agent in "abc" for session in "123"]
     asked, all_asked, turns = [], anyio.Event(), {}
 
@@ -253,7 +270,7 @@ async def test_one_harness_serves_many_agents_and_sessions_at_once(tmp_path):
         assert [p.title for p in turns[folder].permissions] == [f"Write {folder}/note.txt"]
 
 
-async def test_a_named_session_is_saved_locked_and_continued(tmp_path):
+async def test_a_named_session_is_saved_locked_and_continued(in_memory, tmp_path):
     with Registry.open(tmp_path / "state") as registry:
         async with connect(TINY) as conn, named_session(conn, registry, "n", tmp_path) as first:
             await first.prompt("say one")

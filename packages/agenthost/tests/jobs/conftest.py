@@ -1,6 +1,7 @@
 """Whole jobs with no agent's process: a fake agent speaks ACP over a stream in memory."""
 
 import os
+import shutil
 import subprocess
 from contextlib import asynccontextmanager
 
@@ -151,12 +152,24 @@ def sh(folder):
     return lambda line: subprocess.check_output(["sh", "-ec", line], cwd=folder, text=True)
 
 
-@pytest.fixture
-def repo(folder, sh):
-    """Makes the working folder a repository, with a file `a` that says `old`."""
-    sh("echo old > a; mkdir app; echo b > app/b; echo built > .gitignore")
-    sh("git init -q; git add -A; git -c maintenance.auto=false commit -qm start")
+@pytest.fixture(scope="session")
+def first_commit(tmp_path_factory):
+    """The repository of which each test gets a copy. It has none of git's sample hooks."""
+    line = (
+        "echo old > a; mkdir app; echo b > app/b; echo built > .gitignore;"
+        "git init -q; rm -f .git/hooks/*; git add -A; git -c maintenance.auto=false"
+        " -c user.name=A -c user.email=a@example.com commit -qm start"
+    )
+    folder = tmp_path_factory.mktemp("first-commit")
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+    subprocess.run(["sh", "-ec", line], cwd=folder, env=env, check=True)
     return folder
+
+
+@pytest.fixture
+def repo(folder, first_commit):
+    """Makes the working folder a repository, with a file `a` that says `old`."""
+    return shutil.copytree(first_commit, folder, dirs_exist_ok=True)
 
 
 @pytest.fixture

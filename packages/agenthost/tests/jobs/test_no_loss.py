@@ -21,6 +21,7 @@ def saved_in(state):
     return {path.name: path.read_text() for path in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("users", "agents", "lost"),
     [

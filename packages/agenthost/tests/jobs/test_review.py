@@ -127,6 +127,7 @@ def test_what_cannot_be_committed_is_refused(start, work, branch, problem, repo,
     assert sh("git show-ref") == refs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "fails"), [("test -e c", None), ("test -e mine", "apply_failed")]
 )

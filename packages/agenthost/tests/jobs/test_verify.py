@@ -60,6 +60,7 @@ def test_a_mistake_is_named(options, problem, repo):
     assert problem in verdict(**options)
 
 
+@pytest.mark.slow
 def test_a_job_is_judged_by_its_own_checks_over_the_folder_as_it_is(repo, sh, agent, run):
     agent.does("echo fixed > a; touch one")
     job = run(**IN_A_COPY, verify=[IS_FIXED, NOT_BOTH]).job_id
@@ -180,6 +181,7 @@ def test_a_batch_tells_a_job_that_could_not_run(verify, could_not_run, repo, age
     assert (result.ok, result.cells[0].could_not_run) == (False, could_not_run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("follow_up", [{"session": "s"}, {"continue_": True}])
 def test_a_follow_up_in_a_copy_keeps_its_checks_and_denials(follow_up, repo, agent, run, tmp_path):
     (policy := tmp_path / "policy.toml").write_text(
