@@ -1,12 +1,15 @@
 """What the history holds of jobs, and for how long."""
 
+import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from agenthost import find_job, list_jobs
 from agenthost.history import event_log, history
+from agenthost.history.stored_result import result_in
 from agenthost.jobs.conversation import Conversation
 from agenthost.jobs.saved_job import record_of
 from agentregistry import Registry
@@ -63,19 +66,49 @@ def test_pruning_spares_a_recent_patch_that_is_not_applied(repo, agent, run, mon
     assert [run().job_id] == [job.id for job in list_jobs()]
 
 
+def put_in_history(sample, job_id, folder, state):
+    """Makes a sample the record of a job in the working folder, and gives the record's folder."""
+    record = shutil.copytree(SAMPLES / sample, state / "jobs" / job_id)
+    for file in record.glob("*.json"):
+        file.write_text(file.read_text().replace('"/project', f'"{folder}'))
+    with Registry.open() as registry:
+        job_index(registry).add(job_id, folder)
+    return record
+
+
 @pytest.mark.parametrize("sample", sorted(path.name for path in SAMPLES.glob("job-v*")))
 def test_each_format_of_the_record_opens(sample, folder, state):
-    record = shutil.copytree(SAMPLES / sample, state / "jobs/0123456789ab")
-    (record / "job.json").write_text(
-        (record / "job.json").read_text().replace("/project", str(folder))
-    )
-    with Registry.open() as registry:
-        job_index(registry).add("0123456789ab", folder)
+    put_in_history(sample, "0123456789ab", folder, state)
     shown = (job := find_job("0123")).as_json()
     assert (shown["text"], shown["verify"]["exit_code"], shown["state"]) == ("Fixed.", 0, "done")
     assert (record_of(job).facts.terms.kind, record_of(job).facts.terms.root) == ("copy", folder)
     (folder / "a").write_text("old\n")
     assert job.apply() and (folder / "a").read_text() == "new\n"
+
+
+def holds(found, stored):
+    """Whether every stored value was read. A later release may add keys of its own."""
+    if isinstance(stored, dict):
+        return all(key in found and holds(found[key], stored[key]) for key in stored)
+    if isinstance(stored, list):
+        return len(found) == len(stored) and all(map(holds, found, stored))
+    return stored == (str(found) if isinstance(found, Path) else found)
+
+
+def test_a_record_with_a_verdict_and_a_branch_opens_whole(folder, sh, state):
+    """The job of this sample has mended `calc.py` and added `NEWS`. Only the latter was applied."""
+    files = put_in_history("committed-job-v2", "f2ae280c8b20", folder, state)
+    stored = {file.stem: json.loads(file.read_text()) for file in files.glob("*.json")}
+    record = record_of(job := find_job("last"))
+    assert holds(asdict(record.facts) | {"version": 2}, stored["job"])
+    assert holds(asdict(record.saved_changes), stored["changes"])
+    assert holds((result := result_in(record)).as_json(), stored["result"])
+    assert (result.verdict, result.changes.branch) == ("verified", "fix-double")
+    assert (result.text, list(result.tests.fixed)) == ("Fixed.", ["test_calc.Double.test_two"])
+
+    sh("echo 'def double(n): return n' > calc.py; echo 'Mended double.' > NEWS")
+    assert job.apply() and sh("cat calc.py") == "def double(n): return 2 * n\n"
+    assert job.undo() and sh("ls; cat calc.py") == "calc.py\ndef double(n): return n\n"
 
 
 def test_a_job_that_crashes_is_recorded_with_the_error_and_its_patch(repo, agent, run, monkeypatch):
