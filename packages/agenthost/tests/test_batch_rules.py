@@ -56,6 +56,7 @@ def test_the_sample_reads_however_it_is_saved(read, tmp_path, content):
         (b'{"id": "b", "prompt": ""}', "no prompt"),
         (b'{"id": "b", "prompt": "\\ud800"}', "surrogate"),
         (b'{"id": "b", "verify": ["make", 1]}', "`verify` must be a string"),
+        ('{"id": "b", "verify": ["make", "pytest\xa0-q"]}'.encode(), "no-break space"),
         (b'{"id": "b", "verify": " "}', "`verify` is empty"),
         (b'{"id": "b", "cwd": "a\\u0000"}', "NUL"),
         (b'{"id": "b", "cwd": "tasks"}', "is not a folder"),

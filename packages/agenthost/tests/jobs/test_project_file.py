@@ -91,6 +91,7 @@ def test_the_samples_of_version_1_open_however_the_file_was_saved(root, content)
             "line 2, near `verify`: not valid TOML: Invalid value; a line looks",
         ),
         ("verify = \u201cpytest\u201d", "curly quotes"),
+        ('setup = "a"\rverify = "b"', "line endings of Unix or Windows"),
         ('verify =\xa0"x"', "invisible character"),
         ('setup = "uv\xa0sync"', "line 2: `setup` has a no-break space"),
         ('verify = "grep \\d"', "single quotes"),

@@ -155,6 +155,8 @@ def _task_from(entry: Any) -> Task:
         texts = value if key == "verify" and isinstance(value, list) else [value]
         if value is not None and not all(isinstance(text, str) for text in texts):
             raise BadRequest(f"`{key}` must be a string{', or a list of them' * (key == 'verify')}")
+        if key == "verify" and value and any("\xa0" in text for text in texts):
+            raise BadRequest("`verify` has a no-break space, as from a web page; type it again")
         if value and any(map(_NOT_TEXT.search, texts)):
             raise BadRequest(f"`{key}` has a NUL or half of a surrogate pair; remove that")
     return Task(**entry)

@@ -213,6 +213,8 @@ def _syntax_mistake(problem: str, text: str) -> str:
         problem += '; replace the curly quotes with plain ones (")'
     elif re.search("[\xa0\u200b\ufeff]", line):
         problem += "; it has an invisible character, as from a web page, so type it again"
+    elif "\r" in line.rstrip("\r"):
+        problem += "; save the file with the line endings of Unix or Windows"
     elif "\\" in line:
         problem += "; write a value that has a backslash between single quotes"
     elif "overwrite" in problem:
