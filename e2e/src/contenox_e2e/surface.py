@@ -179,6 +179,8 @@ def _commands(prefix: str, commands: Mapping[str, Any]) -> Iterator[str]:
             yield from _commands(f"{prefix} {name}", command.commands)
             continue
         yield f"{prefix} {name}"
+        if hasattr(command, "add_options"):
+            command.add_options(command.rows)
         for parameter in (each for each in command.params if not each.hidden):
             is_option = parameter.opts[0].startswith("-")
             words = "/".join(parameter.opts) if is_option else parameter.metavar or parameter.name

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+import sys
 
 import pytest
 
@@ -187,3 +189,13 @@ def test_in_one_log_progress_starts_its_own_line_and_repeats_no_step(shell, decl
     declare([{"say": "A"}, plan("pending", "pending"), plan("completed", "pending"), {"say": "B"}])
     log = shell.run(["sh", "-c", "contenox run mock go --allow all 2>&1"]).stdout
     assert log.splitlines()[:-1] == ["A", "plan:", "  [ ] a", "  [ ] b", "plan:", "  [x] a", "B"]
+
+
+def test_a_plain_run_loads_only_what_it_needs(declare, shell, repo):
+    declare([{"say": "Hello."}])
+    command = [sys.executable, "-X", "importtime", "-m", "contenoxcli", "run", "mock", "go"]
+    loaded = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", shell.run(command).stderr))
+    assert "agenthost.jobs.course" in loaded
+    of_agenthost = ("batches", "checks.command", "sandbox.sandbox", "workplaces.copy", "gateway")
+    unneeded = {*(f"agenthost.{name}" for name in of_agenthost), "agenthost.workplaces.landing"}
+    assert not loaded & {*unneeded, "httpx", "jsonschema_rs", "prompt_toolkit", "rich"}

@@ -22,9 +22,6 @@ from agenthost.errors import (
 from agenthost.guard.questions import Ask, Question
 from agenthost.harness.connect import connect
 from agenthost.harness.harness import Elicit, Harness
-from agenthost.harness.scripted import ScriptedHarness
-from agenthost.jobs.run import run, run_sync
-from agenthost.jobs.saved_job import SavedJob, find_job, list_jobs
 from agenthost.policy import Action, Policy, Rule, Verdict
 from agenthost.session.connection import Connection
 from agenthost.session.driver import Prompt
@@ -110,16 +107,25 @@ if TYPE_CHECKING:
     from agenthost.batches.cells import BatchResult, Cell
     from agenthost.batches.run import batch, batch_sync
     from agenthost.batches.tasks import Task
+    from agenthost.harness.scripted import ScriptedHarness
+    from agenthost.jobs.run import run, run_sync
+    from agenthost.jobs.saved_job import SavedJob, find_job, list_jobs
     from agenthost.jobs.verify import verify, verify_sync
 else:
-    # Most programs need none of these, and start-up is mostly imports.
+    # A program needs few of these, and start-up is mostly imports.
     __getattr__ = exported_on_demand(
         __name__,
         BatchResult="batches.cells",
         Cell="batches.cells",
+        SavedJob="jobs.saved_job",
+        ScriptedHarness="harness.scripted",
         Task="batches.tasks",
         batch="batches.run",
         batch_sync="batches.run",
+        find_job="jobs.saved_job",
+        list_jobs="jobs.saved_job",
+        run="jobs.run",
+        run_sync="jobs.run",
         verify="jobs.verify",
         verify_sync="jobs.verify",
     )

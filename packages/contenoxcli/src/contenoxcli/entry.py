@@ -20,6 +20,8 @@ def start() -> None:
     with _importing():
         from contenoxcli.main import main
 
+        _load_no_pydantic_plugins()
+
     if not can_hand_over(sys.argv[1:]):
         main()
 
@@ -51,3 +53,13 @@ def _importing() -> Iterator[None]:
     yield
     gc.freeze()
     gc.enable()
+
+
+def _load_no_pydantic_plugins() -> None:
+    """pydantic looks for plugins in every installed package, before it builds its first validator.
+
+    Its own switch is a variable, which every agent and check would inherit. So fill its cache.
+    """
+    from pydantic.plugin import _loader
+
+    _loader._plugins = {}

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from agentregistry import RegistryError
+from contenoxcli.commands.grouped_help import MainHelp
 from contenoxcli.commands.table import COMMANDS, with_commands
 from contenoxcli.errors import EXIT_CODES, GIVEN_UP, CommandError
 from contenoxcli.terminal.advice import advised
@@ -20,6 +21,7 @@ from contenoxcli.terminal.stderr import STDERR
 from contenoxcli.terminal.text import discard, note, say
 
 app = typer.Typer(
+    cls=MainHelp,
     no_args_is_help=True,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
@@ -41,18 +43,16 @@ def contenox(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Give a task to any coding agent that speaks ACP, and get back a verified patch.
+    """Give a task to a coding agent, and get back a patch with a verdict from your tests.
 
-    ACP is the Agent Client Protocol. Declare an agent once with `agent add`, then use it by name.
+    It works with any agent that speaks ACP, the Agent Client Protocol.
 
     \b
     Examples:
-      contenox agent add self --check -- contenox acp
       contenox agent add claude-acp --name claude
       contenox init
       contenox do "fix the failing test"
-      git diff | contenox run claude "review this"
-      contenox job apply last
+      contenox job commit last
     """
 
 

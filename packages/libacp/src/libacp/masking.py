@@ -7,7 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 __all__ = [
@@ -41,6 +41,7 @@ _SECRET_IN_TEXT = re.compile(
 )
 
 
+@lru_cache(1024)  # It is asked about each of our variables, for every masker.
 def is_secret_name(name: str) -> bool:
     """Whether a variable, key or option is named like one that holds a secret."""
     return _SECRET_KEY.search(name[-40:]) is not None

@@ -1,5 +1,7 @@
 """Asks the gateway's client about a request that the policy leaves to a person."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 from typing import Any

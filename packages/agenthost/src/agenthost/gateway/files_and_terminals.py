@@ -1,5 +1,7 @@
 """The agent's file and terminal calls: confined and judged, then done by the client or by us."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 

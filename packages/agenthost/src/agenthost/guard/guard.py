@@ -6,11 +6,13 @@ policy leaves the decision to a person, a `Question` comes back instead; the dri
 and passes it to `conclude`.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from agenthost.errors import OutsideFolders
 from agenthost.guard import options
@@ -31,7 +33,7 @@ from agenthost.state.turn import Permission, ToolCall
 from libacp import schema as s
 
 Outcome = Literal["allowed", "denied", "cancelled"]
-Option = s.PermissionOption | None
+Option: TypeAlias = "s.PermissionOption | None"
 
 CANCELLED = "the turn was cancelled"
 _NO_NARROW_OPTION = "the agent offered no option that allows just this"
@@ -113,7 +115,7 @@ class Guard:
         self.state.turn.stop_reason = stop_reason
         self.step(Step.ANSWER_CANCELLED if stop_reason == "cancelled" else Step.ANSWER)
 
-    def for_subagent(self, session_id: str) -> "Guard":
+    def for_subagent(self, session_id: str) -> Guard:
         """Create the guard for a sub-agent, a session that the agent runs within this one.
 
         It has its own tool calls and grants, but shares the policy and follows this guard's stages.

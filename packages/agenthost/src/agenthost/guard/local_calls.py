@@ -1,25 +1,31 @@
 """Turns the agent's file and terminal requests ("local calls") into actions for the policy."""
 
+from __future__ import annotations
+
 import os
 import re
 import shlex
 from pathlib import Path
+from typing import TypeAlias
 
 from agenthost.policy import Action
 from agenthost.policy.shell import SYSTEM_SHELLS, split_words
 from libacp import schema as s
 
-LocalCall = s.ReadTextFileRequest | s.WriteTextFileRequest | s.CreateTerminalRequest
-VERBS: dict[type[LocalCall], tuple[str, str]] = {
-    s.ReadTextFileRequest: ("Read", "read"),
-    s.WriteTextFileRequest: ("Write", "edit"),
-    s.CreateTerminalRequest: ("Run a command in", "execute"),
-}
-"""What each call does at its path: in words, and as a tool kind."""
+LocalCall: TypeAlias = "s.ReadTextFileRequest | s.WriteTextFileRequest | s.CreateTerminalRequest"
 
 # Variables, with their harmless values, that agents' shell tools add to an approved command.
 _ADDED_VARIABLES = {"GIT_TERMINAL_PROMPT": {"0"}, "SHELL": SYSTEM_SHELLS}
 _PLAIN_WORD = re.compile(r"[\w@%+:,./-]+")
+
+
+def verb_and_kind(request: LocalCall) -> tuple[str, str]:
+    """What a call does at its path: in words, and as a tool kind."""
+    if isinstance(request, s.ReadTextFileRequest):
+        return "Read", "read"
+    if isinstance(request, s.WriteTextFileRequest):
+        return "Write", "edit"
+    return "Run a command in", "execute"
 
 
 def local_action(request: LocalCall, place: Path, cwd: Path) -> tuple[str, Action]:
@@ -29,7 +35,7 @@ def local_action(request: LocalCall, place: Path, cwd: Path) -> tuple[str, Actio
         title = f"Run {command if isinstance(command, str) else shlex.join(command)}"
         return title, Action("execute", (place,), command, tuple(v.name for v in request.env))
     # The path is kept as it was named, since a rule may be about a symlink as well as its target.
-    verb, kind = VERBS[type(request)]
+    verb, kind = verb_and_kind(request)
     return f"{verb} {place}", Action(kind, (cwd / request.path,))
 
 

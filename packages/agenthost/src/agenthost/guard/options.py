@@ -1,5 +1,7 @@
 """Choosing among the options that an agent offers with a permission request."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 

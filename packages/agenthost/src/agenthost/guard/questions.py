@@ -1,8 +1,10 @@
 """The question that the guard has for a person, and the type of the answer."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from agenthost.policy import Action
 from agenthost.state.turn import ToolCall
@@ -30,11 +32,11 @@ class Question:
     """The tool's input, if the agent gave one."""
     texts: Sequence[str] = ()
     """What else the agent says of the call, such as a plan."""
-    others: Sequence["Question"] = ()
+    others: Sequence[Question] = ()
     """More calls that the same answer allows. Some agents ask about several at once."""
     is_choice: bool = False
     """Whether `options` answer a multiple-choice question. True then picks none, and denies."""
 
 
-Answer = bool | s.PermissionOption
-Ask = Callable[[Question], Answer | Awaitable[Answer]]
+Answer: TypeAlias = "bool | s.PermissionOption"
+Ask = Callable[[Question], "Answer | Awaitable[Answer]"]

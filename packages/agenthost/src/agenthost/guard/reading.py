@@ -6,6 +6,8 @@ interpreting these is a `Reading`, on which the policy, the question that a pers
 and the audit all rely. It depends on the shape of the data, and never on which agent sent it.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import re

@@ -1,7 +1,10 @@
 """`Harness`, the client that programs use or extend. The decisions are made in `guard`."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from inspect import isawaitable
+from typing import TypeAlias
 
 from agenthost.guard.questions import Answer, Ask, Question
 from agenthost.policy import Policy
@@ -12,9 +15,9 @@ from agenthost.state.turn import Permission, ToolCall
 from libacp import Client, RpcError
 from libacp import schema as s
 
-Elicitation = s.FormElicitation | s.UrlElicitation
+Elicitation: TypeAlias = "s.FormElicitation | s.UrlElicitation"
 Elicit = Callable[
-    [Elicitation], s.CreateElicitationResponse | Awaitable[s.CreateElicitationResponse]
+    ["Elicitation"], "s.CreateElicitationResponse | Awaitable[s.CreateElicitationResponse]"
 ]
 
 

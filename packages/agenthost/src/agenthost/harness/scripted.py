@@ -1,5 +1,7 @@
 """A harness for tests."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterable
 

@@ -13,7 +13,6 @@ from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.replaced import drop_expired
 from agenthost.patches.repository import home_of
 from agenthost.patches.transfer import interrupted
-from agenthost.workplaces.landing import back_up_before_removal
 from agentregistry import NotFoundError, Registry, RegistryError
 from agentregistry.toolkit import (
     COPIES,
@@ -139,6 +138,8 @@ class History:
         self._index.set_size(record.id, record.size())
 
     def remove(self, record: Record) -> None:
+        from agenthost.workplaces.landing import back_up_before_removal
+
         with suppress(RegistryError, BadRequest):
             back_up_before_removal(self.state_folder, record.require_patch())
         self._remove_workplace(record)

@@ -1,5 +1,7 @@
 """A job's recorded events, turned back into the events and the result that they were."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """Converts a `Result` to and from a record's `result.json`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

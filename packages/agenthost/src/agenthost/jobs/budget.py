@@ -1,5 +1,7 @@
 """How many tool calls a job may make, and how much it may cost."""
 
+from __future__ import annotations
+
 from agenthost.state.result import Failure
 from agenthost.state.turn import ToolCall
 from libacp import schema as s

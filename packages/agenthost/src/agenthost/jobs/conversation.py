@@ -1,5 +1,7 @@
 """A job's running agent and its session. Everything that they do is reported as events."""
 
+from __future__ import annotations
+
 import math
 import re
 import shlex
@@ -84,7 +86,7 @@ class Conversation(Harness):
 
     conn: Connection | None = None
     session: Session | None = None
-    login_status: "s.AuthStatusResponse | None" = None
+    login_status: s.AuthStatusResponse | None = None
     """What the agent said of its login, in a job that `checks_login`."""
 
     may_stay = False

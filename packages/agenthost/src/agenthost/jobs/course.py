@@ -12,8 +12,6 @@ import anyio
 from agenthost.errors import HostError
 from agenthost.history.history import new_job_id
 from agenthost.jobs.attempts import AttemptReport
-from agenthost.jobs.chat_checks import ChatChecks
-from agenthost.jobs.checked_landing import land_if_it_passes
 from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Conversation, Sink
 from agenthost.jobs.job import Job
@@ -34,10 +32,11 @@ from libacp import background_tasks
 if TYPE_CHECKING:
     from agenthost.checks.command import CommandCheck
     from agenthost.checks.start_state import RunsBefore
+    from agenthost.jobs.chat_checks import ChatChecks
 
 T = TypeVar("T")
 
-Chat = Callable[[WorkplaceDriver, ChatChecks | None], Awaitable[None]]
+Chat = Callable[[WorkplaceDriver, "ChatChecks | None"], Awaitable[None]]
 
 WAITING_FOR_INPUT = "a file that is a pipe, or another process's lock on the state folder"
 
@@ -123,6 +122,8 @@ class Course:
         if chat is None:
             await talk(self.conversation, driver, commands, self._note_report)
             return
+        from agenthost.jobs.chat_checks import ChatChecks
+
         checks = ChatChecks(self.conversation, driver, commands) if commands else None
         await chat(driver, checks)
         if checks and (report := await checks.run_at_the_end()):
@@ -196,14 +197,15 @@ class Course:
         return bool(driver.plan.job.options.lands or (self.job.batch or {}).get("will_apply"))
 
     async def _land(self, driver: WorkplaceDriver) -> None:
+        from agenthost.jobs.checked_landing import land_if_it_passes
+        from agenthost.jobs.commit import commit_if_it_passes
+
         options, control, failure = driver.plan.job.options, self.control, None
         if not (self._changes and (record := self.writer.record)):
             return
         async with control.running(timed=False), background_tasks() as tasks:
             tasks.start_soon(self.stop_when_told)
             if options.commits and any(file.kept for file in self._changes.files):
-                from agenthost.jobs.commit import commit_if_it_passes
-
                 task = driver.plan.launch.secrets.mask(self.job.prompt)
                 failure = await commit_if_it_passes(
                     record, control, driver.tell, branch=options.branch, task=task

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agenthost.errors import BadRequest, PatchError
 from agenthost.history.event_log import read_events
@@ -24,11 +25,13 @@ from agenthost.patches.repository import home_of
 from agenthost.policy import Policy
 from agenthost.profiles.profile import profile_for
 from agenthost.stored import parse_stored
-from agenthost.workplaces.copy import Copy
 from agenthost.workplaces.opening import create_copy
 from agenthost.workplaces.terms import IN_WORDS, Terms, can_continue
 from agentregistry import Registry, SavedSession, StorageError
 from agentregistry.toolkit import COPIES, job_index, remove_tree
+
+if TYPE_CHECKING:
+    from agenthost.workplaces.copy import Copy
 
 
 def as_follow_up(agent_name: str, options: Options) -> Options:
@@ -198,7 +201,7 @@ def _remake_copy(record: Record) -> Terms:
     return terms
 
 
-def _put_own_patch_in(copy: Copy, record: Record) -> None:
+def _put_own_patch_in(copy: "Copy", record: Record) -> None:
     """Give a job's new copy its patch, and make the record describe that copy."""
     patch = record.require_patch()
     try:

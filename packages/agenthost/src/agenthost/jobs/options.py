@@ -86,7 +86,7 @@ class Options:
     set: Sequence[tuple[str, str | bool]] = _option(v.SETTINGS, "OPTION=VALUE", "Agent",
         "Set one of the agent's own options.")
 
-    allow: Sequence[str] = _option(v.TEXTS, "KINDS", "Policy",
+    allow: Sequence[str] = _option(v.TEXTS, "KINDS", "Most used",
         "Allow these kinds of action, such as edit,execute, or all.")
     deny: Sequence[str] = _option(v.TEXTS, "KINDS", "Policy",
         "Deny these kinds of action, whatever else allows them.")
@@ -95,7 +95,7 @@ class Options:
     strict: bool = _option(v.SWITCH, "", "Policy",
         "Fail on a denial, on a change that was not allowed, or on changed tests.")
 
-    verify: Sequence[str] = _option(v.LINES, "LINE", "Checks",
+    verify: Sequence[str] = _option(v.LINES, "LINE", "Most used",
         "A shell line that must pass on the patch. It also runs without it, for a verdict.")
     verify_once: bool = _option(v.SWITCH, "", "Checks",
         "Run the checks on the patch alone, if they are slow or have effects.",
@@ -111,11 +111,11 @@ class Options:
         needs=["copy", "isolate"], unmet="only a copy needs a set-up")
     schema: Mapping[str, Any] | bool | Path | None = _option(v.SCHEMA, "FILE", "Checks",
         "A JSON Schema for the reply. Only the JSON is printed.", not_for=["chat"])
-    retries: int | None = _option(v.COUNT, "N", "Checks",
+    retries: int | None = _option(v.COUNT, "N", "Most used",
         "Tell the agent why a check failed, and let it try again, up to N times.", not_for=["chat"],
         needs=["verify", "schema"], unmet="there is no check to retry after")
 
-    timeout: float | None = _option(v.DURATION, "DURATION", "Limits",
+    timeout: float | None = _option(v.DURATION, "DURATION", "Most used",
         "Give up after this long, such as 90s or 15m, start-up included.")
     idle_timeout: float | None = _option(v.DURATION, "DURATION", "Limits",
         "Give up if the agent is silent this long, unless it waits for Contenox or you.")
@@ -124,15 +124,15 @@ class Options:
     max_cost: float | None = _option(v.AMOUNT, "AMOUNT", "Limits",
         "Cancel the job if the agent reports a higher cost.")
 
-    isolate: bool = _option(v.SWITCH, "", "Isolation",
-        "Work in a sandboxed copy, with a closed network and your secrets hidden. "
-        "Without --allow or --policy, everything but MCP tools is allowed.")
-    copy: bool = _option(v.SWITCH, "", "Isolation",
+    isolate: bool = _option(v.SWITCH, "", "Most used",
+        "Work in a sandboxed copy, with a closed network and your home folder hidden. "
+        "There the agent may edit and run commands without asking.")
+    copy: bool = _option(v.SWITCH, "", "Most used",
         "Work in a private copy, and keep the changes as a patch.")
-    apply: bool = _option(v.SWITCH, "", "Isolation",
+    apply: bool = _option(v.SWITCH, "", "Most used",
         "Apply the copy's patch to the real folder, if the job succeeds.", not_for=["batch"],
         needs=["copy", "isolate"], unmet="only a copy's patch can be applied")
-    commit: bool = _option(v.SWITCH, "", "Isolation",
+    commit: bool = _option(v.SWITCH, "", "Most used",
         "Put the patch on a new branch, contenox/ID, if the job succeeds.")
     branch: str | None = _option(v.TEXT, "NAME", "Isolation",
         "The name for that branch. Implies --commit.", can_be_stored=False)
@@ -154,7 +154,7 @@ class Options:
         "Pass this variable to an isolated agent, and to the set-up.",
         needs=["isolate", "setup"], unmet="only an isolated agent is without your variables")
 
-    session: str | None = _option(v.TEXT, "NAME", "Lifecycle",
+    session: str | None = _option(v.TEXT, "NAME", "Most used",
         "Start or continue the session of this name.", not_for=["batch"], can_be_stored=False)
     continue_: bool = _option(v.SWITCH, "", "Lifecycle",
         "Continue this agent's latest session in this folder.", not_for=["batch"],

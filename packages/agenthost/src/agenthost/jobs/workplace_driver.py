@@ -15,11 +15,9 @@ from agenthost.state.changes import Changes, some_of
 from agenthost.state.events import Event, Notice, Waiting
 from agenthost.state.result import Failure
 from agenthost.threads import in_thread
-from agenthost.workplaces.copy import Copy
-from agenthost.workplaces.landing import lacking, moved_head
 from agenthost.workplaces.opening import can_compare, create_workplace, open_workplace
 from agenthost.workplaces.review import Review
-from agenthost.workplaces.saved_patch import COMMITS, LEFT_OUT
+from agenthost.workplaces.saved_patch import COMMITS, LEFT_OUT, lacking, moved_head
 from agenthost.workplaces.workplace import Workplace
 from agentregistry import RegistryError, state_folder
 from libacp.toolkit import lifeline, temporary_folder
@@ -157,6 +155,7 @@ class WorkplaceDriver:
 
     def _take_over(self) -> None:
         from agenthost.jobs.takeover import put_patch_in
+        from agenthost.workplaces.copy import Copy
 
         assert isinstance(self.workplace, Copy) and self._options.from_
         self._conflicts = put_patch_in(self.workplace, Record(state_folder(), self._options.from_))

@@ -1,5 +1,7 @@
 """`Launch`, the value that holds every decision about an agent's start, and `plan_launch`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -149,14 +151,14 @@ class Launch:
         doing = " or ".join(map(_DOING.__getitem__, restricted))
         return f"{name} cannot be made to ask before it {doing}" if restricted else None
 
-    def confirmed(self, agent_name: str | None, version: str) -> "Launch":
+    def confirmed(self, agent_name: str | None, version: str) -> Launch:
         """Return this launch with the profile for the name that the running agent reported.
 
         Until the agent answers `initialize`, its profile is only a guess from its command.
         """
         return replace(self, profile=profile_for(self.agent, agent_name, version))
 
-    def starts_like(self, other: "Launch") -> bool:
+    def starts_like(self, other: Launch) -> bool:
         """Whether a process started for `other` can serve this launch without a restart."""
         return self.is_remote or self._profile_effects() == other._profile_effects()
 

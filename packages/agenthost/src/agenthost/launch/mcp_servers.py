@@ -1,5 +1,7 @@
 """Converts an agent's declared MCP servers to the form in which ACP passes them to a session."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """Starts the agent that a `Launch` describes, and turns its failures into helpful errors."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -31,7 +33,7 @@ class RunningAgent:
 
     launch: Launch
     stream: ByteStream
-    sandbox: "Sandbox | None" = None
+    sandbox: Sandbox | None = None
 
     @property
     def stderr(self) -> str:

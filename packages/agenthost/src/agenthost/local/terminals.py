@@ -1,5 +1,7 @@
 """The commands that a session runs for its agent."""
 
+from __future__ import annotations
+
 import codecs
 import signal
 from collections.abc import Mapping, Sequence

@@ -3,6 +3,8 @@
 The host and the gateway both use this. They differ in whom they ask, and in who does the work.
 """
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +18,7 @@ from anyio.abc import TaskGroup
 from agenthost.errors import FileRefused, OutsideFolders
 from agenthost.guard import options
 from agenthost.guard.guard import Guard
-from agenthost.guard.local_calls import VERBS, LocalCall, terminal_command
+from agenthost.guard.local_calls import LocalCall, terminal_command, verb_and_kind
 from agenthost.guard.questions import Answer, Question
 from agenthost.local.files import read_under, write_under
 from agenthost.sandbox.terminals import SiteTerminals
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("agenthost")
 
-Asker = Callable[[Question], Awaitable[Answer | None]]
+Asker = Callable[[Question], Awaitable["Answer | None"]]
 """Puts a question to a person. Returns None if the question was closed with no choice."""
 
 
@@ -50,7 +52,7 @@ class Callbacks:
         report: Callable[[Decided], None],
         tasks: TaskGroup,
         env: Mapping[str, str],
-        sandbox: "Sandbox | None",
+        sandbox: Sandbox | None,
     ) -> None:
         self._guard = guard
         self._report = report
@@ -100,7 +102,7 @@ class Callbacks:
         try:
             place = self._guard.confine(request, named)
         except OutsideFolders as error:
-            verb, kind = VERBS[type(request)]
+            verb, kind = verb_and_kind(request)
             self._report(self._guard.deny_outside(f"{verb} {named:.4096}", kind, error))
             raise denied(error, s.ErrorCode.INVALID_PARAMS) from error
         ruling = self._guard.judge_local_call(request, place, can_ask=ask is not None)

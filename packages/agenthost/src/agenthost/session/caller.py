@@ -1,5 +1,7 @@
 """Calls to the agent, with the protocol's errors turned into ours."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable
 from typing import TypeVar
 

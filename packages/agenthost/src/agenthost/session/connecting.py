@@ -1,5 +1,7 @@
 """Starts an agent, initializes it, and ends its process when the connection is closed."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace

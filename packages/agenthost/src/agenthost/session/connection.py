@@ -1,5 +1,7 @@
 """A live agent: its sessions, its login and its close."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Iterator, Sequence

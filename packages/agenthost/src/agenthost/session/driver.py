@@ -1,5 +1,7 @@
 """Runs one session's turns, one at a time, and tells its guard when each begins and ends."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context, copy_context
@@ -23,7 +25,7 @@ from libacp import schema as s
 # How long a caller that is cancelled, or leaves a stream early, waits for the turn to end.
 LEAVE_SECONDS = 0.5
 
-Prompt = str | Sequence[str | s.ContentBlock]
+Prompt = str | Sequence["str | s.ContentBlock"]
 
 
 class Transcript(Protocol):

@@ -1,5 +1,7 @@
 """The ACP client that the agent talks to. It updates the guards, then calls the user's client."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -22,7 +24,7 @@ from libacp.toolkit import take_text_that_follows
 _EARLY_SESSIONS = 16
 
 log = logging.getLogger("agenthost")
-current_router: ContextVar["Router"] = ContextVar("agenthost.router")
+current_router: ContextVar[Router] = ContextVar("agenthost.router")
 """The router of the connection whose message is being handled.
 
 One harness may serve several agents that use the same session ids, so an id alone is not enough to

@@ -1,5 +1,7 @@
 """`Session`, the public face of a session."""
 
+from __future__ import annotations
+
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Protocol

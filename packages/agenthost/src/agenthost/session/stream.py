@@ -10,6 +10,8 @@ taking. Two measures prevent that.
   outer stream's buffer grow until that call ends.
 """
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +29,7 @@ BUFFERED_UPDATES = 64
 # The larger limit that applies during `overtaking`. The stream fails when it is reached.
 OVERTAKEN_UPDATES = 10_000
 
-_bodies: ContextVar[tuple[tuple[Conn, "Updates", Context], ...]] = ContextVar(
+_bodies: ContextVar[tuple[tuple[Conn, Updates, Context], ...]] = ContextVar(
     "agenthost.bodies", default=()
 )
 """The streams whose blocks enclose the running code, each with the context from outside it."""

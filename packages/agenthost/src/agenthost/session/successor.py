@@ -1,5 +1,7 @@
 """Replaces a session with a fresh one on the same running agent, as `/new` does in a chat."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 
 import anyio

@@ -1,5 +1,7 @@
 """What happens during a job. Each output form, and the audit file, is made from these."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 

@@ -1,8 +1,10 @@
 """A session's mode and options. Agents offer `modes`, `configOptions` or both."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from agenthost.errors import BadRequest
 from libacp import InvalidMessage, decode, encode
@@ -18,7 +20,7 @@ class SetModel:
     model_id: str
 
 
-Change = s.SetSessionModeRequest | s.SetSessionConfigOptionRequest | SetModel
+Change: TypeAlias = "s.SetSessionModeRequest | s.SetSessionConfigOptionRequest | SetModel"
 
 
 class ModesAndOptions:

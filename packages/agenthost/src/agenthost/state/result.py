@@ -1,5 +1,7 @@
 """A job's result. Scripts depend on the keys of its JSON, so those must stay."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path

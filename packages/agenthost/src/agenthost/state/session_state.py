@@ -1,5 +1,7 @@
 """The state of one session, built from its updates."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from agenthost.local.folders import Folders

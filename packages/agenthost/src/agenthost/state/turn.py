@@ -1,5 +1,7 @@
 """A turn, with its tool calls and the decisions made on them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -16,8 +16,12 @@ from agenthost.patches.transfer import Journal, Transfer
 from agenthost.patches.uncommitted import Head, Uncommitted
 from agenthost.patches.versions import Stage, Version, Versions, new_versions, open_versions
 from agenthost.state.changes import some_of, without_approval
-from agenthost.workplaces.saved_patch import LANDED, LEFT_OUT, VERSIONS, SavedChanges, SavedPatch
-from agenthost.workplaces.terms import Terms
+from agenthost.workplaces.saved_patch import (
+    LANDED,
+    VERSIONS,
+    SavedPatch,
+    lacking,
+)
 from agentregistry.toolkit import remove_tree
 
 Wanted = Mapping[str, Version | None]
@@ -259,21 +263,6 @@ def _stages_to_merge(
     # If an earlier job of the session has been applied meanwhile, only the rest is left to do.
     reached = next((each for each in reversed(between) if merger.has(first, each)), first)
     return reached, last, renames
-
-
-def lacking(patch: SavedPatch) -> str:
-    """Say which of a copy's changes its patch lacks, and where those files are."""
-    where = f", now in {folder}" if (folder := patch.folder / LEFT_OUT).exists() else ""
-    why = "too large, unreadable, in an ignored folder, or with a name that git refuses"
-    return f"it lacks {some_of(patch.changes.left_out)} ({why}){where}"
-
-
-def moved_head(terms: Terms, saved: SavedChanges) -> str | None:
-    """Say that a job in place left another commit checked out than it found, if it did."""
-    if not (terms.head and saved.head) or saved.head == terms.head:
-        return None
-    moved = f"HEAD moved from {terms.head:.12} to {saved.head:.12} during the job"
-    return f"{moved}. An undo restores the files, and leaves the commits and branches as they are"
 
 
 def back_up_before_removal(state: Path, patch: SavedPatch) -> None:

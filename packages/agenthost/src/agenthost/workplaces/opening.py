@@ -3,21 +3,29 @@
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from agenthost.errors import PatchError
 from agenthost.patches.baseline import Baseline
 from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.repository import Repository
-from agenthost.workplaces.copy import Copy
 from agenthost.workplaces.terms import Terms
 from agenthost.workplaces.workplace import Workplace
 from agentregistry.toolkit import writing_in
 
+if TYPE_CHECKING:
+    from agenthost.workplaces.copy import Copy
+
 
 def class_for(terms: Terms) -> type[Workplace]:
+    """Each kind is imported when a job needs it, since the last brings in the whole sandbox."""
+    if terms.in_place:
+        return Workplace
     if terms.kind != "isolated":
-        return Workplace if terms.in_place else Copy
-    from agenthost.workplaces.isolated import Isolated  # This imports the sandbox and its proxy.
+        from agenthost.workplaces.copy import Copy
+
+        return Copy
+    from agenthost.workplaces.isolated import Isolated
 
     return Isolated
 
@@ -36,11 +44,10 @@ def create_workplace(
 
 def create_copy(
     folder: Path, terms: Terms, cache: SnapshotCache | None, outputs: Collection[Path]
-) -> Copy:
+) -> "Copy":
     """`create_workplace`, for terms that call for a copy, whether plain or isolated."""
-    copy = create_workplace(folder, terms, cache, outputs)
-    assert isinstance(copy, Copy)
-    return copy
+    assert not terms.in_place
+    return cast("Copy", create_workplace(folder, terms, cache, outputs))
 
 
 def open_workplace(folder: Path, terms: Terms, outputs: Collection[Path] = ()) -> Workplace:

@@ -11,7 +11,8 @@ from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
 from agenthost.patches.text_patches import recover_versions
-from agenthost.state.changes import FileChange
+from agenthost.state.changes import FileChange, some_of
+from agenthost.workplaces.terms import Terms
 
 # The names of a patch's files in its record.
 TEXT = "patch"
@@ -118,3 +119,18 @@ def copy_into(source: Path, target: Path) -> None:
             copy_into(entry, target / entry.name)
     elif (source.is_symlink() or source.is_file()) and not os.path.lexists(target):
         shutil.copy2(source, target, follow_symlinks=False)
+
+
+def lacking(patch: SavedPatch) -> str:
+    """Say which of a copy's changes its patch lacks, and where those files are."""
+    where = f", now in {folder}" if (folder := patch.folder / LEFT_OUT).exists() else ""
+    why = "too large, unreadable, in an ignored folder, or with a name that git refuses"
+    return f"it lacks {some_of(patch.changes.left_out)} ({why}){where}"
+
+
+def moved_head(terms: Terms, saved: SavedChanges) -> str | None:
+    """Say that a job in place left another commit checked out than it found, if it did."""
+    if not (terms.head and saved.head) or saved.head == terms.head:
+        return None
+    moved = f"HEAD moved from {terms.head:.12} to {saved.head:.12} during the job"
+    return f"{moved}. An undo restores the files, and leaves the commits and branches as they are"

@@ -1,6 +1,7 @@
 """`contenox agent set`: an agent's defaults. Its options are those of `run` itself."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 from typer.core import TyperOption
 
 from agenthost import HostError
-from agenthost.toolkit import TABLE, Options, failure_of, job_of
+from agenthost.toolkit import TABLE, Option, Options, failure_of, job_of
 from agentregistry import Registry
 from agentregistry.toolkit import StoredOptions, agent_defaults
 from contenoxcli.commands.arguments import AgentName
@@ -26,8 +27,8 @@ class SetCommand(WithOptions):
 
     allow_extra_args = True
 
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **settings)
+    def add_options(self, rows: Iterable[Option]) -> None:
+        super().add_options(rows)
         for parameter in self.params:
             if isinstance(parameter, TyperOption) and parameter.opts[0] in _NEVER_STORED:
                 parameter.hidden = True

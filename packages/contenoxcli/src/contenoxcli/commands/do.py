@@ -1,6 +1,7 @@
 """`contenox do`: `run`, with the defaults that suit work on a repository."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from typer.core import TyperOption
 
 from agenthost import HostError
 from agenthost.jobs.toolkit import project_file_for
+from agenthost.toolkit import Option
 from agentregistry import Registry
 from contenoxcli.commands.arguments import AsJson, complete_agent
 from contenoxcli.commands.one_job import JobCommand
@@ -34,8 +36,8 @@ class DoCommand(JobCommand):
 
     helps = tuple(_IN_HELP.items())
 
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        super().__init__(*args, **settings)
+    def add_options(self, rows: Iterable[Option]) -> None:
+        super().add_options(rows)
         rare = {row.keyword for row in self.rows} - _IN_HELP.keys()
         for parameter in self.params:
             if isinstance(parameter, TyperOption):

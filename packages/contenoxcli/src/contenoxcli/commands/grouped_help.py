@@ -2,10 +2,35 @@
 
 from typing import Any
 
-from typer.core import TyperArgument, TyperCommand
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-GROUPS = ("Batch", "Reports", "Agent", "Policy", "Checks", "Limits", "Isolation", "Lifecycle")
+GROUPS = (
+    "Batch",
+    "Most used",
+    "Reports",
+    "Agent",
+    "Policy",
+    "Checks",
+    "Limits",
+    "Isolation",
+    "Lifecycle",
+)
 """The headings for options, in order. An option names its own as its `rich_help_panel`."""
+
+MAIN_COMMANDS = ("agent", "init", "do", "job", "verify")
+"""What most people need, in the order in which they first need it."""
+
+
+class MainHelp(TyperGroup):
+    """The help of `contenox` itself: the main commands, then the others, and last the options."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        others = [name for name in self.commands if name not in MAIN_COMMANDS]
+        for heading, names in {"Commands": MAIN_COMMANDS, "More commands": others}.items():
+            with formatter.section(heading):
+                formatter.write_dl([(n, self.commands[n].get_short_help_str(70)) for n in names])
+        with formatter.section("Options"):
+            formatter.write_dl([each.get_help_record(ctx) for each in self.get_params(ctx)])
 
 
 class GroupedHelp(TyperCommand):

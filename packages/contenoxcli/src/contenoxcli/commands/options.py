@@ -57,9 +57,24 @@ class WithOptions(GroupedHelp):
             row for row in options_for(self.interface) if row.keyword in self.only or not self.only
         )
         self.rows = [replace(row, help=dict(self.helps).get(row.keyword, row.help)) for row in rows]
-        self.params += _parameters_for(self.rows)
+        self._own_params = list(self.params)
+
+    def add_options(self, rows: Iterable[Option]) -> None:
+        """Make parameters of these rows. A subclass can then adjust them."""
+        self.params = [*self._own_params, *_parameters_for(rows)]
+
+    def _rows_for(self, args: list[str]) -> list[Option]:
+        """The rows that a command line names, since typer is slow to make and read a parameter.
+
+        All of them are needed for `--help`, and to suggest an option in place of a mistyped one.
+        """
+        named = {word.partition("=")[0] for word in args if word.startswith("-")}
+        named -= {"--", *(flag for parameter in self._own_params for flag in parameter.opts)}
+        rows = [row for row in self.rows if row.flag in named]
+        return rows if len(rows) == len(named) else self.rows
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self.add_options(self.rows if ctx.resilient_parsing else self._rows_for(args))
         rest = super().parse_args(ctx, args)
         keywords = {row.keyword for row in self.rows}
         given = {name: ctx.params.pop(name) for name in list(ctx.params) if name in keywords}

@@ -9,10 +9,14 @@ parsing, `run` calls `before_run` on the current `ROLE`, which is one of these:
 - `Keeper`, in `keeper/keeper.py`: take the command if it is for our session, or else decline.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from agenthost.toolkit import KeptConversation
+if TYPE_CHECKING:
+    from agenthost.toolkit import KeptConversation
 
 FindSession = Callable[[], tuple[str, str] | None]
 """Returns the names of a command's agent and session, or None if no keeper should run it."""

@@ -67,7 +67,7 @@ def run(
     """Run one job: give an agent a prompt. Its reply goes to stdout, and its progress to stderr.
 
     By default it may read and search. Anything else needs your approval on a terminal, and is
-    denied without one.
+    denied without one. For a patch that passes your tests, `contenox do` is shorter.
 
     \b
     Examples:

@@ -1,5 +1,7 @@
 """Unified diffs, in bounded time."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from difflib import Match, SequenceMatcher
 
@@ -10,7 +12,7 @@ from libacp import schema as s
 _COMPARED_LINES = 5000
 MATCHING_STEPS = 1_000_000
 
-Widen = Callable[[s.Diff], tuple[s.Diff, int]]
+Widen = Callable[["s.Diff"], "tuple[s.Diff, int]"]
 """Adds context to an edit. Also returns the number of the file's lines above that context."""
 
 

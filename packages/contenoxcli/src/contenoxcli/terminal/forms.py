@@ -1,10 +1,12 @@
 """Describes an agent's forms and links (ACP's elicitation), and parses the answers. No I/O."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 from pydantic_core import CoreSchema, SchemaError, SchemaValidator, ValidationError, core_schema
@@ -12,7 +14,7 @@ from pydantic_core import CoreSchema, SchemaError, SchemaValidator, ValidationEr
 from contenoxcli.terminal.text import one_line
 from libacp import schema as s
 
-Value = s.ElicitationContentValue
+Value: TypeAlias = "s.ElicitationContentValue"
 _DATE = r"\d{4}-\d\d-\d\d"
 # Each format's shape, a check of what the shape cannot tell, and an example.
 _FORMATS: dict[str, tuple[str, Callable[[str], object], str]] = {

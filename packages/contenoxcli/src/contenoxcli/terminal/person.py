@@ -1,5 +1,7 @@
 """Putting an agent's questions to the person at the terminal, one at a time."""
 
+from __future__ import annotations
+
 import os
 import select
 import sys

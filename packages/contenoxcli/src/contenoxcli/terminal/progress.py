@@ -1,5 +1,7 @@
 """An agent's work in words: tool calls, diffs, plans, usage and decisions."""
 
+from __future__ import annotations
+
 import json
 import shlex
 from collections.abc import Iterable, Iterator

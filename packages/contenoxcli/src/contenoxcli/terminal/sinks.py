@@ -1,5 +1,7 @@
 """A sink for each output format. All show the agent's work on stderr; they differ on stdout."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial

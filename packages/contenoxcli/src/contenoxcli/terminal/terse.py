@@ -3,6 +3,8 @@
 An agent that is denied something often goes on and exits 0, so these lines may be the only sign.
 """
 
+from __future__ import annotations
+
 from agenthost import Event
 from agenthost.toolkit import events
 from contenoxcli.terminal.progress import Progress
