@@ -7,6 +7,9 @@ export PYTHONDONTWRITEBYTECODE := ""
 default:
     @just --list
 
+# Show a whole job, offline: a scripted agent weakens a test, is caught, and mends the code.
+demo:
+    @examples/demo.sh
 # Each test that passes has its folder removed at once. Left to pile up, pytest would delete them
 # all in one process as a later run ends.
 
@@ -34,7 +37,7 @@ schema:
 fetch-schema:
     if command -v npm >/dev/null; then uv run python -m tools.schemagen --fetch-only; fi
 
-# Redraw the README's picture from a real job.
+# Redraw the README's picture from a real job. Needs the peers, for bubblewrap.
 picture:
     uv run python -m tools.picture
 
@@ -60,7 +63,7 @@ projects *args:
 
 # Install the packages as users do, outside the checkout.
 packaging *args:
-    uv run pytest -m packaging e2e/tests/project/test_packaging.py "$@"
+    uv run pytest -n auto -m "packaging and not exhaustive" e2e/tests/project/test_packaging.py "$@"
 
 # Test each package alone, from its wheel, on the oldest and the newest Python; and the lower bounds.
 tox *args:

@@ -1,10 +1,10 @@
-"""Draws docs/job.svg, the README's picture: the tutorial's last job, run on a real terminal."""
+"""Draws docs/job.svg, the README's picture: the tutorial's job, run on a real terminal."""
 
 import os
 from xml.sax.saxutils import escape
 
-from contenox_e2e.peers import ROOT
-from contenox_e2e.transcripts import TUTORIAL, open_reader, steps, tutorial_setup
+from contenox_e2e.peers import OLD_BUBBLEWRAP, ROOT
+from contenox_e2e.transcripts import TUTORIAL, open_reader, steps
 
 PICTURE = ROOT / "docs" / "job.svg"
 FONT_SIZE, CELL_WIDTH, LINE_HEIGHT, MARGIN = 13, 7.83, 17, 14
@@ -12,12 +12,15 @@ COMMAND, OUTPUT = 'fill="#7ee787" font-weight="bold"', 'fill="#d5dbe3"'
 
 
 def capture() -> list[tuple[str, str]]:
-    """Each line of the screen, with its style, from the tutorial's last job to its end."""
-    setup, tutorial = tutorial_setup(), steps(TUTORIAL)
-    last_job = max(n for n, step in enumerate(tutorial) if "contenox run" in step.command)
-    pictured = tutorial[last_job:]
-    with open_reader(os.environ) as reader:
-        outputs = reader.play([*setup, *pictured])[len(setup) :]
+    """Each line of the screen, with its style, from the tutorial's job to its branch."""
+    tutorial = steps(TUTORIAL)
+    job, branch = (
+        next(n for n, step in enumerate(tutorial) if step.command.startswith(command))
+        for command in ("contenox do", "contenox job commit")
+    )
+    pictured = tutorial[job : branch + 1]
+    with open_reader(os.environ, *OLD_BUBBLEWRAP.command()) as reader:
+        outputs = reader.play(tutorial[: branch + 1])[job:]
     lines = []
     for step, output in zip(pictured, outputs, strict=True):
         lines += [(line, COMMAND) for line in f"$ {step.command}".splitlines()]

@@ -33,11 +33,11 @@ SETTINGS = {
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Only three tasks run with the gates set, so a test with a peer must be in one of them.
+    # Only four tasks run with the gates set, so a test with a peer must be in one of them.
     for item in items:
         if "world_of" in item.fixturenames:
             item.add_marker("real_agent")
-        has_a_task = any(map(item.get_closest_marker, ("conformance", "projects")))
+        has_a_task = any(map(item.get_closest_marker, ("conformance", "projects", "packaging")))
         if "use_peer" in item.fixturenames and not has_a_task:
             item.add_marker("client_e2e")
 

@@ -16,12 +16,14 @@ import shlex
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .box import AS_ORDINARY_USER, path_with
 from .peers import ROOT
-from .shell import Shell
+from .real_agents.namespace import Namespace
+from .shell import Argv, Shell
 from .terminal import ENTER, PseudoTerminal
 
 TUTORIAL = "docs/tutorial.md"
@@ -67,10 +69,9 @@ def _commands_of(script: str) -> list[str]:
 
 
 def tutorial_setup() -> list[Step]:
-    """The tutorial's steps before its first job, from which the guides go on."""
+    """The tutorial's steps that make the bug and declare the agent, from which the guides go on."""
     all_steps = steps(TUTORIAL)
-    first_job = next(n for n, step in enumerate(all_steps) if "contenox run" in step.command)
-    return all_steps[:first_job]
+    return all_steps[: next(n for n, s in enumerate(all_steps) if s.command == "contenox init")]
 
 
 def comparable(output: str) -> str:
@@ -82,12 +83,12 @@ def comparable(output: str) -> str:
 class Reader:
     """Runs steps in one bash on a terminal. All temporary folders are made inside `folder`."""
 
-    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, env: Mapping[str, str], prefix: Argv) -> None:
         self.folder = folder
         # A reader has told git who they are.
         who = {f"GIT_{role}_NAME": "A" for role in ("AUTHOR", "COMMITTER")}
         who |= {f"GIT_{role}_EMAIL": "a@example.com" for role in ("AUTHOR", "COMMITTER")}
-        self._shell = Shell(folder, {**env, **who, "TMPDIR": str(folder)})
+        self._shell = Shell(folder, {**env, **who, "TMPDIR": str(folder)}, prefix)
 
     def play(self, script: Sequence[Step]) -> list[str]:
         """Run the steps, and return what each left on the screen."""
@@ -138,7 +139,13 @@ def _wait_for_step(screen: PseudoTerminal, number: int) -> tuple[str, int]:
 
 
 @contextmanager
-def open_reader(env: Mapping[str, str]) -> Iterator[Reader]:
-    # Under pytest's own temporary folder, paths are so long that they wrap on the screen.
-    with tempfile.TemporaryDirectory() as folder:
-        yield Reader(Path(folder).resolve(), env)
+def open_reader(env: Mapping[str, str], bubblewrap: str | None = None) -> Iterator[Reader]:
+    """With `bubblewrap`, the reader has that program on their PATH, and no network."""
+    with ExitStack() as stack:
+        # Under pytest's own temporary folder, paths are so long that they wrap on the screen.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
+        prefix: Argv = ()
+        if bubblewrap:
+            prefix = [*stack.enter_context(Namespace()).prefix, *AS_ORDINARY_USER]
+            env = {**env, "PATH": path_with(bubblewrap, folder / "bin", env["PATH"])}
+        yield Reader(folder, env, prefix)

@@ -241,7 +241,6 @@ def test_the_first_lines_of_the_manual_run(box, project):
     lines = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/reference/isolation.md").read_text())[
         0
     ]
-    assert lines.splitlines()[0] in (ROOT / "README.md").read_text()
     (box.home.parent / "bin/pytest").symlink_to(shutil.which("true"))
     box.declare([does("echo new > a"), DONE], name="claude")
     box.run(["sh", "-ec", lines])

@@ -5,6 +5,7 @@ After a change to what the product prints, `just refresh-manual` rewrites the pa
 
 import json
 import os
+import re
 import shutil
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -14,15 +15,16 @@ import pytest
 import yaml
 
 from contenox_e2e.loopback import LoopbackServer
-from contenox_e2e.manual import HELLO, blocks
-from contenox_e2e.peers import ACTIONLINT, ROOT
+from contenox_e2e.manual import blocks
+from contenox_e2e.peers import ACTIONLINT, OLD_BUBBLEWRAP, ROOT
 from contenox_e2e.repositories import git, make_repository
 from contenox_e2e.scripts import does
-from contenox_e2e.transcripts import TUTORIAL, comparable, open_reader, tutorial_setup
+from contenox_e2e.transcripts import TUTORIAL, Step, comparable, open_reader, tutorial_setup
 
 pytestmark = pytest.mark.slow
 
 TESTING = "docs/guides/testing-acp.md"
+LEAP = ROOT / "examples/leap"
 WORKFLOW = ROOT / "examples/github-actions.yml"
 
 
@@ -32,42 +34,55 @@ def reader(processes):
         yield opened
 
 
-def test_the_readmes_first_command_runs(sh):
-    first_command = blocks("README.md", "sh")[0].splitlines()[0]
-    assert "CONTENOX_MODEL" in sh(first_command.removeprefix("uv run "))
+def test_the_readmes_first_command_catches_the_agent_and_ends_verified(shell):
+    assert blocks("README.md", "sh")[0].startswith("uv run just demo")
+    shown = shell.run(["just", "--justfile", ROOT / "justfile", "demo"])
+    assert re.search(r"(?s)weakened.*retry 1 of 1.*: verified, 1 file changed", shown.stderr)
+    assert "+    return year % 4 == 0 and year % 100" in shown.stdout
 
 
-def test_the_readme_gives_a_verified_patch(sh, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    _, _, offline, _ = blocks("README.md", "sh")
-    assert "verified" in sh(f"{offline}python3 test.py; contenox job list")
-
-
-def test_the_readmes_real_agent_runs(stand_ins, sh, tmp_path, monkeypatch):
-    # isolation/test_isolation.py runs the line with --isolate as it is.
-    lines = blocks("README.md", "sh")[-1].replace("--isolate", "--copy")
+@pytest.mark.parametrize("box", ["old bwrap, user"], indirect=True)
+def test_the_readme_leads_from_the_catalog_to_a_verified_branch(box, tmp_path):
+    make_repository(box.workspace, {file.name: file.read_text() for file in LEAP.glob("*.py")})
+    npx = tmp_path / "bin/npx"  # It stands in for Claude Code's package.
+    npx.write_text("#!/bin/sh\nACP_MOCK_SCRIPT=weaken-then-fix exec mockpeer\n")
+    npx.chmod(0o755)
     entry = {"id": "claude-acp", "version": "1.0.0", "distribution": {"npx": {"package": "claude"}}}
     (tmp_path / "catalog.json").write_text(json.dumps({"version": "1", "agents": [entry]}))
-    with LoopbackServer(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
-        monkeypatch.setenv("CONTENOX_CATALOG_URL", f"{site.url}/catalog.json")
-        assert sh(f"contenox agent remove claude\n{lines}").count(HELLO) == 2
+    box.plant({".gitconfig": "[user]\nname = A\nemail = a@example.com\n"})
+    [lines] = [block for block in blocks("README.md", "sh") if "contenox init" in block]
+    with LoopbackServer(
+        partial(SimpleHTTPRequestHandler, directory=tmp_path), box.listen()
+    ) as site:
+        catalog = {"CONTENOX_CATALOG_URL": f"{site.url}/catalog.json"}
+        assert ": verified, " in box.run(["sh", "-ec", lines], env=catalog).stderr
+    [branch] = git(box.workspace, "branch", "--list", "contenox/*").split()
+    assert "year % 400" in git(box.workspace, "show", f"{branch}:leap.py")
 
 
-def test_the_picture_shows_the_end_of_the_tutorial():
+def test_the_picture_shows_the_tutorials_job():
     texts = ElementTree.parse(ROOT / "docs/job.svg").iterfind(".//{*}text")
     drawn = comparable("".join(f"{text.text or ''}\n" for text in texts))
-    assert drawn.startswith("$ contenox run")
-    assert comparable("".join(blocks(TUTORIAL, "console"))).endswith(drawn), "run `just picture`"
+    assert drawn.startswith("$ contenox do")
+    assert drawn in comparable("".join(blocks(TUTORIAL, "console"))), "run `just picture`"
 
 
-def test_the_tutorial_shows_what_it_prints(reader):
-    undone = "contenox job undo last && ! python3 -B test.py"
-    two_jobs = "test $(contenox job list | grep -c is_leap) = 2"
-    reader.follow(TUTORIAL, after=f"python3 -B test.py && {undone} && {two_jobs}")
+def test_the_tutorial_shows_what_it_prints(use_peer, processes):
+    with open_reader(os.environ, *use_peer(OLD_BUBBLEWRAP)) as reader:
+        fixed = "git checkout -qf fix-leap && python3 -m unittest"
+        reader.follow(TUTORIAL, after=f"contenox job show last --markdown && {fixed}")
+
+
+def test_the_tutorial_can_be_followed_with_no_sandbox(reader):
+    plain = Step('contenox init && contenox do --copy --allow edit "fix is_leap"')
+    *_, shown = reader.play([*tutorial_setup(), plain])
+    assert ": verified, " in shown
 
 
 def test_the_guide_to_many_repositories_shows_what_it_prints(reader):
-    fixed = "for r in repos/*; do git -C $r switch -q fix-leap; python3 -B $r/test.py || exit; done"
+    fixed = (
+        "for r in repos/*; do git -C $r switch -q fix-leap; grep -q 400 $r/leap.py || exit; done"
+    )
     not_run_again = "test $(contenox job list | grep -c is_leap) = 2"
     after = f"{fixed} && {not_run_again} && grep -q 'year % 400' report.html"
     reader.follow("docs/guides/many-repositories.md", tutorial_setup(), after)
@@ -86,7 +101,7 @@ def test_the_guide_to_many_repositories_opens_pull_requests(repo, declare, sh, t
 
 
 def test_the_python_guide_shows_what_it_prints(reader):
-    applied = "contenox job undo last && ! python3 -B test.py"
+    applied = "contenox job undo last && ! python3 -m unittest"
     reader.follow("docs/guides/python.md", tutorial_setup(), applied)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from contenox_e2e.manual import blocks
-from contenox_e2e.peers import ROOT
+from contenox_e2e.peers import OLD_BUBBLEWRAP, ROOT
 from contenox_e2e.transcripts import TUTORIAL, open_reader
 
 pytestmark = pytest.mark.packaging
@@ -51,11 +51,10 @@ def install(shell, venv):
     return install
 
 
-def assert_first_command_works(shell, venv):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    first_command = readme.partition("```sh\nuv run contenox ")[2].splitlines()[0].split()
+def assert_it_drives_its_own_agent(shell, venv):
+    command = ["agent", "add", "self", "--check", "--", "contenox", "acp"]
     # With this PATH, the agent `contenox` can only be the one that was just installed.
-    result = shell.run([venv / "bin" / "contenox", *first_command], env={"PATH": os.defpath})
+    result = shell.run([venv / "bin" / "contenox", *command], env={"PATH": os.defpath})
     assert "CONTENOX_MODEL" in result.stdout
 
 
@@ -70,7 +69,7 @@ def test_a_package_installs_alone_from_its_wheel(name, module, wheels, install, 
 def test_the_cli_runs_when_installed_from_wheels(wheels, install, shell, venv):
     install("--find-links", wheels, *wheels.glob("contenox_cli-*.whl"))
 
-    assert_first_command_works(shell, venv)
+    assert_it_drives_its_own_agent(shell, venv)
 
 
 @pytest.fixture
@@ -95,32 +94,49 @@ def newcomer(shell, tmp_path):
     return shell
 
 
-def assert_gets_a_verified_patch(shell, sh):
-    """Follow the README's offline example, and then the tutorial."""
-    _, _, offline, _ = blocks("README.md", "sh")
-    assert "verified" in sh(f"{offline}python3 test.py; contenox job list")
-    with open_reader(shell.env) as reader:
-        reader.follow(TUTORIAL, after="python3 -B test.py")
+@pytest.fixture
+def follow_the_tutorial(newcomer, use_peer):
+    def follow():
+        with open_reader(newcomer.env, *use_peer(OLD_BUBBLEWRAP)) as reader:
+            reader.follow(TUTORIAL, after="git checkout -qf fix-leap && python3 -m unittest")
+
+    return follow
 
 
 @pytest.mark.timeout(400)  # It installs every development dependency first.
-def test_the_readme_gives_a_verified_patch_in_a_fresh_clone(newcomer, sh):
+def test_the_readme_gives_a_verified_branch_in_a_fresh_clone(newcomer, sh, follow_the_tutorial):
     first_command = blocks("README.md", "sh")[0].splitlines()[0]
-    assert "CONTENOX_MODEL" in sh(f'git clone -q "$REPO" .\n{first_command}')
+    assert ": verified, " in sh(f'git clone -q "$REPO" .\nexec 2>&1\n{first_command}')
 
     [activate] = re.findall(r"`(source .*?)`", (ROOT / "README.md").read_text("utf-8"))
     newcomer.env["PATH"] = sh(f'{activate}; printf %s "$PATH"')
-    assert_gets_a_verified_patch(newcomer, sh)
+    follow_the_tutorial()
 
 
-def test_the_readme_gives_a_verified_patch_when_installed_from_a_git_url(newcomer, sh, tmp_path):
-    sh(f"uv init --quiet --bare\n{blocks('README.md', 'sh')[1]}")
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(
+    "way", ["in a clone", pytest.param("from the URL", marks=pytest.mark.exhaustive)]
+)
+def test_pip_installs_every_package_at_once(way, newcomer, venv):
+    [in_a_clone] = re.findall(r"`(pip install .*?)`", (ROOT / "README.md").read_text("utf-8"))
+    [from_the_url] = blocks("README.md", "bash")
+    line = f'git clone -q "$REPO" . && {in_a_clone}' if way == "in a clone" else from_the_url
+    newcomer.run(["uv", "venv", "--quiet", "--seed", venv])
+    newcomer.run(["bash", "-ec", f"source {venv}/bin/activate; {line}"], env={"PIP_COMPILE": "0"})
+    assert len(list(venv.glob("lib/*/site-packages/contenox_*/direct_url.json"))) == 5
+    assert_it_drives_its_own_agent(newcomer, venv)
+
+
+def test_the_readme_gives_a_verified_branch_when_installed_from_a_git_url(
+    newcomer, sh, tmp_path, follow_the_tutorial
+):
+    sh(f"uv init --quiet --bare\n{blocks('README.md', 'sh')[-1]}")
 
     for environment in (tmp_path / "tools/contenox-cli", tmp_path / "tools/contenox-mockpeer"):
         assert_all_came_from_the_repository(environment)
     assert_all_came_from_the_repository(newcomer.workspace / ".venv")
-    assert_first_command_works(newcomer, tmp_path)
-    assert_gets_a_verified_patch(newcomer, sh)
+    assert_it_drives_its_own_agent(newcomer, tmp_path)
+    follow_the_tutorial()
 
 
 @pytest.mark.parametrize("module", MODULE_BY_WHEEL.values())
