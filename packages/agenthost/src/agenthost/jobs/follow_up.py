@@ -19,7 +19,6 @@ from agenthost.history.record import Record
 from agenthost.history.replay import recorded_outcomes, replayed
 from agenthost.jobs.options import Options
 from agenthost.jobs.recovery import recover
-from agenthost.jobs.takeover import carry_over
 from agenthost.launch.launch import plan_launch
 from agenthost.patches.repository import home_of
 from agenthost.policy import Policy
@@ -211,6 +210,8 @@ def _put_own_patch_in(copy: "Copy", record: Record) -> None:
         raise PatchError(problem, hint=("see_patch", record.id)) from error
     record.save_changes(replace(patch.changes, end=end.without_ignored()))
     record.set_applied(patch.changes.applied)
+    from agenthost.jobs.takeover import carry_over  # It brings in all of landing.
+
     carry_over(record, copy, end, is_as_it_ended=end.tree == patch.changes.end.tree)
 
 

@@ -21,8 +21,7 @@ from agenthost.patches.repository import SUBMODULE, Repository
 from agenthost.patches.snapshots import parents_of
 from agenthost.patches.versions import Version, new_versions, open_versions
 from agenthost.state.changes import some_of
-from agenthost.workplaces.landing import lacking
-from agenthost.workplaces.saved_patch import COMMITS, LANDED, SavedPatch
+from agenthost.workplaces.saved_patch import COMMITS, LANDED, SavedPatch, lacking
 
 MAX_KEPT_COMMITS = 100
 
