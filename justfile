@@ -10,6 +10,7 @@ default:
 # Show a whole job, offline: a scripted agent weakens a test, is caught, and mends the code.
 demo:
     @examples/demo.sh
+
 # Each test that passes has its folder removed at once. Left to pile up, pytest would delete them
 # all in one process as a later run ends.
 
