@@ -97,6 +97,13 @@ def test_check_reports_the_accounts_in_use_but_not_whose_they_are(contenox, decl
     assert checked["login"] == {"state": "authenticated", "accounts": ["Pro"]}
 
 
+def test_check_lets_an_agent_log_in_by_itself_as_its_session_opens(contenox, declare, wire):
+    declare(on=saying("authenticated"), command=wire.spy_on(["mockpeer"]))
+    contenox("agent", "check", "mock")
+    methods = [frame["method"] for frame in wire.frames("client") if "method" in frame]
+    assert methods == ["initialize", "session/new", "auth/status", "session/prompt"]
+
+
 @pytest.mark.parametrize("answer", [{"error": {"code": -32602, "message": "No"}}, {"result": {}}])
 def test_a_named_session_works_if_its_title_is_not_taken(contenox, declare, wire, answer):
     can = {"agentCapabilities": {"sessionCapabilities": {"title": {}}}}

@@ -69,6 +69,21 @@ def test_a_second_process_continues_a_named_session(world_of):
     assert asked.texts("reply") == ["The word is quince."]
 
 
+@pytest.mark.exhaustive
+def test_codex_tells_its_login_and_takes_a_sessions_name_as_its_title(world_of, wire):
+    world = world_of("codex")
+    name = register_spied(world, wire)
+    checked = world.contenox("agent", "check", name, world.script(say="Clear."), "--json")
+    assert json.loads(checked.stdout)["login"]["state"] in ("authenticated", "not_required")
+    for word in ("Quince.", "Medlar."):
+        assert (
+            word in world.contenox("run", name, world.script(say=word), "--session", "fruit").stdout
+        )
+    assert len(wire.frames("client", "session/set_title")) == 1
+    assert {"title": "fruit"} in [frame.get("result") for frame in wire.frames("agent")]
+    wire.assert_valid("client")
+
+
 @pytest.mark.parametrize("name", ["claude", "opencode"])
 def test_a_forwarded_mcp_tool_runs_only_if_allowed(world_of, use_peer, name):
     world = world_of(name)

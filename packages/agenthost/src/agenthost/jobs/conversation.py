@@ -135,8 +135,6 @@ class Conversation(Harness):
             conn = self.conn = await stack.enter_async_context(connecting)
             self._give_notices(conn)
             self.wait_for("open a session")
-            if self.job.checks_login:
-                self.login_status = await conn.login_status(required=True)
             if options.session is not None:
                 terms = plan.terms.masked(launch.secrets.mask).as_json()
                 place = {"cwd": plan.cwd, "copy": plan.copy, "terms": terms}
@@ -146,6 +144,9 @@ class Conversation(Harness):
             else:
                 session = await conn.new_session(folders[0], folders[1:])
             self.session = session
+            if self.job.checks_login:
+                # Only now, since codex may log in by itself as a session opens.
+                self.login_status = await conn.login_status(required=True)
             for option, value in options.settings.items():
                 if option != "mode" or options.mode:  # Otherwise the launch has set it.
                     await session.set_option(option, value)

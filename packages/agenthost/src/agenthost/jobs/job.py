@@ -31,7 +31,7 @@ class Job:
     must_speak: bool = False
     """Whether an empty turn is a failure even for a chain or a slash command."""
     checks_login: bool = False
-    """Whether to ask the agent for the status of its login before a session is opened."""
+    """Whether to ask the agent for the status of its login before the prompt is sent."""
     compares_files: bool = True
     """Whether to look at what changes on disk."""
     batch: Mapping[str, Any] | None = None
