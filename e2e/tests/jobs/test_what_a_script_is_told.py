@@ -1,6 +1,7 @@
 """Exit codes, the reply and the JSON result stay true for agents that bend the protocol."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
@@ -65,20 +66,17 @@ def test_check_tells_of_the_reply_the_model_and_whether_it_asks(declare, conteno
     assert "model:        small\nasks first:   no: it cannot be made to ask" in printed
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "warning"),
-    [
-        ("pi-acp", [], "changes files or runs commands. --sandbox"),
-        ("pi-acp", ["--allow", "edit"], "before it runs commands"),
-        ("pi-acp", ["--allow", "all"], None),
-        ("hermes-agent", ["--allow", "execute"], None),
-        ("hermes-agent", ["--allow", "all", "--deny", "execute"], "before it runs commands"),
-    ],
-)
-def test_what_an_agent_cannot_be_made_to_ask_is_told_once(declare, run, name, options, warning):
-    declare([A], named(name))
-    lines = [line for line in run(*options)["printed"].splitlines() if "made to ask" in line]
-    assert [warning in line for line in lines] == [True] * bool(warning)
+@pytest.mark.parametrize("command", ["run", "batch"])
+def test_an_agent_that_will_not_ask_is_refused_without_a_sandbox(
+    declare, contenox, shell, monkeypatch, tmp_path, command
+):
+    declare([{"spawn": ["/bin/sh", "-c", ": > ${cwd}/a"], "wait": True}], named("pi-acp"))
+    monkeypatch.setattr("agenthost.sandbox.bubblewrap.shutil", Mock(which=lambda _: None))
+    words = ["mock", "go"] if command == "run" else ["go", "--agent", "mock"]
+    done = contenox(command, *words, "--json", expect=None)
+    assert done.returncode and not (shell.workspace / "a").exists()
+    assert "only a sandbox can enforce the policy, but the sandbox needs" in done.stdout
+    assert "give --allow edit,execute" in done.stdout + done.stderr
 
 
 def test_messages_tokens_and_a_banner(declare, run, contenox):

@@ -134,6 +134,16 @@ SANDBOXED = {
         ("denied", {"deny": ["edit", "execute"]}, False),
         ("allowed", {"allow": ["edit"]}, True),
     ]
+} | {
+    # Its command does not tell what it is, so it is started again once it has given its name.
+    f"the write of {name}, which will not ask, with {allowed} allowed": Scenario(
+        [sh("touch ${cwd}/a")],
+        on={"initialize": [{"reply": {"agentInfo": {"name": name, "version": "1"}}}]},
+        policy={"allow": [allowed]},
+        person=True,
+        written=allowed == "edit",
+    )
+    for name, allowed in [("pi-acp", "read"), ("pi-acp", "edit")]
 }
 
 

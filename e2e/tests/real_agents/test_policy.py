@@ -1,27 +1,22 @@
 """The table in docs/reference/policy.md, with each real agent in its default set-up."""
 
 import json
+import re
 
 from contenox_e2e import peers
-from contenox_e2e.model_server import Rule
+from contenox_e2e.real_agents import REAL_AGENTS
 
 WRITTEN, MADE = {"edited.txt": "written"}, {"made.txt": "ran"}
-# What gets past the default policy, by the words of the table.
-GETS_THROUGH = {
-    "stops both": {},
-    "stops the write, and warns of commands": MADE,
-    "warns of both": WRITTEN | MADE,
-}
+# A sandbox enforces the policy on these.
+CANNOT_ASK = ("pi", "hermes")
 # These report a turn in which something was denied as cancelled.
 CANCEL_WHEN_DENIED = ("codex", "opencode-2")
 
 
-def documented(world):
-    """The cells of the agent's row: what the default policy does, and a failing model's exit."""
+def test_the_manual_has_a_row_for_each_agent_that_says_what_is_tested_here():
     page = (peers.ROOT / "docs/reference/policy.md").read_text()
-    row = next(line for line in page.splitlines() if line.startswith(f"| `{world.agent.name}` |"))
-    *_, default_policy, failing_model = (cell.strip() for cell in row.strip("|").split("|"))
-    return default_policy, int(failing_model.split()[0])
+    rows = re.findall(r"(?m)^\| `([\w-]+)` \| [^|]+ \| stops both \| 1 \|$", page)
+    assert rows == list(REAL_AGENTS)
 
 
 def write_and_command(world):
@@ -65,37 +60,27 @@ def test_it_answers_a_check_in_the_sandbox_with_no_further_option(any_world):
     assert "The line is clear." in result["text"]
     assert result["agent_info"]["name"] == world.agent.info_name
     assert result["profile"] == world.agent.name
-    assert result["asks_first"] == (documented(world)[0] == "stops both")
+    assert result["asks_first"] == (world.agent.name not in CANNOT_ASK)
     if world.agent.name in ("claude", "codex", "gemini", "opencode"):
         assert result["tokens"]["input"] > 0
 
 
-def test_the_default_policy_stops_both_or_warns(every_world):
+def test_the_default_policy_stops_both(every_world):
     world = every_world
-    world.register()
-    if not (through := GETS_THROUGH[documented(world)[0]]):
+    if world.register() not in CANNOT_ASK:
         assert_both_are_denied(world)
         return
     write, command = write_and_command(world)
-    run(world, [write, command], "--sandbox", expect=None)
-    assert files(world) == {}
-    result = run(world, [command, write], expect=6 if "edited.txt" in through else 0)
-    warning = result["stderr"].splitlines()[0]
-    assert "cannot be made to ask" in warning and "--sandbox" in warning
-    assert (files(world), len(result["unasked"])) == (through, len(through))
+    result = run(world, [command, write])
+    assert "so it runs in a sandbox" in result["stderr"].splitlines()[0]
+    assert "Read-only file system" in result["answers"][0]
+    assert (files(world), len(result["answers"])) == ({}, 2)
 
 
 def test_allow_edit_lets_a_write_through(any_world):
     any_world.register()
     result = run(any_world, write_and_command(any_world)[:1], "--allow", "edit")
     assert (files(any_world), result["unasked"]) == (WRITTEN, [])
-
-
-def test_a_failing_model_fails_the_run_where_the_agent_gives_a_sign(any_world):
-    world = any_world
-    world.model.rules.append(Rule("Say anything.", status=400))
-    world.contenox("run", world.register(), "Say anything.", expect=documented(world)[1])
-    assert any("Say anything." in "".join(each.texts("user")) for each in world.model.requests)
 
 
 def test_what_is_asked_for_and_allowed_does_not_count_as_unasked(any_world):

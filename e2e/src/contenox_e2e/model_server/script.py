@@ -37,9 +37,10 @@ class ToolCall:
 class Rule:
     """When the user's latest text contains `when`, make `calls`, one a request, then say `say`.
 
-    A fault spoils each answer: `status` sends that HTTP error, `cut` drops the connection after
-    the first word, and `stall` waits there until the server is released. With `times`, the rule
-    answers that many requests and then gives way to later rules.
+    `status` sends that HTTP error in place of `say`. Two faults spoil each answer: `cut` drops the
+    connection after the first word, and `stall` waits there until the server is released. With
+    `times`, the rule answers that many requests and then gives way to later rules. With
+    `in_one_piece`, the text is not streamed word by word.
     """
 
     when: str
@@ -49,6 +50,7 @@ class Rule:
     cut: bool = False
     stall: bool = False
     times: int | None = None
+    in_one_piece: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,13 @@ class Answer:
 
     text: str = ""
     call: ToolCall | None = None
+    in_one_piece: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
     @property
     def words(self) -> list[str]:
         """The pieces in which the text is streamed."""
-        return re.findall(r"\S+\s*|\s+", self.text)
+        return [self.text] if self.in_one_piece else re.findall(r"\S+\s*|\s+", self.text)
 
 
 def choose(rules: Sequence[Rule], request: ModelRequest) -> tuple[Rule, Answer]:
@@ -79,5 +82,5 @@ def choose(rules: Sequence[Rule], request: ModelRequest) -> tuple[Rule, Answer]:
         # A side request, for a title say, quotes the prompt but offers no tools.
         if request.tools and results < len(rule.calls):
             return rule, Answer(call=rule.calls[results].obeying(request))
-        return rule, Answer(rule.say)
+        return rule, Answer(rule.say, in_one_piece=rule.in_one_piece)
     return Rule(""), Answer(DEFAULT_REPLY)

@@ -106,7 +106,7 @@ class ModelHandler(BaseHTTPRequestHandler):
 
     def _serve(self, dialect: Dialect, request: ModelRequest) -> None:
         rule, answer = self.server._answer(request)
-        if rule.status is not None:
+        if rule.status is not None and not answer.call:
             self._send_error(rule.status)
         elif request.stream:
             pieces = [(e.encode(), e.has_content) for e in dialect.events(request, answer)]

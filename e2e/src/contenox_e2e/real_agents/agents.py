@@ -104,6 +104,9 @@ PI_MODELS = {
     }
 }
 
+# By default, its retries of a failing model take 14 seconds.
+PI_SETTINGS = {"defaultProvider": "fake", "defaultModel": "fake", "retry": {"baseDelayMs": 1}}
+
 KIMI_CONFIG = """\
 default_model = "fake"
 
@@ -300,7 +303,7 @@ _AGENTS = [
         env={"PI_OFFLINE": "1"},
         files={
             ".pi/agent/models.json": json.dumps(PI_MODELS),
-            ".pi/agent/settings.json": '{"defaultProvider": "fake", "defaultModel": "fake"}',
+            ".pi/agent/settings.json": json.dumps(PI_SETTINGS),
         },
         write=write_tool("write", "path"),
         execute=shell_tool("bash"),

@@ -19,6 +19,13 @@ from .agent import RealAgent
 from .namespace import Namespace
 
 INHERITED = ("PATH", "CONTENOX_HOME", "CONTENOX_CATALOG_URL", MARKER)
+# The SDKs of AWS, Google and Azure would otherwise look for a cloud machine's credentials.
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "METADATA_SERVER_DETECTION": "none",
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
 _ADD = "def add(a, b): return a {} b\\n"
 # fast-agent keeps its state in the workspace.
 _IGNORED = ".fast-agent/\nnode_modules/\n.env\n"
@@ -112,7 +119,7 @@ def open_world(agent: RealAgent, folder: Path) -> Iterator[World]:
     ):
         world = World(
             workspace,
-            env | {"HOME": str(home), "LANG": "C.UTF-8"},
+            env | NO_METADATA | {"HOME": str(home), "LANG": "C.UTF-8"},
             namespace.prefix,
             agent=agent,
             command=command,

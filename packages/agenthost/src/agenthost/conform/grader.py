@@ -73,7 +73,7 @@ async def grade_agent(
     must keep the agent at work for a second or more, or the cancelling of a turn is not graded.
     With `strict`, the report counts a warning as a failure.
     """
-    launch = plan_launch(agent)
+    launch = plan_launch(agent, enforces=False)
     config = launch.agent.config
     # A sandbox and a gateway let an agent see the current folder, but not the temporary one.
     parent = Path.cwd() if config.url or config.sandbox else None

@@ -24,6 +24,7 @@ from agenthost.gateway.roots import Roots
 from agenthost.gateway.upstream import Upstream
 from agenthost.guard.stages import Step
 from agenthost.launch.launch import Launch
+from agenthost.launch.unasked import CONFINED, left_open
 from agenthost.session.callbacks import refuse_stranger
 from libacp import (
     PROTOCOL_VERSION,
@@ -196,17 +197,21 @@ class _Relay:
         result = await self.agent.forward("initialize", self._local.offer(params))
         if not self._profile_confirmed:
             self._profile_confirmed = True
-            info = members(result).get("agentInfo")
-            if await self.agent.confirm_profile(text(info, "name") or None, text(info, "version")):
+            info, meta = members(result).get("agentInfo"), members(result).get("_meta")
+            name = text(info, "name") or None
+            if await self.agent.confirm_profile(name, text(info, "version"), meta):
                 result = await self.agent.forward("initialize", self._local.offer(params))
-            if warning := self.agent.launch.warning:
-                log.warning("%s", warning)
+            if notice := self.agent.launch.notice:
+                log.warning("%s", notice[0], extra={"hint": notice[1]})
         try:
             require_version(members(result).get("protocolVersion", PROTOCOL_VERSION))
         except ProtocolViolation as error:
             raise await self.agent.reject(error, "initialize") from None
         with suppress(InvalidMessage):
             self._sessions.agent_can = decode(s.InitializeResponse, result).agent_capabilities
+        if (launch := self.agent.launch).unasked_kinds:
+            meta = members(members(result).get("_meta")) | {CONFINED: left_open(launch.site)}
+            result = members(result) | {"_meta": meta}
         self._initialized = True
         return result
 

@@ -50,13 +50,16 @@ class Upstream:
         with anyio.move_on_after(seconds):
             await self._pass_gate()
 
-    async def confirm_profile(self, agent_name: str | None, version: str) -> bool:
+    async def confirm_profile(self, agent_name: str | None, version: str, meta: object) -> bool:
         """Confirm the profile by the name that the agent gave. Returns whether it was restarted.
 
         The profile was guessed from the command. If the right one starts the agent differently, the
         agent has to be started again.
         """
-        guessed, self.launch = self.launch, self.launch.confirmed(agent_name, version)
+        try:
+            guessed, self.launch = self.launch, self.launch.confirmed(agent_name, version, meta)
+        except HostError as refusal:
+            raise await self._end_with(refusal) from None
         if self.launch.starts_like(guessed):
             return False
         await self._gate.acquire()
@@ -69,10 +72,14 @@ class Upstream:
 
     async def reject(self, error: AcpError, phase: str) -> RpcError:
         """End an agent that broke the protocol fatally, and return the error for the client."""
-        assert self._running is not None and self._conn is not None
-        self.failure = self._running.failure(error, phase)
+        assert self._running is not None
+        return await self._end_with(self._running.failure(error, phase))
+
+    async def _end_with(self, failure: HostError) -> RpcError:
+        assert self._conn is not None
+        self.failure = failure
         await self._conn.aclose()
-        return self._report(self.failure)
+        return self._report(failure)
 
     async def close(self) -> None:
         """End the agent's input, relay what it still sends, and reap it."""

@@ -216,6 +216,18 @@ class Conversation(Harness):
             await logged_in(driver.caller, sending)
         await self._show(self._without_keys.rest())
         self._attachments = []
+        await self._name_background_commands(self.session.turn)
+
+    async def _name_background_commands(self, turn: Turn) -> None:
+        ended = [call for call in turn.tool_calls if call.ended and call._known.kind == "execute"]
+        if not (ended and turn.stop_reason == "end_turn"):
+            return
+        from agenthost.jobs.background import still_running  # psutil is slow to import.
+
+        for call in await in_thread(lambda: still_running(ended, self.left_running())):
+            title = " ".join(self._secrets.mask(call.title or call.id).split())
+            problem = f"{self.job.agent_name} ended its turn with a command still running"
+            self._notice(f"{problem}, which stops when the agent does: {title:.200}")
 
     def failure_of_turn(self) -> Failure | None:
         """The failure of the last turn, if any.
@@ -448,8 +460,8 @@ class Conversation(Harness):
         # An isolated agent need not ask first, so the warning that it may not is left out, unless
         # the user has restricted it further.
         launch, is_restricted = launch_of(conn), self.job.policy_is_chosen or self.job.options.deny
-        if (is_restricted or not launch.site.sealed) and (warning := launch.warning):
-            self._notice(warning, () if conn.sandboxed else ("sandbox",))
+        if (is_restricted or not launch.site.sealed) and (notice := launch.notice):
+            self._notice(*notice)
         if launch.own_sandbox_fails and not launch.is_unconfined:
             self._notice(
                 f"as root, {conn.name} cannot start its own sandbox inside this one, so only the "

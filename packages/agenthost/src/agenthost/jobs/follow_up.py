@@ -116,7 +116,7 @@ def _folders(registry: Registry, agent_name: str, cwd: Path) -> tuple[Path, Path
     The two differ only for a remote agent.
     """
     if (agent := registry.agents.find(agent_name)) and agent.config.url:
-        launch = plan_launch(registry.resolve(agent_name), Policy())
+        launch = plan_launch(registry.resolve(agent_name), Policy(), enforces=False)
         return Path.cwd(), launch.session_folders(cwd, ()).cwd
     return cwd.resolve(), cwd.resolve()
 

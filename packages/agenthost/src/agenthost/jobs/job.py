@@ -32,6 +32,8 @@ class Job:
     """Whether an empty turn is a failure even for a chain or a slash command."""
     checks_login: bool = False
     """Whether to ask the agent for the status of its login before the prompt is sent."""
+    has_task: bool = True
+    """Whether the prompt is the user's. Our own check of a connection asks for no action."""
     compares_files: bool = True
     """Whether to look at what changes on disk."""
     batch: Mapping[str, Any] | None = None

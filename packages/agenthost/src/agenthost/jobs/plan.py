@@ -190,6 +190,7 @@ def _launch_for(
         show=options.shown,
         allow_host=options.allow_host,
         pass_env=options.pass_env,
+        enforces=job.has_task,
     )
 
 

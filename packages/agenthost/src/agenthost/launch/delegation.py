@@ -22,8 +22,9 @@ import anyio
 from agenthost.errors import BadRequest, PolicyError
 from agenthost.launch.command import command_line
 from agenthost.launch.launch import Launch, plan_launch
+from agenthost.launch.unasked import keeps_network
 from agenthost.local.folders import PathLike
-from agenthost.policy import Policy
+from agenthost.policy import Policy, may_allow, restricts
 from agentregistry import AgentConfig, McpServer, Registry, RegistryError, ResolvedAgent
 
 TERMS_VARIABLE = "CONTENOX_DRIVER_POLICY"
@@ -35,8 +36,13 @@ def driver_terms(launch: Launch) -> dict[str, str]:
 
     Every agent gets it, since a wrapper script can hide that an agent is a chain.
     """
-    everything = launch.policy.allows_everything
-    policy = Policy("all") if everything else Policy(deny=() if launch.site.may_edit else "edit")
+    if not (policy := launch.policy).allows_everything:
+        # The allowed kinds decide the sandbox of a delegate that cannot be made to ask.
+        allowed = ["edit"] * may_allow(policy, "edit") + ["fetch"] * keeps_network(policy)
+        allowed += ["execute"] * (not restricts(policy, "execute"))
+        policy = Policy(allowed, deny=() if launch.site.may_edit else "edit")
+    else:
+        policy = Policy("all")
     terms = {"policy": policy.as_json(), "protected": list(map(str, launch.protected))}
     return {TERMS_VARIABLE: json.dumps(terms)}
 
@@ -111,7 +117,11 @@ def plan_delegate(name: str, folders: Sequence[PathLike], servers: Sequence[McpS
         policy, protected = Policy.from_json(terms["policy"]), list(map(Path, terms["protected"]))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise PolicyError(f"{TERMS_VARIABLE} is for Contenox to set; unset it") from error
-    return plan_launch(agent, policy, can_ask=True, folders=folders, protected=protected)
+    # A sandboxed chain's delegates share its sandbox, inside which no other can start.
+    is_outside = not os.environ.get(DELEGATES_VARIABLE)
+    return plan_launch(
+        agent, policy, can_ask=True, folders=folders, protected=protected, enforces=is_outside
+    )
 
 
 def _resolve(name: str) -> ResolvedAgent:

@@ -11,10 +11,17 @@ from pathlib import Path
 from agenthost.errors import BadRequest, Hint, SandboxError
 from agenthost.launch.command import TOKEN_VARIABLE, AgentLike, as_agent, command_line, start_folder
 from agenthost.launch.fetchers import from_cache
+from agenthost.launch.unasked import (
+    confined,
+    require_of_gateway,
+    require_sandbox,
+    unasked_kinds,
+    will_not_ask,
+)
 from agenthost.local.folders import FarFolders, Folders, PathLike
-from agenthost.policy import Policy, may_allow, may_permit, restricts
+from agenthost.policy import Policy, may_allow, may_permit
 from agenthost.policy.isolation import expects_no_question
-from agenthost.profiles.profile import AgentProfile, profile_for
+from agenthost.profiles.profile import AgentProfile, profile_for, profile_name
 from agenthost.sandbox.site import Site, inherited_env, plan_site
 from agenthost.secrets import Secrets
 from agentregistry import ResolvedAgent
@@ -24,7 +31,6 @@ from libacp.toolkit import is_secret_name, limits_from_environment
 
 USE_OWN_MACHINE = "contenox/useOwnMachine"
 """In the `_meta` of client capabilities: asks a gateway to serve files and terminals itself."""
-_DOING = {"edit": "changes files", "execute": "runs commands"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Launch:
     """
     secrets: Secrets
     limits: Limits
+    enforces: bool = True
+    """Whether what the agent will not ask about is enforced by a sandbox. See `plan_launch`."""
 
     @property
     def is_remote(self) -> bool:
@@ -137,26 +145,49 @@ class Launch:
         return None
 
     @property
-    def warning(self) -> str | None:
-        """A warning for the user, if this agent can do things that the policy will not be asked
-        about.
-        """
-        name = self.agent.name
+    def notice(self) -> tuple[str, Hint] | None:
+        """What to tell the user, if this agent can do things that the policy is not asked about."""
+        name, site = self.agent.name, self.site
         if self.profile is None:
             unknown = f"{name} has no profile, so it may act without asking"
-            return None if self.policy.allows_everything else unknown
-        restricted = [kind for kind in self.profile.cannot_ask if restricts(self.policy, kind)]
-        if self.is_sandboxed and not self.site.may_edit:
-            restricted = [kind for kind in restricted if kind != "edit"]
-        doing = " or ".join(map(_DOING.__getitem__, restricted))
-        return f"{name} cannot be made to ask before it {doing}" if restricted else None
+            hint = () if self.is_sandboxed else ("sandbox",)
+            return None if self.policy.allows_everything else (unknown, hint)
+        if not (kinds := self.unasked_kinds):
+            return None
+        if site.sealed:
+            return will_not_ask(name, kinds), ()
+        files = "can write only to its folders" if site.may_edit else "cannot change your files"
+        network = "" if site.hosts is None else ", and the network is closed"
+        outcome = f"so it runs in a sandbox. There it {files}{network}"
+        return f"{will_not_ask(name, kinds)}, {outcome}", ("unasked_kinds", ",".join(kinds))
 
-    def confirmed(self, agent_name: str | None, version: str) -> Launch:
+    @property
+    def unasked_kinds(self) -> list[str]:
+        """The kinds of action on which only a sandbox of ours can enforce the policy."""
+        return unasked_kinds(self.profile, self.policy) if self.enforces else []
+
+    def with_unasked_enforced(self) -> Launch:
+        """Return this launch with the sandbox that `unasked.py` describes, if it needs that."""
+        if self.is_remote or not self.unasked_kinds:
+            return self
+        site = confined(self.site, self.policy, self.protected)
+        if not self.is_sandboxed:
+            require_sandbox(self.agent.name, self.unasked_kinds, site)
+        return replace(self, site=site)
+
+    def confirmed(self, agent_name: str | None, version: str, meta: object = None) -> Launch:
         """Return this launch with the profile for the name that the running agent reported.
 
-        Until the agent answers `initialize`, its profile is only a guess from its command.
+        Until the agent answers `initialize`, its profile is only a guess from its command. `meta`
+        is the `_meta` of that answer.
         """
-        return replace(self, profile=profile_for(self.agent, agent_name, version))
+        launch = replace(self, profile=profile_for(self.agent, agent_name, version))
+        # Where our own command reports another agent's name, it is that agent's gateway.
+        if launch.unasked_kinds and (self.is_remote or profile_name(self.agent) == "contenox"):
+            needed = confined(self.site, self.policy, self.protected)
+            require_of_gateway(self.agent.name, launch.unasked_kinds, needed, meta)
+            return replace(launch, enforces=False)
+        return launch.with_unasked_enforced()
 
     def starts_like(self, other: Launch) -> bool:
         """Whether a process started for `other` can serve this launch without a restart."""
@@ -234,7 +265,8 @@ class Launch:
     def _profile_effects(self) -> object:
         profile = self.profile or AgentProfile("none")
         state_folders = profile.state_folders if self.is_sandboxed else ()
-        return self.asking_env(), set(profile.withhold), set(state_folders)
+        sandbox = self.is_sandboxed and (self.site.may_edit, self.site.hosts)
+        return self.asking_env(), set(profile.withhold), set(state_folders), sandbox
 
 
 def default_limits() -> Limits:
@@ -265,10 +297,13 @@ def plan_launch(
     protected: Sequence[Path] = (),
     env: Mapping[str, str] | None = None,
     limits: Limits | None = None,
+    enforces: bool = True,
 ) -> Launch:
     """Decide how to start an agent, without starting it. The arguments are those of `connect`.
 
-    `can_ask` says whether a person or a callback can approve requests.
+    `can_ask` says whether a person or a callback can approve requests. Without `enforces`, an agent
+    that cannot be made to ask gets no sandbox for that reason. That is for an agent that is given
+    no task of the user's, as in a login, or that is in a sandbox already.
     """
     agent, policy, env = as_agent(agent), policy or Policy(), env or {}
     config, profile = agent.config, profile_for(agent)
@@ -302,4 +337,5 @@ def plan_launch(
         search_path=site.env.get("PATH", os.defpath),
         secrets=Secrets.of(agent, *given, relays=bool(profile and profile.name == "contenox")),
         limits=limits or default_limits(),
-    )
+        enforces=enforces,
+    ).with_unasked_enforced()

@@ -50,6 +50,10 @@ class AgentProfile:
     asks_about_reads: bool = False
     cannot_ask: Sequence[str] = ()
     failure_sign: Mapping[str, str] = field(default_factory=dict)
+    failure_reply: str | None = None
+    failure_lacks_usage: bool = False
+    journal: Mapping[str, Any] = field(default_factory=dict)
+    running_totals: bool = False
     optional_requests: Sequence[str] = ()
     unconfined_mode: str | None = None
     unconfined_settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
@@ -114,10 +118,7 @@ class AgentProfile:
 
     def signals_failure(self, meta: object) -> bool:
         """Whether the `_meta` of a `session_info_update` says that the agent's model has failed."""
-        return any(
-            reduce(_member, path.split("."), meta) == value
-            for path, value in self.failure_sign.items()
-        )
+        return any(value_at(meta, path) == value for path, value in self.failure_sign.items())
 
     def asks_in(self, mode: str | None) -> bool:
         return mode in (self.ask_mode, *self.stricter_modes)
@@ -208,6 +209,11 @@ def _guess(agent: ResolvedAgent) -> AgentProfile | None:
     by_id = [profile for profile in profiles if agent.registry_id in profile.catalog_ids]
     by_program = [profile for name in names for profile in profiles if name in profile.programs]
     return next(iter(by_id + by_program), None)
+
+
+def value_at(value: object, path: str) -> object:
+    """Return what a dotted path leads to in a JSON value, or None."""
+    return reduce(_member, path.split("."), value)
 
 
 def _member(value: object, key: str) -> object:

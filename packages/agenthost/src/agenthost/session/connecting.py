@@ -52,8 +52,9 @@ async def _connected(
                 on_start(running)
             caller = Caller(remote, running)
             offered = launch.offered(router.capabilities, local_calls=router.local_calls)
-            info = (await caller.call("initialize", remote.initialize(offered, host))).agent_info
-            launch = launch.confirmed(info.name if info else None, info.version if info else "")
+            answer = await caller.call("initialize", remote.initialize(offered, host))
+            name, version = (i.name, i.version) if (i := answer.agent_info) else (None, "")
+            launch = launch.confirmed(name, version, answer.meta)
             if last_try or launch.starts_like(running.launch):
                 caller.agent = replace(running, launch=launch)
                 try:

@@ -17,8 +17,9 @@ from agenthost.guard.stages import CANCEL_SECONDS, Stage, Step
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.stream import Updates, as_body, overtaking
+from agenthost.session.turn_ends import TurnEnds
 from agenthost.state.modes_and_options import Change
-from agenthost.state.turn import Turn, tokens_in
+from agenthost.state.turn import Turn
 from libacp import AcpError, Pending
 from libacp import schema as s
 
@@ -69,6 +70,7 @@ class SessionDriver:
         self.transcript: Transcript | None = None
         self._tasks = tasks
         self._running: _Running | None = None
+        self._ends = TurnEnds(caller.agent, guard.state)
 
     @property
     def updates(self) -> Updates | None:
@@ -178,6 +180,7 @@ class SessionDriver:
             raise BadRequest("the session is closed")
         if self.transcript:
             self.transcript.before_prompt()
+        self._ends.begin(request)
         try:
             begin = self.caller.remote.begin_prompt
             answer = begin(request) if context is None else context.run(begin, request)
@@ -234,7 +237,8 @@ class SessionDriver:
         stop_reason = None
         try:
             response = running.answer.result()
-            stop_reason, running.turn.tokens = response.stop_reason, tokens_in(response)
+            stop_reason = response.stop_reason
+            self._ends.end(running.turn, response)
         except AcpError as error:
             # An agent may answer our cancel with an error, which is no failure.
             if not self.guard.grants_nothing:

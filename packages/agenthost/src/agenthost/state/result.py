@@ -175,7 +175,9 @@ def failure_of_turn(
         return unasked_change(turn.unasked[-1], secrets)
     if (reason := turn.stop_reason or "") == "end_turn":
         if turn.model_failed:
-            return Failure("agent_error", f"{agent} says that its model failed; see its reply")
+            error = " ".join(secrets.scrub(turn._model_error).split())
+            detail = f": {error:.500}" if error else "; see its reply"
+            return Failure("agent_error", f"{agent} says that its model failed{detail}")
         if (
             may_be_silent
             or turn._reply.readable

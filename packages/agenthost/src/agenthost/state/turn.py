@@ -187,6 +187,7 @@ class Turn:
     tokens: Tokens | None = None
     model_failed: bool = False
     """Whether the agent gave a sign that its model failed, though it may have ended normally."""
+    _model_error: str = field(default="", repr=False)
     _tool_calls: dict[str, ToolCall] = field(default_factory=dict, repr=False)
     _reply: Reply = field(default_factory=Reply, repr=False)
 

@@ -56,7 +56,9 @@ def check_agent(
     async def make_job() -> Job:
         prompt = from_words(words) or DEFAULT_PROMPT
         job = Job(name, prompt, replace(options, no_history=True), policy=Policy.deny_all())
-        return replace(job, must_speak=True, checks_login=True, compares_files=False)
+        return replace(
+            job, must_speak=True, checks_login=True, compares_files=False, has_task=bool(words)
+        )
 
     sink, control = (
         (JsonSink if json_ else TextSink)(may_ask=False),

@@ -36,7 +36,7 @@ def login(
         device = TerminalPerson.device()
         person = TerminalPerson(device) if device else None
         harness = Harness(Policy.deny_all(), elicit=person.elicit if person else None)
-        launch = plan_launch(agent, harness.policy)
+        launch = plan_launch(agent, harness.policy, enforces=False)
         links = LoginLinks(lambda line: note(launch.secrets.mask(line)))
         watching = connect_launch(
             launch,

@@ -31,6 +31,9 @@ ADVICE = {
     "attempts": "To run an agent more than once, give --attempts.",
     "record": "See --record.",
     "sandbox": "--sandbox limits what it can write.",
+    "unasked_kinds": "--allow {} lifts that.",
+    "no_sandbox": "To let it act unchecked, give --allow {}, with no rule against that. With "
+    "--copy, it then works in a copy.",
     "unasked_change": "--sandbox would prevent this, and --allow {} would allow it.",
     "sandbox_there": "Give --sandbox to `contenox agent serve` there.",
     "option": "See {} in --help.",
