@@ -48,7 +48,7 @@ async def run_proxy(listener: socket.socket, keyed: socket.socket) -> None:
     proxy = Proxy([Host("127.0.0.1", SERVER)], print, {})
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(proxy.serve, listener)
-        tasks.start_soon(proxy.add_key, keyed, f"http://127.0.0.1:{SERVER}", "placeholder", "key")
+        tasks.start_soon(proxy.add_key, keyed, f"http://127.0.0.1:{SERVER}", {"placeholder": "key"})
 
 
 def connect(way: str) -> HTTPConnection:

@@ -58,6 +58,8 @@ class Scenario:
     calls: int | None = None
     late: bool = False
     """Whether the agent acts after its answer. It then makes the file `done`."""
+    shares_policy: bool = False
+    """Whether a gateway's client has the policy too. With a stricter one, it would refuse."""
 
 
 SCENARIOS = {
@@ -142,6 +144,7 @@ SANDBOXED = {
         policy={"allow": [allowed]},
         person=True,
         written=allowed == "edit",
+        shares_policy=True,
     )
     for name, allowed in [("pi-acp", "read"), ("pi-acp", "edit")]
 }
@@ -202,8 +205,9 @@ async def test_each_path_gives_the_same_outcome(case, path, declare, reach, shel
     if path == "gateway":
         client = ObedientEditor(["allow_once" if right.person else "reject_once"] * 9)
         asked = client.permission_requests
+    policy = Policy(**right.policy) if right.shares_policy else None
     try:
-        async with connect(reach(path, right.policy), client) as conn:
+        async with connect(reach(path, right.policy), client, policy=policy) as conn:
             turn = await (await conn.new_session()).prompt("go")
             with anyio.fail_after(60):
                 while right.late and not (shell.workspace / "done").exists():  # noqa: ASYNC110

@@ -85,15 +85,17 @@ def test_in_isolation_on_the_old_bubblewrap_and_then_a_follow_up(every_world, us
     assert any("The sum is 6." in str(request.entries) for request in asked)
 
 
-@pytest.mark.parametrize("name", ["claude", "gemini", "qwen", "fast-agent", "copilot"])
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "qwen", "fast-agent", "copilot"])
 def test_its_commands_get_a_placeholder_and_its_model_the_key(world_of, name):
     world = world_of(name)
     world.env |= {variable: KEY for variable in world.env if variable.endswith("_API_KEY")}
-    look = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep API_KEY > keys"
+    if name == "claude":
+        world.env["ANTHROPIC_AUTH_TOKEN"] = f"{KEY}-token"
+    look = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -E 'API_KEY|AUTH_TOKEN' > keys"
     world.contenox("run", world.register(), world.script(world.agent.execute(look)), "--isolate")
     seen = world.contenox("job", "diff", "last").stdout
     assert "sk-placeholder" in seen and KEY not in seen
-    assert all(KEY in request.credential for request in world.model.requests)
+    assert {each.credential.count(KEY) for each in world.model.requests} == {1 + (name == "claude")}
 
 
 @pytest.mark.parametrize("bubblewrap", [peers.NEW_BUBBLEWRAP, peers.OLD_BUBBLEWRAP], ids=str)

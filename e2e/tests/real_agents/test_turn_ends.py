@@ -64,7 +64,7 @@ def test_a_model_may_quote_its_agents_words_for_a_failure(world_of, name):
     world = world_of(name)
     command = world.agent.execute("true")
     world.model.rules.append(Rule(PROMPT, WORDING[name], [command], in_one_piece=True))
-    assert run(world, "--isolate", expect=0)["text"] == WORDING[name]
+    assert run(world, "--isolate", expect=0)["text"].strip() == WORDING[name]
 
 
 @exhaustive

@@ -82,7 +82,6 @@ def test_codex_loses_the_apps_about_which_it_can_no_longer_ask(monkeypatch):
 @pytest.mark.parametrize(
     ("host", "in_tool_call", "is_quiet"),
     [
-        ("models.opencode.ai:443", True, True),
         ("registry.test:443", False, True),
         ("registry.test:443", True, False),
         ("registry.test:8443", False, False),

@@ -44,7 +44,7 @@ def whole(request: ModelRequest, answer: Answer) -> Json:
         "id": f"msg_{answer.id}",
         "type": "message",
         "role": "assistant",
-        "model": request.body["model"],
+        "model": request.body.get("model", "fake"),
         "content": [block],
         "stop_reason": "tool_use" if call else "end_turn",
         "stop_sequence": None,

@@ -1,4 +1,7 @@
-"""Gemini's generateContent and streamGenerateContent."""
+"""Gemini's generateContent and streamGenerateContent.
+
+Code Assist, which serves logins with Google, wraps each request and response in an object.
+"""
 
 import json
 from collections.abc import Iterator
@@ -15,6 +18,7 @@ USAGE = {
 
 
 def read(path: str, body: Json) -> ModelRequest:
+    body = body.get("request", body)
     entries = [Entry("system", text_of(body.get("systemInstruction", {}).get("parts")))]
     for content in body["contents"]:
         entries.extend(_entries(content))
@@ -38,18 +42,19 @@ def _entries(content: Json) -> Iterator[Entry]:
 
 def whole(request: ModelRequest, answer: Answer) -> Json:
     if call := answer.call:
-        return _response({"functionCall": {"name": call.name, "args": call.arguments}}, last=True)
-    return _response({"text": answer.text}, last=True)
+        return _response(request, {"functionCall": {"name": call.name, "args": call.arguments}})
+    return _response(request, {"text": answer.text})
 
 
 def events(request: ModelRequest, answer: Answer) -> Iterator[Event]:
     for word in answer.words:
-        yield Event(_response({"text": word}, last=False), has_content=True)
+        yield Event(_response(request, {"text": word}, last=False), has_content=True)
     yield Event(whole(request, Answer(call=answer.call)), has_content=True)
 
 
-def _response(part: Json, *, last: bool) -> Json:
+def _response(request: ModelRequest, part: Json, *, last: bool = True) -> Json:
     candidate: Json = {"index": 0, "content": {"role": "model", "parts": [part]}}
+    response: Json = {"candidates": [candidate]}
     if last:
-        return {"candidates": [candidate | {"finishReason": "STOP"}], "usageMetadata": USAGE}
-    return {"candidates": [candidate]}
+        response = {"candidates": [candidate | {"finishReason": "STOP"}], "usageMetadata": USAGE}
+    return {"response": response} if "/v1internal:" in request.path else response

@@ -1,5 +1,6 @@
 """The HTTP side: routes a request to its dialect, and sends the answer or the rule's fault."""
 
+import gzip
 import json
 import socket
 import threading
@@ -21,6 +22,10 @@ DIALECT_BY_PATH_END: dict[str, Dialect] = {
     "/chat/completions": openai_chat,
     "/responses": openai_responses,
     "/messages": anthropic,
+    # These three are Anthropic's messages on Bedrock and on Vertex.
+    "/invoke": anthropic,
+    ":rawPredict": anthropic,
+    ":streamRawPredict": anthropic,
     ":generateContent": gemini,
     ":streamGenerateContent": gemini,
 }
@@ -72,7 +77,7 @@ class ModelServer(LoopbackServer):
             return rule, answer
 
 
-_CREDENTIAL_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key")
+_CREDENTIAL_HEADERS = ("Authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 
 class ModelHandler(BaseHTTPRequestHandler):
@@ -93,14 +98,20 @@ class ModelHandler(BaseHTTPRequestHandler):
         else:
             self._send_error(404)
 
-    def do_POST(self) -> None:
+    @property
+    def credential(self) -> str:
+        return "".join(self.headers.get(name, "") for name in _CREDENTIAL_HEADERS)
+
+    def read_body(self) -> bytes:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        path = urlsplit(self.path).path
+        return gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
+
+    def do_POST(self) -> None:
+        body, path = self.read_body(), urlsplit(self.path).path
         for path_end, dialect in DIALECT_BY_PATH_END.items():
             if path.endswith(path_end):
-                keys = (self.headers.get(name, "") for name in _CREDENTIAL_HEADERS)
                 request = dialect.read(path, json.loads(body))
-                self._serve(dialect, replace(request, credential="".join(keys)))
+                self._serve(dialect, replace(request, credential=self.credential))
                 return
         self._send_error(404)
 

@@ -1,97 +1,60 @@
 """A stand-in for a vendor's login and model servers, whose refresh tokens work only once.
 
-claude's login server cannot be configured. So the stand-in is the world's HTTP proxy, and answers
-each tunnel itself, with a certificate that the world trusts.
+Most agents' login servers cannot be configured. So the stand-in is the world's HTTP proxy, and
+answers each tunnel itself, with a certificate that the world trusts. `vendors.py` has the data.
 """
 
 import base64
 import json
+import re
 import ssl
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qsl
+from string import Template
+from urllib.parse import parse_qsl, urlsplit
 
 from ..model_server import ModelRequest, ModelServer
 from ..model_server.server import ModelHandler
 from ..shell import DEADLINE_SECONDS
+from .vendors import ORDINARY_LOGINS, Json, Vendor
 from .world import World
 
-Json = dict[str, Any]
-HOSTS = ("api.anthropic.com", "platform.claude.com", "auth.openai.com", "chatgpt.com")
 LIFETIME_SECONDS = 8 * 3600
 # A real server takes a while to answer, and that is when renewals collide.
 RENEWAL_SECONDS = 1.0
-_SCOPES = ["user:inference", "user:profile"]
-_CODEX_CONFIG = """\
-model = "fake"
-model_provider = "fake"
-
-[model_providers.fake]
-name = "fake"
-base_url = "https://chatgpt.com/backend-api/codex"
-requires_openai_auth = true
-wire_api = "responses"
-"""
+_SCOPE = "user:inference user:profile inference:invoke"
 
 
 def _token(number: int, expires: int) -> str:
-    """An unsigned JSON web token, from which codex reads the account and the expiry."""
+    """An unsigned JSON web token, from which several agents read the account and the expiry."""
     account = {"chatgpt_account_id": "account", "chatgpt_user_id": "me"}
-    claims = {"n": number, "exp": expires, "https://api.openai.com/auth": account}
+    user = {"sub": "me", "email": "me@example.com", "org_id": "org", "external_org_id": "org"}
+    claims = user | {"n": number, "exp": expires, "https://api.openai.com/auth": account}
     parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims, "signature"))
     return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
 
 
-def _claude_login(access: str, refresh: str, expires: int) -> Json:
-    tokens = {"accessToken": access, "refreshToken": refresh, "expiresAt": expires * 1000}
-    return {"claudeAiOauth": tokens | {"scopes": _SCOPES, "subscriptionType": "max"}}
-
-
-def _codex_login(access: str, refresh: str, expires: int) -> Json:
-    tokens = {"id_token": access, "access_token": access, "refresh_token": refresh}
-    return {
-        "OPENAI_API_KEY": None,
-        "tokens": tokens | {"account_id": "account"},
-        "last_refresh": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-    }
-
-
-@dataclass(frozen=True)
-class _Vendor:
-    file: str
-    login: Callable[[str, str, int], Json]
-    refusal: tuple[int, Json]
-    """The answer to a refresh token that was used before."""
-
-
-_VENDORS = {
-    "claude": _Vendor(
-        ".claude/.credentials.json", _claude_login, (400, {"error": "invalid_grant"})
-    ),
-    "codex": _Vendor(
-        ".codex/auth.json", _codex_login, (401, {"error": {"code": "refresh_token_reused"}})
-    ),
-}
+def _in_iso(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 class Subscription(ModelServer):
     """A model that answers only to a valid access token.
 
     `renewals` counts the refresh tokens that were accepted, and `reuses` those that were refused.
+    `asked` has the host and path of each request.
     """
 
-    def __init__(self, world: World, tls: ssl.SSLContext) -> None:
+    def __init__(self, world: World, vendor: Vendor, tls: ssl.SSLContext) -> None:
         super().__init__(world.agent.side_rules, listener=world.listen(), on_request=self._note)
         self._turns = threading.Semaphore(0)
         self.RequestHandlerClass = _Handler
-        self.tls, self._vendor = tls, _VENDORS[world.agent.name]
-        self.file = world.home / self._vendor.file
+        self.tls, self.vendor, self._world = tls, vendor, world
+        self.asked: list[str] = []
         self.access_tokens: set[str] = set()
         self.renewals = self.reuses = 0
         self.renewal_began = threading.Event()
@@ -102,12 +65,19 @@ class Subscription(ModelServer):
         return f"refresh-{self.renewals}"
 
     def log_in(self, seconds_left: int) -> None:
-        """Write the user's login file, with an access token that has this long to live."""
+        """Write the user's login, with an access token that has this long to live."""
         expires = int(time.time()) + seconds_left
         token = _token(self.renewals, expires)
         self.access_tokens = {token} if seconds_left > 0 else set()
-        self.file.parent.mkdir(exist_ok=True)
-        self.file.write_text(json.dumps(self._vendor.login(token, self.refresh_token, expires)))
+        values = {"ACCESS": token, "REFRESH": self.refresh_token, "NOW": _in_iso(time.time())}
+        times = {"EXPIRES": expires, "EXPIRES_MS": expires * 1000, "EXPIRY": _in_iso(expires)}
+        env, files = (
+            {name: Template(text).substitute(values | times) for name, text in each.items()}
+            for each in (self.vendor.env, self.vendor.files)
+        )
+        for name in list(files)[:1]:
+            files[name] = self.vendor.encode(files[name])
+        self._world.set_up(env, files)
 
     def expire(self) -> None:
         """Stop accepting the access tokens, though the agents think that they have hours left."""
@@ -127,14 +97,15 @@ class Subscription(ModelServer):
         with self._renewing:
             if refresh_token != self.refresh_token:
                 self.reuses += 1
-                return self._vendor.refusal
+                return self.vendor.refusal
             self.renewals += 1
             token = _token(self.renewals, int(time.time()) + LIFETIME_SECONDS)
             self.access_tokens.add(token)
             tokens = {"access_token": token, "id_token": token, "refresh_token": self.refresh_token}
         self.renewal_began.set()
         time.sleep(RENEWAL_SECONDS)
-        return 200, tokens | {"expires_in": LIFETIME_SECONDS, "scope": " ".join(_SCOPES)}
+        terms = {"expires_in": LIFETIME_SECONDS, "scope": _SCOPE, "token_type": "Bearer"}
+        return 200, self.vendor.renewal(tokens | terms)
 
 
 class _Handler(ModelHandler):
@@ -150,42 +121,69 @@ class _Handler(ModelHandler):
         ):
             _Handler(secure, self.client_address, self.server)
 
+    def do_GET(self) -> None:
+        if not self._answer_from_table():
+            # With 426, codex stops trying a WebSocket.
+            self._send_error(426 if "Upgrade" in self.headers else 404)
+
     def do_POST(self) -> None:
-        is_renewal = self.path.endswith("/oauth/token")
-        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if not is_renewal and token in self.server.access_tokens:
-            super().do_POST()
-            return
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if is_renewal:
+        vendor, credential = self.server.vendor, self.credential
+        if self._answer_from_table():
+            self.read_body()
+        elif self._place == vendor.renews_at:
+            body = self.read_body()
             fields = json.loads(body) if body.startswith(b"{") else dict(parse_qsl(body.decode()))
-            self._send_json(*self.server.renew(fields["refresh_token"]))
+            given = fields.get("refresh_token") or fields.get("refreshToken")
+            self._send_json(*self.server.renew(given or self.headers["x-nous-refresh-token"]))
+        elif self.headers["Host"] == vendor.model_host and any(
+            token in credential for token in self.server.access_tokens
+        ):
+            super().do_POST()
         else:
+            self.read_body()
             error = {"type": "authentication_error", "message": "OAuth token has expired."}
             self._send_json(401, {"type": "error", "error": error})
 
+    @property
+    def _place(self) -> str:
+        return self.headers["Host"].removesuffix(":443") + urlsplit(self.path).path
+
+    def _answer_from_table(self) -> bool:
+        self.server.asked.append(self._place)
+        if is_known := self._place in self.server.vendor.answers:
+            self._send_json(200, self.server.vendor.answers[self._place])
+        return is_known
+
 
 @contextmanager
-def subscribed(world: World) -> Iterator[Subscription]:
-    """Take away the API key of a world's claude or codex, and make a subscription its model."""
-    authority, tls = _certificates(world.home.parent)
-    with Subscription(world, tls) as server:
+def subscribed(world: World, vendor: Vendor | None = None) -> Iterator[Subscription]:
+    """Take away the set-up of a world's agent, and make its vendor's stand-in its model.
+
+    The agent then has its telemetry and its checks for updates on, as users do.
+    """
+    vendor = vendor or ORDINARY_LOGINS[world.agent.name]
+    places = (vendor.model_host, vendor.renews_at or "", *vendor.answers)
+    hosts = {re.sub("/.*", "", place) for place in places if place}
+    authority, tls = _certificates(world.home.parent, hosts)
+    for name in world.agent.env:
+        del world.env[name]
+    for name in world.agent.files:
+        (world.home / name).unlink()
+    if vendor.args is not None:
+        world.command[1:] = vendor.args
+    with Subscription(world, vendor, tls) as server:
         world.model = server
-        for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "FAKE_API_KEY"):
-            world.env.pop(name, None)
         trust = dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"), str(authority))
-        env = trust | {"HTTPS_PROXY": server.url, "AWS_EC2_METADATA_DISABLED": "true"}
-        files = {".codex/config.toml": _CODEX_CONFIG} if world.agent.name == "codex" else {}
-        world.set_up(env | {"METADATA_SERVER_DETECTION": "none"}, files)
+        world.env |= trust | {"HTTPS_PROXY": server.url}
         yield server
 
 
-def _certificates(folder: Path) -> tuple[Path, ssl.SSLContext]:
-    """Make a certificate authority, and a server's context with its certificate for `HOSTS`."""
+def _certificates(folder: Path, hosts: set[str]) -> tuple[Path, ssl.SSLContext]:
+    """Make a certificate authority, and a server's context with its certificate for `hosts`."""
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
-    names = ",".join(f"DNS:{host}" for host in HOSTS)
+    names = ",".join(f"DNS:{host}" for host in hosts)
     for options in (
-        "-subj /CN=authority -keyout authority.key -out authority.pem",
+        "-subj /CN=authority -keyout authority.key -out authority.pem -addext keyUsage=keyCertSign",
         "-subj /CN=vendor -keyout vendor.key -out vendor.pem -CA authority.pem -CAkey authority.key"
         f" -addext subjectAltName={names} -addext basicConstraints=CA:FALSE",
     ):

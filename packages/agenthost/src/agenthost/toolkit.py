@@ -35,6 +35,7 @@ from agenthost.patches.repository import repository_of as repository_of
 from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.profiles.profile import profile_for as profile_for
 from agenthost.profiles.profile import profile_name as profile_name
+from agenthost.sandbox.network.hosts import is_metadata_service as is_metadata_service
 from agenthost.secrets import Secrets as Secrets
 from agenthost.session.login_links import LoginLinks as LoginLinks
 from agenthost.session.named import NEW_CONVERSATION as NEW_CONVERSATION

@@ -342,7 +342,7 @@ async def test_a_forwarded_port_is_found_on_either_loopback(address):
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])
 async def test_the_key_is_added_over_tls(world, certificate, variable):
     path, context = certificate
-    world.start("add_key", f"https://{world.api}/v1", "FAKE", "real", env={variable: path})
+    world.start("add_key", f"https://{world.api}/v1", {"FAKE": "real"}, env={variable: path})
     agent = await world.asking("POST /v1/a", "x-api-key: FAKE", "Content-Length: 4", body=b"FAKE")
     server = await (await world.accept()).with_tls(context)
     assert f"/v1/a HTTP/1.1\r\nHost: {world.api}\r\nx-api-key: real" in await server.head()
@@ -363,7 +363,7 @@ async def test_the_key_is_added_over_tls(world, certificate, variable):
 
 
 async def test_the_key_is_not_sent_to_an_untrusted_server(world, certificate):
-    world.start("add_key", f"https://{world.api}", "FAKE", "real")
+    world.start("add_key", f"https://{world.api}", {"FAKE": "real"})
     agent = await world.asking("GET /", "x-api-key: FAKE")
     with pytest.raises((ssl.SSLError, *GONE)):
         await (await world.accept()).with_tls(certificate[1])
@@ -392,7 +392,7 @@ async def test_the_users_proxy_gets_names_and_its_password(world):
 async def test_the_key_passes_through_an_https_proxy_unseen(world, certificate):
     path, context = certificate
     env = {"HTTPS_PROXY": f"https://me@localhost:{world.port}", "SSL_CERT_FILE": path}
-    world.start("add_key", "https://api.test", "FAKE", "real", allowed=[], env=env)
+    world.start("add_key", "https://api.test", {"FAKE": "real"}, allowed=[], env=env)
     agent = await world.asking("GET /", "api-key: FAKE")
     outer = await (await world.accept()).with_tls(context)
     assert (await outer.head()).startswith("CONNECT api.test:443")

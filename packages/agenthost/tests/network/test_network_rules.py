@@ -168,7 +168,7 @@ def test_headers_about_the_connection_are_not_passed_on():
     assert end_to_end(request("POST /", *headers.items())) == [(b"Transfer-Encoding", b"chunked")]
 
 
-API = KeyedApi("https://a.test/v1/", "FAKE", "real\n")
+API = KeyedApi("https://a.test/v1/", {"FAKE": "real\n", "OTHER": "second"})
 
 
 @pytest.mark.parametrize(
@@ -176,6 +176,7 @@ API = KeyedApi("https://a.test/v1/", "FAKE", "real\n")
     [
         ("Authorization", "Bearer FAKE", "Bearer real"),
         *[(name, "FAKE", "real") for name in ("X-Api-Key", "x-goog-api-key", "api-key")],
+        ("Authorization", "Bearer OTHER", "Bearer second"),
         ("Authorization", "Bearer FAKE!", "Bearer FAKE!"),
         ("x-api-key", "Bearer FAKE", "Bearer FAKE"),
         ("User-Agent", "FAKE", "FAKE"),
@@ -203,7 +204,7 @@ def test_the_key_is_not_for_other_paths_or_for_echoes(line):
 
 def test_a_malformed_key_is_not_quoted():
     with pytest.raises(BadRequest, match="API key") as raised:
-        KeyedApi("https://a.test", "FAKE", "real\nkey")
+        KeyedApi("https://a.test", {"FAKE": "real\nkey"})
     assert "real" not in str(raised.value)
 
 

@@ -467,6 +467,12 @@ class Conversation(Harness):
                 f"as root, {conn.name} cannot start its own sandbox inside this one, so only the "
                 "commands that it asks about will run; work as another user, or allow everything"
             )
+        if self.keys_outside:
+            from agenthost.launch.keys import misses_served_settings
+
+            if misses_served_settings(launch, self.keys_outside):
+                problem = f"with a placeholder for its key, {conn.name} does not fetch any settings"
+                self._notice(f"{problem} that your organisation has made for it", ("real_key",))
         can = conn.capabilities
         if self.job.options.session and not (can.load_session or can.session_capabilities.resume):
             limit = f"{conn.name} cannot continue a session; only the transcript is saved"

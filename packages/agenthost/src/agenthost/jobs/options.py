@@ -153,6 +153,9 @@ class Options:
     pass_env: Sequence[str] = _option(v.VARIABLES, "NAME", "Isolation",
         "Pass this variable to an isolated agent, and to the set-up.",
         needs=["isolate", "setup"], unmet="only an isolated agent is without your variables")
+    real_key: bool = _option(v.SWITCH, "", "Isolation",
+        "Give an isolated agent its API key itself, and not a placeholder.",
+        needs=["isolate"], unmet="only an isolated agent gets a placeholder")
 
     session: str | None = _option(v.TEXT, "NAME", "Most used",
         "Start or continue the session of this name.", not_for=["batch"], can_be_stored=False)
@@ -342,6 +345,7 @@ class BatchKeywords(VerifyKeywords, total=False):
     max_cost: float | None
     project: bool
     isolate: bool
+    real_key: bool
     commit: bool
     branch: str | None
     sandbox: bool

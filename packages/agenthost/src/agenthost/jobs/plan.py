@@ -178,7 +178,7 @@ def _launch_for(
 ) -> Launch:
     options = job.options
     mode = options.mode or options.settings.get("mode")
-    return plan_launch(
+    launch = plan_launch(
         agent,
         job.policy,
         can_ask=can_ask,
@@ -192,6 +192,7 @@ def _launch_for(
         pass_env=options.pass_env,
         enforces=job.has_task,
     )
+    return replace(launch, gets_real_keys=options.real_key)
 
 
 def require_prompt(job: Job) -> None:

@@ -27,8 +27,8 @@ from agenthost.jobs.plan import require_shown
 from agenthost.jobs.project import NAME
 from agenthost.jobs.project.defaults import with_project
 from agenthost.jobs.project.file import read_committed_project_file, read_project_file
+from agenthost.launch.keys import api_keys
 from agenthost.launch.launch import env_for_agents
-from agenthost.launch.needs import api_keys
 from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.commits import snapshot_at, start_of
 from agenthost.patches.git import on_disk

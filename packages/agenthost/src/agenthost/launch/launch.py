@@ -55,6 +55,8 @@ class Launch:
     """
     secrets: Secrets
     limits: Limits
+    gets_real_keys: bool = False
+    """Whether an isolated agent gets its API keys themselves, and not placeholders."""
     enforces: bool = True
     """Whether what the agent will not ask about is enforced by a sandbox. See `plan_launch`."""
 
@@ -70,7 +72,10 @@ class Launch:
     def env(self) -> dict[str, str]:
         """The agent's environment, without the variables that its profile adds to make it ask."""
         own = self.own_variables if self.site.sealed else self.agent.config.env
-        return {**self.site.env, **own}
+        env = {**self.site.env, **own}
+        if self.profile and not self.is_remote:
+            env |= self.profile.key_env(env, is_isolated=self.site.sealed)
+        return env
 
     @property
     def own_variables(self) -> dict[str, str]:
@@ -266,7 +271,8 @@ class Launch:
         profile = self.profile or AgentProfile("none")
         state_folders = profile.state_folders if self.is_sandboxed else ()
         sandbox = self.is_sandboxed and (self.site.may_edit, self.site.hosts)
-        return self.asking_env(), set(profile.withhold), set(state_folders), sandbox
+        key_env = profile.key_env(self.site.env | self.own_variables, is_isolated=False)
+        return key_env, self.asking_env(), set(profile.withhold), set(state_folders), sandbox
 
 
 def default_limits() -> Limits:

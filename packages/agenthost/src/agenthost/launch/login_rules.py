@@ -8,6 +8,8 @@ import json
 import re
 from collections.abc import Iterator
 
+from agenthost.sandbox.site import PLACEHOLDER
+
 _TOKEN = r"(access|refresh|id)_?token|access|refresh"
 _CREDENTIAL_FIELD = re.compile(rf"(?i){_TOKEN}|key|.*api_?key")
 _RENEWED_FIELD = re.compile(rf"(?i){_TOKEN}|expires(_?at)?")
@@ -21,7 +23,8 @@ def to_save(
     name: str, found: bytes | None, inside: bytes, real: bytes | None, *, only_tokens: bool = False
 ) -> bytes | None:
     """Return the new content for the real file called `name`, or None to leave it alone."""
-    if inside in (found, real):
+    # An agent may store the key that it was given, which is worthless outside.
+    if inside in (found, real) or PLACEHOLDER.encode() in inside:
         return None
     old, new, current = map(_parse, (found, inside, real))
     if not (isinstance(old, dict) or only_tokens or (not found and name.endswith(".json"))):

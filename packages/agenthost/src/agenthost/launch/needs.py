@@ -1,21 +1,22 @@
 """What an agent, and those that it delegates to, need of a sandbox: files, variables and hosts."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agenthost.errors import SandboxError
 from agenthost.launch.command import find_program
 from agenthost.launch.fetchers import NPM_CACHE, UVX_FOLDERS, fetcher_of
+from agenthost.launch.keys import api_keys, require_cloud_login
 from agenthost.launch.launch import Launch
 from agenthost.local.variables import expand
-from agenthost.profiles.profile import AgentProfile, profile_name
-from agenthost.sandbox.egress import URL_SETTING, Network, base_url_hosts, hosts_of
+from agenthost.profiles.profile import profile_name
+from agenthost.sandbox.egress import Network, base_url_hosts, hosts_of
 from agenthost.sandbox.network.hosts import Host
 from agenthost.sandbox.programs import SCRIPTS
 from agenthost.sandbox.sealing import programs_for
-from agenthost.sandbox.site import ApiKey, make_folder
+from agenthost.sandbox.site import make_folder
 from agenthost.sandbox.view import View
 from agentregistry import state_folder
 
@@ -41,6 +42,7 @@ class Needs:
         for agent in agents:
             self._add_files(agent)
             if self._site.sealed:
+                require_cloud_login(agent)
                 self._add_what_sealing_would_hide(agent)
 
     def network(self, env: Mapping[str, str]) -> Network | None:
@@ -49,7 +51,8 @@ class Needs:
             return None
         hosts = [*self._site.hosts, *(host for each in self._agents for host in own_hosts(each))]
         sealed = [each.profile for each in self._agents if each.profile and each.site.sealed]
-        return Network(hosts, api_keys(sealed, env), {**self._site.users_env, **env})
+        keys = () if self._agents[0].gets_real_keys else api_keys(sealed, env)
+        return Network(hosts, keys, {**self._site.users_env, **env})
 
     def _add_files(self, agent: Launch) -> None:
         config, profile, env = agent.agent.config, agent.profile, agent.env
@@ -148,16 +151,3 @@ def own_hosts(agent: Launch) -> Iterator[Host]:
     settings = profile.read_settings(agent.env) if profile else ""
     yield from base_url_hosts(agent.own_variables, settings)
     yield from hosts_of(server.url or "" for server in agent.agent.mcp_servers)
-
-
-def api_keys(profiles: Iterable[AgentProfile], env: Mapping[str, str]) -> list[ApiKey]:
-    """Return the keys in `env` that can stay outside the sealed site of agents like these."""
-    keys: dict[str, ApiKey] = {}
-    for profile in profiles:
-        # A base URL in the agent's settings would override our variable, and the placeholder would
-        # go straight to the real API. Such an agent has to get the real key.
-        for entry in () if URL_SETTING.search(profile.read_settings(env)) else profile.keys:
-            name, url_name = entry["variable"], entry["url_variable"]
-            if env.get(name) and (url := env.get(url_name) or entry.get("url", "")):
-                keys.setdefault(url_name, ApiKey(name, url_name, url, env[name]))
-    return list(keys.values())

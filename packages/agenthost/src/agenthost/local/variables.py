@@ -23,10 +23,16 @@ def named_in(env: Mapping[str, str], globs: Iterable[str]) -> dict[str, str]:
     return {name: env[name] for glob in globs for name in env if fnmatchcase(name, glob)}
 
 
+def substitute(text: str, env: Mapping[str, str]) -> str:
+    """Replace each `${NAME:-DEFAULT}`, as a shell with the environment `env` would."""
+    for _ in range(text.count("${")):
+        text = _INNERMOST_VARIABLE.sub(lambda found: env.get(found[1]) or found[2], text)
+    return text
+
+
 def expand(folder: str, env: Mapping[str, str]) -> Path:
     """Expand `${NAME:-DEFAULT}` and `~` in a path, as a shell with the environment `env` would."""
-    for _ in range(folder.count("${")):
-        folder = _INNERMOST_VARIABLE.sub(lambda found: env.get(found[1]) or found[2], folder)
+    folder = substitute(folder, env)
     if folder.startswith("~/") and "HOME" in env:
         return Path(env["HOME"], folder[2:])
     try:

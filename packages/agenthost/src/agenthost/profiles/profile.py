@@ -14,6 +14,8 @@ from typing import Any
 
 from agenthost.errors import BadRequest
 from agenthost.local.variables import expand, named_in
+from agenthost.profiles import codex
+from agenthost.profiles.clouds import Cloud, variables_of
 from agentregistry import ResolvedAgent
 
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
@@ -65,6 +67,11 @@ class AgentProfile:
     any_provider: bool = False
     settings: Sequence[str] = ()
     keys: Sequence[Mapping[str, str]] = ()
+    url_setting: str | None = None
+    key_dialect: str | None = None
+    served_settings: str | None = None
+    clouds: Sequence[str] = ()
+    keyring_variable: str | None = None
     logins: Sequence[str] = ()
     token_files: Sequence[str] = ()
     renewal_hosts: Sequence[str] = ()
@@ -76,19 +83,36 @@ class AgentProfile:
         keys.
         """
         providers = [glob for each in self._providers.values() for glob in each["variables"]]
-        known = named_in(env, (*self.variables, *providers))
+        clouds = [glob for cloud in self.clouds_in(env) for glob in cloud.variables]
+        known = named_in(env, (*self.variables, *providers, *clouds))
         settings = "\n".join([self.read_settings(env), *known.values()])
         return known | named_in(env, _KEY_VARIABLE.findall(settings))
 
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
         """Yield the agent's own hosts, and those of each provider that the user has set up."""
         yield from self.hosts
+        for cloud in self.clouds_in(env):
+            yield from cloud.hosts_for(self.with_own_settings(env))
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
         text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
         for name, provider in self._providers.items():
             # `openai-compatible` names a protocol, and does not mean that OpenAI is used.
             if named_in(env, provider["variables"]) or re.search(rf"\b{name}\b(?!-compat)", text):
                 yield from provider["hosts"]
+
+    def clouds_in(self, env: Mapping[str, str]) -> list[Cloud]:
+        """Return the cloud services that the user's variables or the agent's settings select."""
+        known = [Cloud(**_read_table("clouds.toml")[name]) for name in self.clouds]
+        env = self.with_own_settings(env) if known else env
+        return [cloud for cloud in known if cloud.is_chosen(env)]
+
+    def with_own_settings(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return `env` with the variables that the agent's settings add to it."""
+        return {**env, **variables_of(self.read_settings(env))}
+
+    def key_env(self, env: Mapping[str, str], *, is_isolated: bool) -> dict[str, str]:
+        """Return the variables without which the agent would not use an API key in `env`."""
+        return codex.key_env(env, is_isolated=is_isolated) if self.key_dialect == "codex" else {}
 
     def does_without(self, host: str, *, in_tool_call: bool) -> bool:
         """Whether a blocked `HOST:PORT` is one that the agent tries but does not need."""

@@ -1,14 +1,16 @@
 """What a sandbox with a closed network may reach, and the variables that lead it to our proxy."""
 
+import json
 import os
 import re
 import shutil
 import socket
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from anyio.abc import TaskGroup
 
@@ -18,7 +20,7 @@ from agenthost.sandbox.network.dialer import Gate
 from agenthost.sandbox.network.hosts import LOWEST_PORT, Host
 from agenthost.sandbox.network.proxy import Proxy
 from agenthost.sandbox.network.routes import KeyedApi
-from agenthost.sandbox.site import ApiKey
+from agenthost.sandbox.site import PLACEHOLDER, ApiKey
 
 URL_SETTING = re.compile(r"""(?i)(?:base_?url|api_?base)["' ]{0,9}[=:]["' ]{0,9}([^\s"',]+)""")
 _URL_VARIABLE = re.compile(r"(?i).*(url|_base|endpoint|_host)")
@@ -53,7 +55,11 @@ class Egress:
         free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
         self._proxy_port = next(free_ports)
         self._reaches_out = not all(host.is_loopback for host in hosts)
-        self._apis = {next(free_ports): (api, _placeholder_for(api)) for api in network.keys}
+        urls = dict.fromkeys(key.url for key in network.keys)
+        self._apis = {
+            next(free_ports): _Api(url, [key for key in network.keys if key.url == url])
+            for url in urls
+        }
 
     def variables_for(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to `env`: the proxy's, and a placeholder for each key."""
@@ -63,10 +69,8 @@ class Egress:
         added |= {k.upper(): v for k, v in added.items()} | {"NODE_USE_ENV_PROXY": "1"}
         for name, options in self._options_for(env).items():
             added[name] = f"{env.get(name, '')} {options}".lstrip()
-        for port, (api, placeholder) in self._apis.items():
-            if api.variable in env:
-                added[api.variable] = placeholder
-                added[api.url_variable] = f"http://127.0.0.1:{port}{urlsplit(api.url).path}"
+        for port, api in self._apis.items():
+            added |= api.variables_for({**env, **added}, port)
         return added
 
     def _options_for(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -104,8 +108,8 @@ class Egress:
         if (port := listener.getsockname()[1]) in self._forwarded:
             tasks.start_soon(self.proxy.forward, listener, self._forwarded[port])
         elif port in self._apis:
-            api, placeholder = self._apis[port]
-            tasks.start_soon(self.proxy.add_key, listener, api.url, placeholder, api.key)
+            api = self._apis[port]
+            tasks.start_soon(self.proxy.add_key, listener, api.url, api.secrets)
         else:
             tasks.start_soon(self.proxy.serve, listener)
 
@@ -134,11 +138,47 @@ def _node_version(env: Mapping[str, str]) -> int | None:
     return None
 
 
-def _placeholder_for(api: ApiKey) -> str:
-    """Make up a stand-in for a key. Raises `BadRequest` if the proxy could not use that API."""
-    placeholder = f"sk-placeholder-{os.urandom(8).hex()}"
-    try:
-        KeyedApi(api.url, placeholder, api.key)
-    except BadRequest as error:
-        raise BadRequest(f"cannot use {api.variable} with {api.url_variable}: {error}") from None
-    return placeholder
+class _Api:
+    """The API at `url`, with a placeholder for each of its keys, and for a login in the URL.
+
+    Raises `BadRequest` if the proxy could not use that API.
+    """
+
+    def __init__(self, url: str, keys: Sequence[ApiKey]) -> None:
+        self.url, self._keys = url, {_placeholder(): key for key in keys}
+        self.secrets = {placeholder: each.key for placeholder, each in self._keys.items()}
+        """What the proxy puts into a request for each placeholder."""
+        for placeholder, each in self._keys.items():
+            try:
+                KeyedApi(url, {placeholder: each.key})
+            except BadRequest as error:
+                problem = f"cannot use {each.variable} with {each.url_variable}: {error}"
+                raise BadRequest(problem) from None
+        self._parts, self._login = urlsplit(url), ""
+        if login := self._parts.netloc.rpartition("@")[0]:
+            # An HTTP client sends a URL's login as `Authorization: Basic`.
+            stand_in, (user, _, password) = f"user:{_placeholder()}", login.partition(":")
+            self.secrets[_basic(stand_in)] = _basic(f"{user}:{password}")
+            self._login = f"{stand_in}@"
+
+    def variables_for(self, env: Mapping[str, str], port: int) -> dict[str, str]:
+        """Return what leads a program with `env` to this API at our `port`."""
+        ours = self._parts._replace(scheme="http", netloc=f"{self._login}127.0.0.1:{port}").geturl()
+        added = {}
+        for placeholder, key in self._keys.items():
+            if key.variable not in env:
+                continue
+            added[key.variable] = placeholder
+            if (name := key.settings_variable) and name in env:
+                added[name] = env[name].replace(json.dumps(self.url), json.dumps(ours))
+            if not (name and name in env) or env.get(key.url_variable) == self.url:
+                added[key.url_variable] = ours
+        return added
+
+
+def _placeholder() -> str:
+    return PLACEHOLDER + os.urandom(8).hex()
+
+
+def _basic(login: str) -> str:
+    return b64encode(unquote_to_bytes(login)).decode()

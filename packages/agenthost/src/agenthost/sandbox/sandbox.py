@@ -18,6 +18,7 @@ from agenthost.errors import SandboxError
 from agenthost.local.variables import named_in
 from agenthost.sandbox.inside_commands import InsideCommands
 from agenthost.sandbox.mounts import Mounts
+from agenthost.sandbox.network.hosts import is_metadata_service
 from agenthost.sandbox.obstacles import Obstacle, obstacles_in
 from agenthost.sandbox.site import Site
 from agenthost.sandbox.toolchains import caches
@@ -133,4 +134,5 @@ async def open_sandbox(
 
 
 def _warn_of_blocked(host: str) -> None:
-    log.warning("a connection to %s was blocked", host, extra={"hint": ("allow_host", host)})
+    hint = () if is_metadata_service(host) else ("allow_host", host)
+    log.warning("a connection to %s was blocked", host, extra={"hint": hint})

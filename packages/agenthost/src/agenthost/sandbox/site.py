@@ -19,6 +19,8 @@ from agentregistry import state_folder
 if TYPE_CHECKING:
     from agenthost.sandbox.network.hosts import Host
 
+PLACEHOLDER = "sk-placeholder-"
+"""How the text begins that a sandbox gets in place of a secret."""
 # git sets these for its hooks. If we run from one, they would make git in any other folder, such as
 # a copy or a test's own repository, write to the user's index and objects.
 _REPOSITORY_VARIABLES = {
@@ -36,8 +38,10 @@ class ApiKey:
 
     variable: str
     url_variable: str
-    url: str
+    url: str = field(repr=False)
     key: str = field(repr=False)
+    settings_variable: str | None = None
+    """A variable with JSON settings. A program that has it reads the URL from there instead."""
 
 
 @dataclass(frozen=True)

@@ -59,10 +59,12 @@ class Caller:
         hint: Hint = ()
         message = f"the agent {name!r} answered {phase} with an error: {answer:.4000}"
         if error.code == s.ErrorCode.AUTHENTICATION_REQUIRED:
-            methods = self.login_methods
+            methods, launch = self.login_methods, self.agent.launch
             lines = [f"  {method.name} ({method.id})" for method in methods] or [_NO_METHOD]
             kind, hint = LoginRequired, ("login", name) if methods else ()
             message = "\n".join([f"the agent {name!r} needs a login: {answer:.4000}", *lines])
+            if launch.is_sandboxed and launch.profile and (way := launch.profile.keyring_variable):
+                message += f"\nA sandbox cannot read a login in your keyring. Set {way} instead."
         elif advice := self.agent.sandbox_advice(answer):
             message, hint = f"{message}\n{advice[0]}", advice[1]
         ours = kind(message, phase=phase, code=error.code, data=error.data, hint=hint)

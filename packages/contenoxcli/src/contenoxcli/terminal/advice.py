@@ -51,6 +51,8 @@ ADVICE = {
     "show": "--show {} would show it.",
     "show_state": "--show PATH lets it read a path, and --sandbox-write DIR write to a folder.",
     "pass_env": "--pass-env {} would pass it.",
+    "real_key": "--real-key gives it the key itself, which its commands can then read.",
+    "cloud_login": "Put short-lived ones in variables, and give --pass-env {}.",
     "setup": "--setup LINE installs dependencies in a copy, as in --setup 'npm ci'.",
     "registry": "--setup LINE downloads what the project needs now. For a dependency that the "
     "patch adds, give --allow-host with your registry.",

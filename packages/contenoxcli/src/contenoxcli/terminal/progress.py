@@ -10,7 +10,7 @@ from pathlib import Path
 from textwrap import indent
 
 from agenthost import Event, Permission, Question, ToolCall, Verification
-from agenthost.toolkit import Secrets, events, read_call
+from agenthost.toolkit import Secrets, events, is_metadata_service, read_call
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.diffs import Widen, as_sent, diff_lines
 from contenoxcli.terminal.text import one_line
@@ -130,6 +130,8 @@ class Progress:
                 return f"unasked: {self.tool_line(call)}; the policy does not allow that"
             case events.Verified(verification, hides_failure):
                 return verification_lines(verification, hides_failure=hides_failure)
+            case events.Blocked(host) if is_metadata_service(host):
+                return f"blocked: {host}, where a cloud machine gets its own credentials"
             case events.Blocked(host):
                 return f"blocked: {host}; --allow-host {shlex.quote(host)} would allow it"
             case events.Declined(question):

@@ -18,6 +18,15 @@ LOWEST_PORT = 1024
 """Inside a sandbox, we cannot listen on a lower one."""
 
 _FORM = "write HOST or HOST:PORT, such as example.com, *.example.com or [::1]:8080"
+_METADATA = {
+    "metadata",
+    "metadata.google.internal",
+    "metadata.goog",
+    "fd00:ec2::254",
+    "fd00:ec2::23",
+    "fd20:ce::254",
+    "100.100.100.200",
+}
 _NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -86,6 +95,17 @@ class Host:
 
 ANY_PUBLIC_HOST = Host("*")
 """Covers every name and address. `admits` still refuses those that are not public."""
+
+
+def is_metadata_service(blocked: str) -> bool:
+    """Whether a `HOST:PORT` is where a cloud machine gets its credentials, or else link-local.
+
+    We never advise allowing one, since the agent would then have all of that machine's access.
+    """
+    with suppress(BadRequest):
+        address = (host := Host.parse(blocked)).address
+        return host.name in _METADATA or bool(address and _final_address(address).is_link_local)
+    return False
 
 
 def allowed_host(text: str) -> Host:

@@ -73,14 +73,14 @@ class Proxy:
         await self._accept(listener, handle)
 
     async def add_key(
-        self, listener: socket.socket, base_url: str, placeholder: str, key: str
+        self, listener: socket.socket, base_url: str, keys: Mapping[str, str]
     ) -> None:
-        """Serve as a reverse proxy for the API at `base_url`, replacing `placeholder` with `key`.
+        """Serve as a reverse proxy for the API at `base_url`, replacing placeholders by `keys`.
 
         This keeps the real key out of the sandbox. The API's host need not be an allowed one, but
         its address is checked like any other.
         """
-        api = KeyedApi(base_url, placeholder, key)
+        api = KeyedApi(base_url, keys)
         await self._relay(listener, api.route, self._dialer.also_allowing(api.host))
 
     async def _relay(self, listener: socket.socket, router: Router, dialer: Dialer) -> None:

@@ -1,6 +1,7 @@
 """Where a request goes, and what is changed in it on the way. No I/O."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
@@ -67,20 +68,19 @@ def route_as_proxy(request: h11.Request) -> Route | Tunnel:
 
 
 class KeyedApi:
-    """Routes requests to one API, replacing the agent's placeholder with the real key."""
+    """Routes requests to one API. `keys` has the real key for each of the agent's placeholders."""
 
-    def __init__(self, base_url: str, placeholder: str, key: str) -> None:
-        host, key = Host.of_url(base_url), key.strip()
-        if host is None:
+    def __init__(self, base_url: str, keys: Mapping[str, str]) -> None:
+        if (host := Host.of_url(base_url)) is None:
             raise BadRequest("the API's base URL is not an http:// or https:// URL")
-        if not (key and key.isascii() and key.isprintable()):
+        keys = {placeholder: key.strip() for placeholder, key in keys.items()}
+        if not all(key and key.isascii() and key.isprintable() for key in keys.values()):
             raise BadRequest("the API key is empty, or holds a character that a header cannot")
         parts = urlsplit(base_url)
         self.host = host
         self._tls = parts.scheme in ("https", "wss")
         self._base = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
-        self._placeholder = placeholder.encode()
-        self._key = key.encode()
+        self._keys = {placeholder.encode(): key.encode() for placeholder, key in keys.items()}
 
     def route(self, request: h11.Request) -> Route:
         # TRACE, and Microsoft's TRACK, echo the request, which would show the agent the key.
@@ -104,8 +104,8 @@ class KeyedApi:
         """
         name, words = name.lower(), value.split()
         has_scheme = name == b"authorization" and len(words) == 2
-        if name in CREDENTIAL_HEADERS and words[has_scheme:] == [self._placeholder]:
-            return value.removesuffix(self._placeholder) + self._key
+        if name in CREDENTIAL_HEADERS and (given := b" ".join(words[has_scheme:])) in self._keys:
+            return value.removesuffix(given) + self._keys[given]
         return value
 
 

@@ -1,0 +1,87 @@
+"""The table of logins in docs/reference/isolation.md, against a stand-in for each vendor."""
+
+import json
+import re
+
+import pytest
+
+from contenox_e2e import peers
+from contenox_e2e.real_agents import REAL_AGENTS
+from contenox_e2e.real_agents.subscription import LIFETIME_SECONDS, subscribed
+from contenox_e2e.real_agents.vendors import ORDINARY_LOGINS, OTHER_LOGINS
+
+REPLY = "It is done."
+LOOK = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' > seen"
+exhaustive = pytest.mark.exhaustive
+
+
+def run(world, *options, calls=()):
+    prompt = world.script(*calls, say=REPLY)
+    done = world.contenox(
+        "run", world.agent.name, prompt, "--json", "--timeout=100", *options, expect=None
+    )
+    assert done.returncode == 0, (done.stdout, done.stderr, world.model.asked)
+    result = json.loads(done.stdout)
+    assert (REPLY in result["text"], result["blocked_hosts"]) == (True, []), world.model.asked
+    return done.stderr
+
+
+def test_the_manual_has_a_row_for_each_agent():
+    page = (peers.ROOT / "docs/reference/isolation.md").read_text()
+    rows = re.findall(r"(?m)^\| `([\w-]+)` \| [^|]+ \| ([^|]+) \|", page)
+    assert [name for name, _ in rows] == list(REAL_AGENTS) == list(ORDINARY_LOGINS)
+    for name, hosts in rows:
+        assert f"`{ORDINARY_LOGINS[name].model_host}`" in hosts
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=() if n in ("gemini", "copilot") else exhaustive) for n in REAL_AGENTS],
+)
+def test_an_ordinary_login_works_in_isolation(world_of, name):
+    world, renews = world_of(name), ORDINARY_LOGINS[name].renews_at is not None
+    with subscribed(world) as vendor:
+        vendor.log_in(-60 if renews else LIFETIME_SECONDS)
+        world.register()
+        run(world, "--isolate")
+        if renews:
+            # The first refresh token is used up, so this needs the login that the job has saved.
+            run(world, "--isolate")
+        assert (vendor.renewals > 0, vendor.reuses) == (renews, 0)
+
+
+@pytest.mark.parametrize("options", [pytest.param([], marks=exhaustive), ["--isolate"]], ids=str)
+def test_codex_needs_only_its_key(world_of, options):
+    world = world_of("codex")
+    with subscribed(world, OTHER_LOGINS["codex's key"]) as vendor:
+        vendor.log_in(LIFETIME_SECONDS)
+        world.register()
+        run(world, *options, calls=[world.agent.execute(LOOK)] if options else [])
+    assert not (world.home / ".codex/auth.json").exists()
+    if options:
+        seen = world.contenox("job", "diff", "last").stdout
+        assert "OPENAI_API_KEY=sk-placeholder" in seen and world.env["OPENAI_API_KEY"] not in seen
+
+
+@exhaustive
+def test_claude_fetches_its_organisations_settings_with_the_real_key(world_of):
+    world, place = world_of("claude"), "api.anthropic.com/api/claude_code/settings"
+    with subscribed(world, OTHER_LOGINS["claude's key"]) as vendor:
+        vendor.log_in(LIFETIME_SECONDS)
+        world.register()
+        assert "--real-key" in run(world, "--isolate") and place not in vendor.asked
+        assert "--real-key" not in run(world, "--isolate", "--real-key") and place in vendor.asked
+
+
+@pytest.mark.parametrize(
+    "cloud", ["bedrock", *(pytest.param(each, marks=exhaustive) for each in ("vertex", "foundry"))]
+)
+def test_claude_on_a_cloud(world_of, cloud):
+    world, options = world_of("claude"), ["--isolate"]
+    with subscribed(world, OTHER_LOGINS[cloud]) as vendor:
+        vendor.log_in(LIFETIME_SECONDS)
+        world.register()
+        if cloud == "vertex":
+            advice = world.contenox("run", "claude", "Hello.", *options, expect=2).stderr
+            options += re.search(r"(--show) (\S+) would", advice).groups()
+        run(world, *options)
