@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -26,6 +28,20 @@ def run(world, *options, calls=()):
     return done.stderr
 
 
+def move_login_to_database(world):
+    """opencode 2 has its logins in a database, which must exist already."""
+    folder = world.home / ".local/share/opencode"
+    login = json.loads((folder / "auth.json").read_text())["openai"]
+    (folder / "auth.json").unlink()
+    login |= {"methodID": "chatgpt-browser", "metadata": {"accountID": login.pop("accountId")}}
+    with closing(sqlite3.connect(folder / "opencode.db")) as database, database:
+        database.execute(
+            "INSERT INTO credential (id, integration_id, label, value, time_created, time_updated)"
+            " VALUES ('cred_1', 'openai', 'OAuth', ?, 1, 1)",
+            [json.dumps(login)],
+        )
+
+
 def test_the_manual_has_a_row_for_each_agent():
     page = (peers.ROOT / "docs/reference/isolation.md").read_text()
     rows = re.findall(r"(?m)^\| `([\w-]+)` \| [^|]+ \| ([^|]+) \|", page)
@@ -39,12 +55,17 @@ def test_the_manual_has_a_row_for_each_agent():
     [pytest.param(n, marks=() if n in ("gemini", "copilot") else exhaustive) for n in REAL_AGENTS],
 )
 def test_an_ordinary_login_works_in_isolation(world_of, name):
-    world, renews = world_of(name), ORDINARY_LOGINS[name].renews_at is not None
+    world, login = world_of(name), ORDINARY_LOGINS[name]
+    renews = login.renews_at is not None
+    if name == "opencode-2":
+        world.contenox("run", world.register(), world.script())
     with subscribed(world) as vendor:
         vendor.log_in(-60 if renews else LIFETIME_SECONDS)
-        world.register()
+        world.register("--replace")
+        if name == "opencode-2":
+            move_login_to_database(world)
         run(world, "--isolate")
-        if renews:
+        if renews and login.renews_once:
             # The first refresh token is used up, so this needs the login that the job has saved.
             run(world, "--isolate")
         assert (vendor.renewals > 0, vendor.reuses) == (renews, 0)

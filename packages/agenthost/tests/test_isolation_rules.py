@@ -72,7 +72,10 @@ def test_the_agent_gets_its_own_variables_and_its_terminals_fewer(isolated):
     ],
 )
 def test_its_own_hosts(profile, env, files, hosts, isolated):
-    assert hosts_of(isolated(profile, env, files=files)) == hosts.split()
+    assert (
+        hosts_of(isolated(profile, env, files=files))
+        == ["pi.dev"] * (profile == "pi") + hosts.split()
+    )
 
 
 def test_its_mcp_servers_are_reachable(isolated):

@@ -62,7 +62,7 @@ class Subscription(ModelServer):
 
     @property
     def refresh_token(self) -> str:
-        return f"refresh-{self.renewals}"
+        return f"refresh-{self.renewals if self.vendor.renews_once else 0}"
 
     def log_in(self, seconds_left: int) -> None:
         """Write the user's login, with an access token that has this long to live."""
@@ -174,7 +174,7 @@ def subscribed(world: World, vendor: Vendor | None = None) -> Iterator[Subscript
     with Subscription(world, vendor, tls) as server:
         world.model = server
         trust = dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"), str(authority))
-        world.env |= trust | {"HTTPS_PROXY": server.url}
+        world.env.update(trust | {"HTTPS_PROXY": server.url})
         yield server
 
 

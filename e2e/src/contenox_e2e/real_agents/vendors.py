@@ -26,6 +26,8 @@ class Vendor:
     args: tuple[str, ...] | None = None
     renews_at: str | None = None
     """The host and path at which the agent trades its refresh token. A key is never renewed."""
+    renews_once: bool = True
+    """Whether a refresh token works only once."""
     renewal: Callable[[Json], Json] = dict
     """Puts OAuth's answer to a renewal into the vendor's own form."""
     refusal: tuple[int, Json] = field(default_factory=lambda: (400, {"error": "invalid_grant"}))
@@ -74,6 +76,11 @@ _CODEX = {
     "OPENAI_API_KEY": None,
     "tokens": _OAUTH | {"id_token": "$ACCESS", "account_id": "account"},
     "last_refresh": "$NOW",
+}
+_WORKSPACE = {
+    "id": "account",
+    "workspace_backend_origin": "https://chatgpt.com",
+    "account_routing_override": "NO_CONSTRAINT",
 }
 # The stand-in cannot read zstd.
 _CODEX_CONFIG = 'model = "fake"\n[features]\nenable_request_compression = false\n'
@@ -169,6 +176,7 @@ _ORDINARY = [
         files={".codex/auth.json": _json(_CODEX), ".codex/config.toml": _CODEX_CONFIG},
         renews_at=_OPENAI_RENEWAL,
         refusal=(401, {"error": {"code": "refresh_token_reused"}}),
+        answers={"chatgpt.com/backend-api/wham/accounts/check": {"accounts": [_WORKSPACE]}},
     ),
     _opencode("opencode"),
     Vendor(
@@ -186,6 +194,7 @@ _ORDINARY = [
             ),
         },
         renews_at="oauth2.googleapis.com/token",
+        renews_once=False,
         answers={
             "oauth2.googleapis.com/tokeninfo": {"expires_in": 3600, "scope": "email"},
             "cloudcode-pa.googleapis.com/v1internal:loadCodeAssist": {
@@ -292,7 +301,10 @@ ORDINARY_LOGINS = {vendor.agent: vendor for vendor in _ORDINARY}
 
 OTHER_LOGINS = {
     "codex's key": Vendor(
-        agent="codex", model_host="api.openai.com", env={"OPENAI_API_KEY": "$ACCESS"}
+        agent="codex",
+        model_host="api.openai.com",
+        files={".codex/config.toml": _CODEX_CONFIG},
+        env={"OPENAI_API_KEY": "$ACCESS"},
     ),
     "claude's key": Vendor(
         agent="claude", model_host="api.anthropic.com", env={"ANTHROPIC_API_KEY": "$ACCESS"}
@@ -317,6 +329,7 @@ OTHER_LOGINS = {
             "ANTHROPIC_VERTEX_PROJECT_ID": "project",
         },
         renews_at="oauth2.googleapis.com/token",
+        renews_once=False,
     ),
     "foundry": Vendor(
         agent="claude",

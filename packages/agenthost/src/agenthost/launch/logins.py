@@ -24,10 +24,11 @@ import anyio
 
 from agenthost.errors import FileRefused
 from agenthost.launch.launch import Launch
-from agenthost.launch.login_rules import to_save, tokens_of
+from agenthost.launch.login_rules import to_save, tokens_of, with_tokens_of
 from agenthost.launch.renewal_lock import STALE_SECONDS, try_lock
 from agenthost.local.files import MAX_TEXT_BYTES, open_under, write_under
 from agenthost.patches.cache import key_of
+from agenthost.profiles.login_database import copy_renewals
 from agenthost.profiles.profile import AgentProfile
 from agenthost.sandbox.copying import make_mount_point
 from agenthost.sandbox.network.failures import ProxyError
@@ -80,6 +81,7 @@ class SharedLogin:
 
     def start(self) -> None:
         """Reset the layer to the real files. A named session's layer may hold a used token."""
+        self._sync_database(self.folder, self._layer)
         for name in self._names():
             with suppress(*_UNUSABLE):
                 for folder in (self._layer.parent, self._layer):
@@ -107,7 +109,16 @@ class SharedLogin:
     def close(self) -> None:
         self.root = None
         self.sync()
+        self._sync_database(self._layer, self.folder)
         self._end_turn()
+
+    def _sync_database(self, source: Path, target: Path) -> None:
+        """SQLite's locks do not reach through an overlay, so this needs the sandbox to be down."""
+        if (name := self._profile.login_database) and self._is_shared(Path(name)):
+            # The agent may have made the file, or SQLite's files beside it, a symlink or a pipe.
+            files = list(self._layer.glob(f"{name}*"))
+            if all(file.is_file() and not file.is_symlink() for file in files):
+                copy_renewals(source / name, target / name, with_tokens_of)
 
     @property
     def is_renewing(self) -> bool:

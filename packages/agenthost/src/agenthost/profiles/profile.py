@@ -73,6 +73,7 @@ class AgentProfile:
     clouds: Sequence[str] = ()
     keyring_variable: str | None = None
     logins: Sequence[str] = ()
+    login_database: str | None = None
     token_files: Sequence[str] = ()
     renewal_hosts: Sequence[str] = ()
     renewal_lock: str | None = None
@@ -95,6 +96,11 @@ class AgentProfile:
             yield from cloud.hosts_for(self.with_own_settings(env))
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
         text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
+        if self.login_database:
+            from agenthost.profiles.login_database import providers_in
+
+            files = (folder / self.login_database for folder in self.state_paths(env))
+            text += " " + " ".join(name for file in files for name in providers_in(file))
         for name, provider in self._providers.items():
             # `openai-compatible` names a protocol, and does not mean that OpenAI is used.
             if named_in(env, provider["variables"]) or re.search(rf"\b{name}\b(?!-compat)", text):
