@@ -2,7 +2,9 @@
 
 import json
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +12,7 @@ from agenthost.launch import logins
 from agenthost.launch.login_rules import to_save
 from agenthost.launch.logins import SharedLogin
 from agenthost.launch.renewal_lock import STALE_SECONDS
+from agenthost.profiles.login_database import providers_in
 from agenthost.profiles.profile import built_in
 from agenthost.sandbox.network.failures import ProxyError
 from agenthost.sandbox.network.hosts import Host
@@ -238,3 +241,29 @@ def test_every_login_file_of_a_profile_goes_out_and_comes_in(real, job, name):
     first.sync()
     second.sync()
     assert [read(second_layer, file) for file in files] == [NEW] * len(files)
+
+
+@pytest.mark.parametrize(
+    ("inside", "is_saved"),
+    [
+        ({"expires": 3}, True),
+        ({"expires": 1}, False),
+        ({"expires": 3, "refresh": ""}, False),
+        ({"expires": "never"}, False),
+    ],
+)
+def test_a_database_takes_only_the_tokens_of_a_later_login(tmp_path, inside, is_saved):
+    old = {"access": "a", "refresh": "r", "expires": 2, "metadata": {"url": "https://a.test"}}
+    new = {"access": "A", "refresh": "R"} | inside
+    real, layer = tmp_path / "real", tmp_path / "layer"
+    for folder, login in ((real, old), (layer, new | {"metadata": {"url": "https://b.test"}})):
+        folder.mkdir()
+        with closing(sqlite3.connect(folder / "opencode.db")) as database, database:
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("CREATE TABLE credential (id, integration_id, value)")
+            database.execute("INSERT INTO credential VALUES (1, 'openai', ?)", [json.dumps(login)])
+    SharedLogin(built_in()["opencode-2"], real, layer).close()
+    with closing(sqlite3.connect(real / "opencode.db")) as database:
+        [(saved,)] = database.execute("SELECT value FROM credential")
+    assert json.loads(saved) == (old | new if is_saved else old)
+    assert providers_in(real / "opencode.db") == ["openai"]

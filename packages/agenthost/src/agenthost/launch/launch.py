@@ -271,8 +271,16 @@ class Launch:
         profile = self.profile or AgentProfile("none")
         state_folders = profile.state_folders if self.is_sandboxed else ()
         sandbox = self.is_sandboxed and (self.site.may_edit, self.site.hosts)
+        database = self.site.hosts is not None and profile.login_database
         key_env = profile.key_env({**self.site.env, **self.own_variables}, is_isolated=False)
-        return key_env, self.asking_env(), set(profile.withhold), set(state_folders), sandbox
+        return (
+            key_env,
+            self.asking_env(),
+            set(profile.withhold),
+            set(state_folders),
+            sandbox,
+            database,
+        )
 
 
 def default_limits() -> Limits:
