@@ -224,6 +224,19 @@ async def test_each_path_gives_the_same_outcome(case, path, declare, reach, shel
 # What one path alone can show.
 
 
+@needs_bwrap[0]
+@needs_bwrap[1]
+@pytest.mark.anyio
+@pytest.mark.parametrize("profile", ["pi", "none"])
+async def test_a_sandboxed_chain_is_read_only_if_a_delegate_will_not_ask(
+    profile, declare, reach, shell
+):
+    declare([sh("touch ${cwd}/a")], profile=profile)
+    async with connect(reach("chain"), Harness(ask=lambda _: True), sandbox=True) as conn:
+        await (await conn.new_session()).prompt("go")
+    assert (shell.workspace / "a").exists() == (profile == "none")
+
+
 @pytest.mark.anyio
 @pytest.mark.parametrize("path", ["host", "gateway"])
 async def test_a_death_keeps_its_signal(path, declare, reach):

@@ -79,6 +79,16 @@ def test_the_tokens_of_two_turns_add_up(world_of, tmp_path, name):
     assert result["tokens"]["input"] == 3 * INPUT_TOKENS
 
 
+@exhaustive
+@pytest.mark.parametrize("name", ["hermes", "copilot"])
+def test_a_follow_up_reports_its_own_tokens(world_of, name):
+    world = world_of(name)
+    for agent in (world.register(), name):
+        options = ["--session", "s", "--allow", "all", "--json"]
+        done = world.contenox("run", agent, world.script(), *options)
+        assert json.loads(done.stdout)["tokens"]["input"] == INPUT_TOKENS
+
+
 @pytest.mark.parametrize(
     "options", [["--allow", "all"], pytest.param(["--isolate"], marks=exhaustive)], ids=str
 )

@@ -71,6 +71,14 @@ def test_an_ordinary_login_works_in_isolation(world_of, name):
         assert (vendor.renewals > 0, vendor.reuses) == (renews, 0)
 
 
+@exhaustive
+def test_copilot_without_its_keyring_is_told_of_its_variable(world_of):
+    world = world_of("copilot")
+    with subscribed(world):
+        done = world.contenox("run", world.register(), "Hello.", "--isolate", expect=4)
+    assert "Set COPILOT_GITHUB_TOKEN instead" in done.stderr
+
+
 @pytest.mark.parametrize("options", [pytest.param([], marks=exhaustive), ["--isolate"]], ids=str)
 def test_codex_needs_only_its_key(world_of, options):
     world = world_of("codex")

@@ -16,7 +16,7 @@ from agenthost.sandbox.egress import Egress
 from agenthost.sandbox.network.hosts import is_metadata_service
 from agenthost.workplaces.opening import create_workplace
 from agenthost.workplaces.terms import Terms
-from agentregistry import AgentConfig, McpServer, ResolvedAgent, state_folder
+from agentregistry import AgentConfig, McpServer, ResolvedAgent
 
 
 @pytest.fixture
@@ -176,11 +176,13 @@ def test_a_placeholder_is_never_saved_as_a_login():
         ({"ANTHROPIC_BASE_URL": "https://a.test"}, None, [False, False]),
     ],
 )
-def test_when_the_user_is_told_of_the_organisations_settings(isolated, env, served, told):
+def test_when_the_user_is_told_of_the_organisations_settings(
+    isolated, monkeypatch, tmp_path, env, served, told
+):
     files = {".claude/remote-settings.json": served} if served else {}
     launch = isolated("claude", env | {"ANTHROPIC_API_KEY": "k"}, files=files)
     keys = Needs([launch]).network(launch.env).keys
-    state_folder().mkdir(exist_ok=True)
+    monkeypatch.setenv("CONTENOX_HOME", str(tmp_path))
     assert [misses_served_settings(launch, keys) for _ in told] == told
     assert not Needs([replace(launch, gets_real_keys=True)]).network(launch.env).keys
 

@@ -12,6 +12,7 @@ from agenthost.launch.launch import Launch
 from agenthost.launch.logins import Logins
 from agenthost.launch.needs import Needs
 from agenthost.launch.prefetch import prefetch
+from agenthost.launch.unasked import confined
 from agenthost.launch.write_back import WriteBack, warn_of_thrown_away
 from agenthost.profiles.profile import profile_for
 from agenthost.sandbox.sandbox import Program, Sandbox, open_sandbox
@@ -30,6 +31,9 @@ async def start_sandboxed(launch: Launch, env: Mapping[str, str]) -> AsyncIterat
     require_startable(launch.command, cwd)
     delegates = await find_delegates(launch)
     agents = [launch, *(replace(launch, agent=a, profile=profile_for(a)) for a in delegates)]
+    if any(delegate.unasked_kinds for delegate in agents[1:]):
+        site = confined(launch.site, launch.policy, launch.protected)
+        launch, *_ = agents = [replace(each, site=site) for each in agents]
     needs = await in_thread(partial(Needs, agents))
     known = {name: value for each in agents[1:] for name, value in _users_variables(each)}
     env = {**known, **env, **needs.env}
