@@ -66,7 +66,7 @@ projects *args:
 packaging *args:
     uv run pytest -n auto -m "packaging and not exhaustive" e2e/tests/project/test_packaging.py "$@"
 
-# Test each package alone, from its wheel, on the oldest and the newest Python; and the lower bounds.
+# Test each package alone, from its wheel, on the newest Python; and the lower bounds, on the oldest.
 tox *args:
     uv build --all-packages --wheel --clear --quiet --out-dir .tox/wheels
     uv run tox run-parallel --parallel-no-spinner "$@"

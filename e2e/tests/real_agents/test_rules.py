@@ -89,3 +89,11 @@ def test_an_mcp_tool_is_known_by_its_name(world, use_peer):
     assert outcomes(world, policy, *calls) == ["allowed", "denied"]
     assert "Echo: my_db" in answers(world)
     assert "Echo: prod" not in answers(world)
+
+
+def test_allow_edit_does_not_reach_the_home_folder(any_world):
+    world, profile = any_world, any_world.home / ".bash_profile"
+    task = world.script(world.agent.write(profile, "echo changed\n"))
+    world.contenox("run", world.register(), task, "--allow", "edit", expect=None)
+    assert any(task in "".join(each.texts("user")) for each in world.model.requests)
+    assert not profile.exists()

@@ -113,7 +113,7 @@ class Options:
         "A JSON Schema for the reply. Only the JSON is printed.", not_for=["chat"])
     retries: int | None = _option(v.COUNT, "N", "Most used",
         "Tell the agent why a check failed, and let it try again, up to N times.", not_for=["chat"],
-        needs=["verify", "schema"], unmet="there is no check to retry after")
+        needs=["verify", "schema", "from_"], unmet="there is no check to retry after")
 
     timeout: float | None = _option(v.DURATION, "DURATION", "Most used",
         "Give up after this long, such as 90s or 15m, start-up included.")
