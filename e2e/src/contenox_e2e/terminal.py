@@ -18,7 +18,7 @@ _DEADLINE_SECONDS = 60
 class PseudoTerminal:
     """Runs a line of `sh` in the shell's workspace."""
 
-    def __init__(self, shell: Shell, line: str, **env: str) -> None:
+    def __init__(self, shell: Shell, line: str, columns: int = COLUMNS, **env: str) -> None:
         inherited = {
             k: v for k, v in shell.env.items() if k not in ("NO_COLOR", "COLUMNS", "LINES")
         }
@@ -28,20 +28,21 @@ class PseudoTerminal:
             args,
             cwd=os.fspath(shell.workspace),
             env=inherited | {"TERM": "xterm-256color"} | env,
-            dimensions=(ROWS, COLUMNS),
+            dimensions=(ROWS, columns),
             encoding="utf-8",
             timeout=_DEADLINE_SECONDS,
         )
         self.raw = ""
         """All that was written to the terminal."""
-        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._screen = pyte.Screen(columns, ROWS)
         self._stream = pyte.Stream(self._screen)
 
     @property
     def lines(self) -> list[str]:
         # The emulator's own `display` visits every cell, and most rows are empty.
         rows = (self._screen.buffer[y] for y in range(ROWS))
-        return ["".join(r[x].data for x in range(COLUMNS)).rstrip() if r else "" for r in rows]
+        columns = range(self._screen.columns)
+        return ["".join(r[x].data for x in columns).rstrip() if r else "" for r in rows]
 
     @property
     def text(self) -> str:

@@ -7,6 +7,9 @@ The page's fenced blocks are taken in order, in one shell:
   the next one is `echo $?`. What follows a question, as in `Allow? [y/N] y`, is typed.
 - `python` whose first line is `# NAME.py` is saved under that name.
 
+A reference page also has blocks that only show a command's form, often with a real agent. So only
+its `console` blocks are followed.
+
 With REFRESH_MANUAL=1, output that differs is written into the page instead of failing.
 """
 
@@ -27,6 +30,9 @@ from .shell import Argv, Shell
 from .terminal import ENTER, PseudoTerminal
 
 TUTORIAL = "docs/tutorial.md"
+REFERENCE = "docs/reference/"
+# So wide that no message wraps, since where it would break depends on the length of a path.
+_COLUMNS = 250
 _BLOCK = re.compile(r"(?ms)^```(\w+)\n(.*?)^```")
 _COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)")
 _ANSWER = re.compile(r"(?m)\? \[[^]\n]*\] (\S+)$")
@@ -52,6 +58,8 @@ def steps(page: str) -> list[Step]:
     found = []
     for block in _BLOCK.finditer(text := (ROOT / page).read_text("utf-8")):
         language, body = block.groups()
+        if page.startswith(REFERENCE) and language != "console":
+            continue
         if language == "sh":
             found.append(Step(" &&\n".join(_commands_of(body))))
         elif language == "console":
@@ -77,6 +85,7 @@ def tutorial_setup() -> list[Step]:
 def comparable(output: str) -> str:
     """The output without what differs between two runs: job ids, times and so column widths."""
     output = re.sub(r"\b[0-9a-f]{12}\b", "ID", output)
+    output = re.sub(r"\b\d{4}-\d\d-\d\d \d\d:\d\d\b", "DATE", output)
     return re.sub(r"(?<=\S) +", " ", re.sub(r"\b\d+(\.\d)? s\b", "TIME", output))
 
 
@@ -94,7 +103,8 @@ class Reader:
         """Run the steps, and return what each left on the screen."""
         outputs = []
         program = "".join(_STEP.format(command=s.command, number=n) for n, s in enumerate(script))
-        with closing(PseudoTerminal(self._shell, f"exec bash -c {shlex.quote(program)}")) as screen:
+        line = f"exec bash -c {shlex.quote(program)}"
+        with closing(PseudoTerminal(self._shell, line, _COLUMNS)) as screen:
             for number, step in enumerate(script):
                 for answer in _ANSWER.findall(step.shown or ""):
                     screen.answer("]", answer)

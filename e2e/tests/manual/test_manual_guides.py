@@ -1,4 +1,4 @@
-"""The README, the tutorial and the guides: their commands run, and print what the pages show.
+"""The pages that show real output: their commands run, and print what the pages show.
 
 After a change to what the product prints, `just refresh-manual` rewrites the pages' output.
 """
@@ -77,6 +77,11 @@ def test_the_tutorial_can_be_followed_with_no_sandbox(reader):
     plain = Step('contenox init && contenox do --copy --allow edit "fix is_leap"')
     *_, shown = reader.play([*tutorial_setup(), plain])
     assert ": verified, " in shown
+
+
+def test_the_page_on_jobs_shows_what_it_prints(reader):
+    fixed = "git checkout -q fix-leap && python3 -m unittest"
+    reader.follow("docs/reference/jobs.md", tutorial_setup(), fixed)
 
 
 def test_the_guide_to_many_repositories_shows_what_it_prints(reader):
