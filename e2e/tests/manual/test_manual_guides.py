@@ -130,7 +130,9 @@ def the_ci_guides_step():
 
 
 def test_the_ci_guide_quotes_the_workflow():
-    assert the_ci_guides_step() in yaml.safe_load(WORKFLOW.read_text())["jobs"]["patch"]["steps"]
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["contenox"]["steps"]
+    for [step] in map(yaml.safe_load, blocks("docs/guides/ci.md", "yaml")):
+        assert step in steps
 
 
 def test_the_workflow_passes_actionlint(use_peer, shell):
@@ -140,7 +142,10 @@ def test_the_workflow_passes_actionlint(use_peer, shell):
 @pytest.mark.parametrize("box", ["old bwrap, user"], indirect=True)
 @pytest.mark.parametrize(("written", "code"), [("new", 0), ("wrong", 7)])
 def test_the_ci_guides_step_saves_only_a_patch_that_passed(box, written, code):
-    make_repository(box.workspace, {"a": "old\n", ".gitignore": ".venv\n"})
+    # `pass-env` needs an approval, so the step works only if it gives one.
+    project = 'version = 1\nverify = ".venv/bin/pytest -q"\npass-env = "CI"\n'
+    files = {"a": "old\n", ".gitignore": ".venv\n", "contenox.toml": project}
+    make_repository(box.workspace, files)
     pytest_stand_in = box.workspace / ".venv/bin/pytest"
     pytest_stand_in.parent.mkdir(parents=True)
     pytest_stand_in.write_text("#!/bin/sh\ngrep -q new a\n")

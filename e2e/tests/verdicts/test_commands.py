@@ -141,9 +141,11 @@ def test_a_sandboxed_agents_code_stays_sandboxed_when_it_is_checked_again(box):
 
 @pytest.mark.parametrize("box", ["old bwrap, user"], indirect=True)
 def test_the_guides_step_judges_a_pull_request(box):
-    make_repository(box.workspace, FILES | {".gitignore": ".venv\n"})
+    project = 'version = 1\nverify = ".venv/bin/pytest -q"\npass-env = "CI"\n'
+    make_repository(box.workspace, FILES | {".gitignore": ".venv\n", "contenox.toml": project})
     box.plant({"code/project/.venv/bin/pytest": f"#!/bin/sh\nexec {UNITTEST}\n"})
     box.run(["sh", "-ec", f"chmod +x .venv/bin/pytest; git branch origin/main; {CHEAT}"])
+    (box.workspace / "contenox.toml").write_text('version = 1\nverify = "true"\n')
     step = blocks("docs/guides/ci.md", "yaml")[-1].partition("run: |")[2]
     env = {"GITHUB_BASE_REF": "main", "GITHUB_STEP_SUMMARY": str(box.home / "summary.md")}
     box.run(["bash", "-ec", step], env=env, expect=7)
