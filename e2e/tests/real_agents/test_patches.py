@@ -100,13 +100,13 @@ def test_its_commands_get_a_placeholder_and_its_model_the_key(world_of, name):
 
 @pytest.mark.exhaustive
 def test_a_password_in_the_base_url_reaches_the_model_and_not_the_commands(world_of):
-    world = world_of("fast-agent")
-    world.env["GENERIC_BASE_URL"] = world.env["GENERIC_BASE_URL"].replace("//", "//me:s3cret@")
+    world = world_of("claude")
+    world.env["ANTHROPIC_BASE_URL"] = world.model.url.replace("//", "//me:s3cret@")
     look = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep BASE_URL > seen"
     world.contenox("run", world.register(), world.script(world.agent.execute(look)), "--isolate")
     seen = world.contenox("job", "diff", "last").stdout
     assert "sk-placeholder" in seen and "s3cret" not in seen
-    assert {each.credential for each in world.model.requests} == {"Basic bWU6czNjcmV0"}
+    assert {each.credential for each in world.model.requests} == {"Basic bWU6czNjcmV0unused"}
 
 
 @pytest.mark.parametrize("bubblewrap", [peers.NEW_BUBBLEWRAP, peers.OLD_BUBBLEWRAP], ids=str)
