@@ -6,7 +6,6 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Discriminator,
-    Field,
     StrictBool,
     Tag,
     ValidationError,
@@ -79,11 +78,11 @@ class Profile(_Declaration):
 
     ask_mode: FilledText | None = None
     """The mode in which the agent asks before it acts."""
-    ask_env: dict[EnvName, Text] = Field(default_factory=dict)
+    ask_env: dict[EnvName, Text] = {}
     """Launch variables that make it ask."""
-    withhold: list[Literal["files", "terminal"]] = Field(default_factory=list)
+    withhold: list[Literal["files", "terminal"]] = []
     """Client capabilities that it must not be offered."""
-    state_folders: list[Folder] = Field(default_factory=list)
+    state_folders: list[Folder] = []
     """Folders that stay writable in the sandbox."""
 
 
@@ -101,16 +100,16 @@ class AgentConfig(_Program):
 
     transport: Literal["stdio", "endpoint"] = "stdio"
     command: FilledText | None = None
-    args: list[Text] = Field(default_factory=list)
-    env: dict[EnvName, Text] = Field(default_factory=dict)
+    args: list[Text] = []
+    env: dict[EnvName, Text] = {}
     cwd: FilledText | None = None
     url: WebSocketUrl | None = None
-    mcp_servers: list[FilledText] = Field(default_factory=list)
+    mcp_servers: list[FilledText] = []
     """Names of declared MCP servers."""
     chain: FilledText | None = None
     """The path of a chain file, which is served by `contenox acp --chain`."""
     sandbox: StrictBool = False
-    sandbox_write: list[FilledText] = Field(default_factory=list)
+    sandbox_write: list[FilledText] = []
     profile: _ProfileChoice | None = None
     """The name of a built-in profile, "none", or a profile of the agent's own."""
 
@@ -136,10 +135,10 @@ class McpServer(_Program):
     name: FilledText
     transport: Literal["stdio", "http", "sse"] = "stdio"
     command: FilledText | None = None
-    args: list[Text] = Field(default_factory=list)
-    env: dict[EnvName, Text] = Field(default_factory=dict)
+    args: list[Text] = []
+    env: dict[EnvName, Text] = {}
     url: HttpUrl | None = None
-    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    headers: dict[HeaderName, HeaderValue] = {}
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:
