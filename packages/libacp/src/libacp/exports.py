@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from inspect import isclass, isfunction
+from typing import ForwardRef
 
 
 def claim_exports(name: str) -> None:
@@ -13,8 +14,25 @@ def claim_exports(name: str) -> None:
     """
     module = sys.modules[name]
     for export in map(vars(module).get, getattr(module, "__all__", ())):
+        if isclass(export) and export.__module__ != name:
+            _tie_annotations_to_home(export)
         if isclass(export) or isfunction(export):
             export.__module__ = name
+
+
+def _tie_annotations_to_home(cls: type) -> None:
+    """Keep the annotations of a class readable once its `__module__` has changed.
+
+    With `from __future__ import annotations` they are strings, which `typing.get_type_hints` and
+    pydantic evaluate in that module. The public module lacks the names that they use.
+    """
+    annotations = vars(cls).get("__annotations__", {})
+    fields = vars(cls).get("__dataclass_fields__", {})
+    for name, text in annotations.items():
+        if isinstance(text, str):
+            annotations[name] = ForwardRef(text, module=cls.__module__, is_class=True)
+            if name in fields:
+                fields[name].type = annotations[name]
 
 
 def exported_on_demand(exporter: str, **homes: str) -> Callable[[str], object]:

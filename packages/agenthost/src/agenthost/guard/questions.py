@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
 
 from agenthost.policy import Action
 from agenthost.state.turn import ToolCall
@@ -38,5 +38,11 @@ class Question:
     """Whether `options` answer a multiple-choice question. True then picks none, and denies."""
 
 
-Answer: TypeAlias = "bool | s.PermissionOption"
-Ask = Callable[[Question], "Answer | Awaitable[Answer]"]
+if TYPE_CHECKING:
+    Answer: TypeAlias = bool | s.PermissionOption
+else:
+    # Naming a class of the schema would create it now. A plain string would be evaluated in the
+    # module of each program that uses the alias.
+    Answer = ForwardRef("bool | s.PermissionOption", module=__name__)
+
+Ask = Callable[[Question], Answer | Awaitable[Answer]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from inspect import isawaitable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, ForwardRef, TypeAlias
 
 from agenthost.guard.questions import Answer, Ask, Question
 from agenthost.policy import Policy
@@ -15,10 +15,14 @@ from agenthost.state.turn import Permission, ToolCall
 from libacp import Client, RpcError
 from libacp import schema as s
 
-Elicitation: TypeAlias = "s.FormElicitation | s.UrlElicitation"
-Elicit = Callable[
-    ["Elicitation"], "s.CreateElicitationResponse | Awaitable[s.CreateElicitationResponse]"
-]
+if TYPE_CHECKING:
+    Elicitation: TypeAlias = s.FormElicitation | s.UrlElicitation
+    _Response: TypeAlias = s.CreateElicitationResponse
+else:  # As for `Answer`.
+    Elicitation = ForwardRef("s.FormElicitation | s.UrlElicitation", module=__name__)
+    _Response = ForwardRef("s.CreateElicitationResponse", module=__name__)
+
+Elicit = Callable[[Elicitation], _Response | Awaitable[_Response]]
 
 
 class Harness(Client):
