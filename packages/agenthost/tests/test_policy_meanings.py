@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agenthost.policy import Action, Policy, PolicyError, Rule, restricts
+from agenthost.workplaces.relocation import Relocation
 
 CWD = Path("/no/such/project")
 
@@ -18,6 +19,10 @@ MEANT = [
     ("paths", r"%USERPROFILE%\keys", "/no/home/keys/a", "keys/a"),
     ("paths", "$VAULT/*.key", "/my [1], vault/a.key", "a.key"),
     ("paths", "$NOT_SET/keys", "/anywhere/keys/a", "/anywhere/a"),
+    ("paths", "$PWD/.env", ".env", "sub/.env"),
+    ("paths", "*,v", "a,v", "a.py"),
+    ("paths", r"^src/.*\.key$", "src/a/b.key", "a/b.key"),
+    ("paths", r"keys/.*\.pem$", "app/keys/a/b.pem", "app/b.pem"),
     ("paths", "*.{pem,key}", "sub/a.key", "a.py"),
     ("paths", "*.{pem, key}", "a.key", "a.py"),
     ("paths", "{a,b{1..3}}.txt", "b2.txt", "b4.txt"),
@@ -114,6 +119,22 @@ def test_what_cannot_be_told_needs_approval_and_says_so(tmp_path, caplog, patter
     file.write_text(f"[[rules]]\ndecision = 'deny'\npaths = ['{pattern}']")
     assert Policy.load(file).judge(action("paths", "x"), CWD).decision == "ask"
     assert "needs approval" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"paths": "$HOME/my app/keys"},
+        {"paths": "$APP/keys"},
+        {"paths": "a,~/my app/keys"},
+        {"tools": "Read(~/my app/keys)"},
+    ],
+)
+def test_what_was_meant_is_denied_in_a_copy_too(monkeypatch, rule):
+    monkeypatch.setenv("APP", "/no/home/my app")
+    policy = Relocation(Path("/no/home/my app"), CWD).policy(Policy(rules=[Rule("deny", **rule)]))
+    assert policy.judge(action("paths", "keys/b"), CWD).decision == "deny"
+    assert policy.judge(action("paths", "b"), CWD).decision == "allow"
 
 
 PIECES = [*"ab.,;|/\\*?^$(){}[] :_-~%", "HOME", "mcp", "..", "1", "Bash(", "Read(", "**"]

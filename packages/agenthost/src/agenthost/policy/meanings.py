@@ -15,7 +15,7 @@ _USUAL_VALUES = {
     "XDG_CONFIG_HOME": "~/.config",
     "XDG_DATA_HOME": "~/.local/share",
 }
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d{1,2})\.\.(\d{1,2}))\}")
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+|(\d{1,2})\.\.(\d{1,2}))\}")
 _CALL = re.compile(r"(?s)(?P<tool>[^(]*)\((?P<argument>.*)\)")
 _REGEX_PIECE = re.compile(r"(?s)(\\.|\[[^\]]*\]|.)([*+?]?)")
 
@@ -30,7 +30,10 @@ def with_variables_expanded(path: str) -> list[str]:
         return _USUAL_VALUES.get(name.upper(), "**")
 
     expanded = _VARIABLE.sub(value, path)
-    return [expanded] if expanded != path and expanded.strip("*/") else []
+    if expanded == path or not expanded.strip("*/"):
+        return []
+    # A job may work in another folder than the one in which Contenox was started.
+    return [expanded, re.sub(r"^\$(?:PWD|\{PWD\})(?=/|$)", ".", path)]
 
 
 def with_braces_expanded(pattern: str) -> list[str]:
@@ -45,6 +48,9 @@ def with_braces_expanded(pattern: str) -> list[str]:
 def items_of_list(pattern: str) -> list[str]:
     """Splits at commas, semicolons and bars or, if there are none, at spaces."""
     items = re.split("[,;|]", pattern) if re.search("[,;|]", pattern) else pattern.split()
+    # `*,v` names files with a comma. Nobody would list `*` beside other patterns.
+    if any(re.fullmatch(r"[*/]+", item.strip()) for item in items):
+        return [pattern]
     return [item.strip() for item in items if item.strip()]
 
 
@@ -84,7 +90,13 @@ def _glob_for_sequence(regex: str) -> list[str]:
         else:
             glob += piece.removeprefix("\\") if piece in ("\\.", "\\/", "\\-") else piece
     glob = re.sub(r"\*+", "*", glob + ("" if regex.endswith("$") else "*"))
-    return [re.sub(r"^\*/", "**/", glob)] if glob.strip("*/") else []
+    if not glob.strip("*/"):
+        return []
+    if "/" not in glob:
+        return [glob]
+    # In a regular expression, `.*` and an open start also match slashes. A glob's star does not.
+    deep = re.sub(r"/\*(?=[^/])", "/**/*", glob).replace("/*/", "/**/*/")
+    return [re.sub(r"^\*/", "**/", deep) if deep.startswith("*/") else re.sub(r"^\*", "**/*", deep)]
 
 
 def names_of_mcp_tool(name: str) -> list[str]:

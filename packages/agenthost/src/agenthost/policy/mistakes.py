@@ -62,7 +62,7 @@ def _replacing(regex: str, replacement: str) -> Callable[[str], list[str]]:
 
 _LIST = "is a list in one string; give each its own quotes"
 _BRACES = Mistake(
-    r"\{[^{}]*(?:,|\.\.)[^{}]*\}",
+    r"\{(?=[^{}]*+\})[^{}]*(?:,|\.\.)",
     "has braces, which are not expanded; give each its own quotes",
     meanings.with_braces_expanded,
 )

@@ -159,6 +159,14 @@ def warnings_about(rule: Rule, denied: Collection[str] = ()) -> Iterator[str]:
         yield "it allows only kinds that are in 'deny', which no rule loosens; move them to 'ask'"
 
 
+def with_meanings(rule: Rule) -> Iterator[tuple[Rule, list[str]]]:
+    """A rule and those that it implies, each with all the paths that it is taken to name."""
+    meant = [] if rule.decision == "allow" else PATHS.meanings_of(rule.paths)[0]
+    yield rule, [*rule.paths, *meant]
+    for implied in rule._implied:
+        yield from with_meanings(implied)
+
+
 def may_restrict(rule: Rule, kind: str) -> bool:
     rules = (rule, *rule._implied)
     return rule.decision != "allow" and any(is_about(each, kind) for each in rules)

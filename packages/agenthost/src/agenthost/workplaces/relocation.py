@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agenthost.local.folders import outside_of, real_path
 from agenthost.policy import Policy, extended
+from agenthost.policy.rules import with_meanings
 
 # With the original's virtual environment, tests would import the original's source.
 SEARCH_PATHS = (
@@ -40,8 +41,9 @@ class Relocation:
     def policy(self, policy: Policy) -> Policy:
         """Extend each rule with an absolute path in the original to cover the copy too."""
         more = []
-        for rule in policy._rules:
-            named = (Path(os.path.expanduser(text)) for text in rule.paths)  # noqa: PTH111
+        for rule, paths in (pair for each in policy._rules for pair in with_meanings(each)):
+            texts = (text.replace("\\ ", " ") for text in paths)
+            named = (Path(os.path.expanduser(text)) for text in texts)  # noqa: PTH111
             full = [path for path in named if path.is_absolute() and self.of(path) != path]
             more += [replace(rule, paths=[str(self.of(path)) for path in full])] if full else []
         return extended(policy, more)
