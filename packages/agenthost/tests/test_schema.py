@@ -113,3 +113,11 @@ def test_definitions_that_double_at_each_step_load():
 def test_a_problem_has_its_place(schema, message, problem):
     value, [found] = read_reply(schema, message)
     assert value is None and problem in found
+
+
+@pytest.mark.parametrize("name", ["Page<Item>", "Page[Item]", "Page«Item»", "My page"])
+def test_a_reference_need_not_be_escaped(name):
+    reference = {"$ref": f"#/$defs/{name}"}
+    schema = load_schema({"$id": "my schema", **reference, "$defs": {name: {"const": reference}}})
+    assert read_reply(schema, json.dumps(reference)) == (reference, [])
+    assert read_reply(schema, "1")[1]

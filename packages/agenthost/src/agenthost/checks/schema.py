@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NoReturn
+from urllib.parse import quote
 
 import jsonschema_rs
 import pydantic_core
@@ -143,7 +144,20 @@ def _dialect(schema: Schema) -> object:
 def _validator(schema: Any) -> jsonschema_rs.Validator:
     # By default the library fetches a `$ref` that it does not know, and for old drafts it enforces
     # `format`, which is only an annotation in the newer ones.
+    schema = _with_valid_uris(schema)
     return jsonschema_rs.validator_for(schema, retriever=_fetch_nothing, validate_formats=False)
+
+
+def _with_valid_uris(part: Any, key: str = "") -> Any:
+    """Generators write references such as `#/definitions/Page<Item>`, which a URI must escape."""
+    match part:
+        case str() if key in ("$ref", "$id"):
+            return quote(part, safe="%/#:?=&@!$'()*+,;")
+        case list() if key != "enum" and key != "const":
+            return [_with_valid_uris(item) for item in part]
+        case dict() if key != "const":
+            return {name: _with_valid_uris(item, name) for name, item in part.items()}
+    return part
 
 
 def _fetch_nothing(uri: str) -> NoReturn:
