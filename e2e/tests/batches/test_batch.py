@@ -168,8 +168,17 @@ def test_what_makes_a_job_the_same_as_an_earlier_one(declare, shell, starts):
     (shell.workspace / "postgres-tools").mkdir()
     for spec in ("one", "one", "two"):
         (shell.workspace / "spec").write_text(spec)
-        options = ["--agent", "mock", "--each", "post*", "--name", "postgres", "--file", "spec"]
-        shell.contenox("batch", "go", *options, env={"DB_PASSWORD": "postgres"})
+        options = [
+            "--agent",
+            "mock",
+            "--each",
+            "post*",
+            "--name",
+            "postgres-tools",
+            "--file",
+            "spec",
+        ]
+        shell.contenox("batch", "go", *options, env={"DB_PASSWORD": "postgres-tools"})
     assert starts() == 2
 
 

@@ -1,5 +1,6 @@
 """What a person sees before answering."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import anyio
 import pytest
 
 from agenthost import Action, Question
-from contenoxcli.terminal.person import Person
+from agenthost.toolkit import Secrets, events
+from contenoxcli.terminal.person import Person, TerminalPerson
 from contenoxcli.terminal.progress import question_lines
+from contenoxcli.terminal.sinks import TextSink
 from libacp import schema as s
 
 SQL = Question("s", "query", Action("other"), arguments={"sql": "DROP TABLE users", "dry": False})
@@ -63,3 +66,27 @@ def test_a_choice_is_picked_by_number_and_not_by_yes():
 def test_the_question_says_that_always_outlasts_the_chat(kind):
     anyio.run((person := Typist("n")).ask, replace(SQL, options=offering(kind)))
     assert ("outlasts this job" in person.shown) == (kind == "allow_always")
+
+
+def test_a_question_hides_keys_and_shows_settings(monkeypatch):
+    key, shown = "sk-test-0123456789", []
+
+    async def say_no(prompt):
+        return "n"
+
+    monkeypatch.setattr(TerminalPerson, "device", lambda: "/dev/null")
+    monkeypatch.setattr(TerminalPerson, "attention", lambda self: nullcontext())
+    monkeypatch.setattr(TerminalPerson, "show", lambda self, text: shown.append(text))
+    monkeypatch.setattr(TerminalPerson, "read_line", staticmethod(say_no))
+    command = f"deploy production {key}"
+    question = Question("s", "x" * 185 + key, Action("execute", command=command))
+
+    async def ask():
+        sink = TextSink()
+        secrets = Secrets(frozenset({key, "production"}), frozenset({"production"}))
+        sink.note(events.Starting(secrets))
+        return await sink.ask(question)
+
+    assert anyio.run(ask) is False
+    assert "$ deploy production ***" in shown[0]
+    assert "sk-" not in shown[0]

@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 
 import pytest
 
@@ -65,3 +66,16 @@ def test_a_secret_is_masked_wherever_a_stream_splits_it(size):
     masked = "".join(pieces)
     assert stream.end() == ""
     assert re.fullmatch(r"so [sk-]{0,3}\*\*\*, sk-abcd and [sk-]{0,3}\*\*\*; s", masked)
+
+
+def test_a_long_secret_needs_no_more_memory_than_its_length():
+    secret = "".join(map(str, range(3000)))
+    tracemalloc.start()
+    try:
+        stream = StreamMasker([secret])
+        shown = stream.feed(f"a {secret[:5000]}") + stream.feed(f"{secret[5000:]} b")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert shown == "a *** b"
+    assert peak < 100 * len(secret)

@@ -13,7 +13,11 @@ from libacp import RpcError
 from libacp.masking import mask_text
 from libacp.toolkit import is_secret_name, mask_strings, masker
 
-_LOOKS_RANDOM = re.compile(r"(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{20}")
+_LOOKS_RANDOM = re.compile(
+    r"(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{20}|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
+)
+_SHORT_SECRET_NAME = re.compile(r"(?i)(?:^|[-_])(?:auth|key|pass|pat|pwd?|sig|signature)$")
+_PLAIN_WORDS = re.compile(r"[a-z/,_ -]+")
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,8 @@ class Secrets:
         # A declared variable often holds a folder. That is no secret, and masking it would garble
         # every path below it.
         values = {v for v in values if not (v.startswith("/") and os.path.isdir(v))}  # noqa: PTH112
-        variables = [variable for each in declared for variable in each.env.items()]
-        keys = {v for name, v in variables if is_secret_name(name) or _LOOKS_RANDOM.search(v)}
-        return cls(frozenset(values), frozenset({v for _, v in variables} - keys))
+        keys = set(more).union(*(_without_settings(each).secrets() for each in declared))
+        return cls(frozenset(values), frozenset(values - keys))
 
     @property
     def keys(self) -> frozenset[str]:
@@ -67,9 +70,45 @@ class Secrets:
         """A function that masks only the known values, for text that must otherwise stay intact."""
         return masker(self.values)
 
+    @cached_property
+    def mask_keys(self) -> Callable[[str], str]:
+        """Like `mask`, for text that a person must be able to read in full, such as a question."""
+        return masker(self.keys)
+
     def scrub(self, text: str) -> str:
         """Mask the known values and whatever looks like a secret, such as `token=…`."""
         return mask_text(self.mask(text))
 
     def mask_error(self, error: RpcError) -> RpcError:
         return RpcError(error.code, self.mask(error.message), mask_strings(error.data, self.mask))
+
+
+def _without_settings(declared: AgentConfig | McpServer) -> AgentConfig | McpServer:
+    """A declaration with only those variables, headers and query values that may be keys."""
+
+    def is_key(name: str, value: str) -> bool:
+        named = is_secret_name(name) or _SHORT_SECRET_NAME.search(name)
+        return bool(named or _LOOKS_RANDOM.search(value))
+
+    # What is sent to a server is more often a key than a variable is, so it must be plain words.
+    def is_sent_key(name: str, value: str) -> bool:
+        return is_key(name, value) or not _PLAIN_WORDS.fullmatch(value)
+
+    env = {name: value for name, value in declared.env.items() if is_key(name, value)}
+    # A setting can hold a key, as a database's URL holds its password.
+    for name, value in declared.env.items():
+        if name not in env:
+            inner = AgentConfig.model_construct(env={name: value}).secrets() - {value}
+            names_a_key = "://" in value or mask_text(value) != value
+            kept = (part for part in inner if names_a_key or not _PLAIN_WORDS.fullmatch(part))
+            env |= {f"{name}.{number}": part for number, part in enumerate(kept)}
+    changed: dict[str, object] = {"env": env}
+    if isinstance(declared, McpServer):
+        changed["headers"] = {n: v for n, v in declared.headers.items() if is_sent_key(n, v)}
+    if declared.url:
+        changed["url"] = re.sub(
+            r"(?<=[?&])([^=&#]*)=([^&#]*)",
+            lambda pair: pair[0] if is_sent_key(pair[1], pair[2]) else "",
+            declared.url,
+        )
+    return declared.model_copy(update=changed)

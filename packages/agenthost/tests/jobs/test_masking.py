@@ -6,7 +6,8 @@ import re
 import pytest
 
 from agenthost import Updated, find_job
-from agentregistry import AgentConfig, Registry
+from agenthost.secrets import Secrets
+from agentregistry import AgentConfig, McpServer, Registry, ResolvedAgent
 
 KEY = "sk-test-0123456789"
 RANDOM = "abcdefghij0123456789"
@@ -58,3 +59,54 @@ def test_a_reply_is_masked_wherever_its_chunks_split_the_key(keyed, run, size):
         assert re.fullmatch(r"In production, use (s|sk-)?\*\*\*\. Not sk-test", text)
     assert "".join(event.reply or "" for event in updates) == text
     assert result.text == "In production, use ***. Not sk-test"
+
+
+def reply_of(events):
+    return "".join(event.reply or "" for event in events if isinstance(event, Updated))
+
+
+def test_an_update_between_two_halves_of_a_key_does_not_let_it_through(keyed, run):
+    usage = {"update": {"sessionUpdate": "usage_update", "used": 1, "size": 9}}
+    keyed.does([chunk(KEY[:9]), usage, chunk(KEY[9:]), {"silent": True}])
+    seen = []
+    run(on_event=seen.append)
+    assert reply_of(seen) == "***"
+
+
+def test_masking_keeps_a_tool_call_that_has_no_key(keyed, run):
+    call = {"toolCallId": "c", "title": "ls", "kind": "execute", "status": "completed"}
+    keyed.does([{"update": {"sessionUpdate": "tool_call", **call}}])
+    result = run()
+    assert result.unasked == result.tool_calls != []
+
+
+def test_a_stock_password_does_not_garble_a_value(agent, run, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    agent.does([{"say": '"postgres"'}])
+    assert run(schema={"type": "string"}).value == "postgres"
+
+
+@pytest.mark.parametrize(
+    ("declared", "word", "is_key"),
+    [
+        ({"env": {"MODEL": "anthropic:claude-sonnet"}}, "claude-sonnet", False),
+        ({"env": {"DB_PASS": "correct-horse"}}, "correct-horse", True),
+        ({"env": {"LOGIN": "me:hunter2hunter2"}}, "hunter2hunter2", True),
+        ({"env": {"SERVICE": "550e8400-e29b-41d4-a716-446655440000"}}, None, True),
+        ({"env": {"DB": "postgres://me:correcthorse@db/a"}}, "correcthorse", True),
+        ({"env": {"A": "correct-horse"}, "args": ["--token", "correct-horse"]}, None, True),
+        ({"headers": {"Accept": "application/json"}}, "application/json", False),
+        ({"headers": {"Authorization": "Bearer correcthorse"}}, "correcthorse", True),
+        ({"headers": {"X-Auth": "correcthorse"}}, "correcthorse", True),
+        ({"headers": {"X-Tenant": "Hunter2hunter2"}}, "Hunter2hunter2", True),
+        ({"url": "https://example.com/?features=database"}, "database", False),
+        ({"url": "https://example.com/?key=correcthorse"}, "correcthorse", True),
+    ],
+)
+def test_which_declared_values_are_keys(declared, word, is_key):
+    where = {"command": "x"} if "env" in declared else {"url": "https://example.com/"}
+    server = McpServer.parse({"name": "db"} | where | declared, "db")
+    secrets = Secrets.of(ResolvedAgent("a", AgentConfig(command="x"), (server,)))
+    word = word or next(iter(declared["env"].values()))
+    assert secrets.mask(word) == "***"
+    assert secrets.mask_keys(word) == ("***" if is_key else word)

@@ -21,6 +21,8 @@ MASK = "***"
 
 # Masking a value as short as `1` would wreck the text, and hide nothing.
 _SHORTEST_SECRET = 8
+# The same goes for the passwords that everyone uses in development, which are ordinary words too.
+_STOCK_VALUES = {"changeme", "development", "password", "placeholder", "postgres"}
 # Shared by all connections, as the log is: a relay repeats on one what it heard on another.
 _hidden: Counter[str] = Counter()
 
@@ -84,8 +86,6 @@ class StreamMasker:
 
     def __init__(self, values: Iterable[str]) -> None:
         self._secrets = _spellings(values)
-        self._starts = {secret[:end] for secret in self._secrets for end in range(1, len(secret))}
-        self._lengths = sorted({len(start) for start in self._starts}, reverse=True)
         self._ending = ""
         self._passed_on = 0
         """How many characters of `_ending` were not held back."""
@@ -100,7 +100,7 @@ class StreamMasker:
         # If what was passed on has now become part of a mask, the whole mask is still to be shown.
         if not text.startswith(self._ending[: self._passed_on]):
             self._passed_on = text.index(MASK)
-        self._ending = next((text[-n:] for n in self._lengths if text[-n:] in self._starts), "")
+        self._ending = max((_overlap(text, each) for each in self._secrets), key=len, default="")
         ready = text if len(self._ending) < _SHORTEST_SECRET // 2 else text[: -len(self._ending)]
         ready = ready if len(ready) > self._passed_on else text[: self._passed_on]
         new, self._passed_on = ready[self._passed_on :], len(ready) - len(text) + len(self._ending)
@@ -112,6 +112,16 @@ class StreamMasker:
         return rest
 
 
+def _overlap(text: str, secret: str) -> str:
+    """The longest ending of a text with which the secret starts."""
+    start = max(len(text) - len(secret) + 1, 0)
+    while (start := text.find(secret[0], start)) >= 0:
+        if secret.startswith(text[start:]):
+            return text[start:]
+        start += 1
+    return ""
+
+
 def log_masker(width: int) -> Callable[[str], str]:
     """Gives the start of a peer's text. It is cut last, as half of a secret would not be found."""
     mask = masker()
@@ -121,7 +131,7 @@ def log_masker(width: int) -> Callable[[str], str]:
 def _spellings(values: Iterable[str]) -> list[str]:
     """Each secret as it is and as JSON writes it, the longest first, since one may hold another."""
     ours = [os.environ[name] for name in os.environ if is_secret_name(name)]
-    secrets = {value.strip() for value in (*values, *ours)}
+    secrets = {value.strip() for value in (*values, *ours)} - _STOCK_VALUES
     secrets = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
     escaped = {json.dumps(s, ensure_ascii=only)[1:-1] for s in secrets for only in (True, False)}
     return sorted(secrets | escaped, key=len, reverse=True)

@@ -78,7 +78,7 @@ def _needs_check(record: Record, tree: str) -> bool:
 def _write(
     record: Record, committer: Committer, drafts: Sequence[Draft], name: str, task: str | None
 ) -> None:
-    tip, mask = committer.parent, Secrets.of_declared(record.facts.agent).mask
+    tip, mask = committer.parent, Secrets.of_declared(record.facts.agent).mask_keys
     message = _message_of(tasks_of(record) or [task or f"Apply the job {record.id}"])
     for draft in drafts:
         tip = committer.writer.commit(draft.tree, tip, mask(draft.message or message))

@@ -206,7 +206,7 @@ class Course:
         async with control.running(timed=False), background_tasks() as tasks:
             tasks.start_soon(self.stop_when_told)
             if options.commits and any(file.kept for file in self._changes.files):
-                task = driver.plan.launch.secrets.mask(self.job.prompt)
+                task = driver.plan.launch.secrets.mask_keys(self.job.prompt)
                 failure = await commit_if_it_passes(
                     record, control, driver.tell, branch=options.branch, task=task
                 )

@@ -31,13 +31,13 @@ class KeyMasker:
         """The masked updates to show in place of this one.
 
         A key can be split between two chunks of a message, so an ending that could be the start of
-        one is held back until the next update, or until `rest`.
+        one is held back until the message goes on or ends, or until `rest`.
         """
         if not self._text.has_secrets:
             return [event]
         sent, last = event.as_sent, self._last_chunk
         is_chunk = event.is_text_chunk
-        earlier = self.rest() if last and not (is_chunk and _same_message(last, event)) else []
+        earlier = self.rest() if last and _ends_message(last, event) else []
         if not is_chunk:
             if (shown := masked(sent, self._mask)) != sent:
                 event = replace(event, update=masked(event.update, self._mask), as_sent=shown)
@@ -74,20 +74,27 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
         case dict():
             return {masked(key, mask): masked(item, mask) for key, item in value.items()}
         case BaseModel():
-            given = {name: getattr(value, name) for name in value.model_fields_set}
+            given = {name: item for name, item in value if name in value.model_fields_set}
             return value.model_copy(update=masked(given, mask))
     if not is_dataclass(value) or isinstance(value, type):
         return value
-    public = (field.name for field in fields(value) if not field.name.startswith("_"))
-    return replace(value, **{name: masked(getattr(value, name), mask) for name in public})
+    public = {f.name: getattr(value, f.name) for f in fields(value) if not f.name.startswith("_")}
+    shown = {name: masked(item, mask) for name, item in public.items()}
+    # Tool calls are compared by identity, so one that needs no mask must stay the same object.
+    return value if shown == public else replace(value, **shown)
 
 
-def _same_message(first: events.Updated, second: events.Updated) -> bool:
+def _ends_message(chunk: events.Updated, later: events.Updated) -> bool:
+    """Updates such as a usage or a plan may come in the middle of a message, and do not end it."""
+    if not later.is_text_chunk:
+        kind = later.as_sent["sessionUpdate"]
+        return bool(kind == "tool_call" or kind.endswith("_chunk"))
+
     def identity(event: events.Updated) -> object:
         sent = event.as_sent
         return event.session_id, sent["sessionUpdate"], sent.get("messageId"), event.reply is None
 
-    return identity(first) == identity(second)
+    return identity(chunk) != identity(later)
 
 
 def _with_text(chunk: events.Updated, text: str, reply: str | None) -> events.Updated:

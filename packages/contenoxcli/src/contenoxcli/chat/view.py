@@ -174,6 +174,8 @@ class ChatView(Sink):
         await self._let_keys_in()
 
     def note(self, event: Event) -> None:
+        if isinstance(event, events.Starting):
+            self.person.mask = event.secrets.mask_keys
         if isinstance(event, events.Waiting):
             self.awaited, self.awaited_since = event.awaited, time.monotonic()
             self._screen.app.invalidate()

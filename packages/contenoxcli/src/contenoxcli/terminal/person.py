@@ -11,10 +11,12 @@ import tty
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
 
 import anyio
 
 from agenthost import Question
+from agenthost.toolkit import Secrets
 from contenoxcli.terminal import forms
 from contenoxcli.terminal.progress import question_lines
 from contenoxcli.terminal.text import inert, one_line
@@ -40,6 +42,8 @@ class Person(ABC):
 
     def __init__(self) -> None:
         self._lock = anyio.Lock()
+        self.mask = Secrets().mask_keys
+        """Hides keys in what the agent asks. A job replaces it once it knows its agent's."""
 
     @abstractmethod
     def show(self, text: str) -> None: ...
@@ -81,14 +85,16 @@ class Person(ABC):
     async def ask(self, question: Question) -> bool | s.PermissionOption:
         # The agent writes the labels, which may mislead, so show each option's kind too.
         offered = {str(n): option for n, option in enumerate(question.options, 1)}
-        lines = self.describe(question)
-        lines += [f"  {n}. {o.kind}: {one_line(o.name)}" for n, o in offered.items()]
+        # Titles and labels are shortened, and half of a key would not be found afterwards.
+        others = [replace(other, title=self.mask(other.title)) for other in question.others]
+        lines = self.describe(replace(question, title=self.mask(question.title), others=others))
+        lines += [f"  {n}. {o.kind}: {one_line(self.mask(o.name))}" for n, o in offered.items()]
         if any(option.kind == "allow_always" for option in question.options):
             lines.append(_ALWAYS_LASTS)
         choices = f"y/N/1-{len(offered)}" if offered else "y/N"
         prompt = f"Which? [N/1-{len(offered)}] " if question.is_choice else f"Allow? [{choices}] "
         async with self.attention():
-            self.show("\n".join(lines))
+            self.show(self.mask("\n".join(lines)))
             while True:
                 answer = (await self.read_decision(question, prompt) or "n").strip().lower()
                 if answer in offered:
@@ -101,7 +107,7 @@ class Person(ABC):
     ) -> s.CreateElicitationResponse:
         """Fill in a form, or consent to a link. A link is only shown: the person opens it."""
         async with self.attention():
-            self.show(f"{agent} asks: {request.message}")
+            self.show(f"{agent} asks: {self.mask(request.message)}")
             try:
                 if isinstance(request, s.FormElicitation):
                     return s.ElicitationAccepted(content=await self._fill(request.requested_schema))

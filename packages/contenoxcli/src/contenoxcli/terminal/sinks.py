@@ -34,8 +34,9 @@ class ProgressSink(Sink):
     """
 
     def __init__(self, *, may_ask: bool = True, terse: bool = False) -> None:
-        if device := TerminalPerson.device() if may_ask else None:
-            person = TerminalPerson(device, self._asking)
+        device = TerminalPerson.device() if may_ask else None
+        self._person = TerminalPerson(device, self._asking) if device else None
+        if person := self._person:
             self.ask, self.elicit = person.ask, person.elicit
         self._may_ask, self._terse = may_ask, terse
         self._stdout = Stdout()
@@ -71,6 +72,8 @@ class ProgressSink(Sink):
 
     def note(self, event: Event) -> None:
         self._print_event(event)
+        if self._person and isinstance(event, events.Starting):
+            self._person.mask = event.secrets.mask_keys
         if isinstance(event, events.Waiting):
             self._show_held_back()
             self._status.wait_for(event.awaited)
