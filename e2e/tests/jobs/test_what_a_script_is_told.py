@@ -107,6 +107,22 @@ def test_the_idle_timeout_waits_out_our_own_terminal_but_not_silence(declare, co
     assert "4 s of silence" in done.stderr and "retrying" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "started_in", "is_named"),
+    [("cline", "turn", True), ("cline", "session", False), ("no profile", "turn", False)],
+)
+def test_only_a_command_from_the_turn_is_named_as_still_running(
+    declare, run, name, started_in, is_named
+):
+    start = {"spawn": ["sleep", "300"]}
+    ended = tool("execute", status="completed", rawInput={"command": "sleep 300"})
+    if started_in == "turn":
+        declare([start, ended, A], named(name))
+    else:
+        declare([ended, A], named(name) | {"session/new": [start, {"reply": {}}]})
+    assert ("still running" in run("--allow", "all")["printed"]) == is_named
+
+
 def test_an_unfinished_call_and_a_refused_request_each_get_a_line(declare, run):
     own = {"request": "cursor/create_plan"}
     declare(

@@ -161,6 +161,9 @@ def test_running_totals_become_the_tokens_of_each_turn(tmp_path, program, expect
         (["/bin/bash", "-c", "lsof -r"], "ls", False),
         (["bash", "--norc"], "bash --norc build.sh", False),
         (["node", "/opt/language-server.js"], "node test.js", False),
+        (["pi"], "grep -r pi src/pi", False),
+        (["gopls"], "which gopls && gopls version", False),
+        (["server"], "cd app && PORT=1 nohup bin/server > log &", True),
         ([], "ls", False),
     ],
 )

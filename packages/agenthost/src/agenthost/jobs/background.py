@@ -8,6 +8,7 @@ for the command among the agent's processes.
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 
 import psutil
@@ -17,6 +18,9 @@ from agenthost.state.turn import ToolCall
 _SHELLS = {"sh", "bash", "dash", "zsh", "fish"}
 _QUOTING = re.compile(r"""["'\\]""")
 _OPERATORS = re.compile(r"[;&|()<>]")
+_SEPARATORS = re.compile(r"[;&|()\n]")
+_REDIRECTION = re.compile(r"(?: \d)?[<>]")
+_PREFIX = re.compile(r"\w+=.*|nohup|setsid|exec|env")
 
 
 def still_running(calls: Iterable[ToolCall], pids: Collection[int]) -> list[ToolCall]:
@@ -35,9 +39,18 @@ def runs(argv: Sequence[str], command: str) -> bool:
     program, arguments = Path(argv[0]).name, " ".join(argv[1:])
     if program in _SHELLS and re.search(r"(^| )-\w*c ", arguments):
         return _words(command) in _words(arguments)
+    if not arguments and program not in _SHELLS:
+        # One word could be anywhere in a command, as when a language server is `gopls`.
+        return [program] in map(_program_and_arguments, _SEPARATORS.split(command))
     is_idle_shell = program in _SHELLS and all(word[:1] == "-" for word in argv[1:])
     named = _words(f"{program} {arguments}")
     return not is_idle_shell and any(f"{c}{named[1:]}" in _words(command) for c in " /")
+
+
+def _program_and_arguments(command: str) -> list[str]:
+    """The words of a simple command, without their folders, its prefixes and its redirections."""
+    words = _words(_REDIRECTION.split(command)[0]).split()
+    return [Path(word).name for word in dropwhile(_PREFIX.fullmatch, words)]
 
 
 def _words(line: str) -> str:

@@ -150,7 +150,7 @@ class Conversation(Harness):
             for option, value in options.settings.items():
                 if option != "mode" or options.mode:  # Otherwise the launch has set it.
                     await session.set_option(option, value)
-            if plan.terms.checks or self.may_stay:
+            if plan.terms.checks or self.may_stay or conn.profile:
                 self._own_processes = await in_thread(self._processes)
             self._opened(conn, session, plan)
             yield conn, session
@@ -220,7 +220,9 @@ class Conversation(Harness):
 
     async def _name_background_commands(self, turn: Turn) -> None:
         ended = [call for call in turn.tool_calls if call.ended and call._known.kind == "execute"]
-        if not (ended and turn.stop_reason == "end_turn"):
+        # This takes a search before the turn and one after it. Beside the start of a known agent
+        # that costs little, but a job with a small agent of the user's own would notice it.
+        if not (ended and turn.stop_reason == "end_turn" and self.conn and self.conn.profile):
             return
         from agenthost.jobs.background import still_running  # psutil is slow to import.
 
