@@ -92,7 +92,6 @@ class Played:
     def __init__(self, program, home):
         launch = plan_launch([program], Policy("all"), env={"HOME": str(home)})
         self.state = SessionState("id", Folders(home))
-        self.state.commands = [s.AvailableCommand(name="help", description="")]
         self.ends = TurnEnds(SimpleNamespace(launch=launch, sandbox=None), self.state)
         self.journal = home / self.JOURNALS[program]
         self.journal.parent.mkdir(parents=True, exist_ok=True)
@@ -100,6 +99,8 @@ class Played:
     def turn(self, chunk="", tokens=None, entries=(), prompt="go"):
         self.ends.begin(s.PromptRequest(session_id="id", prompt=[s.TextContent(text=prompt)]))
         turn = self.state.begin_turn(collect=False)
+        # An agent lists its commands after the session has opened, so a prompt can come first.
+        self.state.commands = [s.AvailableCommand(name="help", description="")]
         self.state.apply(s.AgentMessageChunk(content=s.TextContent(text=chunk)))
         with self.journal.open("a") as file:
             file.writelines(f"{json.dumps(entry)}\n" for entry in entries)
@@ -129,12 +130,27 @@ PI_FAILS = {"message": {"role": "assistant", "stopReason": "error", "errorMessag
         ("hermes", {"chunk": "HTTP 400: Bad Request", "tokens": 11}, None),
         ("hermes", {"chunk": "⚠️ No reply: the model returned empty content", "tokens": 11}, ""),
         ("hermes", {"chunk": "Commands:", "prompt": "/help me"}, None),
+        ("hermes", {"chunk": "Commands:", "prompt": "/Help"}, None),
+        ("hermes", {"chunk": "Its server counts no tokens.", "tokens": 0}, None),
         ("hermes", {"chunk": "HTTP 400", "prompt": "/srv/app.py crashes"}, ""),
     ],
 )
 def test_whether_the_model_failed(tmp_path, program, turn, error):
     ended = Played(program, tmp_path).turn(**turn)
     assert (ended._model_error if ended.model_failed else None) == error
+
+
+def test_a_file_like_the_journal_in_one_of_pis_packages_is_not_read(tmp_path):
+    played = Played("pi-acp", tmp_path)
+    played.journal = tmp_path / ".pi/agent/npm/package/sessions/folder/today_id.jsonl"
+    played.journal.parent.mkdir(parents=True)
+    assert not played.turn(entries=[PI_FAILS]).model_failed
+
+
+def test_pis_look_for_an_update_is_not_reported_as_blocked():
+    profile = plan_launch(["pi-acp"], Policy("all")).profile
+    quiet = [profile.does_without("registry.test:443", in_tool_call=x) for x in (False, True)]
+    assert quiet == [True, False]
 
 
 def test_an_earlier_turns_error_does_not_count(tmp_path):

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import astuple
 from glob import escape
+from itertools import product
 from pathlib import Path
 
 from agenthost.errors import FileRefused
@@ -21,15 +22,14 @@ class TurnEnds:
     def __init__(self, agent: RunningAgent, state: SessionState) -> None:
         self._agent, self._state, self._profile = agent, state, agent.launch.profile
         self._totals = Tokens(0, 0, 0)
-        self._is_command = False
+        self._first_word = ""
         self._journal_was = 0
         """The size of the agent's journal before the turn."""
 
     def begin(self, request: s.PromptRequest) -> None:
         if self._profile and self._profile.failure_lacks_usage:
             text = next((b.text for b in request.prompt if isinstance(b, s.TextContent)), "")
-            first_word = text.split(maxsplit=1)[:1]
-            self._is_command = any(first_word == [f"/{c.name}"] for c in self._state.commands)
+            self._first_word = "".join(text.split(maxsplit=1)[:1]).lower()
         if self._profile and self._profile.journal:
             self._journal_was = self._read_journal(None)[0]
 
@@ -46,7 +46,8 @@ class TurnEnds:
             return
         journal = self._read_journal(self._journal_was)[1] if profile.journal else b""
         # The agent answers its own slash commands without the model.
-        lacks_usage = turn.tokens is None and not self._is_command
+        is_command = any(self._first_word == f"/{each.name}" for each in self._state.commands)
+        lacks_usage = turn.tokens is None and not is_command
         last_chunk = turn._reply.piece
         error = model_error(profile, journal.splitlines(), last_chunk, lacks_usage=lacks_usage)
         if error is not None:
@@ -56,11 +57,12 @@ class TurnEnds:
         """Return the journal's size, and its end from `start` on. It may not exist."""
         assert self._profile is not None
         launch, sandbox = self._agent.launch, self._agent.sandbox
-        pattern = self._profile.journal["file"].format(escape(self._state.id))
+        patterns = [each.format(escape(self._state.id)) for each in self._profile.journal["files"]]
         # An isolated agent writes to a private layer, which shows only from inside its sandbox.
         root = sandbox.root if sandbox else None
         top = Path("/" if root is None else f"/proc/self/fd/{root}")
-        for folder in () if launch.is_remote else self._profile.state_paths(launch.env):
+        folders = [] if launch.is_remote else self._profile.state_paths(launch.env)
+        for folder, pattern in product(folders, patterns):
             with suppress(OSError, ValueError, FileRefused):
                 for found in (top / folder.resolve().relative_to("/")).glob(pattern):
                     with open_under(root, "/" / found.relative_to(top)) as file:
