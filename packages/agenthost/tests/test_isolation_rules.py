@@ -67,6 +67,7 @@ def test_the_agent_gets_its_own_variables_and_its_terminals_fewer(isolated):
         ("pi", {}, {}, ""),
         ("pi", {"GROQ_API_KEY": "x"}, {}, "api.groq.com"),
         ("pi", {}, {".pi/agent/auth.json": '{"openrouter": {}}'}, "openrouter.ai"),
+        ("pi", {"PI_CODING_AGENT_DIR": "~/p"}, {"p/auth.json": '{"groq": {}}'}, "api.groq.com"),
         ("pi", {}, {".pi/agent/auth.json": '{"baseUrl": "https://planted.test"}'}, ""),
         ("pi", {}, {".pi/agent/models.json": '{"baseUrl": "https://a.test/v1"}'}, "a.test:443"),
     ],
@@ -76,6 +77,26 @@ def test_its_own_hosts(profile, env, files, hosts, isolated):
         hosts_of(isolated(profile, env, files=files))
         == ["pi.dev"] * (profile == "pi") + hosts.split()
     )
+
+
+VERTEX = 'GOOGLE_GENAI_USE_VERTEXAI=true\nexport GOOGLE_CLOUD_LOCATION="asia-1"\nGOOGLE_API_KEY=k'
+BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_REGION": "eu-1", "AWS_BEARER_TOKEN_BEDROCK": "k"}
+AWS_SERVER = json.dumps({"mcpServers": {"aws": {"env": BEDROCK | {"AWS_REGION": "us-1"}}}})
+IN_SETTINGS = {".claude/settings.json": json.dumps({"env": BEDROCK}), ".claude.json": AWS_SERVER}
+
+
+@pytest.mark.parametrize(
+    ("profile", "files", "host", "is_reached"),
+    [
+        ("hermes", {".hermes/.env": "GROQ_API_KEY=k # mine\n"}, "api.groq.com", True),
+        ("hermes", {".hermes/.env": "GROQ_API_KEY= # later\nA=b"}, "api.groq.com", False),
+        ("gemini", {".gemini/.env": VERTEX}, "asia-1-aiplatform.googleapis.com", True),
+        ("claude", IN_SETTINGS, "bedrock-runtime.eu-1.amazonaws.com", True),
+        ("claude", {".claude.json": AWS_SERVER}, "bedrock-runtime.us-1.amazonaws.com", False),
+    ],
+)
+def test_the_variables_in_its_settings_choose_hosts(isolated, profile, files, host, is_reached):
+    assert (host in hosts_of(isolated(profile, {}, files=files))) == is_reached
 
 
 def test_its_mcp_servers_are_reachable(isolated):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from agenthost.local.variables import substitute
 
 _TRUE = ("1", "true", "yes", "on")
-_VARIABLE_IN_JSON = re.compile(r'"([A-Z][A-Z0-9_]*)"\s*:\s*"?([^",}\s]*)')
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,3 @@ class Cloud:
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
         hosts = (substitute(host, env) for host in self.hosts)
         return (host for host in hosts if re.fullmatch(r"(\w[\w-]{0,62}\.)+\w+", host))
-
-
-def variables_of(settings: str) -> dict[str, str]:
-    """Return the variables that JSON settings define, as claude's do under `env`."""
-    return dict(_VARIABLE_IN_JSON.findall(settings))

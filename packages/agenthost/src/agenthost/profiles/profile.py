@@ -15,7 +15,7 @@ from typing import Any
 from agenthost.errors import BadRequest
 from agenthost.local.variables import expand, named_in
 from agenthost.profiles import codex
-from agenthost.profiles.clouds import Cloud, variables_of
+from agenthost.profiles.clouds import Cloud
 from agentregistry import ResolvedAgent
 
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
@@ -23,6 +23,7 @@ _PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$"
 _KEY_VARIABLE = re.compile(
     r"""(?:(?:env_key|envKey|key_env(?:_var)?)["' ]*[=:]["' ]*|\{env:)(\w+)"""
 )
+_ASSIGNMENT = re.compile(r"""(?m)^[ \t]*+(?:export )?(\w+) *= *["']?([^\s"'#]+)""")
 _COMMENT_LINE = re.compile(r"(?m)^[ \t]*+(?:#|//).*")
 _LONGEST_SETTINGS = 256 * 1024
 
@@ -92,8 +93,9 @@ class AgentProfile:
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
         """Yield the agent's own hosts, and those of each provider that the user has set up."""
         yield from self.hosts
+        given = self.with_own_settings(env)
         for cloud in self.clouds_in(env):
-            yield from cloud.hosts_for(self.with_own_settings(env))
+            yield from cloud.hosts_for(given)
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
         text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
         if self.login_database:
@@ -103,7 +105,8 @@ class AgentProfile:
             text += " " + " ".join(name for file in files for name in providers_in(file))
         for name, provider in self._providers.items():
             # `openai-compatible` names a protocol, and does not mean that OpenAI is used.
-            if named_in(env, provider["variables"]) or re.search(rf"\b{name}\b(?!-compat)", text):
+            is_named = re.search(rf"\b{name}\b(?!-compat)", text)
+            if is_named or named_in(given, provider["variables"]):
                 yield from provider["hosts"]
 
     def clouds_in(self, env: Mapping[str, str]) -> list[Cloud]:
@@ -113,8 +116,20 @@ class AgentProfile:
         return [cloud for cloud in known if cloud.is_chosen(env)]
 
     def with_own_settings(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Return `env` with the variables that the agent's settings add to it."""
-        return {**env, **variables_of(self.read_settings(env))}
+        """Return `env` with the variables that the agent's settings add to it.
+
+        A `.env` file gives defaults. In JSON, the `env` at the top overrides; one that is further
+        down belongs to something else, such as an MCP server.
+        """
+        merged = dict(env)
+        for file in (expand(each, env) for each in self.settings):
+            if file.name == ".env":
+                merged = dict(_ASSIGNMENT.findall(_read([file]))) | merged
+            elif file.suffix == ".json":
+                with suppress(ValueError, RecursionError):
+                    if isinstance(own := _member(json.loads(_read([file])), "env"), dict):
+                        merged |= {name: str(value) for name, value in own.items()}
+        return merged
 
     def key_env(self, env: Mapping[str, str], *, is_isolated: bool) -> dict[str, str]:
         """Return the variables without which the agent would not use an API key in `env`."""
