@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agenthost.errors import BadRequest
 from agenthost.local.variables import expand, named_in
-from agenthost.profiles import codex
-from agenthost.profiles.clouds import Cloud
 from agentregistry import ResolvedAgent
+
+if TYPE_CHECKING:
+    from agenthost.profiles.clouds import Cloud
 
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
 _PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
@@ -109,10 +110,14 @@ class AgentProfile:
             if is_named or named_in(given, provider["variables"]):
                 yield from provider["hosts"]
 
-    def clouds_in(self, env: Mapping[str, str]) -> list[Cloud]:
+    def clouds_in(self, env: Mapping[str, str]) -> "list[Cloud]":
         """Return the cloud services that the user's variables or the agent's settings select."""
+        if not self.clouds:
+            return []
+        from agenthost.profiles.clouds import Cloud
+
         known = [Cloud(**_read_table("clouds.toml")[name]) for name in self.clouds]
-        env = self.with_own_settings(env) if known else env
+        env = self.with_own_settings(env)
         return [cloud for cloud in known if cloud.is_chosen(env)]
 
     def with_own_settings(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -133,7 +138,11 @@ class AgentProfile:
 
     def key_env(self, env: Mapping[str, str], *, is_isolated: bool) -> dict[str, str]:
         """Return the variables without which the agent would not use an API key in `env`."""
-        return codex.key_env(env, is_isolated=is_isolated) if self.key_dialect == "codex" else {}
+        if self.key_dialect != "codex":
+            return {}
+        from agenthost.profiles.codex import key_env
+
+        return key_env(env, is_isolated=is_isolated)
 
     def does_without(self, host: str, *, in_tool_call: bool) -> bool:
         """Whether a blocked `HOST:PORT` is one that the agent tries but does not need."""
