@@ -42,7 +42,7 @@ fetch-schema:
 picture:
     uv run python -m tools.picture
 
-# Rewrite the output that the tutorial and the guides show, and redraw the picture.
+# Rewrite the output that the manual shows, and redraw the picture.
 refresh-manual: && picture
     REFRESH_MANUAL=1 uv run pytest e2e/tests/manual/test_manual_guides.py -k shows_what_it_prints
 

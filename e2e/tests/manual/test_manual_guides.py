@@ -84,6 +84,13 @@ def test_the_page_on_jobs_shows_what_it_prints(reader):
     reader.follow("docs/reference/jobs.md", tutorial_setup(), fixed)
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_page_on_isolation_shows_what_it_prints(use_peer, processes):
+    with open_reader(os.environ, *use_peer(OLD_BUBBLEWRAP)) as reader:
+        shown = "contenox verify --verify-once --verify 'grep example .env' --show .env"
+        reader.follow("docs/reference/isolation.md", tutorial_setup(), shown)
+
+
 def test_the_guide_to_many_repositories_shows_what_it_prints(reader):
     fixed = (
         "for r in repos/*; do git -C $r switch -q fix-leap; grep -q 400 $r/leap.py || exit; done"
