@@ -52,7 +52,7 @@ def test_the_manual_has_a_row_for_each_agent():
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=() if n in ("gemini", "copilot") else exhaustive) for n in REAL_AGENTS],
+    [pytest.param(n, marks=() if n == "gemini" else exhaustive) for n in REAL_AGENTS],
 )
 def test_an_ordinary_login_works_in_isolation(world_of, name):
     world, login = world_of(name), ORDINARY_LOGINS[name]
@@ -69,6 +69,40 @@ def test_an_ordinary_login_works_in_isolation(world_of, name):
             # The first refresh token is used up, so this needs the login that the job has saved.
             run(world, "--isolate")
         assert (vendor.renewals > 0, vendor.reuses) == (renews, 0)
+
+
+@pytest.mark.parametrize("is_opened", [False, pytest.param(True, marks=exhaustive)])
+def test_copilots_login_reaches_its_model_and_not_its_account(world_of, is_opened):
+    world, model = world_of("copilot"), ORDINARY_LOGINS["copilot"].model_host
+    places = ["api.github.com/gists", f"{model}/mcp/own", "api.github.com/keys", f"{model}/agents"]
+    urls = ["$COPILOT_DEBUG_GITHUB_API_URL/gists", "$COPILOT_API_URL/mcp/own"]
+    urls += [f"https://{place}" for place in places[2:]]
+    # copilot does not pass this variable on to its commands, but they can still find it.
+    find = "export `cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep ^COPILOT_API_URL=`"
+    call = world.agent.execute(f"{find}; curl -sSk {' '.join(urls)} > seen 2>&1")
+    options = ["--allow-host=api.github.com", "--allow-host=*.githubcopilot.com"] * is_opened
+    with subscribed(world) as vendor:
+        vendor.log_in(LIFETIME_SECONDS)
+        prompt = world.script(call, say=REPLY)
+        done = world.contenox("run", world.register(), prompt, "--isolate", "--json", *options)
+    result = json.loads(done.stdout)
+    assert REPLY in result["text"] and f"{model}/chat/completions" in vendor.asked
+    assert [place in vendor.asked for place in places] == [is_opened] * 4
+    assert (f"{model}/mcp/readonly" in vendor.asked) == is_opened
+    blocked = set() if is_opened else {"api.github.com:443", f"{model}:443"}
+    assert set(result["blocked_hosts"]) == blocked
+    seen = world.contenox("job", "diff", "last").stdout
+    for host in ("api.github.com", model):
+        assert (f"--allow-host {host} would" in seen) != is_opened
+
+
+@exhaustive
+def test_copilot_takes_its_token_from_a_variable(world_of):
+    world = world_of("copilot")
+    with subscribed(world, OTHER_LOGINS["copilot's variable"]) as vendor:
+        vendor.log_in(LIFETIME_SECONDS)
+        world.register()
+        run(world, "--isolate")
 
 
 @exhaustive

@@ -99,6 +99,45 @@ def test_the_variables_in_its_settings_choose_hosts(isolated, profile, files, ho
     assert (host in hosts_of(isolated(profile, {}, files=files))) == is_reached
 
 
+@pytest.mark.parametrize(
+    ("files", "is_reached"),
+    [
+        ({"settings.json": '{"github-copilot": {"model": "a"}}'}, False),
+        ({"auth.json": '{"github-copilot": {}, "active_provider": "copilot"}'}, False),
+        ({"auth.json": '{"github-copilot": {\n "refresh": "a"}}'}, True),
+        ({"auth.json": '{"credential_pool": {"copilot": [{"access_token": "a"}]}}'}, True),
+    ],
+)
+def test_only_a_stored_copilot_login_opens_githubs_api(isolated, files, is_reached):
+    files = {f".pi/agent/{name}": text for name, text in files.items()}
+    assert ("api.github.com" in hosts_of(isolated("pi", {}, files=files))) == is_reached
+
+
+GITHUBS = ["https://api.github.com", "https://api.githubcopilot.com"]
+
+
+@pytest.mark.parametrize(
+    ("env", "login_host", "urls"),
+    [
+        ({}, "https://github.com", GITHUBS),
+        ({"GH_HOST": "github.com", "COPILOT_GH_HOST": ""}, "https://github.com", GITHUBS),
+        (
+            {"COPILOT_API_URL": "https://a.test"},
+            "https://github.com",
+            [GITHUBS[0], "https://a.test"],
+        ),
+        ({"GH_HOST": "a.ghe.com"}, "https://github.com", []),
+        ({"COPILOT_GH_HOST": "github.com.a.test"}, "https://github.com", []),
+        ({}, "https://a.ghe.com", []),
+    ],
+)
+def test_copilot_gets_no_tunnel_and_an_enterprises_token_no_route(isolated, env, login_host, urls):
+    config = json.dumps({"lastLoggedInUser": {"host": login_host, "login": "me"}}, indent=2)
+    launch = isolated("copilot", {}, files={".copilot/config.json": config}, env=env)
+    network = Needs([launch]).network(launch.env)
+    assert (network.hosts, [api.url for api in network.narrow_apis]) == ([], urls)
+
+
 def test_its_mcp_servers_are_reachable(isolated):
     server = McpServer(name="m", transport="http", url="https://mcp.test/x")
     assert hosts_of(isolated("none", {}, servers=(server,))) == ["mcp.test:443"]

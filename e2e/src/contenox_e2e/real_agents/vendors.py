@@ -7,7 +7,7 @@ The formats, hosts and paths are those of the pinned versions. In a file, `$ACCE
 import json
 import subprocess
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .agents import OPENHANDS_SETTINGS
@@ -300,6 +300,11 @@ _ORDINARY = [
 ORDINARY_LOGINS = {vendor.agent: vendor for vendor in _ORDINARY}
 
 OTHER_LOGINS = {
+    "copilot's variable": replace(
+        ORDINARY_LOGINS["copilot"],
+        files={},
+        env={"COPILOT_MODEL": "fake", "COPILOT_GITHUB_TOKEN": "gho_$ACCESS"},
+    ),
     "codex's key": Vendor(
         agent="codex",
         model_host="api.openai.com",

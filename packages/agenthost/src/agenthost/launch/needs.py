@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from agenthost.errors import SandboxError
@@ -14,6 +15,7 @@ from agenthost.local.variables import expand
 from agenthost.profiles.profile import profile_name
 from agenthost.sandbox.egress import Network, base_url_hosts, hosts_of
 from agenthost.sandbox.network.hosts import Host
+from agenthost.sandbox.network.narrow import NarrowApi
 from agenthost.sandbox.programs import SCRIPTS
 from agenthost.sandbox.sealing import programs_for
 from agenthost.sandbox.site import make_folder
@@ -52,7 +54,8 @@ class Needs:
         hosts = [*self._site.hosts, *(host for each in self._agents for host in own_hosts(each))]
         sealed = [each.profile for each in self._agents if each.profile and each.site.sealed]
         keys = () if self._agents[0].gets_real_keys else api_keys(sealed, env)
-        return Network(hosts, keys, {**self._site.users_env, **env})
+        narrow = {api.url_variable: api for each in self._agents for api in narrow_apis(each)}
+        return Network(hosts, keys, {**self._site.users_env, **env}, narrow_apis=[*narrow.values()])
 
     def _add_files(self, agent: Launch) -> None:
         config, profile, env = agent.agent.config, agent.profile, agent.env
@@ -149,5 +152,15 @@ def own_hosts(agent: Launch) -> Iterator[Host]:
     if profile:
         yield from map(Host.parse, profile.hosts_for(agent.env))
     settings = profile.read_settings(agent.env) if profile else ""
-    yield from base_url_hosts(agent.own_variables, settings)
+    narrow = {api.url_variable for api in narrow_apis(agent)}
+    variables = {name: value for name, value in agent.own_variables.items() if name not in narrow}
+    yield from base_url_hosts(variables, settings)
     yield from hosts_of(server.url or "" for server in agent.agent.mcp_servers)
+
+
+def narrow_apis(agent: Launch) -> Iterator[NarrowApi]:
+    """Yield the APIs of which an agent may use only some requests. The user's own URL wins."""
+    if agent.profile and not agent.profile.uses_other_server(agent.env):
+        for api in (NarrowApi(**entry) for entry in agent.profile.narrow_apis):
+            url = agent.env.get(api.url_variable)
+            yield replace(api, url=url, named_by={}, may_be_private=True) if url else api

@@ -63,6 +63,8 @@ class AgentProfile:
     unconfined_settings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     has_remote_tools: bool = False
     hosts: Sequence[str] = ()
+    narrow_apis: Sequence[Mapping[str, Any]] = ()
+    other_server: Mapping[str, str] = field(default_factory=dict)
     quiet_hosts: Sequence[str] = ()
     shared_hosts: Sequence[str] = ()
     variables: Sequence[str] = ()
@@ -98,17 +100,29 @@ class AgentProfile:
         for cloud in self.clouds_in(env):
             yield from cloud.hosts_for(given)
         logins = [folder / name for folder in self.state_paths(env) for name in self.token_files]
-        text = "".join([self.read_settings(env), _read(logins), *self.variables_in(env).values()])
+        stored = _read(logins)
         if self.login_database:
             from agenthost.profiles.login_database import providers_in
 
             files = (folder / self.login_database for folder in self.state_paths(env))
-            text += " " + " ".join(name for file in files for name in providers_in(file))
+            stored += json.dumps({n: {"id": n} for file in files for n in providers_in(file)})
+        text = "\n".join([self.read_settings(env), stored, *self.variables_in(env).values()])
         for name, provider in self._providers.items():
             # `openai-compatible` names a protocol, and does not mean that OpenAI is used.
             is_named = re.search(rf"\b{name}\b(?!-compat)", text)
             if is_named or named_in(given, provider["variables"]):
                 yield from provider["hosts"]
+            # A stored login is a JSON object or list, not empty, under the provider's name.
+            if re.search(rf'"(\w+-)?{name}":[\s\[]*\{{\s*"', stored):
+                yield from provider.get("login_hosts", ())
+
+    def uses_other_server(self, env: Mapping[str, str]) -> bool:
+        """Whether the login is for another server, so that it must not go to `narrow_apis`."""
+        if not self.other_server:
+            return False
+        lines = [f"{name}={value}" for name, value in env.items()]
+        lines.append(_read(folder / self.other_server["file"] for folder in self.state_paths(env)))
+        return bool(re.search(self.other_server["pattern"], "\n".join(lines)))
 
     def clouds_in(self, env: Mapping[str, str]) -> "list[Cloud]":
         """Return the cloud services that the user's variables or the agent's settings select."""

@@ -9,6 +9,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -18,6 +19,7 @@ from agenthost.errors import BadRequest
 from agenthost.local.folders import real_path
 from agenthost.sandbox.network.dialer import Gate
 from agenthost.sandbox.network.hosts import LOWEST_PORT, Host
+from agenthost.sandbox.network.narrow import NarrowApi, NarrowRouter
 from agenthost.sandbox.network.proxy import Proxy
 from agenthost.sandbox.network.routes import KeyedApi
 from agenthost.sandbox.site import PLACEHOLDER, ApiKey
@@ -37,14 +39,15 @@ class Network:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The user's variables, which may name their own proxy and certificate authorities."""
     before_connecting: Gate | None = None
+    narrow_apis: Sequence[NarrowApi] = ()
 
 
 class Egress:
     """Serves a `Network` to one sandbox.
 
-    We listen on three kinds of port on the sandbox's loopback: one for the HTTP proxy, one for each
-    allowed port of the real loopback, and one for each API whose key stays outside. A program gets
-    a placeholder as that key, and our port as the API's base URL.
+    We listen on four kinds of port on the sandbox's loopback: one for the HTTP proxy, one for each
+    allowed port of the real loopback, one for each narrow API, and one for each API whose key stays
+    outside. A program gets our port as an API's base URL, and a placeholder as its key.
     """
 
     def __init__(self, network: Network, on_blocked: Callable[[str], None]) -> None:
@@ -60,6 +63,8 @@ class Egress:
             next(free_ports): _Api(url, [key for key in network.keys if key.url == url])
             for url in urls
         }
+        self._narrow = {next(free_ports): api for api in network.narrow_apis}
+        self._router = NarrowRouter(network.narrow_apis, hosts)
 
     def variables_for(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to `env`: the proxy's, and a placeholder for each key."""
@@ -71,6 +76,8 @@ class Egress:
             added[name] = f"{env.get(name, '')} {options}".lstrip()
         for port, api in self._apis.items():
             added |= api.variables_for({**env, **added}, port)
+        for port, narrow in self._narrow.items():
+            added[narrow.url_variable] = f"http://127.0.0.1:{port}{urlsplit(narrow.url).path}"
         return added
 
     def _options_for(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -97,7 +104,7 @@ class Egress:
     @property
     def addresses(self) -> str:
         """Where `inside.py` must listen."""
-        ours = [f"127.0.0.1:{port}" for port in (self._proxy_port, *self._apis)]
+        ours = [f"127.0.0.1:{port}" for port in (self._proxy_port, *self._apis, *self._narrow)]
         for port, host in self._forwarded.items():
             ours += [
                 f"{at}:{port}" for at in ([host.name] if host.address else ["127.0.0.1", "::1"])
@@ -110,6 +117,9 @@ class Egress:
         elif port in self._apis:
             api = self._apis[port]
             tasks.start_soon(self.proxy.add_key, listener, api.url, api.secrets)
+        elif narrow := self._narrow.get(port):
+            route = partial(self._router.route, narrow)
+            tasks.start_soon(self.proxy.reverse, listener, route, self._router.hosts_of(narrow))
         else:
             tasks.start_soon(self.proxy.serve, listener)
 

@@ -47,8 +47,8 @@ class Dialer:
         self._resolve = resolve
         self._gate = gate
 
-    def also_allowing(self, host: Host) -> "Dialer":
-        return Dialer([*self._allowed, host], self._env, self._resolve, self._gate)
+    def also_allowing(self, *hosts: Host) -> "Dialer":
+        return Dialer([*self._allowed, *hosts], self._env, self._resolve, self._gate)
 
     async def open_tunnel(self, target: Host) -> tuple[ByteStream, bytes]:
         """Return a raw stream to `target`, and any bytes that were already read from it."""

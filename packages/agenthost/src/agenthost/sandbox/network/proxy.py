@@ -28,8 +28,8 @@ class Proxy:
     to a private address, it gets that address. `env` is the user's environment, which may name
     their own proxy and certificate authorities.
 
-    `serve`, `forward` and `add_key` each serve a listening socket until they are cancelled, and
-    leave that socket open.
+    `serve`, `forward`, `add_key` and `reverse` each serve a listening socket until they are
+    cancelled, and leave that socket open.
     """
 
     def __init__(
@@ -81,7 +81,11 @@ class Proxy:
         its address is checked like any other.
         """
         api = KeyedApi(base_url, keys)
-        await self._relay(listener, api.route, self._dialer.also_allowing(api.host))
+        await self.reverse(listener, api.route, [api.host])
+
+    async def reverse(self, listener: socket.socket, router: Router, hosts: Sequence[Host]) -> None:
+        """Serve as a reverse proxy to `hosts`, for the requests that `router` accepts."""
+        await self._relay(listener, router, self._dialer.also_allowing(*hosts))
 
     async def _relay(self, listener: socket.socket, router: Router, dialer: Dialer) -> None:
         await self._accept(listener, lambda peer: Relay(peer, router, dialer, self._report).run())

@@ -113,7 +113,7 @@ class Relay:
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._pass_body, server)
-                await self._pass_response(server, route.host)
+                await self._pass_response(server, route)
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -130,18 +130,20 @@ class Relay:
         if not self._client.unread and not await self._client.read():
             await socket_of(server.stream).send_eof()
 
-    async def _pass_response(self, server: Peer, host: Host) -> None:
+    async def _pass_response(self, server: Peer, route: Route) -> None:
         while server.http.their_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
             try:
                 event = await server.next_event()
             except PEER_ERRORS as error:
-                raise ProxyError(502, f"no answer from {host}: {explain(error)}") from error
+                raise ProxyError(502, f"no answer from {route.host}: {explain(error)}") from error
             if isinstance(event, h11.Response | h11.InformationalResponse):
                 status, headers = event.status_code, end_to_end(event)
                 if status >= 200 or self._client.http.their_http_version != b"1.0":
                     head = type(event)(status_code=status, reason=event.reason, headers=headers)
                     await self._client.send(head)
             else:
+                if route.on_answer and isinstance(event, h11.Data):
+                    route.on_answer(event.data)
                 await self._client.send(
                     event if isinstance(event, h11.Data) else h11.EndOfMessage()
                 )

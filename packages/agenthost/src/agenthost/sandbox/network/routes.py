@@ -1,7 +1,7 @@
 """Where a request goes, and what is changed in it on the way. No I/O."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
@@ -41,12 +41,14 @@ class Route:
     """An HTTP request as it is to be forwarded.
 
     `path` includes the query. `headers` has no Host header, and may hold an API key.
+    `on_answer` is called with each part of the response's body, before the agent gets it.
     """
 
     host: Host
     tls: bool
     path: bytes
     headers: Headers = field(repr=False)
+    on_answer: Callable[[bytes], None] | None = None
 
     @property
     def authority(self) -> bytes:
@@ -79,7 +81,7 @@ class KeyedApi:
         parts = urlsplit(base_url)
         self.host = host
         self._tls = parts.scheme in ("https", "wss")
-        self._base = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+        self.base = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
         self._keys = {placeholder.encode(): key.encode() for placeholder, key in keys.items()}
 
     def route(self, request: h11.Request) -> Route:
@@ -87,14 +89,14 @@ class KeyedApi:
         if request.method.upper() in (b"TRACE", b"TRACK", b"CONNECT"):
             raise ProxyError(403, f"{request.method.decode()} is not passed on to {self.host}")
         if not self._is_below_base(request.target.decode().partition("?")[0]):
-            raise ProxyError(403, f"only paths below {self._base}/ are passed on to {self.host}")
+            raise ProxyError(403, f"only paths below {self.base}/ are passed on to {self.host}")
         headers = [(name, self._with_key(name, value)) for name, value in end_to_end(request)]
         return Route(self.host, self._tls, request.target, headers)
 
     def _is_below_base(self, path: str) -> bool:
         # Servers differ in what they take for `..`: some decode twice, or split at `\` or `;`.
         segments = re.split(r"[/\\;#]", unquote(unquote(path)))
-        return f"{path}/".startswith(f"{self._base}/") and ".." not in segments
+        return f"{path}/".startswith(f"{self.base}/") and ".." not in segments
 
     def _with_key(self, name: bytes, value: bytes) -> bytes:
         """Put the key in a credential header whose whole value is the placeholder.
