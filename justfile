@@ -20,7 +20,7 @@ test *args:
 
 # Run the slow tests that need no outside peer: faults, terminals, graders and the manual.
 test-slow *args:
-    uv run pytest -n auto -m "slow and not (client_e2e or conformance or projects or packaging)" "$@"
+    uv run pytest -n auto -m "slow and not (client_e2e or conformance or projects or packaging or exhaustive)" "$@"
 
 # Check style, types and the import rules.
 lint:
@@ -50,7 +50,7 @@ refresh-manual: && picture
 acp-client-e2e *args: fetch-schema
     uv run pytest -n auto -m "client_e2e and not exhaustive" e2e/tests "$@"
 
-# Run those tests with the remaining agents and sandboxes too, for which CI has no time.
+# Run the remaining agents, sandboxes and states of the machine, for which CI has no time.
 exhaustive *args: fetch-schema
     uv run pytest -n auto -m exhaustive e2e/tests "$@"
 

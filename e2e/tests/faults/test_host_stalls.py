@@ -19,7 +19,9 @@ RUN = ["contenox", "run", "mock", "go", "--no-stdin", "--json"]
 # Each process gets 10 s of CPU and 900 MiB of data, whatever else the machine is doing.
 CAPPED = ["sh", "-c", 'ulimit -t 10; ulimit -d 921600; exec "$@"', "capped"]
 LOOPS = "{% for a in range(100000) %}{% for b in range(100000) %}{% endfor %}{% endfor %}"
-BACKTRACKS = {"type": "string", "pattern": r"^(\w+\s?)*$"}
+# Each definition uses the next one twice, so a reply is checked 2**60 times.
+STEPS = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(60)}
+DOUBLING = {"$defs": STEPS | {"60": {"type": "integer"}}, "$ref": "#/$defs/0"}
 # Long enough for an agent to start on a busy machine.
 TIMEOUT = "5"
 
@@ -74,9 +76,9 @@ def test_a_tasks_timeout_ends_its_template(chain, shell):
 
 
 @pytest.mark.parametrize("code", [124, 130, -9])
-def test_a_pattern_that_backtracks_can_be_stopped(code, declare, shell, processes):
-    declare([{"say": json.dumps("a" * 38 + "!")}])
-    (shell.workspace / "schema.json").write_text(json.dumps(BACKTRACKS))
+def test_a_schema_that_takes_forever_can_be_stopped(code, declare, shell, processes):
+    declare([{"say": "1"}])
+    (shell.workspace / "schema.json").write_text(json.dumps(DOUBLING))
     options = ["--schema", "schema.json", *(["--timeout", TIMEOUT] if code == 124 else [])]
 
     with shell.popen([*CAPPED, *RUN, *options]) as host:

@@ -74,9 +74,16 @@ def can_become_a_user():
     return shutil.which("unshare") and not subprocess.call([*AS_A_USER.split(), "true"])
 
 
+def pairs():
+    """CI runs a plain job in every state, and each other command in every third."""
+    for row, state in enumerate(STATES):
+        for column, command in enumerate(COMMANDS):
+            in_ci = column == 0 or (row + column) % 3 == 0
+            yield pytest.param(state, command, marks=() if in_ci else pytest.mark.exhaustive)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and unshare")
-@pytest.mark.parametrize("command", COMMANDS)
-@pytest.mark.parametrize("state", STATES)
+@pytest.mark.parametrize(("state", "command"), list(pairs()))
 def test_no_state_gives_a_traceback(state, command, run_in):
     line, named = STATES[state]
 

@@ -76,7 +76,7 @@ class SchemaCheck:
         )
 
     async def __call__(self, attempt: Attempt) -> Outcome:
-        # A `pattern` can take exponential time, so the reply is read in a process with limits.
+        # Some schemas take exponential time, so the reply is read in a process with limits.
         limits = {"cpu_seconds": CHECK_SECONDS, "mebibytes": CHECK_MEBIBYTES}
         try:
             value, problems = await call_bounded(read_reply, self._schema, attempt.reply, **limits)
