@@ -46,7 +46,7 @@ def test_the_login_and_the_model_are_passed_on(api, line, host):
 )
 def test_all_else_is_refused(api, line):
     host = api.url.removeprefix("https://")
-    with pytest.raises(ProxyError, match=f"--allow-host {host} would") as raised:
+    with pytest.raises(ProxyError, match=f"allowing the host {host} would") as raised:
         route(NarrowRouter(APIS, []), api, line)
     assert raised.value.status == 403
 

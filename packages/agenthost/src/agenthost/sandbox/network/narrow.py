@@ -62,8 +62,8 @@ class NarrowRouter:
             raise ProxyError(
                 403,
                 f"{line} is not passed on, since the agent needs it for neither its login nor its "
-                f"model; --allow-host {str(server.host).removesuffix(':443')} would allow it, and "
-                "all else that the login can do there",
+                f"model; allowing the host {str(server.host).removesuffix(':443')} would open it, "
+                "and all else that the login can do there",
             )
         route = server.route(request)
         for other in self._apis:
