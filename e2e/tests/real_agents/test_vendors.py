@@ -93,7 +93,7 @@ def test_copilots_login_reaches_its_model_and_not_its_account(world_of, is_opene
     assert set(result["blocked_hosts"]) == blocked
     seen = world.contenox("job", "diff", "last").stdout
     for host in ("api.github.com", model):
-        assert (f"--allow-host {host} would" in seen) != is_opened
+        assert (f"allowing the host {host} would" in seen) != is_opened
 
 
 @exhaustive
