@@ -252,11 +252,14 @@ def test_a_job_from_another_gets_a_conflict_to_resolve(work, fails, repo, sh, ag
 
 
 @pytest.mark.parametrize(("work", "fails"), [("echo both > a", None), ("true", "apply_failed")])
-def test_conflict_markers_that_are_left_cause_a_retry(work, fails, repo, sh, agent, run, job):
+@pytest.mark.parametrize("check", [{}, {"verify": "true", "verify_once": True}])
+def test_conflict_markers_that_are_left_cause_a_retry(
+    check, work, fails, repo, sh, agent, run, job
+):
     job("echo theirs > a")
     sh("echo mine > a")
     agent.does("true", work)
-    run(from_="last", allow="edit", verify="true", verify_once=True, retries=1, fails=fails)
+    run(from_="last", allow="edit", retries=1, fails=fails, **check)
     assert len(agent.prompts) == 3 and agent.prompts[-1].endswith("conflict markers.\n- a")
 
 
