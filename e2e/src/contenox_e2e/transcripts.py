@@ -97,6 +97,8 @@ class Reader:
         # A reader has told git who they are.
         who = {f"GIT_{role}_NAME": "A" for role in ("AUTHOR", "COMMITTER")}
         who |= {f"GIT_{role}_EMAIL": "a@example.com" for role in ("AUTHOR", "COMMITTER")}
+        # `uv run` activates our own environment, which `init` would take for the project's.
+        env = {name: value for name, value in env.items() if name != "VIRTUAL_ENV"}
         self._shell = Shell(folder, {**env, **who, "TMPDIR": str(folder)}, prefix)
 
     def play(self, script: Sequence[Step]) -> list[str]:
