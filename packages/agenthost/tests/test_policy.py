@@ -64,7 +64,10 @@ def test_kinds(cwd):
         ("/var/tmp", "ask"),
     ],
 )
-def test_allowing_a_change_covers_the_session_and_temporary_files(cwd, kind, path, decision):
+def test_allowing_a_change_covers_the_session_and_temporary_files(
+    cwd, monkeypatch, kind, path, decision
+):
+    monkeypatch.setattr("tempfile.tempdir", str(cwd.parent))
     (cwd / "link").symlink_to("../home/.bashrc")
     for folder in ("other-repository/.git", "added/.git"):
         (cwd.parent / folder).mkdir(parents=True)

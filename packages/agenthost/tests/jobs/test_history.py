@@ -99,7 +99,7 @@ def test_a_record_with_a_verdict_and_a_branch_opens_whole(folder, sh, state):
     """The job of this sample has mended `calc.py` and added `NEWS`. Only the latter was applied."""
     files = put_in_history("committed-job-v2", "f2ae280c8b20", folder, state)
     stored = {file.stem: json.loads(file.read_text()) for file in files.glob("*.json")}
-    record = record_of(job := find_job("last"))
+    record = record_of(job := find_job("f2ae280c8b20"))
     assert holds(asdict(record.facts) | {"version": 2}, stored["job"])
     assert holds(asdict(record.saved_changes), stored["changes"])
     assert holds((result := result_in(record)).as_json(), stored["result"])

@@ -36,6 +36,6 @@ def copy_renewals(source: Path, target: Path, merge: Callable[[object, object], 
 @contextmanager
 def _opened(file: Path, mode: str) -> Iterator[sqlite3.Connection]:
     uri = f"{file.as_uri()}?mode={mode}"
-    with closing(sqlite3.connect(uri, _LOCK_SECONDS, uri=True)) as database:
+    with closing(sqlite3.connect(uri, timeout=_LOCK_SECONDS, uri=True)) as database:
         database.set_progress_handler(lambda: 1, _MOST_STEPS)
         yield database
