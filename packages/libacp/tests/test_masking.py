@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from libacp.masking import StreamMasker, mask_command, mask_secrets, mask_text
+from libacp.masking import Masker, StreamMasker, mask_command, mask_secrets, mask_text
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,10 @@ def test_a_message_keeps_its_shape():
 
 @pytest.mark.parametrize("size", range(1, 12))
 def test_a_secret_is_masked_wherever_a_stream_splits_it(size):
-    text, stream = "so sk-abcdefgh, sk-abcd and sk-abcdefgh; s", StreamMasker(["sk-abcdefgh"])
+    text, stream = (
+        "so sk-abcdefgh, sk-abcd and sk-abcdefgh; s",
+        StreamMasker(Masker(["sk-abcdefgh"])),
+    )
     pieces = [stream.feed(text[start : start + size]) for start in range(0, len(text), size)]
     masked = "".join(pieces)
     assert stream.end() == ""
@@ -72,7 +75,7 @@ def test_a_long_secret_needs_no_more_memory_than_its_length():
     secret = "".join(map(str, range(3000)))
     tracemalloc.start()
     try:
-        stream = StreamMasker([secret])
+        stream = StreamMasker(Masker([secret]))
         shown = stream.feed(f"a {secret[:5000]}") + stream.feed(f"{secret[5000:]} b")
         _, peak = tracemalloc.get_traced_memory()
     finally:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Self
 from agentregistry import AgentConfig, McpServer, Registry, RegistryError, ResolvedAgent
 from libacp import RpcError
 from libacp.masking import mask_text
-from libacp.toolkit import is_secret_name, mask_strings, masker
+from libacp.toolkit import Masker, is_secret_name, mask_strings
 
 _LOOKS_RANDOM = re.compile(
     r"(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{20}|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
@@ -66,14 +65,14 @@ class Secrets:
         return cls()
 
     @cached_property
-    def mask(self) -> Callable[[str], str]:
+    def mask(self) -> Masker:
         """A function that masks only the known values, for text that must otherwise stay intact."""
-        return masker(self.values)
+        return Masker(self.values)
 
     @cached_property
-    def mask_keys(self) -> Callable[[str], str]:
+    def mask_keys(self) -> Masker:
         """Like `mask`, for text that a person must be able to read in full, such as a question."""
-        return masker(self.keys)
+        return Masker(self.keys)
 
     def scrub(self, text: str) -> str:
         """Mask the known values and whatever looks like a secret, such as `token=…`."""

@@ -7,7 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 __all__ = [
@@ -71,10 +71,16 @@ def hidden_from_logs(values: Iterable[str]) -> Iterator[None]:
         _hidden -= counted
 
 
-def masker(values: Iterable[str] | None = None) -> Callable[[str], str]:
+class Masker:
     """`mask_values` for many texts. By default, the values are those now hidden from logs."""
-    secrets = _spellings(_hidden if values is None else values)
-    return partial(_replace, secrets=secrets)
+
+    def __init__(self, values: Iterable[str] | None = None) -> None:
+        self._secrets = _spellings(_hidden if values is None else values)
+        self.has_secrets = bool(self._secrets)
+        """False if there is nothing to mask, so that any text would pass unchanged."""
+
+    def __call__(self, text: str) -> str:
+        return _replace(text, self._secrets)
 
 
 class StreamMasker:
@@ -84,16 +90,11 @@ class StreamMasker:
     common for that and give nothing away, so they are passed on, and only remembered.
     """
 
-    def __init__(self, values: Iterable[str]) -> None:
-        self._secrets = _spellings(values)
+    def __init__(self, masker: Masker) -> None:
+        self._secrets = masker._secrets
         self._ending = ""
         self._passed_on = 0
         """How many characters of `_ending` were not held back."""
-
-    @property
-    def has_secrets(self) -> bool:
-        """False if there is nothing to mask, so that any text would pass unchanged."""
-        return bool(self._secrets)
 
     def feed(self, piece: str) -> str:
         text = _replace(self._ending + piece, self._secrets)
@@ -123,8 +124,11 @@ def _overlap(text: str, secret: str) -> str:
 
 
 def log_masker(width: int) -> Callable[[str], str]:
-    """Gives the start of a peer's text. It is cut last, as half of a secret would not be found."""
-    mask = masker()
+    """Return a function that masks a peer's text for a log, and then cuts it to `width`.
+
+    In the other order, the cut could leave half of a secret, which would not be found.
+    """
+    mask = Masker()
     return lambda text: mask_text(mask(text)[: 2 * width])[:width]
 
 
@@ -143,16 +147,24 @@ def _replace(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def mask_strings(value: Any, mask: Callable[[str], str]) -> Any:
-    """A copy of a JSON value with each string masked alone, which keeps the value's shape."""
+def mask_strings(
+    value: Any, mask: Callable[[str], str], mask_object: Callable[[Any], Any] | None = None
+) -> Any:
+    """A copy of a JSON value with each string masked alone, which keeps the value's shape.
+
+    Any other object in it is passed to `mask_object`, or else left as it is.
+    """
     match value:
         case str():
             return mask(value)
-        case list():
-            return [mask_strings(item, mask) for item in value]
+        case list() | tuple():
+            return type(value)(mask_strings(item, mask, mask_object) for item in value)
         case dict():
-            return {mask(key): mask_strings(member, mask) for key, member in value.items()}
-    return value
+            return {
+                mask_strings(key, mask): mask_strings(member, mask, mask_object)
+                for key, member in value.items()
+            }
+    return mask_object(value) if mask_object else value
 
 
 def mask_command(command: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from libacp.errors import AcpError, InvalidMessage
-from libacp.masking import mask_secrets, mask_strings, mask_text, masker
+from libacp.masking import Masker, mask_secrets, mask_strings, mask_text
 from libacp.wire import framing
 from libacp.wire.serving import log
 
@@ -88,7 +88,7 @@ class Recorder:
 
 
 def _masked(line: bytes) -> dict[str, Any]:
-    mask = masker()
+    mask = Masker()
     try:
         message = mask_strings(framing.parse(line), mask)
     except InvalidMessage:

@@ -16,11 +16,11 @@ from libacp.exports import claim_exports as claim_exports
 from libacp.exports import exported_on_demand as exported_on_demand
 from libacp.held import Held as Held
 from libacp.held import held_open as held_open
+from libacp.masking import Masker as Masker
 from libacp.masking import StreamMasker as StreamMasker
 from libacp.masking import hidden_from_logs as hidden_from_logs
 from libacp.masking import is_secret_name as is_secret_name
 from libacp.masking import mask_strings as mask_strings
-from libacp.masking import masker as masker
 from libacp.tasks import first as first
 from libacp.wire.limits import limits_from_environment as limits_from_environment
 

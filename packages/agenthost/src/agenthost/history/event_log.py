@@ -27,12 +27,12 @@ class EventLog:
 
     def __init__(self, file: Path, secrets: Secrets, warn: Callable[[str], None]) -> None:
         self._descriptor: int | None = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self._mask, self._chunk_mask = secrets.mask, StreamMasker(secrets.values)
+        self._mask, self._chunk_mask = secrets.mask, StreamMasker(secrets.mask)
         self._warn = warn
         self._size = 0
         self._texts: list[str] = []
         self._message: tuple[str, str, str | None, bool] | None = None
-        """The message that `_texts` belong to: session, kind, id, and whether it is the reply."""
+        """The `message_key` of the message that `_texts` belong to."""
         self._added: anyio.Event | None = None
 
     def add_update(self, event: events.Updated) -> None:
@@ -40,13 +40,7 @@ class EventLog:
         if not event.is_text_chunk:
             self.add(event)
             return
-        message = (
-            event.session_id,
-            update.session_update,
-            update.message_id,
-            event.reply is not None,
-        )
-        if message != self._message:
+        if (message := event.message_key) != self._message:
             self._write_chunks(last=True)
             self._message = message
         self._texts.append(update.content.text)

@@ -115,7 +115,8 @@ class Conversation(Harness):
         self._earlier_turns: list[Turn] = []
         self._last_jobs_turn = self.session.turn if self.session else None
         self._earlier_sessions: list[Session] = []
-        self._secrets, self._without_keys = Secrets(), KeyMasker()
+        self._secrets = Secrets()
+        self._without_keys = KeyMasker(self._secrets.mask_keys)
         self._refused: set[str] = set()
         self._obstacles: set[str] = set()
         self._commands: dict[tuple[str, str], str] = {}
@@ -162,7 +163,7 @@ class Conversation(Harness):
 
     def _announce(self, plan: Plan) -> None:
         self.policy, self._secrets = plan.launch.policy, plan.launch.secrets
-        self._without_keys = KeyMasker(self._secrets.keys)
+        self._without_keys = KeyMasker(self._secrets.mask_keys)
         self.sink.note(events.Starting(self._secrets))
 
     def _opened(self, conn: Connection, session: Session, plan: Plan) -> None:

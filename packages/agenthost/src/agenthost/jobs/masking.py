@@ -4,7 +4,6 @@ An agent that runs `env` repeats its API key, and a job's output often ends up i
 uploaded file. The patch is never masked, since it must still apply.
 """
 
-from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
@@ -12,7 +11,7 @@ from pydantic import BaseModel
 
 from agenthost.state import events
 from agenthost.state.result import Result
-from libacp.toolkit import StreamMasker, masker
+from libacp.toolkit import Masker, StreamMasker, mask_strings
 
 T = TypeVar("T")
 
@@ -20,11 +19,11 @@ _AGENTS_WORDS = ("text", "messages", "tool_calls", "permissions", "unasked")
 
 
 class KeyMasker:
-    """Masks `keys`, and the values of our own variables that are named like secrets."""
+    """Applies `mask`, an agent's `Secrets.mask_keys`, to its updates, other events and result."""
 
-    def __init__(self, keys: Iterable[str] = ()) -> None:
-        self._mask = masker(keys := tuple(keys))
-        self._text, self._reply = StreamMasker(keys), StreamMasker(keys)
+    def __init__(self, mask: Masker) -> None:
+        self._mask = mask
+        self._text, self._reply = StreamMasker(mask), StreamMasker(mask)
         self._last_chunk: events.Updated | None = None
 
     def updates(self, event: events.Updated) -> list[events.Updated]:
@@ -33,14 +32,14 @@ class KeyMasker:
         A key can be split between two chunks of a message, so an ending that could be the start of
         one is held back until the message goes on or ends, or until `rest`.
         """
-        if not self._text.has_secrets:
+        if not self._mask.has_secrets:
             return [event]
         sent, last = event.as_sent, self._last_chunk
         is_chunk = event.is_text_chunk
         earlier = self.rest() if last and _ends_message(last, event) else []
         if not is_chunk:
-            if (shown := masked(sent, self._mask)) != sent:
-                event = replace(event, update=masked(event.update, self._mask), as_sent=shown)
+            if (shown := self(sent)) != sent:
+                event = replace(event, update=self(event.update), as_sent=shown)
             return [*earlier, event]
         update: Any = event.update
         self._last_chunk, text = event, self._text.feed(update.content.text)
@@ -57,31 +56,25 @@ class KeyMasker:
         return [_with_text(last, text, None if last.reply is None else reply)]
 
     def __call__(self, value: T) -> T:
-        """A masked copy of a text, or of any event but an update."""
-        return masked(value, self._mask) if self._text.has_secrets else value
+        """A masked copy of a text, of JSON data, of a protocol message or of a dataclass."""
+        if not self._mask.has_secrets:
+            return value
+        masked: T = mask_strings(value, self._mask, self._mask_object)
+        return masked
 
     def result(self, result: Result) -> Result:
         return replace(result, **self({key: getattr(result, key) for key in _AGENTS_WORDS}))
 
-
-def masked(value: Any, mask: Callable[[str], str]) -> Any:
-    """A copy of JSON data, a dataclass or a protocol message, with each string in it masked."""
-    match value:
-        case str():
-            return mask(value)
-        case list() | tuple():
-            return type(value)(masked(item, mask) for item in value)
-        case dict():
-            return {masked(key, mask): masked(item, mask) for key, item in value.items()}
-        case BaseModel():
+    def _mask_object(self, value: Any) -> Any:
+        if isinstance(value, BaseModel):
             given = {name: item for name, item in value if name in value.model_fields_set}
-            return value.model_copy(update=masked(given, mask))
-    if not is_dataclass(value) or isinstance(value, type):
-        return value
-    public = {f.name: getattr(value, f.name) for f in fields(value) if not f.name.startswith("_")}
-    shown = {name: masked(item, mask) for name, item in public.items()}
-    # Tool calls are compared by identity, so one that needs no mask must stay the same object.
-    return value if shown == public else replace(value, **shown)
+            return value.model_copy(update=self(given))
+        if not is_dataclass(value) or isinstance(value, type):
+            return value
+        public = {f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"}
+        shown = {name: self(item) for name, item in public.items()}
+        # Tool calls are compared by identity, so one that needs no mask must stay the same object.
+        return value if shown == public else replace(value, **shown)
 
 
 def _ends_message(chunk: events.Updated, later: events.Updated) -> bool:
@@ -89,12 +82,7 @@ def _ends_message(chunk: events.Updated, later: events.Updated) -> bool:
     if not later.is_text_chunk:
         kind = later.as_sent["sessionUpdate"]
         return bool(kind == "tool_call" or kind.endswith("_chunk"))
-
-    def identity(event: events.Updated) -> object:
-        sent = event.as_sent
-        return event.session_id, sent["sessionUpdate"], sent.get("messageId"), event.reply is None
-
-    return identity(chunk) != identity(later)
+    return chunk.message_key != later.message_key
 
 
 def _with_text(chunk: events.Updated, text: str, reply: str | None) -> events.Updated:

@@ -69,6 +69,12 @@ class Updated(Event):
         is_chunk = type(update) is s.AgentMessageChunk or type(update) is s.AgentThoughtChunk
         return is_chunk and type(update.content) is s.TextContent
 
+    @property
+    def message_key(self) -> tuple[str, str, str | None, bool]:
+        """What the text chunks of one message share: session, kind, id, and being the reply."""
+        update: Any = self.update
+        return self.session_id, update.session_update, update.message_id, self.reply is not None
+
     def as_json(self) -> dict[str, Any]:
         return {"type": self.type, "session_id": self.session_id, "update": self.as_sent}
 

@@ -21,7 +21,7 @@ from uuid import uuid4
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from contenoxcli.chains.errors import ChainError
-from libacp.toolkit import mask_strings, masker
+from libacp.toolkit import Masker, mask_strings
 
 VERSION = 1
 MAX_SESSIONS = 1000
@@ -94,7 +94,7 @@ class SessionStore:
         self._write(summary.id, "session.json", summary)
 
     def save_memory(self, session_id: str, memory: Memory, secrets: Collection[str] = ()) -> None:
-        conversations = mask_strings(memory.conversations, masker(secrets))
+        conversations = mask_strings(memory.conversations, Masker(secrets))
         self._write(
             session_id, "memory.json", memory.model_copy(update={"conversations": conversations})
         )
@@ -104,7 +104,7 @@ class SessionStore:
     ) -> None:
         """Mask `secrets`, and also this process's API keys, which a command like `env` prints."""
         self._write(
-            session_id, name, SavedTurn(updates=mask_strings(turn.updates, masker(secrets)))
+            session_id, name, SavedTurn(updates=mask_strings(turn.updates, Masker(secrets)))
         )
 
     def delete(self, session_id: str) -> None:
