@@ -118,10 +118,13 @@ def end_cell(cell: Cell, result: Result, state_folder: Path) -> None:
     cell.applied = bool(result.changes and result.changes.files and result.changes.applied)
     cell.branch = result.changes.branch if result.changes else None
     cell.verdict, cell.could_not_run = result.verdict, _could_not_run(result)
-    if result.error is None:
-        cell.state = "passed"
-    else:
-        cell.state = "cancelled" if result.error.kind == "interrupted" else "failed"
+    cell.state = _state_after(result.error)
+
+
+def _state_after(error: Failure | None) -> str:
+    if error is None:
+        return "passed"
+    return "cancelled" if error.kind == "interrupted" else "failed"
 
 
 def _could_not_run(result: Result) -> bool:
@@ -142,10 +145,8 @@ def skip_cell(cell: Cell, why: Failure) -> None:
     """A cell that an earlier run of the batch ended keeps that result."""
     if cell.job_id is None:
         cell.state, cell.error = "skipped", why
-    elif cell.error is None:
-        cell.state = "passed"
     else:
-        cell.state = "cancelled" if cell.error.kind == "interrupted" else "failed"
+        cell.state = _state_after(cell.error)
 
 
 def record_of_cell(cell: Cell) -> Record | None:

@@ -34,7 +34,7 @@ from agenthost.patches.repository import home_of
 from agenthost.secrets import Secrets
 from agenthost.state import events
 from agenthost.state.changes import some_of
-from agenthost.state.result import Failure, Result, failure_of
+from agenthost.state.result import CANCELLED, Failure, Result, failure_of
 from agenthost.version import VERSION
 from agenthost.workplaces.opening import class_for
 from agenthost.workplaces.relocation import Relocation
@@ -125,7 +125,7 @@ class Cluster:
         with ExitStack() as stack:
             # The job is in our history from now on, so that `job list` and `job cancel` find it.
             record, stop_pipe = await on_disk(partial(_add_record, job, terms, stack))
-            failure: Failure | None = Failure("interrupted", "the job was cancelled")
+            failure: Failure | None = CANCELLED
             try:
                 failure = await self._delegate(job, terms, record, stop_pipe, sink, control)
             except (HostError, RegistryError) as error:
@@ -179,7 +179,7 @@ class Cluster:
         try:
             while not future.done():
                 if control.failure or stop_pipe.was_signalled():
-                    return control.failure or Failure("interrupted", "the job was cancelled")
+                    return control.failure or CANCELLED
                 if time.monotonic() - self._counted_at > _COUNT_SECONDS:
                     await self._count_threads()
                 await anyio.sleep(POLL_SECONDS)

@@ -16,13 +16,13 @@ from agenthost.errors import HostError
 from agenthost.history.history import open_history, size_limit
 from agenthost.history.record import Record
 from agenthost.jobs.control import Control
-from agenthost.jobs.conversation import Sink
+from agenthost.jobs.conversation import Unwatched
 from agenthost.jobs.course import Course
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import plan_without_lock
 from agenthost.jobs.recovery import recover
 from agenthost.patches.packed_folder import PackedFolder
-from agenthost.state.result import Failure, Result, failure_of
+from agenthost.state.result import CANCELLED, Failure, Result, failure_of
 from agenthost.version import VERSION
 from agenthost.workplaces.relocation import Relocation
 from agentregistry import RegistryError, state_folder
@@ -101,7 +101,7 @@ def run_remote_job(sent: RemoteJob, packed: PackedFolder) -> RemoteResult:
     try:
         with temporary_folder() as folder:
             job = _settled_in(folder, sent, packed)
-            course = Course(job, _Unseen(), Control(job.options.timeout))
+            course = Course(job, Unwatched(), Control(job.options.timeout))
             result = anyio.run(partial(_run, course, is_unwanted))
             return _result_to_send(result, course.conversation.started)
     except (HostError, RegistryError) as error:
@@ -128,7 +128,7 @@ async def _run(course: Course, is_cancelled: Callable[[], bool]) -> Result:
     async def stop_if_cancelled() -> None:
         while not is_cancelled():  # noqa: ASYNC110 (Dask has no event for this)
             await anyio.sleep(_POLL_SECONDS)
-        course.control.stop(Failure("interrupted", "the job was cancelled"))
+        course.control.stop(CANCELLED)
 
     async with background_tasks() as tasks:
         tasks.start_soon(stop_if_cancelled)
@@ -145,7 +145,3 @@ def _result_to_send(result: Result, agent_was_started: bool) -> RemoteResult:
         recover(history, Path(os.sep))
         history.prune(size_limit())
     return RemoteResult(files, None, agent_was_started)
-
-
-class _Unseen(Sink):
-    needs_text = False

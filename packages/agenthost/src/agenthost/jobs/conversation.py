@@ -77,6 +77,12 @@ class Sink:
         """Handle any event other than an update."""
 
 
+class Unwatched(Sink):
+    """The sink of a job that runs where nobody sees it. Its reply is read from its record."""
+
+    needs_text = False
+
+
 class Conversation(Harness):
     """The harness of a job: it starts the agent, sends prompts, and reports to a `Sink`.
 

@@ -22,7 +22,7 @@ from agenthost.jobs.workplace_driver import WorkplaceDriver
 from agenthost.patches.git import on_disk
 from agenthost.state.changes import Changes
 from agenthost.state.events import Notice
-from agenthost.state.result import Failure, Result, unexpected, with_evidence
+from agenthost.state.result import CANCELLED, Failure, Result, unexpected, with_evidence
 from agenthost.threads import in_thread
 from agenthost.workplaces.review import Review
 from agentregistry import RegistryError
@@ -92,7 +92,7 @@ class Course:
                 self.control.fail(unexpected(error))
                 raise
             except BaseException:
-                self.control.fail(Failure("interrupted", "the job was cancelled"))
+                self.control.fail(CANCELLED)
                 raise
             finally:
                 # Whatever ended the job, what it did to the folder must not be lost.

@@ -19,7 +19,7 @@ import anyio
 from agenthost.errors import BadRequest, HostError
 from agenthost.history.replay import POLL_SECONDS
 from agenthost.jobs.control import Control
-from agenthost.jobs.conversation import Sink
+from agenthost.jobs.conversation import Unwatched
 from agenthost.jobs.course import Course
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import plan_without_lock, refuse_if_in_use, require_prompt
@@ -56,7 +56,7 @@ async def detach(job: Job) -> Result:
 
 
 async def _run(job: Job, answer: Callable[[Result], None]) -> None:
-    course = Course(job, _Unseen(), Control(job.options.timeout))
+    course = Course(job, Unwatched(), Control(job.options.timeout))
     with ExitStack() as stack:
         try:
             # Check the options now, while the caller can still be told.
@@ -88,10 +88,6 @@ async def _wait_for_turn(session: str | None, job_id: str) -> None:
                 with registry.sessions.lock(session):
                     return
             await anyio.sleep(2 * POLL_SECONDS)
-
-
-class _Unseen(Sink):
-    needs_text = False
 
 
 def _answer(result: Result) -> None:

@@ -21,7 +21,7 @@ from agenthost.jobs.recovery import recover
 from agenthost.patches.git import on_disk
 from agenthost.patches.repository import home_of
 from agenthost.state.events import Event, JobStarted, Notice, Updated
-from agenthost.state.result import Failure, Result
+from agenthost.state.result import CANCELLED, Failure, Result
 from agenthost.workplaces.terms import Terms
 from agentregistry import RegistryError
 from agentregistry.toolkit import StopPipe
@@ -109,7 +109,7 @@ class RecordWriter(Sink):
             await anyio.sleep_forever()
         else:
             await anyio.wait_readable(self._stop_pipe.descriptor)
-        return Failure("interrupted", "the job was cancelled")
+        return CANCELLED
 
     async def keep_writing(self) -> None:
         if self._log:

@@ -16,9 +16,10 @@ from agenthost.jobs.control import Control
 from agenthost.jobs.conversation import Sink
 from agenthost.jobs.course import WAITING_FOR_INPUT, Course
 from agenthost.jobs.job import Job, job_of, name_of
+from agenthost.jobs.notices import log_notice
 from agenthost.jobs.options import Keywords, Options, read_options
 from agenthost.launch.command import AgentLike
-from agenthost.state.events import Event, Notice, Updated
+from agenthost.state.events import Event, Updated
 from agenthost.state.result import Result, failure_of
 from agentregistry import RegistryError
 from libacp.toolkit import first
@@ -125,5 +126,5 @@ class _ToProgram(Sink):
                 self._on_event(event)
             except Exception:
                 log.exception("on_event failed; the job goes on")
-        elif isinstance(event, Notice):
-            log.warning("%s", event.message)
+        else:
+            log_notice(event)

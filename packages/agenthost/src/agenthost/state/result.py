@@ -43,6 +43,9 @@ class Failure:
     data: Any = None
 
 
+CANCELLED = Failure("interrupted", "the job was cancelled")
+
+
 @dataclass(frozen=True)
 class Result:
     """The outcome of a job. Test `ok` first: a failed job has an `error`, and whatever had arrived.
