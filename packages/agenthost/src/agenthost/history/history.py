@@ -13,7 +13,7 @@ from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.replaced import drop_expired
 from agenthost.patches.repository import home_of
 from agenthost.patches.transfer import interrupted
-from agentregistry import NotFoundError, Registry, RegistryError
+from agentregistry import NotFoundError, Registry, RegistryError, StorageError
 from agentregistry.toolkit import (
     COPIES,
     StopPipe,
@@ -45,6 +45,11 @@ def size_limit() -> int:
 def open_history(state: Path | None = None) -> Iterator["History"]:
     with Registry.open(state) as registry:
         yield History(registry)
+
+
+def find_record(given: str, cwd: Path) -> Record:
+    with open_history() as history:
+        return history.find(given, cwd.resolve())
 
 
 class History:
@@ -89,9 +94,15 @@ class History:
         found = []
         for record in self.unclosed():
             with suppress(RegistryError):
-                if record.facts and record.state in ("queued", "running"):
+                if record.facts and record.is_underway:
                     found.append(record)
         return found
+
+    def live_in_session(self, name: str) -> list[Record]:
+        """The running or queued jobs of a named session. None are found if the index is damaged."""
+        with suppress(StorageError):
+            return [record for record in self.live() if record.facts.session == name]
+        return []
 
     def note_overlaps(self, root: Path, job_id: str) -> list[Record]:
         """Note in each job that is running in or around `root` that another now changes it too."""

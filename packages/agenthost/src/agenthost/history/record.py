@@ -80,6 +80,10 @@ class Record:
         return "lost" if not held else "queued" if self.queued_mark.exists() else "running"
 
     @property
+    def is_underway(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
     def is_live(self) -> bool:
         """Whether the job's process holds its lock, which lasts a moment past saving the result."""
         return is_held(self.folder / "running")
@@ -236,7 +240,10 @@ class Record:
             raise self.damaged(name) from error
 
     def still_running(self) -> BadRequest:
-        return BadRequest(f"the job {self.id} is still running", hint=("live_job", self.id))
+        """The error for whatever needs a job that has ended."""
+        state = "queued" if self.state == "queued" else "running"
+        problem = f"the job {self.id} is still {state}; try again when it has ended."
+        return BadRequest(problem, hint=("live_job", self.id))
 
     def damaged(self, name: str) -> StorageError:
         return StorageError(f"{self.folder / name} is damaged.", hint=("remove_job", self.id))

@@ -39,10 +39,9 @@ def as_follow_up(agent_name: str, options: Options) -> Options:
         return options
     options = replace(options, session=session, continue_=False)
     with Registry.open() as registry:
-        saved, live = registry.sessions.find_with(session, agent_name), []
+        saved = registry.sessions.find_with(session, agent_name)
         # A session is saved only at its first prompt, and a detached job may be queued before that.
-        with suppress(StorageError):
-            live = [job for job in History(registry).live() if job.facts.session == session]
+        live = History(registry).live_in_session(session)
         terms = live[-1].facts.terms if live else saved and terms_of_session(registry, saved)
     return inherit(options, terms) if terms else options
 
@@ -146,7 +145,7 @@ def _give_name(registry: Registry, record: Record) -> str:
     """Save the session that the job would have had with `--session`."""
     name, facts, sessions = _name_of(record), record.facts, registry.sessions
     if record.is_live:
-        raise BadRequest(f"the job {record.id} is still running; continue it when it has ended")
+        raise record.still_running()
     if facts.terms.discards_agents_state:
         _require_stored_conversation(registry, record)
     with sessions.lock(name):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from agenthost.errors import BadRequest
 from agenthost.history.history import History
-from agenthost.history.record import Record
 from agenthost.jobs.follow_up import inherit, terms_of_session
 from agenthost.jobs.job import Job
 from agenthost.jobs.options import Options
@@ -29,7 +28,6 @@ from agentregistry import (
     Registry,
     ResolvedAgent,
     SavedSession,
-    StorageError,
     state_folder,
 )
 
@@ -216,9 +214,7 @@ def require_shown(options: Options) -> None:
 
 def refuse_if_in_use(registry: Registry, session: str, job_id: str = "") -> None:
     """Raise `ConflictError` if an earlier job of the session is running or queued."""
-    live: list[Record] = []
-    with suppress(StorageError):
-        live = [each for each in History(registry).live() if each.facts.session == session]
+    live = History(registry).live_in_session(session)
     if live and live[0].id != job_id:
         problem = f"the session {session!r} is in use by the job {live[0].id}."
         raise ConflictError(problem, hint=("live_job", live[0].id))

@@ -220,9 +220,8 @@ class SavedJob:
 
     @contextmanager
     def _ended(self) -> Iterator[None]:
-        if (state := self.state) in ("queued", "running"):
-            problem = f"the job {self.id} is still {state}; try again when it has ended."
-            raise BadRequest(problem, hint=("live_job", self.id))
+        if self._record.is_underway:
+            raise self._record.still_running()
         try:
             yield
         except OSError as error:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agenthost.errors import BadRequest
-from agenthost.history.history import open_history
+from agenthost.history.history import find_record
 from agenthost.history.record import Record
 from agenthost.jobs.options import Options
 from agenthost.patches.snapshots import Snapshot
@@ -18,8 +18,7 @@ def taking_over(options: Options) -> Options:
     assert options.from_ is not None
     if options.continue_:
         raise BadRequest("start from a job's patch, or continue a session, but not both")
-    with open_history() as history:
-        record = history.find(options.from_, (options.cwd or Path()).resolve())
+    record = find_record(options.from_, options.cwd or Path())
     if record.is_live:
         raise record.still_running()
     terms, cwd = record.facts.terms, options.cwd or Path(record.facts.cwd)

@@ -15,7 +15,7 @@ from agenthost.checks.command import CommandCheck
 from agenthost.checks.runs import Run
 from agenthost.checks.tree_runner import TreeRunner
 from agenthost.errors import BadRequest, HostError
-from agenthost.history.history import open_history
+from agenthost.history.history import find_record
 from agenthost.history.record import Record
 from agenthost.jobs.approving import Approver, with_approval
 from agenthost.jobs.blocked_hosts import BlockedHosts
@@ -108,7 +108,9 @@ class Verifier:
         async with self._control.running():
             if job_id is not None and base is not None:
                 raise BadRequest("name a job, or a base, but not both")
-            record = None if job_id is None else await on_disk(partial(_find, job_id, self._cwd))
+            record = None
+            if job_id is not None:
+                record = await on_disk(partial(find_record, job_id, self._cwd))
             if not (self._options.verify or (record and record.facts.terms.checks)):
                 read = partial(_with_projects_checks, self._options, record, base)
                 self._options = await with_approval(read, approver)
@@ -207,11 +209,6 @@ class Verifier:
         if isinstance(event, Waiting):
             self._control.awaited = event.awaited
         self._on_event(event)
-
-
-def _find(job_id: str, cwd: Path) -> Record:
-    with open_history() as history:
-        return history.find(job_id, cwd)
 
 
 def _with_projects_checks(options: Options, record: Record | None, base: str | None) -> Options:

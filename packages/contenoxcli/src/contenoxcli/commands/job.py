@@ -35,7 +35,7 @@ def list_(json_: AsJson = False) -> None:
     rows = []
     for job in list_jobs():
         try:
-            rows.append((job, outline_of(job)))
+            rows.append((job, _list_entry(job)))
         except RegistryError as error:
             note(f"warning: {advised(error, error.hint)}")
     if json_:
@@ -150,7 +150,7 @@ def name_what_is_left_out(job: SavedJob) -> None:
             note(f"warning: {one_line(file.path)} was {file.status} by the job, but {why}")
 
 
-def outline_of(job: SavedJob) -> dict[str, Any]:
+def _list_entry(job: SavedJob) -> dict[str, Any]:
     """Return a job's entry in `job list`: the short keys of `show`, which need no events read."""
     result, changes = record_of(job).result or Result(job.agent).as_json(), job.changes
     return {

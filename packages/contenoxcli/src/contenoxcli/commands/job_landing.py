@@ -10,6 +10,7 @@ import typer
 from agenthost import Failure, HostError, SavedJob
 from agenthost.toolkit import (
     Control,
+    failure_of,
     has_changed_since,
     latest_unapplied,
     look_up,
@@ -102,11 +103,11 @@ def commit(
     if (job := _job_unless_batch(job_id, batch, has_own_flags=force)) is None:
         _land_batch(batch or "", "commit", branch)
         return
-    if job.state in ("queued", "running"):
-        raise CommandError("usage", f"the job {job.id} has not ended.", ("live_job", job.id))
+    if (record := record_of(job)).is_underway:
+        fail_with(failure_of(record.still_running()))
     if job_id == "last" and not (job.changes and job.changes.files):
         _name_an_earlier_patch("commit")
-    record, sink = record_of(job), TextSink(may_ask=False)
+    sink = TextSink(may_ask=False)
 
     async def work(control: Control) -> Failure | None:
         async with sink.showing(control):
