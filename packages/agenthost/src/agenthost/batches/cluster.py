@@ -26,8 +26,6 @@ from agenthost.jobs.conversation import Sink
 from agenthost.jobs.job import Job
 from agenthost.jobs.plan import require_attachments
 from agenthost.jobs.record_writer import facts_of
-from agenthost.patches.baseline import Baseline
-from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.git import on_disk
 from agenthost.patches.packed_folder import PackedFolder
 from agenthost.patches.repository import home_of
@@ -36,12 +34,11 @@ from agenthost.state import events
 from agenthost.state.changes import some_of
 from agenthost.state.result import CANCELLED, Failure, Result, failure_of
 from agenthost.version import VERSION
-from agenthost.workplaces.opening import class_for
+from agenthost.workplaces.opening import folder_as_it_is
 from agenthost.workplaces.relocation import Relocation
 from agenthost.workplaces.terms import Terms, absolute
 from agentregistry import RegistryError, state_folder
 from agentregistry.toolkit import StopPipe
-from libacp.toolkit import temporary_folder
 
 log = logging.getLogger(__name__)
 
@@ -230,10 +227,8 @@ def _terms_of(job: Job) -> Terms:
 
 def _pack(terms: Terms) -> PackedFolder:
     # The cache keeps the uncommitted files as they were, which a later merge of the patch needs.
-    cache = SnapshotCache(state_folder(), key_of(terms.root))
-    with cache.in_use(), temporary_folder(parent=state_folder()) as folder:
-        outputs, skip = [state_folder().resolve()], class_for(terms).never_copied
-        return PackedFolder.of(Baseline.take(folder, terms.root, cache, outputs, skip=skip))
+    with folder_as_it_is(terms, state_folder()) as baseline:
+        return PackedFolder.of(baseline)
 
 
 def _add_record(job: Job, terms: Terms, stack: ExitStack) -> tuple[Record, StopPipe]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agenthost.errors import BadRequest
 from agenthost.history.record import Facts, Record
-from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.replaced import drop_expired
 from agenthost.patches.repository import home_of
 from agenthost.patches.transfer import interrupted
@@ -161,7 +161,7 @@ class History:
         remove_tree(record.folder)
         self._index.remove(record.id)
         if root and self._index.latest_in(home_of(root)) is None:
-            SnapshotCache(self.state_folder, key_of(root)).drop()
+            SnapshotCache.of(self.state_folder, root).drop()
 
     def prune(self, limit: int) -> None:
         """Remove the oldest records until the rest fit, and the caches that have expired."""

@@ -1,22 +1,18 @@
 """Tells whether a patch would land on other files than its checks have seen."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from agenthost.history.record import Record
 from agenthost.jobs.project import NAME
-from agenthost.patches.baseline import Baseline
-from agenthost.patches.cache import SnapshotCache, key_of
 from agenthost.patches.commits import snapshot_at
 from agenthost.patches.differences import compare
 from agenthost.patches.git import GitFailed
 from agenthost.patches.mixing import with_entries
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
-from agenthost.workplaces.opening import class_for
+from agenthost.workplaces.opening import folder_as_it_is
 
 _LOGS = (".log", ".out", ".err", ".jsonl", ".ndjson")
 
@@ -34,7 +30,8 @@ def has_changed_since(record: Record, tree: str | None = None) -> bool:
     An untracked log that has only grown does not count. It may hold this very job's output.
     """
     saved, repository = record.require_patch().changes, Repository.at(record.facts.terms.root)
-    with _folder_now(record) as now, suppress(GitFailed):  # The cache may have lost that tree.
+    # git fails if the cache has lost the earlier tree. The folder then counts as changed.
+    with folder_as_it_is(record.facts.terms, record.state_folder) as now, suppress(GitFailed):
         if now.start.tree == saved.end.tree:
             return False
         if (tree := tree or saved.start_tree) is None:
@@ -57,17 +54,9 @@ def differs_as_a_commit(record: Record, tree: str) -> bool:
     An uncommitted project file does not count. It named the checks, and is no input of theirs.
     """
     end = record.require_patch().changes.end.tree
-    with _folder_now(record) as now:
+    with folder_as_it_is(record.facts.terms, record.state_folder) as now:
         if (committed := snapshot_at(now.git, now.start, tree)).tree == end:
             return False
         if not (listed := now.git("ls-tree", now.start.tree, NAME).decode().split()):
             return True
         return with_entries(now.git, committed, {NAME: (listed[0], listed[2])}).tree != end
-
-
-@contextmanager
-def _folder_now(record: Record) -> Iterator[Baseline]:
-    terms, state = record.facts.terms, record.state_folder
-    cache, skip = SnapshotCache(state, key_of(terms.root)), class_for(terms).never_copied
-    with cache.in_use(), TemporaryDirectory() as folder:
-        yield Baseline.take(Path(folder), terms.root, cache, [state.resolve()], skip=skip)

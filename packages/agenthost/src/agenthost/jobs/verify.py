@@ -29,7 +29,7 @@ from agenthost.jobs.project.defaults import with_project
 from agenthost.jobs.project.file import read_committed_project_file, read_project_file
 from agenthost.launch.keys import api_keys
 from agenthost.launch.launch import env_for_agents
-from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.commits import snapshot_at, start_of
 from agenthost.patches.git import on_disk
 from agenthost.patches.repository import Repository, root_of
@@ -245,7 +245,7 @@ def _api_keys_of(agent_name: str, planned: Site) -> list[ApiKey]:
 
 def _temporary_copy(terms: Terms, stack: ExitStack) -> Copy:
     state = state_folder()
-    cache = SnapshotCache(state, key_of(terms.root))
+    cache = SnapshotCache.of(state, terms.root)
     stack.enter_context(cache.in_use())
     # Sandboxes hide the state folder. With the copies in there, no check can see another's files.
     with writing_in(parent := state / "verifying"):

@@ -9,7 +9,7 @@ from agenthost.errors import BadRequest, PatchError
 from agenthost.history.record import Record
 from agenthost.jobs.conversation import Conversation
 from agenthost.jobs.plan import Plan
-from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.git import on_disk
 from agenthost.state.changes import Changes, some_of
 from agenthost.state.events import Event, Notice, Waiting
@@ -177,7 +177,7 @@ class WorkplaceDriver:
         cache = None
         # A named session's copy outlasts any cache, and so has a store of its own.
         if not options.no_history and not (plan.copy and options.session):
-            cache = SnapshotCache(record.state_folder, key_of(plan.terms.root))
+            cache = SnapshotCache.of(record.state_folder, plan.terms.root)
             stack.enter_context(cache.in_use())
         workplace = create_workplace(record.workplace_folder, plan.terms, cache, outputs)
         if plan.terms.in_place:

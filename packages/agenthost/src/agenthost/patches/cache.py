@@ -33,6 +33,10 @@ class SnapshotCache:
         self.objects = self._folder / "objects"
 
     @classmethod
+    def of(cls, state: Path, root: Path) -> "SnapshotCache":
+        return cls(state, key_of(root))
+
+    @classmethod
     def expired(cls, state: Path) -> Iterator["SnapshotCache"]:
         """Yield the caches that are old enough to drop. Nothing else ever shrinks one."""
         for born in state.glob("snapshots/*/born"):

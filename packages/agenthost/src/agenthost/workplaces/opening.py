@@ -1,7 +1,7 @@
 """Creates or reopens the workplace that some terms call for."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -12,6 +12,7 @@ from agenthost.patches.repository import Repository
 from agenthost.workplaces.terms import Terms
 from agenthost.workplaces.workplace import Workplace
 from agentregistry.toolkit import writing_in
+from libacp.toolkit import temporary_folder
 
 if TYPE_CHECKING:
     from agenthost.workplaces.copy import Copy
@@ -53,6 +54,15 @@ def create_copy(
 def open_workplace(folder: Path, terms: Terms, outputs: Collection[Path] = ()) -> Workplace:
     """Reopen a workplace that an earlier job, or one that died, has left in `folder`."""
     return class_for(terms)(terms, Baseline.open(folder), outputs)
+
+
+@contextmanager
+def folder_as_it_is(terms: Terms, state: Path) -> Iterator[Baseline]:
+    """Take the snapshot that a new workplace would start from, for the length of the block."""
+    cache, skip = SnapshotCache.of(state, terms.root), class_for(terms).never_copied
+    # The cache lends its index as a hard link, so the snapshot must be on the same disk.
+    with cache.in_use(), temporary_folder(parent=state) as folder:
+        yield Baseline.take(folder, terms.root, cache, [state.resolve()], skip=skip)
 
 
 def copy_in(folder: Path) -> Path | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from agenthost.patches.cache import SnapshotCache, key_of
+from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
 from agenthost.patches.text_patches import recover_versions
@@ -96,7 +96,7 @@ class SavedPatch:
         repository = Repository.at(self.root)
         stores = [
             self.workplace_folder / "git/objects",
-            SnapshotCache(state, key_of(self.root)).objects,
+            SnapshotCache.of(state, self.root).objects,
         ]
         stores += [repository.objects] if repository else []
         text, files = self.folder / TEXT, self.changes.files
