@@ -33,6 +33,7 @@ from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
 from agenthost.patches.repository import repository_of as repository_of
 from agenthost.policy import narrowest_rules as narrowest_rules
+from agenthost.policy.actions import as_line as as_line
 from agenthost.profiles.profile import profile_for as profile_for
 from agenthost.profiles.profile import profile_name as profile_name
 from agenthost.sandbox.network.hosts import is_metadata_service as is_metadata_service

@@ -71,6 +71,12 @@ class Registry:
         )
 
 
+def resolve_agent(name: str) -> ResolvedAgent:
+    """`Registry.resolve`, for a caller that needs nothing else of the registry."""
+    with Registry.open() as registry:
+        return registry.resolve(name)
+
+
 def agent_defaults(registry: Registry) -> AgentDefaults:
     return AgentDefaults(registry._database, registry.agents)
 

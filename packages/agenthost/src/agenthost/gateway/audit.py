@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from agenthost.gateway.raw_json import items, members, text
 from agenthost.guard.reading import read_call
 from agenthost.launch.launch import Launch
 from agenthost.local.folders import PathLike
+from agenthost.policy.actions import as_line
 from agenthost.state.events import Decided
 from agenthost.state.session_state import SessionState
 from agenthost.state.turn import ToolCall
@@ -77,7 +77,6 @@ class Trail:
         if self.audit is None:
             return
         action = read_call(call, state.folders.cwd).action
-        command = action.command
         # The call has already happened, so there is no request to fail. `_write` logs the error.
         with suppress(RpcError):
             self._write(
@@ -88,7 +87,7 @@ class Trail:
                 kind=action.kind,
                 status=call.status,
                 paths=[str(path) for path in action.paths],
-                command=shlex.join(command) if isinstance(command, tuple) else command,
+                command=None if action.command is None else as_line(action.command),
                 unasked=unasked,
             )
 

@@ -25,10 +25,10 @@ from agenthost.launch.websocket.stream import (
     OPTIONS,
     PING_SECONDS,
     WebSocketStream,
-    is_loopback,
     on_asyncio,
 )
 from agenthost.local.folders import PathLike
+from agenthost.sandbox.network.hosts import Host
 from libacp import background_tasks
 from libacp.toolkit import held_open
 
@@ -72,7 +72,7 @@ async def _listening(gateway: Gateway, listener: Listener) -> AsyncIterator[str]
     await launch_for(gateway, remote=True)
     tls = _tls(listener)
     with _bind(listener, encrypted=tls is not None) as bound:
-        url = f"{'wss' if tls else 'ws'}://{_place(listener.host, bound.getsockname()[1])}{PATH}"
+        url = f"{'wss' if tls else 'ws'}://{Host(listener.host, bound.getsockname()[1])}{PATH}"
         clients = _Clients(gateway, listener)
         options = OPTIONS | {
             "ssl": tls,
@@ -248,11 +248,7 @@ def _address(connection: Any) -> str:
         host, port = connection.remote_address[:2]
     except (OSError, TypeError):
         return "a client that has gone"
-    return _place(host, port)
-
-
-def _place(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return str(Host(host, port))
 
 
 def _refuse(connection: Any, status: int, why: str) -> Any:
@@ -283,7 +279,7 @@ def _bind(listener: Listener, *, encrypted: bool) -> ListeningSocket:
         family, *_, address = socket.getaddrinfo(
             listener.host, listener.port, type=socket.SOCK_STREAM
         )[0]
-        if not (encrypted or listener.insecure or is_loopback(str(address[0]))):
+        if not (encrypted or listener.insecure or Host(str(address[0])).is_loopback):
             raise BadRequest(
                 f"on {listener.host}, plain ws:// would show the token and all work to the "
                 "network, so it needs a certificate",
@@ -291,6 +287,6 @@ def _bind(listener: Listener, *, encrypted: bool) -> ListeningSocket:
             )
         return ListeningSocket(socket.create_server(address, family=family, backlog=_BACKLOG))
     except (OSError, UnicodeError) as error:
-        place = _place(listener.host, listener.port)
+        place = Host(listener.host, listener.port)
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise BadRequest(f"cannot listen on {place}: {why}; choose another address") from error

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from pathlib import Path
 from typing import TypeAlias
 
 from agenthost.policy import Action
+from agenthost.policy.actions import as_line
 from agenthost.policy.shell import SYSTEM_SHELLS, split_words
 from libacp import schema as s
 
@@ -32,7 +32,7 @@ def local_action(request: LocalCall, place: Path, cwd: Path) -> tuple[str, Actio
     """The title and the action of a file or terminal call whose path resolves to `place`."""
     if isinstance(request, s.CreateTerminalRequest):
         command = terminal_command(request)
-        title = f"Run {command if isinstance(command, str) else shlex.join(command)}"
+        title = f"Run {as_line(command)}"
         return title, Action("execute", (place,), command, tuple(v.name for v in request.env))
     # The path is kept as it was named, since a rule may be about a symlink as well as its target.
     verb, kind = verb_and_kind(request)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import shlex
 from collections.abc import AsyncIterator, Iterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -25,6 +24,7 @@ from agenthost.jobs.masking import KeyMasker
 from agenthost.jobs.plan import Plan
 from agenthost.jobs.silence import Silence
 from agenthost.launch.running import RunningAgent
+from agenthost.policy.actions import as_line
 from agenthost.profiles.profile import built_in
 from agenthost.sandbox.site import ApiKey
 from agenthost.secrets import Secrets
@@ -404,9 +404,8 @@ class Conversation(Harness):
         return await super().request_permission(request)
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
-        created, command = await super().create_terminal(request), terminal_command(request)
-        line = command if isinstance(command, str) else shlex.join(command)
-        self._commands[request.session_id, created.terminal_id] = line
+        created = await super().create_terminal(request)
+        self._commands[request.session_id, created.terminal_id] = as_line(terminal_command(request))
         return created
 
     async def terminal_output(self, request: s.TerminalOutputRequest) -> s.TerminalOutputResponse:

@@ -30,6 +30,7 @@ from agentregistry import (
     SavedSession,
     state_folder,
 )
+from agentregistry.toolkit import resolve_agent
 
 Line = TypeVar("Line", bound=workplace.Access)
 
@@ -92,7 +93,8 @@ def plan_without_lock(
 ) -> Plan:
     """Plan a job without taking its session. This also tells early if it would be refused."""
     options, notices = job.options.settled(), []
-    kind, agent, policy = options.kind, _agent_of(job), job.policy
+    agent = resolve_agent(job.agent) if isinstance(job.agent, str) else as_agent(job.agent)
+    kind, policy = options.kind, job.policy
     if options.inherited_denials:
         policy = with_denials(policy, Policy.from_json(options.inherited_denials))
     denials = denials_of(policy).as_json()
@@ -162,13 +164,6 @@ def _require_branch(terms: Terms, options: Options, *, is_sandboxed: bool) -> No
         (writer := BranchWriter(repository, Path(scratch))).require_identity()
         if options.branch is not None:
             writer.require_free(options.branch)
-
-
-def _agent_of(job: Job) -> ResolvedAgent:
-    if not isinstance(job.agent, str):
-        return as_agent(job.agent)
-    with Registry.open() as registry:
-        return registry.resolve(job.agent)
 
 
 def _launch_for(

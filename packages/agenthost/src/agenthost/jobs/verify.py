@@ -47,8 +47,8 @@ from agenthost.workplaces.landing import was_taken_out
 from agenthost.workplaces.opening import create_copy
 from agenthost.workplaces.review import Review
 from agenthost.workplaces.terms import Terms
-from agentregistry import Registry, RegistryError, state_folder
-from agentregistry.toolkit import remove_tree, writing_in
+from agentregistry import RegistryError, state_folder
+from agentregistry.toolkit import remove_tree, resolve_agent, writing_in
 from libacp.toolkit import temporary_folder
 
 
@@ -237,8 +237,8 @@ def _with_projects_checks(options: Options, record: Record | None, base: str | N
 
 def _api_keys_of(agent_name: str, planned: Site) -> list[ApiKey]:
     """The keys that a sandbox keeps from this agent. It may have been removed since its job."""
-    with suppress(RegistryError), Registry.open() as registry:
-        if profile := profile_for(registry.resolve(agent_name)):
+    with suppress(RegistryError):
+        if profile := profile_for(resolve_agent(agent_name)):
             return api_keys([profile], planned.env)
     return []
 

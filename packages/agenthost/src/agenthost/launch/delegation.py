@@ -26,6 +26,7 @@ from agenthost.launch.unasked import keeps_network
 from agenthost.local.folders import PathLike
 from agenthost.policy import Policy, may_allow, restricts
 from agentregistry import AgentConfig, McpServer, Registry, RegistryError, ResolvedAgent
+from agentregistry.toolkit import resolve_agent
 
 TERMS_VARIABLE = "CONTENOX_DRIVER_POLICY"
 DELEGATES_VARIABLE = "CONTENOX_DELEGATES_FILE"
@@ -126,8 +127,7 @@ def plan_delegate(name: str, folders: Sequence[PathLike], servers: Sequence[McpS
 
 def _resolve(name: str) -> ResolvedAgent:
     if not (file := os.environ.get(DELEGATES_VARIABLE)):
-        with Registry.open() as registry:
-            return registry.resolve(name)
+        return resolve_agent(name)
     try:
         given = json.loads(Path(file).read_bytes())[name]
     except (OSError, ValueError, KeyError):

@@ -17,7 +17,6 @@ through the folder. A rule that allows must match narrowly, and only what it ful
 from agenthost.errors import PolicyError as PolicyError
 from agenthost.policy.actions import TOOL_KINDS as TOOL_KINDS
 from agenthost.policy.actions import Action as Action
-from agenthost.policy.actions import Decision as Decision
 from agenthost.policy.actions import Verdict as Verdict
 from agenthost.policy.judging import MAX_PATH_LENGTH as MAX_PATH_LENGTH
 from agenthost.policy.narrowest import narrowest_rules as narrowest_rules

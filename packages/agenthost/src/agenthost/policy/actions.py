@@ -1,5 +1,6 @@
 """The basic types of a policy: the action that is judged, and the verdict on it."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,11 @@ class Verdict:
 def as_tuple(values: str | Iterable[str]) -> tuple[str, ...]:
     """Take a bare string as one value, not as its letters."""
     return (values,) if isinstance(values, str) else tuple(values)
+
+
+def as_line(command: Command) -> str:
+    """A command as a person would type it."""
+    return command if isinstance(command, str) else shlex.join(command)
 
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:

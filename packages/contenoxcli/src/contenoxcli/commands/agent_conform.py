@@ -9,7 +9,8 @@ import typer
 from agenthost.conform import grade_agent
 from agenthost.conform.toolkit import TIMEOUT_SECONDS
 from agenthost.toolkit import DURATION
-from agentregistry import Registry, ResolvedAgent
+from agentregistry import ResolvedAgent
+from agentregistry.toolkit import resolve_agent
 from contenoxcli.commands.arguments import AsJson, complete_agent, words_after_dashes
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.running import run_async
@@ -96,6 +97,5 @@ def _agent(words: list[str], command: list[str] | None) -> ResolvedAgent | list[
     if command and command == words:
         return command
     if command is None and len(words) == 1:
-        with Registry.open() as registry:
-            return registry.resolve(words[0])
+        return resolve_agent(words[0])
     raise CommandError("usage", "give either the NAME of a declared agent, or `-- COMMAND...`.")

@@ -6,7 +6,8 @@ import typer
 
 from agenthost import Connection, Harness, Policy, connect
 from agenthost.toolkit import Control, LoginLinks, connect_launch, plan_launch
-from agentregistry import Registry, ResolvedAgent
+from agentregistry import Registry
+from agentregistry.toolkit import resolve_agent
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.errors import CommandError
 from contenoxcli.terminal.logins import accounts_in_use, describe_login
@@ -29,7 +30,7 @@ def login(
       contenox agent login claude
       contenox agent login codex --method chat-gpt
     """
-    agent = _resolve(name)
+    agent = resolve_agent(name)
 
     async def work(control: Control) -> tuple[str | None, s.AuthStatusResponse | None]:
         """The method that was used, if any, and what the agent says of its login afterwards."""
@@ -81,7 +82,7 @@ def logout(name: AgentName) -> None:
     Examples:
       contenox agent logout claude
     """
-    agent = _resolve(name)
+    agent = resolve_agent(name)
 
     async def work(control: Control) -> None:
         async with connect(agent) as conn:
@@ -95,11 +96,6 @@ def logout(name: AgentName) -> None:
 def _remember(name: str, method: str | None) -> None:
     with Registry.open() as registry:
         registry.agents.remember_login(name, method)
-
-
-def _resolve(name: str) -> ResolvedAgent:
-    with Registry.open() as registry:
-        return registry.resolve(name)
 
 
 async def _choose(conn: Connection, person: TerminalPerson | None) -> str:

@@ -13,7 +13,7 @@ import typer
 
 from agenthost import gateway
 from agenthost.toolkit import policy_of
-from agentregistry import Registry
+from agentregistry.toolkit import resolve_agent
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.commands.options import WithOptions
 from contenoxcli.errors import CommandError
@@ -104,8 +104,7 @@ def serve(
         raise CommandError(
             "usage", "--tls-cert, --tls-key, --insecure and --origin go with --listen"
         )
-    with Registry.open() as registry:
-        agent = registry.resolve(name)
+    agent = resolve_agent(name)
 
     async def work(_: object) -> None:
         options = ctx.meta["options"]

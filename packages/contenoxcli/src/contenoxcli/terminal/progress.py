@@ -10,7 +10,7 @@ from pathlib import Path
 from textwrap import indent
 
 from agenthost import Event, Permission, Question, ToolCall, Verification
-from agenthost.toolkit import Secrets, events, is_metadata_service, read_call
+from agenthost.toolkit import Secrets, as_line, events, is_metadata_service, read_call
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.diffs import Widen, as_sent, diff_lines
 from contenoxcli.terminal.text import one_line
@@ -179,7 +179,7 @@ def _subject_lines(question: Question, widen: Widen) -> list[str]:
     lines = [f"The agent asks to {one_line(verb)}: {one_line(question.title)}"]
     shown = {str(path) for path in action.paths} | {diff.new_text for diff in question.diffs}
     if action.command:
-        command = action.command if isinstance(action.command, str) else shlex.join(action.command)
+        command = as_line(action.command)
         lines += [f"  $ {line}" for line in command.split("\n")]
         shown.add(command)
     if action.env:

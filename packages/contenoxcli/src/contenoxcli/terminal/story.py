@@ -1,12 +1,12 @@
 """A saved job, told for a terminal or as the body of a pull request."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from agenthost import SavedJob, ToolCall, Verification
 from agenthost.toolkit import (
+    as_line,
     evidence_in,
     output_of,
     prompts_of,
@@ -95,9 +95,7 @@ def _command_of(call: ToolCall, terminals: dict[str, Any]) -> Iterator[str]:
             yield from _command_lines(terminal["command"], terminal["output"])
         return
     command = read_call(call, Path()).action.command or call.title
-    yield from _command_lines(
-        command if isinstance(command, str) else shlex.join(command), output_of(call)
-    )
+    yield from _command_lines(as_line(command), output_of(call))
 
 
 def _command_lines(command: str, output: str) -> Iterator[str]:

@@ -13,6 +13,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from agenthost.launch.command import TOKEN_VARIABLE
 from agenthost.launch.websocket import stream as websocket
 from agenthost.launch.websocket.stream import HALF_CLOSE, WebSocketStream
+from agenthost.sandbox.network.hosts import Host
 from libacp import ConnectionClosed, Limits, background_tasks
 
 OPEN_SECONDS = 30.0
@@ -61,7 +62,7 @@ def _options(url: str, env: Mapping[str, str]) -> dict[str, Any]:
         "additional_headers": headers,
         "open_timeout": OPEN_SECONDS,
     }
-    if websocket.is_loopback(parts.hostname or ""):
+    if Host(parts.hostname or "").is_loopback:
         options["proxy"] = None
     elif parts.scheme == "ws":
         log.warning("ws://%s is not encrypted; prefer wss://", parts.hostname)

@@ -1,7 +1,6 @@
 """Adapts a WebSocket to the byte stream that a `Conn` runs on. Each line is one text frame."""
 
 import asyncio
-import ipaddress
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -146,10 +145,3 @@ class WebSocketStream(ByteStream):
         if error.sent and error.sent.reason:
             return f"the connection to {self._peer} was closed: {error.sent.reason}"
         return f"the connection to {self._peer} " + ("was closed" if error.sent else "broke")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
