@@ -7,6 +7,7 @@ import signal
 import pytest
 
 import agenthost
+from agenthost.toolkit import record_of
 from contenox_e2e.cluster import ADDRESS, open_cluster
 from contenox_e2e.processes import argv_of, wait_until
 from contenox_e2e.repositories import make_repository
@@ -103,6 +104,26 @@ def test_a_project_file_is_approved_on_the_client_and_obeyed_on_a_worker(cluster
     assert "needs your approval" in cluster.client.run(batch, expect=2).stderr
     [job] = json.loads(cluster.client.run([*batch, "--trust"]).stdout)["jobs"]
     assert job["verdict"] == "verified"
+
+
+def test_a_patch_from_a_worker_is_checked_again_if_the_folder_has_changed(
+    shell, repo, tmp_path, processes
+):
+    options = ["--apply", "--sandbox", "--allow", "edit", "--deny", "fetch"]
+    options += ["--verify", "grep new a && test ! -e added"]
+    with open_cluster(tmp_path, shell.workspace, workers=1) as cluster:
+        declare_on(cluster.workers, does("sleep 600 || echo new > a"), SAY)
+        with cluster.client.started([*BATCH, *options]) as running:
+            wait_until(lambda: sleepers(processes))
+            (repo / "added").touch()
+            sleepers(processes)[0].kill()
+            printed, log = running.communicate()
+    [job] = json.loads(printed)["jobs"]
+    assert (repo / "a").read_text() == "old\n", log
+    assert (job["verdict"], job["error"]["kind"]) == ("verified", "apply_failed")
+    assert "on the folder as it is now" in job["error"]["message"]
+    terms = record_of(agenthost.find_job(job["job_id"])).facts.terms
+    assert terms.checks.sandbox and terms.denials["deny"] == ["fetch"]
 
 
 def test_a_job_gets_the_variables_of_its_worker_and_none_that_dask_adds(shell, repo, tmp_path):

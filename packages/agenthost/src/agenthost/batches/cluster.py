@@ -222,7 +222,8 @@ def _require_one_folder(job: Job) -> None:
 
 def _terms_of(job: Job) -> Terms:
     options, cwd = job.options, job.options.cwd or Path()
-    return Terms(options.kind, cwd, None, absolute(options.hide), options.set_up).begun_in(cwd)
+    terms = Terms(options.kind, cwd, None, absolute(options.hide), options.set_up, options.checks)
+    return terms.denying_as(job.policy).begun_in(cwd)
 
 
 def _pack(terms: Terms) -> PackedFolder:

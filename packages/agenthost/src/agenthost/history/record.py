@@ -211,8 +211,13 @@ class Record:
 
     def take_in(self, files: Mapping[str, bytes]) -> None:
         """Fill this record from the `export` of a remote job, keeping our own id and folder."""
+        theirs, terms = json.loads(files["job.json"]), self.facts.terms
+        # Lines that ran the agent's code in a sandbox there must not run it without one here.
+        for key in ("set_up", "checks"):
+            if (line := getattr(terms, key)) and (theirs["terms"][key] or {}).get("sandbox"):
+                terms = replace(terms, **{key: replace(line, sandbox=True)})
         # That machine has masked the prompt with the secrets of its own agent.
-        self.save_facts(replace(self.facts, prompt=json.loads(files["job.json"])["prompt"]))
+        self.save_facts(replace(self.facts, prompt=theirs["prompt"], terms=terms))
         for name in files.keys() & {"events.jsonl", TEXT, VERSIONS, "changes.json"}:
             with replacing(self.folder / name) as draft:
                 draft.write_bytes(files[name])

@@ -16,7 +16,7 @@ from agenthost.jobs.options import Options
 from agenthost.launch.command import as_agent
 from agenthost.launch.launch import Launch, plan_launch
 from agenthost.patches.repository import Repository
-from agenthost.policy import Policy, denials_of, with_denials
+from agenthost.policy import Policy, with_denials
 from agenthost.sandbox.site import Site
 from agenthost.session.named import require_folder
 from agenthost.state.events import Notice
@@ -97,7 +97,6 @@ def plan_without_lock(
     kind, policy = options.kind, job.policy
     if options.inherited_denials:
         policy = with_denials(policy, Policy.from_json(options.inherited_denials))
-    denials = denials_of(policy).as_json()
     if not job.policy_is_chosen:
         is_opened = bool(options.allow_host or options.sandbox_write)
         policy = workplace.default_policy(kind, policy, agent, is_opened=is_opened)
@@ -127,10 +126,8 @@ def plan_without_lock(
     hidden = workplace.absolute([*options.hide, *matches])
     set_up = options.inherited_set_up or _confined(options.set_up, launch.site)
     checks = options.checks if options.inherited_checks else _confined(options.checks, launch.site)
-    terms = Terms(kind, cwd, None, hidden, set_up, checks)
+    terms = Terms(kind, cwd, None, hidden, set_up, checks).denying_as(policy)
     terms.require_approval()
-    if not terms.in_place and (denials["deny"] or denials["rules"]):
-        terms = replace(terms, denials=denials)
     if job.compares_files and not launch.is_remote:
         terms = terms.begun_in(cwd)
     if options.commits:

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from agenthost.errors import BadRequest, SandboxError
 from agenthost.patches.baseline import STATE_FILE, Baseline
 from agenthost.patches.repository import Repository, root_of
-from agenthost.policy import Policy
+from agenthost.policy import Policy, denials_of
 from agenthost.policy.isolation import isolated_policy
 from agenthost.profiles.profile import profile_for
 from agentregistry import ResolvedAgent
@@ -84,6 +84,12 @@ class Terms:
         """These terms for work that begins now, in the working folder `cwd`. This runs git."""
         repository = Repository.at(root := root_of(cwd))
         return replace(self, root=root, head=repository.head() if repository else None)
+
+    def denying_as(self, policy: Policy) -> Self:
+        """These terms with the policy's denials, which later work on a copy's patch inherits."""
+        denials = denials_of(policy).as_json()
+        has_any = denials["deny"] or denials["rules"]
+        return replace(self, denials=denials) if has_any and not self.in_place else self
 
     @classmethod
     def from_version_1_copy(cls, copy: Path) -> Self:
