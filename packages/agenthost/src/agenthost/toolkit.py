@@ -29,11 +29,13 @@ from agenthost.jobs.run import prepare_job as prepare_job
 from agenthost.jobs.run import start_detached as start_detached
 from agenthost.jobs.values import DURATION as DURATION
 from agenthost.jobs.workplace_driver import WorkplaceDriver as WorkplaceDriver
+from agenthost.launch.command import TOKEN_VARIABLE as TOKEN_VARIABLE
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
 from agenthost.patches.repository import repository_of as repository_of
 from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.policy.actions import as_line as as_line
+from agenthost.profiles.profile import CHAIN_PROFILE as CHAIN_PROFILE
 from agenthost.profiles.profile import profile_for as profile_for
 from agenthost.profiles.profile import profile_name as profile_name
 from agenthost.sandbox.network.hosts import is_metadata_service as is_metadata_service

@@ -12,6 +12,7 @@ from libacp.acpexec.lifeline import tied_environment as tied_environment
 from libacp.acpexec.pausing import trees_paused as trees_paused
 from libacp.acpexec.tree import CommandOutput as CommandOutput
 from libacp.acpexec.tree import describe_exit as describe_exit
+from libacp.acpexec.tree import require_startable as require_startable
 from libacp.exports import claim_exports as claim_exports
 from libacp.exports import exported_on_demand as exported_on_demand
 from libacp.held import Held as Held

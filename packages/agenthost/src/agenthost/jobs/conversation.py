@@ -25,7 +25,7 @@ from agenthost.jobs.plan import Plan
 from agenthost.jobs.silence import Silence
 from agenthost.launch.running import RunningAgent
 from agenthost.policy.actions import as_line
-from agenthost.profiles.profile import built_in
+from agenthost.profiles.profile import CHAIN_PROFILE, built_in
 from agenthost.sandbox.site import ApiKey
 from agenthost.secrets import Secrets
 from agenthost.session.connection import Connection, launch_of
@@ -211,7 +211,7 @@ class Conversation(Harness):
                 "to start anew for good, use another name, or //new in a chat"
             )
         # A slash command may have nothing to say, and a chain prints only what its author wants.
-        is_chain = self.conn is not None and self.conn.profile == "contenox"
+        is_chain = self.conn is not None and self.conn.profile == CHAIN_PROFILE
         is_command = re.match(r"/[\w:.-]+(\s|$)", text) is not None
         self._may_be_silent = not self.job.must_speak and (is_chain or is_command)
         if driver.guard.state.prompted:
@@ -302,7 +302,7 @@ class Conversation(Harness):
             return
         own = (launch_of(self.conn) if self.conn else self._agent.launch).profile
         # A chain shares its sandbox with the agents that it delegates to.
-        profiles = list(built_in().values()) if own and own.name == "contenox" else [own]
+        profiles = list(built_in().values()) if own and own.name == CHAIN_PROFILE else [own]
         is_busy = bool(self.session and driver_of(self.session).guard.left_running())
         if not any(each and each.does_without(host, in_tool_call=is_busy) for each in profiles):
             self.note_blocked(host)

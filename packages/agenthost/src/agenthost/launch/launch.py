@@ -21,7 +21,7 @@ from agenthost.launch.unasked import (
 from agenthost.local.folders import FarFolders, Folders, PathLike
 from agenthost.policy import Policy, may_allow, may_permit
 from agenthost.policy.isolation import expects_no_question
-from agenthost.profiles.profile import AgentProfile, profile_for, profile_name
+from agenthost.profiles.profile import CHAIN_PROFILE, AgentProfile, profile_for, profile_name
 from agenthost.sandbox.site import Site, inherited_env, plan_site
 from agenthost.secrets import Secrets
 from agentregistry import ResolvedAgent
@@ -188,7 +188,7 @@ class Launch:
         """
         launch = replace(self, profile=profile_for(self.agent, agent_name, version))
         # Where our own command reports another agent's name, it is that agent's gateway.
-        if launch.unasked_kinds and (self.is_remote or profile_name(self.agent) == "contenox"):
+        if launch.unasked_kinds and (self.is_remote or profile_name(self.agent) == CHAIN_PROFILE):
             needed = confined(self.site, self.policy, self.protected)
             require_of_gateway(self.agent.name, launch.unasked_kinds, needed, meta)
             return replace(launch, enforces=False)
@@ -349,7 +349,7 @@ def plan_launch(
         site=site,
         protected=protected,
         search_path=site.env.get("PATH", os.defpath),
-        secrets=Secrets.of(agent, *given, relays=bool(profile and profile.name == "contenox")),
+        secrets=Secrets.of(agent, *given, relays=bool(profile and profile.name == CHAIN_PROFILE)),
         limits=limits or default_limits(),
         enforces=enforces,
     ).with_unasked_enforced()

@@ -12,7 +12,7 @@ from agenthost.launch.fetchers import NPM_CACHE, UVX_FOLDERS, fetcher_of
 from agenthost.launch.keys import api_keys, require_cloud_login
 from agenthost.launch.launch import Launch
 from agenthost.local.variables import expand
-from agenthost.profiles.profile import profile_name
+from agenthost.profiles.profile import CHAIN_PROFILE, profile_name
 from agenthost.sandbox.egress import Network, base_url_hosts, hosts_of
 from agenthost.sandbox.network.hosts import Host
 from agenthost.sandbox.network.narrow import NarrowApi
@@ -79,7 +79,7 @@ class Needs:
             self.view |= View(writable=list(filter(Path.exists, state)))
         # A chain needs parts of our state folder. Any agent could report a chain's name, so the
         # declaration must say so too.
-        if profile and profile.name == profile_name(agent.agent) == "contenox":
+        if profile and profile.name == profile_name(agent.agent) == CHAIN_PROFILE:
             self.runs_a_chain = True
             chains = [state_folder() / "chains", *map(Path, filter(None, [config.chain]))]
             self.view |= View(writable=[state_folder() / "chain-sessions"], readable=chains)

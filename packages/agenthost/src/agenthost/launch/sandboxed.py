@@ -1,7 +1,6 @@
 """Starts an agent in its sandbox."""
 
-import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,8 +17,8 @@ from agenthost.profiles.profile import profile_for
 from agenthost.sandbox.sandbox import Program, Sandbox, open_sandbox
 from agenthost.sandbox.view import OUR_MOUNTS, View
 from agenthost.threads import in_thread
-from libacp import acpexec, background_tasks
-from libacp.toolkit import temporary_folder
+from libacp import background_tasks
+from libacp.toolkit import require_startable, temporary_folder
 
 _DELEGATES_FILE = OUR_MOUNTS / "delegates.json"
 
@@ -75,17 +74,3 @@ def _users_variables(delegate: Launch) -> list[tuple[str, str]]:
     """Return the user's variables that a delegate needs. `hand_over` passes its declared ones."""
     declared = delegate.agent.config.env
     return [pair for pair in delegate.own_variables.items() if pair[0] not in declared]
-
-
-def require_startable(command: Sequence[str], cwd: Path) -> None:
-    """Raise `SpawnFailed` for a missing program now, while we can still give a precise reason."""
-    name = command[0]
-    program = cwd / name
-    if os.sep not in name or not os.path.exists(program):  # noqa: PTH110
-        where = "" if os.sep in name else " on PATH"
-        reason = f"was not found{where}; install it, or correct the command"
-    elif not (program.is_file() and os.access(program, os.X_OK)):
-        reason = "is not executable; check that it is a file, and `chmod +x` it"
-    else:
-        return
-    raise acpexec.SpawnFailed(command, f"{name} {reason}")

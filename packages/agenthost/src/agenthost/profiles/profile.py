@@ -19,6 +19,9 @@ from agentregistry import ResolvedAgent
 if TYPE_CHECKING:
     from agenthost.profiles.clouds import Cloud
 
+CHAIN_PROFILE = "contenox"
+"""The profile of our own program as an agent, which serves a chain that may run other agents."""
+
 # `/bin/gemini`, `@google/gemini-cli@1.2` and `mistral-vibe==3` each hold a program's name.
 _PROGRAM_NAME = re.compile(r"([\w.-]+?)(?:\.(?:js|mjs|exe))?(?:(?:@|==)[^/]*)?$")
 _KEY_VARIABLE = re.compile(

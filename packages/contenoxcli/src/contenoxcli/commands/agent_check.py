@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from agenthost import Connection, Policy, Result
-from agenthost.toolkit import Control, Job, Options, events
+from agenthost.toolkit import CHAIN_PROFILE, Control, Job, Options, events
 from contenoxcli.commands.arguments import AgentName, AsJson
 from contenoxcli.commands.one_job import JobCommand, run_one_job
 from contenoxcli.commands.options import PromptWords
@@ -81,7 +81,7 @@ def check_agent(
     }
     # Some agents pass on their model's error as if it were the reply, so look for the word that we
     # asked for. A chain is exempt, since it may not call a model at all.
-    asked_for_the_word = result.ok and not words and details["profile"] != "contenox"
+    asked_for_the_word = result.ok and not words and details["profile"] != CHAIN_PROFILE
     said = sink.opening if isinstance(sink, TextSink) else result.text
     if asked_for_the_word and not re.search(rf"(?i)\b{_WORD}\b", said):
         sink.note(

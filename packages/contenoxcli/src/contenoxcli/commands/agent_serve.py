@@ -12,7 +12,7 @@ import anyio
 import typer
 
 from agenthost import gateway
-from agenthost.toolkit import policy_of
+from agenthost.toolkit import TOKEN_VARIABLE, policy_of
 from agentregistry.toolkit import resolve_agent
 from contenoxcli.commands.arguments import AgentName
 from contenoxcli.commands.options import WithOptions
@@ -85,13 +85,13 @@ def serve(
       contenox agent serve claude --listen 8765 --root ~/src --sandbox
       contenox agent serve claude --listen 0.0.0.0:8765 --tls-cert cert.pem --tls-key key.pem
     """
-    token, listener = os.environ.get("CONTENOX_TOKEN", "").strip(), None
+    token, listener = os.environ.get(TOKEN_VARIABLE, "").strip(), None
     if listen is not None:
         host, port = _address(listen)
         # Put a generated token in the environment, so that logs and the audit file mask it too.
-        os.environ["CONTENOX_TOKEN"] = token or secrets.token_hex(24)
+        os.environ[TOKEN_VARIABLE] = token or secrets.token_hex(24)
         listener = gateway.Listener(
-            token=os.environ["CONTENOX_TOKEN"],
+            token=os.environ[TOKEN_VARIABLE],
             host=host,
             port=port,
             certificate=tls_cert,

@@ -264,12 +264,32 @@ def _explain(
         case errno.ENOENT if shutil.which(located, path=env.get("PATH")):
             return f"the interpreter that {program} names in its first line was not found"
         case errno.ENOENT:
-            where = "" if os.sep in program else " on PATH"
-            return f"{program} was not found{where}; install it, or correct the command"
+            return _not_found(program)
         case errno.EACCES:
-            return f"{program} is not executable; check that it is a file, and `chmod +x` it"
+            return _not_executable(program)
         case errno.EMFILE:
             return f"{os.strerror(errno.EMFILE)}; raise `ulimit -n`"
         case errno.ENOEXEC:
             return f"{program} is not executable on this machine; a script needs a #! line"
     return str(error)
+
+
+def require_startable(command: Sequence[str], cwd: Path) -> None:
+    """Raise `SpawnFailed` for a program that a wrapper, such as a sandbox, would fail to start.
+
+    The wrapper's own error would be less precise. A bare name counts as not found on PATH.
+    """
+    program = cwd / command[0]
+    if os.sep not in command[0] or not os.path.exists(program):  # noqa: PTH110
+        raise SpawnFailed(command, _not_found(command[0]))
+    if not (program.is_file() and os.access(program, os.X_OK)):
+        raise SpawnFailed(command, _not_executable(command[0]))
+
+
+def _not_found(program: str) -> str:
+    where = "" if os.sep in program else " on PATH"
+    return f"{program} was not found{where}; install it, or correct the command"
+
+
+def _not_executable(program: str) -> str:
+    return f"{program} is not executable; check that it is a file, and `chmod +x` it"
