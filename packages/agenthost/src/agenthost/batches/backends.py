@@ -42,6 +42,8 @@ class Backend(Protocol):
 
 
 class ThisMachine:
+    """The `Backend` that runs jobs in this process. A task's jobs share their "before" run."""
+
     descriptors_per_job = 15
 
     def __init__(self) -> None:

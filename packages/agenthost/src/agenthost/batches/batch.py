@@ -1,4 +1,4 @@
-"""Running a batch: which cell goes next, which are spared, and whose patch is applied."""
+"""Runs a batch: decides which job goes next, which are skipped, and whose patch lands."""
 
 import logging
 import resource
@@ -68,7 +68,7 @@ class BatchListener:
         """One of a running job's events."""
 
     def notice(self, notice: events.Notice) -> None:
-        """About the batch as a whole."""
+        """A notice about the batch as a whole, and not about one job."""
         log_notice(notice)
 
 
@@ -125,7 +125,7 @@ class Batch:
         self._unended = Counter[str]()
         self._running: dict[Cell, Control] = {}
         self._passed: defaultdict[str, list[Cell]] = defaultdict(list)
-        """For each task, in the order in which they ended."""
+        """Each task's jobs that have passed, in the order in which they ended."""
         self._false_starts = FalseStarts()
         self._one_ended: anyio.Event | None = None
 
@@ -241,6 +241,7 @@ class Batch:
                 count += 1
 
     async def _work_through(self, queue: Iterator[Cell], backend: Backend) -> None:
+        """One lane: run cells from the shared queue, one after the other, until it is empty."""
         while True:
             await anyio.lowlevel.checkpoint()
             if (cell := next(queue, None)) is None:
@@ -256,7 +257,10 @@ class Batch:
                 backend.forget(cell.task)
 
     async def _wait_if_giving_up(self, cell: Cell) -> None:
-        """False starts end quickly, so a job that is still running may prove the agent sound."""
+        """Before an agent that often failed to start is skipped, wait for its running jobs.
+
+        Such failures come quickly, so a job that still runs may show that the agent works.
+        """
         while self._false_starts.reason_to_skip(cell.agent, cell.task) and any(
             other.agent == cell.agent for other in self._running
         ):
@@ -271,7 +275,7 @@ class Batch:
         return self._false_starts.reason_to_skip(cell.agent, cell.task)
 
     def _wins_race(self, passed: Cell) -> bool:
-        """Whether no other job could do better, so that the others need not go on."""
+        """Whether, under `first`, this job's verdict is the best possible, and ends its task."""
         if passed.verdict:
             once = self._own_job(passed).options.verify_once
             return self._first and passed.verdict == ("passed" if once else "verified")
@@ -315,7 +319,7 @@ class Batch:
             self._listener.notice(event)
 
     async def _land_one(self, task: str, to: Destination) -> None:
-        """Among equal verdicts, a race takes the quickest."""
+        """Land the task's best patch. Among equal verdicts, `first` takes the quickest job."""
         passed = self._passed[task] if self._first else self._cells_of[task]
         if not (passed := [cell for cell in passed if cell.solves_its_task]):
             return
@@ -328,7 +332,10 @@ class Batch:
 
 
 class _CellSink(Sink):
-    """Nobody can be asked during a batch, and replies are read from the records afterwards."""
+    """Passes one job's events to the listener, and notes how far its agent got.
+
+    Nobody can be asked during a batch, and replies are read from the records afterwards.
+    """
 
     needs_text = False
     agent_was_started = prompted = False

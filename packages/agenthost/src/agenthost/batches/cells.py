@@ -1,4 +1,4 @@
-"""What a batch comes to: a cell for each task, agent and attempt."""
+"""The result of a batch: one `Cell` for each combination of task, agent and attempt."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -80,7 +80,7 @@ class Cell:
 
     @property
     def solves_its_task(self) -> bool:
-        """Checks that pass with no patch solve nothing. A patch that the user applied does."""
+        """Whether its patch is applied, or it succeeded with any verdict but `unchanged`."""
         return (self.ok and self.verdict != "unchanged") or self.applied
 
     def result(self) -> Result:
@@ -142,7 +142,7 @@ def fail_cell(cell: Cell, failure: Failure) -> None:
 
 
 def skip_cell(cell: Cell, why: Failure) -> None:
-    """A cell that an earlier run of the batch ended keeps that result."""
+    """Mark a cell as skipped. If an earlier run of the batch gave it a result, it keeps that."""
     if cell.job_id is None:
         cell.state, cell.error = "skipped", why
     else:
@@ -150,7 +150,7 @@ def skip_cell(cell: Cell, why: Failure) -> None:
 
 
 def record_of_cell(cell: Cell) -> Record | None:
-    """A cell does not keep it, since a `Record` holds on to what it has read."""
+    """Open the record of a cell's job. It is not kept, since a `Record` caches what it reads."""
     return Record(cell._state_folder, cell.job_id) if cell.job_id else None
 
 

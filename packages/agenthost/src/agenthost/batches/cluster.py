@@ -133,7 +133,7 @@ class Cluster:
                     on_result(await on_disk(partial(_close_record, record, failure, seconds)))
 
     async def room_for_more_than(self, jobs: int) -> int:
-        """Each job that waits for its result counts the threads now and then."""
+        """Wait for more threads. The jobs that are waiting for their results do the counting."""
         while self._most_threads <= jobs:
             await self._grew.wait()
         return self._most_threads
@@ -143,7 +143,7 @@ class Cluster:
         self._packed.pop(task, None)
 
     async def _count_threads(self) -> int:
-        """With no worker, Dask waits for one without a word, so tell the user."""
+        """Count the workers' threads. If there are none, tell the user, as Dask waits silently."""
         self._counted_at = time.monotonic()
         threads = int(sum((await _ask(self._client.nthreads)).values()))
         if self._had_threads and not threads:
@@ -163,7 +163,7 @@ class Cluster:
         sink: Sink,
         control: Control,
     ) -> Failure | None:
-        """Fill the record with a worker's. Returns why that did not come about, if it did not."""
+        """Run the job on a worker, and fill `record` from there. Returns why not, if that fails."""
         sink.note(events.Waiting("a worker"))
         packed = await self._packed_for(job, terms, sink)
         attachments = await on_disk(lambda: [path.read_bytes() for path in job.options.files])
@@ -206,7 +206,7 @@ class Cluster:
 
 
 async def _ask(call: Callable[[], T]) -> T:
-    """Dask has no root error, and also raises whatever a task raised."""
+    """Call Dask in a thread. It can raise any exception, so each becomes `AgentFailed`."""
     try:
         return await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
     except Exception as error:

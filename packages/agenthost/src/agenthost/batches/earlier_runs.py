@@ -19,7 +19,7 @@ from agentregistry import StorageError
 
 
 def key_of(name: str | None, cell: Cell) -> str:
-    """A hash, because a record masks whatever looks like a secret, also in a task's id."""
+    """A cell's key in the records. It is a hash, since a record could mask part of a task's id."""
     return _digest([name, cell.task, cell.agent, cell.attempt])
 
 
@@ -34,7 +34,7 @@ def place_in_batch(name: str | None, cell: Cell, job: Job, attached: str) -> dic
 
 
 def digest_of_attachments(job: Job) -> str:
-    """A pipe can be read only once, and a file that cannot be read is refused later."""
+    """A hash of the attached files. Pipes are left out, since they can be read only once."""
     digests = []
     for path in filter(os.path.isfile, job.options.files):
         with suppress(OSError), path.open("rb") as file:

@@ -109,6 +109,7 @@ def run_remote_job(sent: RemoteJob, packed: PackedFolder) -> RemoteResult:
 
 
 def _settled_in(folder: Path, sent: RemoteJob, packed: PackedFolder) -> Job:
+    """Unpack the task and its attachments into `folder`, and return the job with those paths."""
     root = packed.unpack(folder / "task")
     job = relocated(sent.job, Relocation(ROOT_IN_TRANSIT, root))
     assert job.options.cwd is not None

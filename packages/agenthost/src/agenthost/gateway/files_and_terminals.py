@@ -29,6 +29,8 @@ METHODS = (
 
 
 class FilesAndTerminals:
+    """Serves the `METHODS` for one connection, and decides which side carries each call out."""
+
     def __init__(self, client: Conn, offered: ClientOffer, agent: Upstream) -> None:
         self._client = client
         self._offered = offered

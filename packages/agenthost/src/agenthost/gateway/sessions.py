@@ -31,6 +31,8 @@ _MAX_LIST_PAGES = 1000
 
 
 class RelayedSessions:
+    """Keeps a `RelayedSession` for each session that the client or the agent names."""
+
     def __init__(
         self,
         client: Conn,

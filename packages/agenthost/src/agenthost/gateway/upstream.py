@@ -20,6 +20,8 @@ MAX_UNREAD_NOTIFICATIONS = 100
 
 
 class Upstream:
+    """The agent behind a relay. Messages wait while it starts, or restarts for another profile."""
+
     def __init__(self, launch: Launch, connect: Callable[[ByteStream], Conn]) -> None:
         self.launch = launch
         self._running: RunningAgent | None = None

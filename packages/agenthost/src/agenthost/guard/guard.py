@@ -135,10 +135,7 @@ class Guard:
     # What the agent tells
 
     def take(self, update: s.SessionUpdate) -> ToolCall | None:
-        """Apply an update to the state.
-
-        If its tool call has now ended, return that for `settle`.
-        """
+        """Apply an update to the state. If that ends a tool call, return the call for `settle`."""
         settings, call = self.state.settings, None
         mode = settings.mode
         if self.stage is Stage.REPLAYING:

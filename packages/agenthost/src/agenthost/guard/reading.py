@@ -244,7 +244,7 @@ def mentions(arguments: Any, cwd: Path) -> list[Action]:
 def _objects_in(texts: Sequence[str]) -> Iterator[dict[str, Any]]:
     """The JSON objects among a call's texts, the latest first.
 
-    Some agents give the input only so.
+    Some agents give a tool's input only in that form.
     """
     for text in reversed(texts):
         with suppress(ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Applies a patch, and sees to it that what lands is what has passed.
+"""Applies a patch, after running its checks again if the folder has changed.
 
 The checks have judged the patch on the folder as it was when the job began. If the user or another
 job has changed the folder since, applying it gives files that nothing has checked.
@@ -81,7 +81,7 @@ async def _check_until_still(
 ) -> Failure | None:
     """Run the checks of `judges` on the patch, for as long as the folder keeps changing.
 
-    The user may go on editing while they run, and then they have again not seen what would land.
+    If the user edits a file during one round of checks, that round is outdated too.
     """
     checked, rounds = None, 0
     while await on_disk(partial(has_changed_since, record, checked)):

@@ -100,7 +100,7 @@ class Conversation(Harness):
 
     _agent: RunningAgent | None = None
     _own_processes: Set[int] = frozenset()
-    """Those that ran before its first turn. They are parts of the agent, such as MCP servers."""
+    """The processes from before the first turn: parts of the agent, such as its MCP servers."""
 
     def begin(self, job: Job, sink: Sink, control: Control) -> None:
         """Reset all the state that belongs to one job.
@@ -227,8 +227,8 @@ class Conversation(Harness):
 
     async def _name_background_commands(self, turn: Turn) -> None:
         ended = [call for call in turn.tool_calls if call.ended and call._known.kind == "execute"]
-        # This takes a search before the turn and one after it. Beside the start of a known agent
-        # that costs little, but a job with a small agent of the user's own would notice it.
+        # We list the agent's processes before and after the turn. That takes little time next to
+        # the start of a known agent, but would slow a small custom one, so it needs a profile.
         if not (ended and turn.stop_reason == "end_turn" and self.conn and self.conn.profile):
             return
         from agenthost.jobs.background import still_running  # psutil is slow to import.

@@ -144,7 +144,7 @@ class Course:
         self._report = report
 
     async def _end_work(self, driver: WorkplaceDriver | None) -> None:
-        """Judge the final work and save its patch, unless that has been done."""
+        """Judge the final work and save its patch. A second call does nothing."""
         if driver is None or self._has_ended_work:
             return
         self._has_ended_work, last = True, self._report

@@ -1,4 +1,4 @@
-"""Tells whether a patch would land on other files than its checks have seen."""
+"""Tells whether the folder or commit that gets a patch differs from what its checks ran on."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -142,7 +142,7 @@ def _unnamed_jobs(
 
 
 def _give_name(registry: Registry, record: Record) -> str:
-    """Save the session that the job would have had with `--session`."""
+    """Create a named session from the record of a job that had none, and return its name."""
     name, facts, sessions = _name_of(record), record.facts, registry.sessions
     if record.is_live:
         raise record.still_running()

@@ -189,11 +189,11 @@ class Options:
     # fmt: on
 
     defaulted: frozenset[str] = frozenset()
-    """The names of those that nobody gave for this job, such as an agent's stored defaults."""
+    """The options whose values are defaults, such as those that are stored for the agent."""
     given: frozenset[str] = field(default=frozenset(), compare=False)
-    """The names of those that were given, even if as false or empty."""
+    """The options that were given for this very job, even if as false or empty."""
     interfaces: tuple[Interface, ...] = field(default=(), compare=False)
-    """What they were read for."""
+    """The command or Python function for which these options were read."""
     from_project: Mapping[str, Any] = field(default_factory=dict)
     """The keys of the project file that took effect, with their values as written there."""
     project_is_approved: bool = False
@@ -271,6 +271,7 @@ class Options:
         return ({"model": self.model} if self.model else {}) | dict(self.set)
 
     def _access_of(self, key: str) -> dict[str, Any]:
+        """The `Access` fields of the "setup" or "verify" line, which it keeps for later runs."""
         return {
             "allow_host": tuple(self.allow_host),
             "show": self.shown,

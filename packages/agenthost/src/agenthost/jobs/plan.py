@@ -139,7 +139,7 @@ def plan_without_lock(
 
 
 def _confined(line: Line | None, site: Site) -> Line | None:
-    """A sandboxed job's line runs its agent's code, and so stays sandboxed wherever it runs."""
+    """Mark a sandboxed job's set-up or checks as always sandboxed, as they run its agent's code."""
     if line and site.view:
         return replace(line, sandbox=True, sandbox_write=tuple(site.view.writable))
     return line

@@ -46,7 +46,7 @@ def put_patch_in(copy: Copy, record: Record) -> list[str]:
 
 
 def carry_over(record: Record, copy: Copy, end: Snapshot, *, is_as_it_ended: bool) -> None:
-    """Note what a job had settled, in a new copy whose files `end` have that job's patch.
+    """Tell a new copy, whose snapshot `end` has a job's patch, what is known about that patch.
 
     Files that have passed the same checks need not be checked again. And a change that the job's
     policy allowed needs no approval in the next job, which a review under that policy records.

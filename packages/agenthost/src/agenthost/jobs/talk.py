@@ -1,4 +1,4 @@
-"""The talk of a job that has one prompt: starts the agent, makes the attempts, and closes it."""
+"""The agent's part of a job with one prompt: starts it, runs the attempts, and closes it."""
 
 import time
 from collections.abc import Callable

@@ -26,6 +26,8 @@ _VERSIONED_PACKAGE = re.compile(r"(--package=)?(@[\w.-]+/)?\w[\w.-]*@[^:/]+")
 
 @dataclass(frozen=True)
 class Fetcher:
+    """The command line and the variables of npx or uvx."""
+
     variables: Sequence[str]
     """Globs for the variables that configure it."""
     package_options: Sequence[str]

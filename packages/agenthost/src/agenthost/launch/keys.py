@@ -1,4 +1,8 @@
-"""Which of an isolated agent's keys stay outside its sandbox, and what it lacks as a result."""
+"""Decides which API keys an isolated agent gets only as placeholders.
+
+Our proxy puts the real key into each request, so the agent's commands cannot read it. This module
+also tells what the agent lacks as a result, and refuses a cloud service that has no credentials.
+"""
 
 import os
 import re

@@ -268,6 +268,7 @@ class Launch:
             )
 
     def _profile_effects(self) -> object:
+        """All that the profile changes about the process, and so cannot change once it runs."""
         profile = self.profile or AgentProfile("none")
         state_folders = profile.state_folders if self.is_sandboxed else ()
         sandbox = self.is_sandboxed and (self.site.may_edit, self.site.hosts)

@@ -48,7 +48,7 @@ class Needs:
                 self._add_what_sealing_would_hide(agent)
 
     def network(self, env: Mapping[str, str]) -> Network | None:
-        """Return the ways out for an agent that gets `env`, or None if the network is open."""
+        """Return the hosts and APIs that an agent with `env` may reach. None means any."""
         if self._site.hosts is None:
             return None
         hosts = [*self._site.hosts, *(host for each in self._agents for host in own_hosts(each))]

@@ -1,4 +1,4 @@
-"""Leads codex to an API key in a variable.
+"""Makes codex use an API key that is in an environment variable.
 
 codex takes such a key only for a provider whose settings name the variable. Otherwise it wants a
 login, which would write the key to disk. Its adapter reads more settings from CODEX_CONFIG, so we

@@ -113,14 +113,14 @@ def _state(cell: Cell) -> str:
 
 
 def _passed(cells: Sequence[Cell]) -> str:
-    """A job that did not get to try its task says nothing of its agent, so it is counted apart."""
+    """An agent's score, as in "3 of 4". Jobs that never got to try their task are counted apart."""
     others = [cell for cell in cells if _state(cell) in ("could not run", "cancelled", "skipped")]
     passed = f"{sum(_state(cell) == 'passed' for cell in cells):,} of {len(cells) - len(others):,}"
     return f"{passed} ({count_states(others)})" if others else passed
 
 
 def _totals(total: Tally) -> tuple[str, str, str, str]:
-    """Not every agent reports its tokens or its cost."""
+    """The time, tokens, cost and lines of a table's row. A dash is for what was not reported."""
     costs = [f"{amount:.2f} {one_line(currency, 10)}" for currency, amount in total.costs.items()]
     return (
         duration(total.seconds),

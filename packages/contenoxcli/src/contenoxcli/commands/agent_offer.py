@@ -1,4 +1,4 @@
-"""The part of `contenox init` that sees to it that `do` has an agent."""
+"""The step of `contenox init` that picks or declares the agent for `contenox do`."""
 
 import shlex
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from contenoxcli.terminal.text import note, say
 def choose_agent() -> tuple[str | None, list[str]]:
     """Return the agent to name in the project's file, if any, and what the user has yet to do.
 
-    An only agent is not named, so that a colleague with another one can use the same file.
+    If just one is declared, the file does not name it, so that it also suits a colleague's agent.
     """
     with Registry.open() as registry:
         declared = [agent.name for agent in registry.agents.list() if agent.enabled]
@@ -47,7 +47,7 @@ def _command_that_adds(agent: InstalledAgent) -> str:
 
 
 def _declare(agent: InstalledAgent) -> bool:
-    """The catalog may be out of reach, which is no reason to drop the project's file."""
+    """Declare the agent. A failure, as with no catalog, only warns, so that `init` can go on."""
     try:
         with Registry.open() as registry:
             if agent.command:

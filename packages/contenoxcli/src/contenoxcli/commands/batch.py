@@ -167,7 +167,7 @@ def _is_stdin(file: Path) -> bool:
 
 
 def _require_writable(option: str, file: Path | None) -> None:
-    """Find out before the jobs are paid for. An empty file made now would be in every copy."""
+    """Check a report's path before any job runs. Creating it now would put it in every copy."""
     if file is None:
         return
     place = file if os.path.lexists(file) else file.parent

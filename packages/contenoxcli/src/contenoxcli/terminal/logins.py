@@ -12,7 +12,7 @@ _STATES = {
 
 
 def accounts_in_use(status: s.AuthStatusResponse) -> list[str]:
-    """Their labels alone. Our output may go to a log, where ACP wants no name or address."""
+    """The labels of the active accounts. ACP asks clients to keep names and addresses from logs."""
     return [account.label for account in status.accounts if account.active is not False]
 
 

@@ -7,7 +7,7 @@ from contenoxcli.terminal.text import note, one_line
 
 
 async def ask_approval(refusal: NotApproved) -> bool:
-    """The reason comes last, so that no long value can push it off the screen."""
+    """Show the file and ask. The reason comes last, so that no long value scrolls it away."""
     if (device := TerminalPerson.device()) is None:
         return False
     lines = ["contenox.toml says:", *(f"  {line}" for line in refusal.settings), f"{refusal}."]

@@ -22,6 +22,8 @@ def can_redraw() -> bool:
 
 
 class Status:
+    """Draws the line once all has been quiet for a while. Call `clear` before any other output."""
+
     def __init__(self, stdout: Stdout) -> None:
         self._stdout = stdout
         self._awaited = ""
