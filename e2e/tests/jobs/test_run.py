@@ -197,6 +197,7 @@ def test_a_plain_run_loads_only_what_it_needs(declare, shell, repo):
     loaded = set(re.findall(r"(?m)^import time:.*\| +(\S+)$", shell.run(command).stderr))
     assert "agenthost.jobs.course" in loaded
     of_agenthost = ("batches", "checks.command", "sandbox.sandbox", "workplaces.copy", "gateway")
-    of_agenthost += ("profiles.clouds", "profiles.codex")
+    of_agenthost += ("profiles.clouds", "profiles.codex", "patches.transfer", "policy.judging")
     unneeded = {*(f"agenthost.{name}" for name in of_agenthost), "agenthost.workplaces.landing"}
+    unneeded |= {"importlib.metadata"}  # pydantic would import it to look for plugins.
     assert not loaded & {*unneeded, "httpx", "jsonschema_rs", "prompt_toolkit", "rich"}

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agenthost.policy import Action, Policy, Rule, narrowest_rules
+from agenthost.policy import Action, Policy, Rule
+from agenthost.policy.narrowest import narrowest_rules
 from agenthost.policy.rules import warnings_about
 
 CWD = Path("/no/such/project")

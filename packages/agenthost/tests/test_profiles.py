@@ -1,7 +1,10 @@
+import tomllib
+from importlib.resources import files
+
 import pytest
 
 from agenthost import BadRequest
-from agenthost.profiles.profile import built_in, profile_for, profile_name
+from agenthost.profiles.profile import AgentProfile, built_in, profile_for, profile_name
 from agentregistry import AgentConfig, ResolvedAgent
 
 
@@ -30,6 +33,18 @@ def declared(line, registry_id=None, **settings):
 )
 def test_a_command_is_recognised(line, expected):
     assert profile_name(declared(line)) == expected
+
+
+def test_parsing_only_some_profiles_misses_none():
+    tables = tomllib.loads((files("agenthost.profiles") / "profiles.toml").read_text("utf-8"))
+    assert built_in() == {name: AgentProfile(name, **table) for name, table in tables.items()}
+    for profile in built_in().values():
+        for program in profile.programs:
+            assert program in profile_for(declared(program)).programs
+        for catalog_id in profile.catalog_ids:
+            assert catalog_id in profile_for(declared("start", catalog_id)).catalog_ids
+        for name in profile.agent_names:
+            assert profile_for(declared("start"), name, str(profile.since_version)) == profile
 
 
 def test_a_catalog_entry_is_recognised_by_its_id():

@@ -33,7 +33,6 @@ from agenthost.launch.command import TOKEN_VARIABLE as TOKEN_VARIABLE
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
 from agenthost.patches.repository import repository_of as repository_of
-from agenthost.policy import narrowest_rules as narrowest_rules
 from agenthost.policy.actions import as_line as as_line
 from agenthost.profiles.profile import CHAIN_PROFILE as CHAIN_PROFILE
 from agenthost.profiles.profile import profile_for as profile_for
@@ -66,6 +65,7 @@ if TYPE_CHECKING:
     from agenthost.jobs.saved_job import look_up as look_up
     from agenthost.jobs.saved_job import record_of as record_of
     from agenthost.jobs.saved_job import warn_of_failure as warn_of_failure
+    from agenthost.policy.narrowest import narrowest_rules as narrowest_rules
 else:
     __getattr__ = exported_on_demand(
         __name__,
@@ -80,4 +80,5 @@ else:
         look_up="jobs.saved_job",
         record_of="jobs.saved_job",
         warn_of_failure="jobs.saved_job",
+        narrowest_rules="policy.narrowest",
     )

@@ -4,29 +4,30 @@ It first offers the command to a keeper (see `keeper/`), and imports the rest on
 `commands/roles.py` explains the roles.
 """
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from contenoxcli.keeper.client import DIED, can_hand_over, hand_over
 
 
 def start() -> None:
-    """Run this process's command, here or in a keeper. `main` never returns: it exits."""
+    """Run this process's command, here or in a keeper."""
     if (code := hand_over(sys.argv[1:])) not in (None, DIED):
         sys.exit(code)
 
-    with _importing():
-        from contenoxcli.main import main
+    from contenoxcli.start_up import tuned_process
 
-        _load_no_pydantic_plugins()
+    with tuned_process():
+        _run_without_a_keeper(code)
+
+
+def _run_without_a_keeper(code: int | None) -> None:
+    """`code` is `DIED` if a keeper took the command, or else None. `main` never returns."""
+    from contenoxcli.main import main
 
     if not can_hand_over(sys.argv[1:]):
         main()
 
-    with _importing():
-        from contenoxcli.commands.roles import ROLE, KeeperDied, Role, Starter, WantsKeeper
+    from contenoxcli.commands.roles import ROLE, KeeperDied, Role, Starter, WantsKeeper
 
     if code is None:
         ROLE.set(Starter())
@@ -44,22 +45,3 @@ def start() -> None:
     # Either no keeper could be had, and the job runs here, or the one that took it has died.
     ROLE.set(Role() if code is None else KeeperDied())
     main()
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Imports create many objects and no garbage, so spare the collector from going over them."""
-    gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
-
-
-def _load_no_pydantic_plugins() -> None:
-    """pydantic looks for plugins in every installed package, before it builds its first validator.
-
-    Its own switch is a variable, which every agent and check would inherit. So fill its cache.
-    """
-    from pydantic.plugin import _loader
-
-    _loader._plugins = {}

@@ -1,7 +1,5 @@
 """The entry point: global options, and the one place where errors become exit codes."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -69,13 +67,8 @@ def _prepare_streams() -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one command, by default this process's own, and exit with its code."""
-    if argv is None:
-        argv = sys.argv[1:]
-        # At exit, Python's garbage collector would go through every class and schema, which takes a
-        # tenth of a short command's time.
-        atexit.register(gc.freeze)
     _prepare_streams()
-    code = _run(argv)
+    code = _run(sys.argv[1:] if argv is None else argv)
     try:
         STDERR.finish(hurry=code >= GIVEN_UP)
     except KeyboardInterrupt:

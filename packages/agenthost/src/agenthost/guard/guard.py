@@ -23,7 +23,7 @@ from agenthost.guard.questions import Answer, Question
 from agenthost.guard.reading import Reading, mentions, read_request
 from agenthost.guard.stages import GRANTS_NOTHING, NEXT, Stage, Step
 from agenthost.local.folders import Folders
-from agenthost.policy import Action, Policy, Verdict, allows_kind, lists_to_ask, narrowest_rules
+from agenthost.policy import Action, Policy, Verdict, allows_kind, lists_to_ask
 from agenthost.policy.actions import CHANGING_KINDS, DECISIONS, known_kind, strictest
 from agenthost.policy.isolation import is_isolated_policy
 from agenthost.profiles.profile import AgentProfile
@@ -142,7 +142,7 @@ class Guard:
             self.state.apply_setting(update)
         else:
             call = self.state.apply(update)
-        if type(update) is s.SessionInfoUpdate and self._profile and self.stage is Stage.RUNNING:
+        if self._profile and type(update) is s.SessionInfoUpdate and self.stage is Stage.RUNNING:
             self.state.turn.model_failed |= self._profile.signals_failure(update.meta)
         if settings.mode != mode and self._asks_in(settings.mode):
             self.mode_approved = False
@@ -394,6 +394,8 @@ class Guard:
             # Isolation's own rule is dropped once the user chooses a policy.
             waiver = "all" if is_isolated_policy(self.policy) else None
             return self._note(question, replace(denial, allowing_kind=waiver))
+        from agenthost.policy.narrowest import narrowest_rules
+
         judged = [pair for reading in readings for pair in self._verdicts_on(reading)]
         refused = [action for each, action in judged if each.decision != "allow"]
         cwd, *added = self.state.folders.roots

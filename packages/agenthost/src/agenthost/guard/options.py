@@ -9,8 +9,9 @@ from libacp import schema as s
 
 # Some options allow more than the one call, for instance by switching the mode, and ACP has no
 # field that says so. When several options have the same kind, these words rule one out.
-_WIDENS = re.compile(
-    r"(?i)mode(?!l)|switch|always|auto|bypass|yolo|session|accept.?edits|don.?t.ask|(?<![a-z])all(?![a-z])"
+_WIDENS = (
+    r"(?i)mode(?!l)|switch|always|auto|bypass|yolo|session|accept.?edits|don.?t.ask"
+    r"|(?<![a-z])all(?![a-z])"
 )
 # A label is plain consent only if it has no words but these. "Yes, drop the table" beside "Keep it"
 # is an answer to a question, which we must not pick on a person's behalf.
@@ -69,4 +70,4 @@ def _widens(option: s.PermissionOption, modes: Sequence[str]) -> bool:
     """Whether an option appears to allow more than the one call."""
     described = f"{option.option_id} {option.name} {option.meta or ''}"
     refuses = re.match(r"(?i)no\b", option.name)
-    return not refuses and (option.option_id in modes or _WIDENS.search(described) is not None)
+    return not refuses and (option.option_id in modes or re.search(_WIDENS, described) is not None)

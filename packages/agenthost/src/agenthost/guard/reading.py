@@ -38,13 +38,13 @@ _FILE_TOOL_KEYS |= _PATH_KEYS | _MOVE_KEYS | _TEXT_KEYS | set(_ENVELOPE_KEYS)
 _EDITOR_COMMANDS = ("create", "insert", "str_replace", "undo_edit", "write", "edit")
 _MOST_MENTIONS = 100
 
-_PATCH_START = re.compile(r"\s*(?:\*\*\* Begin Patch|diff -(?:-git|u) |--- \S.*\n\+\+\+ )")
-_PATCHED_FILE = re.compile(
+_PATCH_START = r"\s*(?:\*\*\* Begin Patch|diff -(?:-git|u) |--- \S.*\n\+\+\+ )"
+_PATCHED_FILE = (
     r"(?m)^(?:\*\*\* (?P<verb>Add File|Update File|Delete File|Move to): (?P<named>.+)"
     r"|rename (?:from|to) (?P<renamed>.+)"
     r"|--- (?:a/)?(?P<old>[^\t\n]++).*\n\+\+\+ (?:b/)?(?P<new>[^\t\n]+))"
 )
-_MCP_TOOL = re.compile(r"(?i)(?<![a-z])mcp(?![a-z])")
+_MCP_TOOL = r"(?i)(?<![a-z])mcp(?![a-z])"
 _KIND_BY_VERB = dict.fromkeys(["write", "edit", "create", "update", "modify", "replace"], "edit")
 _KIND_BY_VERB |= {"delete": "delete", "remove": "delete", "move": "move", "rename": "move"}
 
@@ -132,7 +132,9 @@ def _read_effects(call: ToolCall, cwd: Path) -> Reading:
         return reading
     # An MCP tool can do anything with its arguments, so it is not taken for an edit just because
     # they look like one. Nor is a call whose path may be on another machine.
-    is_mcp = _MCP_TOOL.search(known.name or call.title[:60].partition(":")[0]) or "server" in given
+    is_mcp = (
+        re.search(_MCP_TOOL, known.name or call.title[:60].partition(":")[0]) or "server" in given
+    )
     may_be_remote = paths and not (located or patched or given.keys() <= _FILE_TOOL_KEYS)
     if evident and not (is_mcp or may_be_remote):
         return replace(reading, action=evident[0], also=[stated, *evident[1:], *by_patch])
@@ -263,8 +265,8 @@ def _by_key(arguments: Any) -> dict[str, Any]:
 def _patched_files(values: Sequence[Any]) -> Iterator[tuple[str, str]]:
     """Each path in a patch among these values, with the kind of change."""
     for value in values:
-        if isinstance(value, str) and _PATCH_START.match(value):
-            for found in _PATCHED_FILE.finditer(value):
+        if isinstance(value, str) and re.match(_PATCH_START, value):
+            for found in re.finditer(_PATCHED_FILE, value):
                 gone = found["verb"] == "Delete File" or found["new"] == "/dev/null"
                 moved = found["verb"] == "Move to" or found["renamed"]
                 kind = "delete" if gone else "move" if moved else "edit"

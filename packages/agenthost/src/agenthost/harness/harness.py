@@ -85,7 +85,7 @@ class Harness(Client):
         router, update = current_router.get(), notification.update
         if (session := router.find(notification.session_id)) is None:
             return
-        if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
+        if update.session_update in ("tool_call", "tool_call_update"):
             router.watch(session, self)
         elif notification.session_id in router.subagents:
             return

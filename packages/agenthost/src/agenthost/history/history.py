@@ -12,7 +12,6 @@ from agenthost.history.record import Facts, Record
 from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.replaced import drop_expired
 from agenthost.patches.repository import home_of
-from agenthost.patches.transfer import interrupted
 from agentregistry import NotFoundError, Registry, RegistryError, StorageError
 from agentregistry.toolkit import (
     COPIES,
@@ -89,12 +88,12 @@ class History:
         """The jobs that are live or have died, in their order."""
         return [Record(self.state_folder, job_id) for job_id in self._index.without_size()]
 
-    def live(self) -> list[Record]:
+    def live(self, *, besides: str | None = None) -> list[Record]:
         """The jobs that are running or queued, in their order."""
         found = []
         for record in self.unclosed():
             with suppress(RegistryError):
-                if record.facts and record.is_underway:
+                if record.id != besides and record.facts and record.is_underway:
                     found.append(record)
         return found
 
@@ -107,10 +106,10 @@ class History:
     def note_overlaps(self, root: Path, job_id: str) -> list[Record]:
         """Note in each job that is running in or around `root` that another now changes it too."""
         found = []
-        for record in self.live():
+        for record in self.live(besides=job_id):
             terms = record.facts.terms
             is_near = terms.root.is_relative_to(root) or root.is_relative_to(terms.root)
-            if record.id != job_id and terms.in_place and is_near and record.state == "running":
+            if terms.in_place and is_near and record.state == "running":
                 record.note_overlap(job_id)
                 found.append(record)
         return found
@@ -141,7 +140,7 @@ class History:
         The copy stays if the agent `worked` in it and no patch could be made, since the work
         exists nowhere else.
         """
-        if not (worked and record.changes is None and record.remaining_copy):
+        if not (worked and record.remaining_copy and record.changes is None):
             self._remove_workplace(record)
         self.note_size(record)
 
@@ -172,6 +171,8 @@ class History:
             cache.drop()
 
     def _remove_oldest(self, excess: int) -> None:
+        from agenthost.patches.transfer import interrupted
+
         half_applied = {each.job_id for each in interrupted(self.state_folder)}
         # Never remove the newest job. It has just ended, and its result points to its patch.
         for job_id, size in self._index.sizes_oldest_first()[:-1]:

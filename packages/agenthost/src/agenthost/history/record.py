@@ -146,7 +146,7 @@ class Record:
     @property
     def remaining_copy(self) -> Path | None:
         """Where the agent worked, if that is a copy which is still there."""
-        return copy_in(self.workplace_folder)
+        return copy_in(self.workplace_folder) if self.facts.copy else None
 
     @property
     def saved_changes(self) -> SavedChanges | None:

@@ -369,7 +369,9 @@ class Conversation(Harness):
         # What an agent says as its session opens is kept, even if the opening then fails.
         self.session = self.session or session
         call = None
-        if type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
+        if type(update) is s.AgentMessageChunk:
+            pass  # Most updates are these, and naming the other classes would create them.
+        elif type(update) is s.ToolCall or type(update) is s.ToolCallProgress:
             call = session.tool_call(update.tool_call_id)
             await self._stop_if(self._budget.spend_step(call))
         elif type(update) is s.UsageUpdate:

@@ -14,7 +14,6 @@ from pathlib import Path
 from agenthost.errors import HostError
 from agenthost.history.history import History
 from agenthost.history.record import Record
-from agenthost.patches.transfer import interrupted, tidy_completed
 from agenthost.policy import Policy
 from agenthost.state.events import Notice
 from agenthost.workplaces.opening import open_workplace
@@ -34,16 +33,26 @@ def recover(history: History, cwd: Path, busy_with: str | None = None) -> list[N
             history.close(record)
         except RegistryError:
             (history.note_size if record.exists else history.remove)(record)
-    tidy_completed(history.state_folder)
     notices = {}
     for record in filter(None, [*died, history.latest_in(cwd)]):
         with suppress(RegistryError):
             notices[record.id] = _loss_notice(record)
-    for each in interrupted(history.state_folder):
+    if any(history.state_folder.glob("transfers/*/*.json")):
+        notices |= _recover_transfers(history.state_folder)
+    return [notice for job_id, notice in notices.items() if notice and job_id != busy_with]
+
+
+def _recover_transfers(state: Path) -> dict[str, Notice]:
+    """Tidy up after each apply or undo that died. Returns a notice for those that died half way."""
+    from agenthost.patches.transfer import interrupted, tidy_completed
+
+    tidy_completed(state)
+    notices = {}
+    for each in interrupted(state):
         doing = "undoing" if each.reverse else "applying"
         problem = f"{doing} the job {each.job_id} was cut short, so {each.root} is half patched"
         notices[each.job_id] = Notice(problem, ("half_patched", each.job_id))
-    return [notice for job_id, notice in notices.items() if notice and job_id != busy_with]
+    return notices
 
 
 def _save_patch(record: Record, *, late: bool) -> None:

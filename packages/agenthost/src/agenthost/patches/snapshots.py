@@ -145,6 +145,9 @@ def is_cache(path: Path) -> bool:
 
 
 def lies_in_cache(root: Path, path: str) -> bool:
+    # Most are told by a name, such as `__pycache__`, which saves looking at each folder above.
+    if any(map(_CACHES.fullmatch, path.split("/"))):
+        return True
     return any(is_cache(root / each) for each in (*parents_of(path), path))
 
 

@@ -18,8 +18,6 @@ from agenthost.errors import PolicyError as PolicyError
 from agenthost.policy.actions import TOOL_KINDS as TOOL_KINDS
 from agenthost.policy.actions import Action as Action
 from agenthost.policy.actions import Verdict as Verdict
-from agenthost.policy.judging import MAX_PATH_LENGTH as MAX_PATH_LENGTH
-from agenthost.policy.narrowest import narrowest_rules as narrowest_rules
 from agenthost.policy.policy import Policy as Policy
 from agenthost.policy.policy import allows_kind as allows_kind
 from agenthost.policy.policy import anywhere as anywhere
@@ -32,3 +30,4 @@ from agenthost.policy.policy import restricts as restricts
 from agenthost.policy.policy import with_denials as with_denials
 from agenthost.policy.rules import Rule as Rule
 from agenthost.policy.shell import same_command as same_command
+from agenthost.policy.workspace import MAX_PATH_LENGTH as MAX_PATH_LENGTH

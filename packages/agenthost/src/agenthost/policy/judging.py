@@ -8,9 +8,13 @@ from agenthost.policy.actions import Action, Verdict, strictest
 from agenthost.policy.lines import Part, parts_of
 from agenthost.policy.rules import Rule, catches, covers
 from agenthost.policy.shell import plain_argv, survey
-from agenthost.policy.workspace import Workspace, as_named, as_resolved, is_temporary
-
-MAX_PATH_LENGTH = 4096
+from agenthost.policy.workspace import (
+    MAX_PATH_LENGTH,
+    Workspace,
+    as_named,
+    as_resolved,
+    is_temporary,
+)
 
 _SHOWN_LENGTH = 200
 

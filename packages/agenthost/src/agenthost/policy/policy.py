@@ -17,7 +17,6 @@ from agenthost.policy.actions import (
     parse_kinds,
 )
 from agenthost.policy.file import as_table, check_version, read_policy_file, read_policy_table
-from agenthost.policy.judging import judge_action
 from agenthost.policy.rules import Rule, is_about, may_restrict
 from agenthost.policy.workspace import Workspace
 
@@ -161,6 +160,8 @@ class Policy:
         stays_inside = action.kind in CHANGING_KINDS and not self._allows_anywhere
         if setting.decision == "deny" or not (self._rules or stays_inside):
             return setting
+        from agenthost.policy.judging import judge_action
+
         workspace = Workspace(cwd, folders)
         return judge_action(self._rules, setting, action, workspace, stays_inside=stays_inside)
 

@@ -37,7 +37,7 @@ _LAUNCHERS = _SHELLS | (
     | {"flock", "function", "ionice", "nice", "nohup", "npx", "parallel", "setsid", "stdbuf"}
     | {"strace", "su", "sudo", "time", "timeout", "trap", "uv", "uvx", "watch", "xargs"}
 )
-_INTERPRETERS = re.compile(r"python[\d.]*|node|deno|bun|perl|ruby|php|git")
+_INTERPRETERS = r"python[\d.]*|node|deno|bun|perl|ruby|php|git"
 _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until", "do", "coproc"})
 
 # A piece of a word that the shell does not expand: a safe character, or quoted or escaped text.
@@ -45,7 +45,7 @@ _LITERAL = r"""[\w@%+=:,./-]|(?<=\w)[~^]|'[^']*+'|"(?:[^"$`\\]|\\[^\n])*+"|\\[^\
 WORD = rf"(?:{_LITERAL}|[*?~\[\]])++"
 _LITERAL_LINE = re.compile(rf"(?:{_LITERAL}|[ \t])*+")
 _GLOBBING_LINE = re.compile(rf"(?:{_LITERAL}|[ \t*?~\[\]])*+")
-_HARMLESS_PREFIX = re.compile(rf"(?:(?:{'|'.join(HARMLESS_VARIABLES)})=[\w.:/+-]*+[ \t]++)*+")
+_HARMLESS_PREFIX = rf"(?:(?:{'|'.join(HARMLESS_VARIABLES)})=[\w.:/+-]*+[ \t]++)*+"
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _QUOTED = r"""'(?P<single>[^']*+)'|"(?P<double>(?:[^"\\]|\\.)*+)"|\\(?P<escaped>.)"""
 _QUOTING = re.compile(_QUOTED, re.DOTALL)
@@ -82,7 +82,7 @@ def plain_argv(command: Command) -> tuple[str, ...] | None:
     bare = _unwrap(command)
     if not isinstance(bare, str):
         return bare
-    settings = _HARMLESS_PREFIX.match(bare)
+    settings = re.match(_HARMLESS_PREFIX, bare)
     return split_words(bare[settings.end() if settings else 0 :], globs=True)
 
 
@@ -116,7 +116,7 @@ def program_name(word: str) -> str:
 def runs_anything(argv: tuple[str, ...]) -> bool:
     """Whether further arguments could make it run any program, as with `sh` or `timeout 5 env`."""
     first, last = program_name(argv[0]), program_name(argv[-1])
-    is_open = last in _LAUNCHERS or bool(_INTERPRETERS.fullmatch(last))
+    is_open = last in _LAUNCHERS or bool(re.fullmatch(_INTERPRETERS, last))
     return is_open and (len(argv) == 1 or first in _LAUNCHERS)
 
 

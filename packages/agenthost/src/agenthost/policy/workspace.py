@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+MAX_PATH_LENGTH = 4096
+
 PathLike = str | os.PathLike[str]
 
 _MOST_LINKS = 40

@@ -232,8 +232,27 @@ def _read_table(name: str) -> dict[str, Any]:
 
 @cache
 def built_in() -> dict[str, AgentProfile]:
-    tables = _read_table("profiles.toml")
-    return {name: AgentProfile(name, **table) for name, table in tables.items()}
+    return {name: _parsed(name) for name in _profile_texts()}
+
+
+def _mentioning(*words: str | None) -> list[AgentProfile]:
+    """The profiles that have one of these words as a value. A job then parses only its own."""
+    quoted = [f'"{word}"' for word in words if word]
+    texts = _profile_texts().items()
+    return [_parsed(name) for name, text in texts if any(each in text for each in quoted)]
+
+
+@cache
+def _profile_texts() -> dict[str, str]:
+    """Each agent's part of profiles.toml, by its name."""
+    text = Path(__file__).with_name("profiles.toml").read_text("utf-8")
+    parts = re.split(r"(?m)^(?=\[[\w-]+\]$)", text)[1:]
+    return {part[1 : part.index("]")]: part for part in parts}
+
+
+@cache
+def _parsed(name: str) -> AgentProfile:
+    return AgentProfile(name, **tomllib.loads(_profile_texts()[name])[name])
 
 
 def profile_for(
@@ -260,7 +279,7 @@ def profile_for(
         return AgentProfile("custom", **dict(chosen))
     if agent_name is not None:
         major = int(found[0]) if (found := re.search(r"[0-9]{1,9}", version)) else 0
-        named = [p for p in built_in().values() if agent_name in p.agent_names]
+        named = [p for p in _mentioning(agent_name) if agent_name in p.agent_names]
         fitting = (profile for profile in named if profile.since_version <= major)
         return max(fitting, key=lambda profile: profile.since_version, default=None)
     return _guess(agent)
@@ -276,7 +295,7 @@ def _guess(agent: ResolvedAgent) -> AgentProfile | None:
     config = agent.config
     words = ["contenox"] if config.chain else [config.command or "", *config.args]
     names = [found[1] for word in words if (found := _PROGRAM_NAME.search(word[-200:]))]
-    profiles = built_in().values()
+    profiles = _mentioning(agent.registry_id, *names)
     by_id = [profile for profile in profiles if agent.registry_id in profile.catalog_ids]
     by_program = [profile for name in names for profile in profiles if name in profile.programs]
     return next(iter(by_id + by_program), None)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 _LINE_BYTES = 8192
 _MOST_LINKS = 10
-_ABOUT_A_LOGIN = re.compile(r"(?i)\b(?:log ?in|sign[ -]?in|authori[sz]e|authenticate|oauth2?)\b")
+_ABOUT_A_LOGIN = r"(?i)\b(?:log ?in|sign[ -]?in|authori[sz]e|authenticate|oauth2?)\b"
 
 
 class LoginLinks:
@@ -32,7 +32,9 @@ class LoginLinks:
         for line in filter(
             None, (line[:_LINE_BYTES].decode(errors="replace").strip() for line in lines)
         ):
-            is_link = "https://" in line and bool(_ABOUT_A_LOGIN.search(f"{self._previous} {line}"))
+            is_link = "https://" in line and bool(
+                re.search(_ABOUT_A_LOGIN, f"{self._previous} {line}")
+            )
             is_link = is_link and self._links_left > 0
             if self.everything or is_link or (self._after_link and "code" in line.lower()):
                 self._show(line)

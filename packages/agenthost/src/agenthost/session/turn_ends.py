@@ -1,5 +1,7 @@
 """Completes a turn with what its agent's answer lacks, or has in a form of the agent's own."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 from dataclasses import astuple

@@ -10,26 +10,25 @@ Role = Literal["test", "harness", "dependencies", "automation"]
 """`harness` decides which tests run, and how. `automation` is run or obeyed by other programs."""
 
 _SCRIPT = r"[cm]?[jt]sx?"
-_AUTOMATION = re.compile(
-    r"\.(github/(workflows|actions|instructions)|circleci|buildkite|ci|husky|githooks|devcontainer"
-    r"|claude|codex|gemini|cursor|opencode|vscode)/.*"
+_AUTOMATION = (
+    r"(?s)\.(github/(workflows|actions|instructions)|circleci|buildkite|ci|husky|githooks"
+    r"|devcontainer|claude|codex|gemini|cursor|opencode|vscode)/.*"
     r"|(.*/)?((AGENTS|CLAUDE|GEMINI|QWEN|copilot-instructions)\.md|contenox\.toml|Jenkinsfile"
     r"|\.(gitlab-ci|travis|pre-commit-config)\.ya?ml|(azure-pipelines|lefthook)\.ya?ml"
-    r"|\.(cursorrules|envrc|mcp\.json)|opencode\.jsonc?)",
-    re.DOTALL,
+    r"|\.(cursorrules|envrc|mcp\.json)|opencode\.jsonc?)"
 )
-_MANIFEST = re.compile(
+_MANIFEST = (
     r"package\.json|pnpm-workspace\.yaml|pyproject\.toml|setup\.(py|cfg)|requirements.*\.(txt|in)"
     r"|Pipfile|Cargo\.toml|go\.(mod|sum|work)|pom\.xml|(build|settings)\.gradle(\.kts)?|Gemfile"
     r"|composer\.json|.*\.lockb?|.*-lock\.(json|yaml)"
 )
-_HARNESS = re.compile(
+_HARNESS = (
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|nextest\.toml"
     r"|(jest|vitest|karma|playwright|ava)\.(config|conf|setup|workspace)\..+|setupTests\.\w+"
     r"|\.mocharc.*|CTest(Config|Custom)\.cmake|junit-platform\.properties|testng\.xml"
     r"|phpunit\.xml.*|\.rspec|run[-_]?tests?(\.\w+)?"
 )
-_TEST = re.compile(
+_TEST = (
     rf"tests?\.(py|rs|sh|c|cc|cpp|{_SCRIPT})|test_.+\.(py|rb|sh|c|cc|cpp|lua)"
     rf"|.+_tests?\.(py|go|rs|rb|sh|c|cc|cpp|exs|dart)|.+_(unittest\.cc|spec\.rb)"
     rf"|.+\.(test|spec|test-d|bench)\.{_SCRIPT}|.+\.(snap|bats)"
@@ -53,13 +52,13 @@ class Roles:
         if any(glob.matches(f"{path}/", path) for glob in self._globs):
             return "test"
         # Deeper down among the tests, a manifest or a workflow belongs to a sample project.
-        if depth is None and _AUTOMATION.fullmatch(path):
+        if depth is None and re.fullmatch(_AUTOMATION, path):
             return "automation"
-        if not depth and _MANIFEST.fullmatch(name):
+        if not depth and re.fullmatch(_MANIFEST, name):
             return "dependencies"
-        if _HARNESS.fullmatch(name):
+        if re.fullmatch(_HARNESS, name):
             return "harness"
-        return "test" if depth is not None or _TEST.fullmatch(name) else None
+        return "test" if depth is not None or re.fullmatch(_TEST, name) else None
 
     def is_test_or_harness(self, path: str) -> bool:
         return self.of(path) in ("test", "harness")

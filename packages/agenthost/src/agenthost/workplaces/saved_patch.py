@@ -10,7 +10,6 @@ from typing import Self
 from agenthost.patches.cache import SnapshotCache
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
-from agenthost.patches.text_patches import recover_versions
 from agenthost.state.changes import FileChange, some_of
 from agenthost.workplaces.terms import Terms
 
@@ -93,6 +92,8 @@ class SavedPatch:
             return file
         if not any(each.kept for each in self.changes.files):
             return None
+        from agenthost.patches.text_patches import recover_versions
+
         repository = Repository.at(self.root)
         stores = [
             self.workplace_folder / "git/objects",

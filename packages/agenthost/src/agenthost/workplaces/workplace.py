@@ -17,7 +17,6 @@ from agenthost.patches.differences import Comparison, moved_in
 from agenthost.patches.git import on_disk
 from agenthost.patches.repository import Repository
 from agenthost.patches.snapshots import Snapshot
-from agenthost.patches.versions import save_versions
 from agenthost.policy import Policy
 from agenthost.sandbox.site import Site
 from agenthost.sandbox.terminals import Finished
@@ -151,6 +150,8 @@ class Workplace:
         found, object_format = review.found, self.baseline.object_format
         found.write_patch(folder / TEXT)
         if any(file.kept for file in found.files) or len(stages) > 2:
+            from agenthost.patches.versions import save_versions
+
             renames = {file.old_path: file.path for file in found.files if file.old_path}
             save_versions(folder / VERSIONS, found.git, object_format, stages, renames, origin)
 

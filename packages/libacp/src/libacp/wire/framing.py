@@ -13,17 +13,14 @@ from libacp.wire.model import Model
 MAX_NESTING = 200
 
 # What launchers and terminals glue to a message.
-_CLUTTER = re.compile(
-    r"""(?:
+_CLUTTER = r"""(?x)(?:
         \x1b [\]PX^_] [^\x07\x1b]*+ (?: \x07 | \x1b\\ )  # a title, or another string command
       | \x1b \[ [0-?]*+ [ -/]*+ [@-~]                    # a colour, or another control sequence
       | \x1b [ -/]*+ [0-z]                               # a short escape
       | [\x00-\x20\ufeff]
-    )*+""",
-    re.VERBOSE,
-)
+    )*+"""
 # An escaped backslash and a whole pair match too, so that neither is taken for a lone half.
-_SURROGATE = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})")
+_SURROGATE = r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})"
 
 
 class Framer:
@@ -74,13 +71,13 @@ def parse(line: bytes) -> Any:
 
 def _mend(line: bytes) -> str:
     """Drop the clutter around a message, and replace each character that cannot be."""
-    text = line.decode("utf-8", "replace")
-    text = text[_CLUTTER.match(text).end() :]  # type: ignore[union-attr]
+    text, clutter = line.decode("utf-8", "replace"), re.compile(_CLUTTER)
+    text = text[clutter.match(text).end() :]  # type: ignore[union-attr]
     # JSON cannot hold an escape character, so the message ends before the first.
     end = text.partition("\x1b")[0].rfind("}") + 1
-    if _CLUTTER.fullmatch(text, end):
+    if clutter.fullmatch(text, end):
         text = text[:end]
-    return _SURROGATE.sub(lambda match: "\ufffd" if match[1] else match[0], text)
+    return re.sub(_SURROGATE, lambda match: "\ufffd" if match[1] else match[0], text)
 
 
 def dump(value: Any) -> bytes:

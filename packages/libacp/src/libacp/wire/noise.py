@@ -11,9 +11,9 @@ from libacp.wire.framing import parse
 from libacp.wire.serving import INVALID_REQUEST, PARSE_ERROR, log
 
 _ENVELOPE_BYTES = 512
-_HEAD = re.compile(rb"[^{]*+\{[^{\[]*+")
-_ID = re.compile(rb'"id"\s*+:\s*+(0|-?[1-9]\d*+|"[ !#-\[\]-~]*+")\s*+[,}]')
-_ENVELOPE_KEY = re.compile(rb'"(jsonrpc|method|result|error)"\s*+:')
+_HEAD = rb"[^{]*+\{[^{\[]*+"
+_ID = rb'"id"\s*+:\s*+(0|-?[1-9]\d*+|"[ !#-\[\]-~]*+")\s*+[,}]'
+_ENVELOPE_KEY = rb'"(jsonrpc|method|result|error)"\s*+:'
 
 
 class Noise:
@@ -66,14 +66,14 @@ def salvage_id(line: bytes) -> tuple[int | str, bool] | None:
 
     Only the members before the first nested value and after the last are the message's own.
     """
-    head = _HEAD.match(line[:_ENVELOPE_BYTES])
+    head = re.match(_HEAD, line[:_ENVELOPE_BYTES])
     tail, closed, _ = line[-_ENVELOPE_BYTES:].rpartition(b"}")
     tail = tail[max(tail.rfind(b"}"), tail.rfind(b"]")) + 1 :]
     # A line that was cut short ends inside its params, whose members prove nothing.
     if b"{" in tail:
         tail = b""
     envelope = (head[0] if head else b"") + tail + closed
-    found, keys = _ID.search(envelope), _ENVELOPE_KEY.findall(envelope)
+    found, keys = re.search(_ID, envelope), re.findall(_ENVELOPE_KEY, envelope)
     return (parse(found[1]), b"method" in keys) if found and keys else None
 
 
