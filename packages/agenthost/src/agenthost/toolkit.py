@@ -43,6 +43,7 @@ from agenthost.session.login_links import LoginLinks as LoginLinks
 from agenthost.session.named import NEW_CONVERSATION as NEW_CONVERSATION
 from agenthost.state import events as events
 from agenthost.state.changes import some_of as some_of
+from agenthost.state.modes_and_options import values_of as values_of
 from agenthost.state.reply import Reply as Reply
 from agenthost.state.result import failure_of as failure_of
 from agenthost.state.result import timed_out as timed_out

@@ -62,7 +62,7 @@ class RelayedSession:
     async def prompt(self, params: Any) -> Any:
         self._trail.prompt(self.state, params)
         if not self._prompts:
-            self.callbacks.begin_turn(collect=False)
+            self.guard.begin_turn(collect=False)
             self._idle, self._stopped = anyio.Event(), False
             self._audited = {call for call in self._audited if not call.ended}
         result = None

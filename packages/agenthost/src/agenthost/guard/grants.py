@@ -1,6 +1,5 @@
 """What a session's agent has been allowed to do, and what it did without permission."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from agenthost.guard.reading import read_call
+from agenthost.local.folders import real_path
 from agenthost.policy import Action, Verdict, same_command
 from agenthost.policy.actions import CHANGING_KINDS
 from agenthost.policy.shell import HARMLESS_VARIABLES
@@ -267,4 +267,4 @@ def _changes(action: Action) -> bool:
 
 
 def _real(paths: tuple[Path, ...]) -> tuple[Path, ...]:
-    return tuple(Path(os.path.realpath(path)) for path in paths if "\0" not in str(path))
+    return tuple(real_path(path) for path in paths if "\0" not in str(path))

@@ -10,13 +10,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agenthost.local.variables import CACHES
 from agentregistry import AgentConfig, state_folder
 from libacp.acpexec import SpawnFailed
 
 NPM_CACHE = "${npm_config_cache:-${NPM_CONFIG_CACHE:-~/.npm}}"
 UVX_FOLDERS = {
-    "UV_CACHE_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv",
-    "UV_TOOL_DIR": "${XDG_CACHE_HOME:-~/.cache}/contenox-sandbox/uv-tools",
+    "UV_CACHE_DIR": f"{CACHES}/contenox-sandbox/uv",
+    "UV_TOOL_DIR": f"{CACHES}/contenox-sandbox/uv-tools",
 }
 """Where uvx writes in a plain sandbox. uv hard-links its cache into every environment, so an agent
 that could write the user's own cache could change those too."""

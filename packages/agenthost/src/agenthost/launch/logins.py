@@ -13,7 +13,6 @@ works only once: when one copy is renewed, all others are dead. Three things kee
 """
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -27,6 +26,7 @@ from agenthost.launch.launch import Launch
 from agenthost.launch.login_rules import to_save, tokens_of, with_tokens_of
 from agenthost.launch.renewal_lock import STALE_SECONDS, try_lock
 from agenthost.local.files import MAX_TEXT_BYTES, open_under, write_under
+from agenthost.local.folders import real_path
 from agenthost.patches.cache import key_of
 from agenthost.profiles.login_database import copy_renewals
 from agenthost.profiles.profile import AgentProfile
@@ -192,9 +192,9 @@ class SharedLogin:
     def _is_shared(self, name: Path) -> bool:
         # A copy below a symlinked folder would take the link's place, and hide its other files.
         file = self.folder / name
-        paths = (file, Path(os.path.realpath(file)))
+        paths = (file, real_path(file))
         is_apart = any(path.is_relative_to(each) for path in paths for each in self._apart)
-        return not is_apart and Path(os.path.realpath(file.parent)) == file.parent
+        return not is_apart and real_path(file.parent) == file.parent
 
 
 class Logins:

@@ -11,7 +11,7 @@ from agenthost.launch.command import find_program
 from agenthost.launch.fetchers import NPM_CACHE, UVX_FOLDERS, fetcher_of
 from agenthost.launch.keys import api_keys, require_cloud_login
 from agenthost.launch.launch import Launch
-from agenthost.local.variables import expand
+from agenthost.local.variables import CACHES, expand
 from agenthost.profiles.profile import CHAIN_PROFILE, profile_name
 from agenthost.sandbox.egress import Network, base_url_hosts, hosts_of
 from agenthost.sandbox.network.hosts import Host
@@ -26,7 +26,7 @@ _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "QWEN
 _AGENTS_NAME = re.compile(r"(?P<whole>(?P<stem>\w[\w-]*?)(?:-(?:acp|agent|cli|code))*)(?:[@=.].*)?")
 _USUAL_PLACES = (
     *("~/.", "${XDG_CONFIG_HOME:-~/.config}/", "${XDG_DATA_HOME:-~/.local/share}/"),
-    *("${XDG_STATE_HOME:-~/.local/state}/", "${XDG_CACHE_HOME:-~/.cache}/"),
+    *("${XDG_STATE_HOME:-~/.local/state}/", f"{CACHES}/"),
 )
 
 

@@ -20,7 +20,7 @@ class Folders:
     """The folders of a session, with symlinks resolved. The first is its working folder."""
 
     def __init__(self, cwd: PathLike, *more: PathLike) -> None:
-        self.roots = tuple(dict.fromkeys(Path(os.path.realpath(root)) for root in (cwd, *more)))
+        self.roots = tuple(dict.fromkeys(real_path(root) for root in (cwd, *more)))
         self.cwd = self.roots[0]
 
     def __repr__(self) -> str:
@@ -46,7 +46,7 @@ class Folders:
         return resolved
 
     def _resolve(self, path: Path) -> Path | None:
-        resolved = Path(os.path.realpath(path))
+        resolved = real_path(path)
         # At a loop realpath gives up, and leaves the symlinks after it unresolved.
         return None if any(map(os.path.islink, (resolved, *resolved.parents))) else resolved
 

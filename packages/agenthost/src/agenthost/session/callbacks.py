@@ -61,9 +61,6 @@ class Callbacks:
         self._waits: set[anyio.CancelScope] = set()
         self.terminals = SiteTerminals(tasks, env, sandbox)
 
-    def begin_turn(self, *, collect: bool) -> None:
-        self._guard.begin_turn(collect=collect)
-
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
         """Wrap a wait that `withdraw_questions` can cancel. The code after the block then runs."""

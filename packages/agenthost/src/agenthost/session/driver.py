@@ -186,7 +186,7 @@ class SessionDriver:
             answer = begin(request) if context is None else context.run(begin, request)
         except AcpError as error:
             raise self.caller.translate(error, "session/prompt") from None
-        self.callbacks.begin_turn(collect=collect or self.transcript is not None)
+        self.guard.begin_turn(collect=collect or self.transcript is not None)
         self._running = _Running(prompt, answer, self.guard.state.turn)
         return self._running
 

@@ -1,6 +1,7 @@
 """Slash commands: the agent's, and a few of our own. If both have a name, the agent's wins."""
 
 from agenthost import BadRequest, Session
+from agenthost.toolkit import values_of
 from contenoxcli.terminal.text import inert, one_line
 from libacp import schema as s
 
@@ -86,10 +87,9 @@ def _options(session: Session) -> dict[str, tuple[str, list[str]]]:
     found = {}
     for option in session.options:
         if isinstance(option, s.SessionConfigBoolean):
-            found[option.id] = (str(option.current_value).lower(), ["true", "false"])
+            found[option.id] = (str(option.current_value).lower(), values_of(option))
         elif isinstance(option, s.SessionConfigSelect):
-            groups = [getattr(entry, "options", [entry]) for entry in option.options]
-            found[option.id] = (option.current_value, [c.value for group in groups for c in group])
+            found[option.id] = (option.current_value, values_of(option))
     return found
 
 
