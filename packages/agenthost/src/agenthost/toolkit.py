@@ -25,6 +25,7 @@ from agenthost.jobs.options import Options as Options
 from agenthost.jobs.options import options_for as options_for
 from agenthost.jobs.options import read_options as read_options
 from agenthost.jobs.plan import refuse_if_in_use as refuse_if_in_use
+from agenthost.jobs.project import ONLY_ADD as ONLY_ADD
 from agenthost.jobs.run import prepare_job as prepare_job
 from agenthost.jobs.run import start_detached as start_detached
 from agenthost.jobs.values import DURATION as DURATION

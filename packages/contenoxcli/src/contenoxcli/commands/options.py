@@ -11,6 +11,7 @@ import typer
 
 from agenthost import HostError
 from agenthost.toolkit import (
+    ONLY_ADD,
     TABLE,
     WAITING_FOR_INPUT,
     Control,
@@ -125,7 +126,7 @@ def show_defaults(label: str, options: Options, stored: StoredOptions) -> None:
     with suppress(HostError):
         options = options.settled()
     flags = {row.flag for row in TABLE if row.name in options.defaulted}
-    flags -= {f"--{key}" for key in options.from_project if key not in ("hide", "deny")}
+    flags -= {f"--{key}" for key in options.from_project if key not in ONLY_ADD}
     if used := {flag: values for flag, values in stored.items() if flag in flags}:
         note(f"{label}: {as_typed(used)}")
 

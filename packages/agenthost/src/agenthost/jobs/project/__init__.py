@@ -9,3 +9,5 @@ The file comes with the repository, so a stranger may have written it.
 """
 
 NAME = "contenox.toml"
+ONLY_ADD = ("hide", "deny")
+"""These keys add to the user's own option, and never replace it."""

@@ -14,7 +14,7 @@ from typing import Any
 
 from agenthost.errors import BadRequest, NotApproved
 from agenthost.jobs.options import Options, options_for
-from agenthost.jobs.project import NAME
+from agenthost.jobs.project import NAME, ONLY_ADD
 from agenthost.jobs.project.approvals import approve, fingerprint_of, is_approved, redirected
 from agenthost.jobs.project.file import KEYS, ProjectFile, project_root, read_project_file
 from agenthost.jobs.values import comma_separated
@@ -22,8 +22,6 @@ from agenthost.local.folders import real_path
 from agenthost.policy import Policy, with_denials
 from agenthost.toml_text import toml_line, visible
 
-# These keys add to the user's own option, and never replace it.
-_ONLY_ADD = ("hide", "deny")
 _LIMITS = ("timeout", "idle-timeout", "max-steps", "max-cost")
 _HARMLESS = ("tests", "retries", "deny", *_LIMITS)
 _SAFE_IN_ISOLATION = ("agent", "verify", "setup")
@@ -62,7 +60,7 @@ def merge(options: Options, file: ProjectFile, *, approved: bool) -> Options:
         if key == "deny" and isinstance(options.policy, Policy):
             # A program's own `Policy` cannot be combined with the option, so extend that policy.
             changes["policy"] = with_denials(options.policy, Policy(deny=comma_separated(value)))
-        elif key in _ONLY_ADD:
+        elif key in ONLY_ADD:
             changes[name] = tuple(dict.fromkeys([*now, *value]))
             if not now:
                 defaulted.add(name)
@@ -108,7 +106,7 @@ def needing_approval(merged: Options, file: ProjectFile) -> list[str]:
 
 def _applicable(options: Options, file: ProjectFile, approved: bool) -> Iterator[tuple[str, Any]]:
     """Yield the keys that this command takes, and that nothing given or inherited overrides."""
-    settled = {name for name in options.given if name not in _ONLY_ADD}
+    settled = {name for name in options.given if name not in ONLY_ADD}
     if settled & {"copy", "isolate"}:  # The two are one choice.
         settled |= {"copy", "isolate"}
     if options.inherited_checks:
