@@ -10,7 +10,7 @@ import pytest
 from contenox_e2e import peers
 from contenox_e2e.real_agents import REAL_AGENTS
 from contenox_e2e.real_agents.subscription import LIFETIME_SECONDS, subscribed
-from contenox_e2e.real_agents.vendors import ORDINARY_LOGINS, OTHER_LOGINS
+from contenox_e2e.real_agents.vendors import COPILOT_LOGINS, ORDINARY_LOGINS, OTHER_LOGINS
 
 REPLY = "It is done."
 LOOK = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' > seen"
@@ -28,17 +28,19 @@ def run(world, *options, calls=()):
     return done.stderr
 
 
-def move_login_to_database(world):
+def move_login_to_database(world, provider="openai"):
     """opencode 2 has its logins in a database, which must exist already."""
     folder = world.home / ".local/share/opencode"
-    login = json.loads((folder / "auth.json").read_text())["openai"]
+    login = json.loads((folder / "auth.json").read_text())[provider]
     (folder / "auth.json").unlink()
-    login |= {"methodID": "chatgpt-browser", "metadata": {"accountID": login.pop("accountId")}}
+    login["methodID"] = "chatgpt-browser" if provider == "openai" else "device"
+    if "accountId" in login:
+        login["metadata"] = {"accountID": login.pop("accountId")}
     with closing(sqlite3.connect(folder / "opencode.db")) as database, database:
         database.execute(
             "INSERT INTO credential (id, integration_id, label, value, time_created, time_updated)"
-            " VALUES ('cred_1', 'openai', 'OAuth', ?, 1, 1)",
-            [json.dumps(login)],
+            " VALUES ('cred_1', ?, 'OAuth', ?, 1, 1)",
+            [provider, json.dumps(login)],
         )
 
 
@@ -94,6 +96,33 @@ def test_copilots_login_reaches_its_model_and_not_its_account(world_of, is_opene
     seen = world.contenox("job", "diff", "last").stdout
     for host in ("api.github.com", model):
         assert (f"allowing the host {host} would" in seen) != is_opened
+
+
+@pytest.mark.parametrize(
+    "login", [pytest.param(n, marks=() if n == "pi" else exhaustive) for n in COPILOT_LOGINS]
+)
+def test_any_agents_copilot_login_reaches_its_model_and_not_its_account(world_of, login):
+    login = COPILOT_LOGINS[login]
+    world, model = world_of(login.agent), login.model_host
+    api = next(iter(login.answers)).partition("/")[0]
+    call = world.agent.execute(f"curl -sS https://{api}/gists https://{model}/mcp/own > seen 2>&1")
+    if login.agent == "opencode-2":
+        world.contenox("run", world.register(), world.script())
+    with subscribed(world, login) as vendor:
+        vendor.log_in(LIFETIME_SECONDS)
+        if login.agent == "opencode-2":
+            move_login_to_database(world, "github-copilot")
+        name = world.register("--replace")
+        prompt = world.script(call, say=REPLY)
+        done = world.contenox(
+            "run", name, prompt, "--isolate", "--json", "--timeout=40", expect=None
+        )
+    result = json.loads(done.stdout)
+    assert REPLY in result["text"] and f"{model}/chat/completions" in vendor.asked, done.stderr
+    assert not [place for place in vendor.asked if re.search("/gists|/mcp", place)]
+    assert {f"{api}:443", f"{model}:443"} <= set(result["blocked_hosts"])
+    seen = world.contenox("job", "diff", "last").stdout
+    assert all(f"allowing the host {host} would" in seen for host in (api, model))
 
 
 @exhaustive

@@ -39,6 +39,10 @@ def hosts_of(launch):
     return list(map(str, Needs([launch]).network(launch.env).hosts))
 
 
+def narrow_hosts_of(launch):
+    return set(map(str, Needs([launch]).network(launch.env).narrow_hosts))
+
+
 def test_the_agent_gets_its_own_variables_and_its_terminals_fewer(isolated):
     users = dict.fromkeys(
         ["LC_ALL", "GIVEN_A", "OPENAI_API_KEY", "MY_KEY", "GH_TOKEN", "GROQ_API_KEY"], "x"
@@ -110,7 +114,41 @@ def test_the_variables_in_its_settings_choose_hosts(isolated, profile, files, ho
 )
 def test_only_a_stored_copilot_login_opens_githubs_api(isolated, files, is_reached):
     files = {f".pi/agent/{name}": text for name, text in files.items()}
-    assert ("api.github.com" in hosts_of(isolated("pi", {}, files=files))) == is_reached
+    assert ("api.github.com" in narrow_hosts_of(isolated("pi", {}, files=files))) == is_reached
+
+
+COPILOT_URL = "https://api.githubcopilot.com"
+COPILOT_LOGIN = '{"github-copilot": {"refresh": "a", "enterpriseUrl": "%s"}}'
+AT_GITHUB = "*.githubcopilot.com api.github.com"
+AT_A_TENANT = "api.a.ghe.com copilot-api.a.ghe.com"
+
+
+@pytest.mark.parametrize(
+    ("profile", "env", "files", "narrow"),
+    [
+        ("pi", {}, {}, ""),
+        ("kilo", {}, {".local/share/kilo/auth.json": COPILOT_LOGIN % ""}, AT_GITHUB),
+        ("pi", {}, {".pi/auth.json": COPILOT_LOGIN % "a.ghe.com"}, f"{AT_GITHUB} {AT_A_TENANT}"),
+        ("pi", {}, {".pi/auth.json": COPILOT_LOGIN % "a.ghe.com.b.test"}, AT_GITHUB),
+        ("copilot", {"COPILOT_GH_HOST": "a.ghe.com"}, {}, AT_A_TENANT),
+        (
+            "vibe",
+            {},
+            {".vibe/config.toml": f"api_base='{COPILOT_URL}'"},
+            "api.githubcopilot.com:443",
+        ),
+        ("pi", {"OPENAI_BASE_URL": COPILOT_URL}, {}, "api.githubcopilot.com:443"),
+    ],
+)
+def test_no_agent_gets_all_of_githubs_hosts(isolated, profile, env, files, narrow):
+    launch = isolated(profile, env, files=files)
+    assert narrow_hosts_of(launch) == set(narrow.split())
+    assert not re.search("github|ghe", " ".join(hosts_of(launch)))
+
+
+def test_a_declared_mcp_server_opens_its_narrow_host(isolated):
+    server = McpServer(name="m", transport="http", url=f"{COPILOT_URL}/mcp")
+    assert hosts_of(isolated("none", {}, servers=(server,))) == ["api.githubcopilot.com:443"]
 
 
 GITHUBS = ["https://api.github.com", "https://api.githubcopilot.com"]

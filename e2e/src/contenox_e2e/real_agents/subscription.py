@@ -151,7 +151,9 @@ class _Handler(ModelHandler):
     def _answer_from_table(self) -> bool:
         self.server.asked.append(self._place)
         if is_known := self._place in self.server.vendor.answers:
-            self._send_json(200, self.server.vendor.answers[self._place])
+            answer = json.dumps(self.server.vendor.answers[self._place])
+            token = min(self.server.access_tokens, default="")
+            self._send_json(200, json.loads(answer.replace("$ACCESS", token)))
         return is_known
 
 

@@ -132,7 +132,11 @@ _COPILOT_MODEL = {
         "type": "chat",
         "family": "fake",
         "supports": {"streaming": True, "tool_calls": True},
-        "limits": {"max_context_window_tokens": 200000, "max_prompt_tokens": 128000},
+        "limits": {
+            "max_context_window_tokens": 200000,
+            "max_prompt_tokens": 128000,
+            "max_output_tokens": 8000,
+        },
     },
 }
 _NOUS = _OAUTH | {"client_id": "hermes-cli", "scope": "inference:invoke", "expires_at": "$EXPIRY"}
@@ -298,6 +302,68 @@ _ORDINARY = [
     ),
 ]
 ORDINARY_LOGINS = {vendor.agent: vendor for vendor in _ORDINARY}
+
+
+def _on_copilot(agent: str, files: Mapping[str, str], tenant: str = "", **env: str) -> Vendor:
+    """An agent with a Copilot login, at github.com or at a company's own `tenant`."""
+    host = f"copilot-api.{tenant}" if tenant else "api.githubcopilot.com"
+    host = _COPILOT_HOST if agent == "pi" and not tenant else host
+    api, endpoints = f"api.{tenant or 'github.com'}", {"endpoints": {"api": f"https://{host}"}}
+    model = _COPILOT_MODEL | {"id": "gemini-4-neon", "version": "1"}
+    answers = {
+        f"{api}/user": {"login": "me", "id": 1},
+        f"{api}/copilot_internal/user": {"login": "me", "chat_enabled": True} | endpoints,
+        f"{api}/copilot_internal/v2/token": {"token": "$ACCESS", "expires_at": 4e9} | endpoints,
+        f"{host}/models": {"object": "list", "data": [_COPILOT_MODEL, model]},
+    }
+    return Vendor(agent=agent, model_host=host, files=files, env=env, answers=answers)
+
+
+def _stored_copilot_login(**more: str) -> str:
+    return _json({"github-copilot": _SHORT | {"refresh": "gho_$ACCESS", "expires": 0} | more})
+
+
+def _opencode_on_copilot(agent: str, name: str) -> Vendor:
+    files = {
+        f".local/share/{name}/auth.json": _stored_copilot_login(),
+        f".config/{name}/{name}.json": _json({"model": "github-copilot/gemini-4-neon"}),
+    }
+    return _on_copilot(agent, files)
+
+
+_TENANT = "acme.ghe.com"
+_PI_SETTINGS = {
+    ".pi/agent/settings.json": _json(
+        {"defaultProvider": "github-copilot", "defaultModel": "gemini-4-neon"}
+    )
+}
+_HERMES_KEY = {"id": "a", "auth_type": "api_key", "source": "manual", "access_token": "gho_$ACCESS"}
+COPILOT_LOGINS = {
+    "opencode": _opencode_on_copilot("opencode", "opencode"),
+    "opencode-2": _opencode_on_copilot("opencode-2", "opencode"),
+    "kilo": _opencode_on_copilot("kilo", "kilo"),
+    "pi": _on_copilot("pi", {".pi/agent/auth.json": _stored_copilot_login()} | _PI_SETTINGS),
+    "hermes": _on_copilot(
+        "hermes",
+        {
+            ".hermes/auth.json": _json({"credential_pool": {"copilot": [_HERMES_KEY]}}),
+            ".hermes/.env": "COPILOT_GITHUB_TOKEN=gho_$ACCESS\n",
+            ".hermes/config.yaml": "model: {provider: copilot, default: fake,"
+            " base_url: 'https://api.githubcopilot.com', context_length: 200000}",
+        },
+    ),
+    "pi at a tenant": _on_copilot(
+        "pi",
+        {".pi/agent/auth.json": _stored_copilot_login(enterpriseUrl=_TENANT)} | _PI_SETTINGS,
+        _TENANT,
+    ),
+    "copilot at a tenant": _on_copilot(
+        "copilot",
+        {".copilot/config.json": _json(_COPILOT_CONFIG).replace("github.com", _TENANT)},
+        _TENANT,
+        COPILOT_MODEL="fake",
+    ),
+}
 
 OTHER_LOGINS = {
     "copilot's variable": replace(

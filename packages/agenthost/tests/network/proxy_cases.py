@@ -19,6 +19,7 @@ from anyio.streams.buffered import BufferedByteStream
 from anyio.streams.tls import TLSStream
 
 from agenthost.sandbox.network import dialer, proxy, relay
+from agenthost.sandbox.network.authority import Authority
 from agenthost.sandbox.network.hosts import Host
 from agenthost.sandbox.network.proxy import Proxy
 
@@ -102,9 +103,11 @@ class World:
             raise socket.gaierror(socket.EAI_NONAME, "no such name")
         return ["127.0.0.1"]
 
-    def start(self, method="serve", *args, allowed=None, env=None, kind=socket.socket):
+    def start(self, method="serve", *args, allowed=None, env=None, kind=socket.socket, **more):
         allowed = [self.api, f"localhost:{self.port}"] if allowed is None else allowed
-        made = Proxy([*map(Host.parse, allowed)], self.refused.append, env or {}, self.resolve)
+        made = Proxy(
+            [*map(Host.parse, allowed)], self.refused.append, env or {}, self.resolve, **more
+        )
         self.listener = self._stack.enter_context(kind())
         self.listener.bind(("127.0.0.1", 0))
         self.listener.listen()
@@ -337,6 +340,36 @@ async def test_a_forwarded_port_is_found_on_either_loopback(address):
         await server.expect(b"bye")
         await world.server.aclose()
         assert await (await world.agent()).rest() == b""
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+async def test_a_narrow_hosts_tunnel_is_read_or_else_reported(world, is_trusted):
+    host, authority = "api.github.com", Authority()
+    world.start(narrow=[Host(host)], certify=authority.context_for)
+    agent = await world.asking(f"CONNECT {host}:443")
+    assert await agent.head() == "HTTP/1.1 200 OK"
+    bundle = (authority if is_trusted else Authority()).bundles({})["NODE_EXTRA_CA_CERTS"]
+    context = ssl.create_default_context(cadata=bundle.decode())
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    handshake = TLSStream.wrap(agent, hostname=host, ssl_context=context, standard_compatible=False)
+    if is_trusted:
+        await (secure := End(await handshake)).ask("POST /gists")
+        assert (await failure_of(secure)).startswith("403 POST /gists is not passed on")
+    else:
+        with pytest.raises(ssl.SSLCertVerificationError):
+            await handshake
+        await agent.send_eof()
+        await agent.rest()
+    assert (world.refused, world.resolved) == ([f"{host}:443"], [])
+
+
+def test_the_sandbox_still_trusts_the_users_certificates_and_gets_no_key(certificate, tmp_path):
+    theirs = Path(certificate[0]).read_bytes()
+    (file := tmp_path / "both").write_bytes(
+        theirs + Path(certificate[0]).with_name("key").read_bytes()
+    )
+    bundles = Authority().bundles({"CURL_CA_BUNDLE": str(file)})
+    assert bundles["CURL_CA_BUNDLE"] == theirs + bundles["NODE_EXTRA_CA_CERTS"]
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"])

@@ -1,4 +1,4 @@
-"""Which requests reach GitHub with copilot's login. No I/O."""
+"""Which requests reach GitHub with a Copilot login. No I/O."""
 
 import json
 
@@ -7,17 +7,69 @@ import pytest
 
 from agenthost.errors import BadRequest
 from agenthost.profiles.profile import built_in
-from agenthost.sandbox.network.failures import ProxyError
+from agenthost.sandbox.network.failures import HostBlocked, ProxyError
 from agenthost.sandbox.network.hosts import Host
 from agenthost.sandbox.network.narrow import NarrowApi, NarrowRouter
+from agenthost.sandbox.network.narrow_hosts import HostFilter
+from agenthost.sandbox.network.routes import KeyedApi, Tunnel, route_as_proxy
 
-GITHUB, MODEL = APIS = [NarrowApi(**entry) for entry in built_in()["copilot"].narrow_apis]
+GITHUB, MODEL = APIS = [NarrowApi.of(entry) for entry in built_in()["copilot"].narrow_apis]
+
+
+def request(line):
+    method, target = line.split()
+    headers = [("Host", "ignored"), ("Accept-Encoding", "gzip")]
+    return h11.Request(method=method, target=target, headers=headers)
 
 
 def route(router, api, line):
-    method, target = line.split()
-    headers = [("Host", "ignored"), ("Accept-Encoding", "gzip")]
-    return router.route(api, h11.Request(method=method, target=target, headers=headers))
+    return router.route(api, request(line))
+
+
+NARROW = [Host("api.github.com"), Host("*.githubcopilot.com")]
+
+
+def by_tunnel(host, line):
+    tunnel = HostFilter(NARROW, []).route(route_as_proxy, request(f"CONNECT {host}:443"))
+    return tunnel.inside(request(line))
+
+
+def by_url(host, line):
+    return HostFilter(NARROW, []).route(
+        route_as_proxy, request(line.replace(" ", f" https://{host}"))
+    )
+
+
+def with_a_key(host, line):
+    return HostFilter([], []).route(KeyedApi(f"https://{host}", {}).route, request(line))
+
+
+@pytest.mark.parametrize("way", [by_tunnel, by_url, with_a_key])
+@pytest.mark.parametrize(
+    ("host", "needed", "other"),
+    [
+        ("api.github.com", "GET /copilot_internal/v2/token", "POST /gists"),
+        ("api.github.com", "GET /user", "GET /models"),
+        ("api.business.githubcopilot.com", "POST /v1/messages?beta=true", "POST /mcp"),
+    ],
+)
+def test_every_way_to_a_narrow_host_is_filtered(way, host, needed, other):
+    passed = way(host, needed)
+    assert (passed.authority.decode(), passed.tls) == (host, True)
+    with pytest.raises(HostBlocked, match=f"allowing the host {host} would"):
+        way(host, other)
+
+
+@pytest.mark.parametrize("line", ["CONNECT api.github.com:443", "GET https://a.test/user"])
+def test_a_tunnel_leads_nowhere_else(line):
+    with pytest.raises(ProxyError, match="needs a path"):
+        by_tunnel("api.github.com", line)
+
+
+@pytest.mark.parametrize("host", ["api.github.com", "a.test"])
+def test_the_tunnel_to_an_allowed_host_is_not_read(host):
+    tunnel = HostFilter(NARROW, [Host(host)]).route(route_as_proxy, request(f"CONNECT {host}:443"))
+    assert tunnel == Tunnel(Host(host, 443))
 
 
 @pytest.mark.parametrize(

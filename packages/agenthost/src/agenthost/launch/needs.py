@@ -16,6 +16,7 @@ from agenthost.profiles.profile import CHAIN_PROFILE, profile_name
 from agenthost.sandbox.egress import Network, base_url_hosts, hosts_of
 from agenthost.sandbox.network.hosts import Host
 from agenthost.sandbox.network.narrow import NarrowApi
+from agenthost.sandbox.network.narrow_hosts import requests_at
 from agenthost.sandbox.programs import SCRIPTS
 from agenthost.sandbox.sealing import programs_for
 from agenthost.sandbox.site import make_folder
@@ -51,11 +52,16 @@ class Needs:
         """Return the hosts and APIs that an agent with `env` may reach. None means any."""
         if self._site.hosts is None:
             return None
-        hosts = [*self._site.hosts, *(host for each in self._agents for host in own_hosts(each))]
+        own = [host for each in self._agents for host in own_hosts(each)]
+        # The user declared each MCP server, so its host is wholly open even if it is a narrow one.
+        servers = hosts_of(s.url or "" for each in self._agents for s in each.agent.mcp_servers)
+        hosts = [*self._site.hosts, *(host for host in own if not requests_at(host)), *servers]
         sealed = [each.profile for each in self._agents if each.profile and each.site.sealed]
         keys = () if self._agents[0].gets_real_keys else api_keys(sealed, env)
-        narrow = {api.url_variable: api for each in self._agents for api in narrow_apis(each)}
-        return Network(hosts, keys, {**self._site.users_env, **env}, narrow_apis=[*narrow.values()])
+        apis = {api.url_variable: api for each in self._agents for api in narrow_apis(each)}
+        narrow = list(filter(requests_at, own))
+        env = {**self._site.users_env, **env}
+        return Network(hosts, keys, env, narrow_apis=[*apis.values()], narrow_hosts=narrow)
 
     def _add_files(self, agent: Launch) -> None:
         config, profile, env = agent.agent.config, agent.profile, agent.env
@@ -147,7 +153,7 @@ def guessed_state(agent: Launch) -> list[Path]:
 
 
 def own_hosts(agent: Launch) -> Iterator[Host]:
-    """Yield the hosts that an agent needs: its profile's, its base URLs' and its MCP servers'."""
+    """Yield the hosts that an agent needs: its profile's and its base URLs'."""
     profile = agent.profile
     if profile:
         yield from map(Host.parse, profile.hosts_for(agent.env))
@@ -155,12 +161,11 @@ def own_hosts(agent: Launch) -> Iterator[Host]:
     narrow = {api.url_variable for api in narrow_apis(agent)}
     variables = {name: value for name, value in agent.own_variables.items() if name not in narrow}
     yield from base_url_hosts(variables, settings)
-    yield from hosts_of(server.url or "" for server in agent.agent.mcp_servers)
 
 
 def narrow_apis(agent: Launch) -> Iterator[NarrowApi]:
     """Yield the APIs of which an agent may use only some requests. The user's own URL wins."""
     if agent.profile and not agent.profile.uses_other_server(agent.env):
-        for api in (NarrowApi(**entry) for entry in agent.profile.narrow_apis):
+        for api in map(NarrowApi.of, agent.profile.narrow_apis):
             url = agent.env.get(api.url_variable)
             yield replace(api, url=url, named_by={}, may_be_private=True) if url else api

@@ -99,6 +99,9 @@ class AgentProfile:
     def hosts_for(self, env: Mapping[str, str]) -> Iterator[str]:
         """Yield the agent's own hosts, and those of each provider that the user has set up."""
         yield from self.hosts
+        if self.uses_other_server(env):
+            provider = _read_table("providers.toml")[self.other_server["provider"]]
+            yield from _tenant_hosts(provider, self._where_logged_in(env))
         given = self.with_own_settings(env)
         for cloud in self.clouds_in(env):
             yield from cloud.hosts_for(given)
@@ -115,17 +118,20 @@ class AgentProfile:
             is_named = re.search(rf"\b{name}\b(?!-compat)", text)
             if is_named or named_in(given, provider["variables"]):
                 yield from provider["hosts"]
+                yield from _tenant_hosts(provider, text)
             # A stored login is a JSON object or list, not empty, under the provider's name.
             if re.search(rf'"(\w+-)?{name}":[\s\[]*\{{\s*"', stored):
                 yield from provider.get("login_hosts", ())
 
     def uses_other_server(self, env: Mapping[str, str]) -> bool:
         """Whether the login is for another server, so that it must not go to `narrow_apis`."""
-        if not self.other_server:
-            return False
+        pattern = self.other_server.get("pattern")
+        return bool(pattern and re.search(pattern, self._where_logged_in(env)))
+
+    def _where_logged_in(self, env: Mapping[str, str]) -> str:
         lines = [f"{name}={value}" for name, value in env.items()]
         lines.append(_read(folder / self.other_server["file"] for folder in self.state_paths(env)))
-        return bool(re.search(self.other_server["pattern"], "\n".join(lines)))
+        return "\n".join(lines)
 
     def clouds_in(self, env: Mapping[str, str]) -> "list[Cloud]":
         """Return the cloud services that the user's variables or the agent's settings select."""
@@ -215,6 +221,11 @@ class AgentProfile:
             return self.ask_mode
         log.warning("the agent %r %s; it may act without asking", agent_name, obstacle)
         return None
+
+
+def _tenant_hosts(provider: Mapping[str, Any], text: str) -> list[str]:
+    tenants = sorted(set(re.findall(provider["tenant"], text))) if "tenant" in provider else []
+    return [host.format(tenant) for tenant in tenants for host in provider["tenant_hosts"]]
 
 
 def _read(files: Iterable[Path]) -> str:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
+from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from anyio.abc import TaskGroup
@@ -23,6 +24,7 @@ from agenthost.sandbox.network.narrow import NarrowApi, NarrowRouter
 from agenthost.sandbox.network.proxy import Proxy
 from agenthost.sandbox.network.routes import KeyedApi
 from agenthost.sandbox.site import PLACEHOLDER, ApiKey
+from agenthost.sandbox.view import TRUSTED
 
 URL_SETTING = re.compile(r"""(?i)(?:base_?url|api_?base)["' ]{0,9}[=:]["' ]{0,9}([^\s"',]+)""")
 _URL_VARIABLE = re.compile(r"(?i).*(url|_base|endpoint|_host)")
@@ -40,6 +42,8 @@ class Network:
     """The user's variables, which may name their own proxy and certificate authorities."""
     before_connecting: Gate | None = None
     narrow_apis: Sequence[NarrowApi] = ()
+    narrow_hosts: Sequence[Host] = ()
+    """Hosts that are reached only through the filter of `narrow_hosts.py`."""
 
 
 class Egress:
@@ -48,16 +52,33 @@ class Egress:
     We listen on four kinds of port on the sandbox's loopback: one for the HTTP proxy, one for each
     allowed port of the real loopback, one for each narrow API, and one for each API whose key stays
     outside. A program gets our port as an API's base URL, and a placeholder as its key.
+
+    If there are narrow hosts, the certificates to trust are written to the folder `trusted`, which
+    the sandbox must show at `TRUSTED`.
     """
 
-    def __init__(self, network: Network, on_blocked: Callable[[str], None]) -> None:
-        hosts = network.hosts
-        self.proxy = Proxy(hosts, on_blocked, network.env, gate=network.before_connecting)
+    def __init__(
+        self, network: Network, on_blocked: Callable[[str], None], trusted: Path | None = None
+    ) -> None:
+        hosts, narrow, certify = network.hosts, network.narrow_hosts, None
+        self._trust: dict[str, str] = {}
+        if narrow and trusted:
+            from agenthost.sandbox.network.authority import Authority
+
+            trusted.mkdir()
+            certify = (authority := Authority()).context_for
+            for variable, content in authority.bundles(network.env).items():
+                (trusted / variable).write_bytes(content)
+                self._trust[variable] = str(TRUSTED / variable)
+        gate = network.before_connecting
+        self.proxy = Proxy(
+            hosts, on_blocked, network.env, gate=gate, narrow=narrow, certify=certify
+        )
         local = (host for host in hosts if host.is_loopback)
         self._forwarded = {h.port: h for h in local if h.port and h.port >= LOWEST_PORT}
         free_ports = (port for port in count(_FIRST_PORT) if port not in self._forwarded)
         self._proxy_port = next(free_ports)
-        self._reaches_out = not all(host.is_loopback for host in hosts)
+        self._reaches_out = not all(host.is_loopback for host in (*hosts, *narrow))
         urls = dict.fromkeys(key.url for key in network.keys)
         self._apis = {
             next(free_ports): _Api(url, [key for key in network.keys if key.url == url])
@@ -78,7 +99,7 @@ class Egress:
             added |= api.variables_for({**env, **added}, port)
         for port, narrow in self._narrow.items():
             added[narrow.url_variable] = f"http://127.0.0.1:{port}{urlsplit(narrow.url).path}"
-        return added
+        return added | self._trust
 
     def _options_for(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the options for Node and Java, by the variable that passes them."""

@@ -22,7 +22,7 @@ from agenthost.sandbox.network.hosts import is_metadata_service
 from agenthost.sandbox.obstacles import Obstacle, obstacles_in
 from agenthost.sandbox.site import Site
 from agenthost.sandbox.toolchains import caches
-from agenthost.sandbox.view import OUR_MOUNTS, View
+from agenthost.sandbox.view import OUR_MOUNTS, TRUSTED, View
 from agenthost.threads import in_thread
 from libacp import acpexec, background_tasks
 from libacp.toolkit import temporary_folder
@@ -56,7 +56,9 @@ class Sandbox:
     """A descriptor of the sandbox's `/`, through which we can open files as they are inside."""
     commands: InsideCommands
 
-    def __init__(self, site: Site, mounts: Mounts, network: "Network | None") -> None:
+    def __init__(
+        self, site: Site, mounts: Mounts, network: "Network | None", trusted: Path
+    ) -> None:
         self._site, self.mounts = site, mounts
         self.keys = network.keys if network else ()
         """The API keys that stay outside."""
@@ -66,7 +68,7 @@ class Sandbox:
         if network:
             from agenthost.sandbox import egress
 
-            self._egress = egress.Egress(network, lambda host: self.on_blocked(host))
+            self._egress = egress.Egress(network, lambda host: self.on_blocked(host), trusted)
 
     def inside(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return `env` as a process inside needs it: with our /tmp, usable caches and the proxy."""
@@ -127,8 +129,11 @@ async def open_sandbox(
     idle = Program([], Path("/"), named_in(os.environ, ["LD_LIBRARY_PATH"]))
     async with AsyncExitStack() as stack:
         scratch, view = stack.enter_context(temporary_folder()), view | View(extras=_HELPER)
+        trusted = scratch / "trusted"
+        if network and network.narrow_hosts:
+            view |= View(extras={TRUSTED: trusted})
         mounts = await in_thread(partial(Mounts, view, scratch, offline=network is not None))
-        sandbox = Sandbox(site, mounts, network)
+        sandbox = Sandbox(site, mounts, network, trusted)
         await sandbox._start(program or idle, stack)
         yield sandbox
 

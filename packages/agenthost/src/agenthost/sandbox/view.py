@@ -6,6 +6,8 @@ from pathlib import Path
 
 OUR_MOUNTS = Path("/dev/.contenox")
 """Where a sandbox mounts our own files. Its /dev is a fresh one, so we can add a folder there."""
+TRUSTED = OUR_MOUNTS / "trusted"
+"""The certificates that a sandbox's programs must trust, if our proxy filters a host's requests."""
 
 
 @dataclass(frozen=True)

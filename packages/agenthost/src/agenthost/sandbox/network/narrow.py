@@ -1,20 +1,21 @@
-"""An API of which an agent may use only some requests. No I/O.
+"""Leads an agent to a narrow host (see `narrow_hosts.py`) by a variable. No I/O.
 
-An agent's login can open much more than its model, and the agent's commands can read that login.
-We cannot see into a tunnel, so such an API gets none. A variable leads the agent to a reverse
-proxy instead, which passes on only what the agent needs.
+If a variable can replace an API's URL, the agent needs no tunnel, and so no certificate of ours. It
+gets a reverse proxy instead, which passes on only what the agent needs.
 """
 
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import h11
 
 from agenthost.errors import BadRequest
 from agenthost.sandbox.network.failures import ProxyError
 from agenthost.sandbox.network.hosts import Host
+from agenthost.sandbox.network.narrow_hosts import refusal, request_line, requests_at
 from agenthost.sandbox.network.routes import KeyedApi, Route
 
 _LONGEST_ANSWER = 256 * 1024
@@ -30,6 +31,11 @@ class NarrowApi:
     named_by: Mapping[str, str] = field(default_factory=dict)
     may_be_private: bool = False
     """Set if `url` is the user's own, which may be on a private network."""
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> Self:
+        host = Host.of_url(entry["url"])
+        return cls(**entry, requests=requests_at(host) if host else ())
 
 
 class NarrowRouter:
@@ -55,16 +61,9 @@ class NarrowRouter:
 
     def route(self, api: NarrowApi, request: h11.Request) -> Route:
         server = self._servers[api.url_variable]
-        # Servers differ in how they normalize a path, so we accept only its one normal spelling.
-        path = request.target.decode().partition("?")[0].removeprefix(server.base)
-        line = f"{request.method.decode()} {path}"
+        line = request_line(request, request.target.removeprefix(server.base.encode()))
         if line not in api.requests and not any(h.covers(server.host) for h in self._allowed):
-            raise ProxyError(
-                403,
-                f"{line} is not passed on, since the agent needs it for neither its login nor its "
-                f"model; allowing the host {str(server.host).removesuffix(':443')} would open it, "
-                "and all else that the login can do there",
-            )
+            raise ProxyError(403, refusal(line, server.host))
         route = server.route(request)
         for other in self._apis:
             if other.named_by.get("request") == line:

@@ -3,13 +3,15 @@
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 
 import anyio
 
 from agenthost.sandbox.network.dialer import Dialer, Gate, Resolver, getaddrinfo
 from agenthost.sandbox.network.failures import STREAM_ERRORS, HostBlocked, ProxyError
 from agenthost.sandbox.network.hosts import Host
-from agenthost.sandbox.network.relay import Relay, Router
+from agenthost.sandbox.network.narrow_hosts import HostFilter
+from agenthost.sandbox.network.relay import Certifier, Relay, Router
 from agenthost.sandbox.network.routes import KeyedApi, route_as_proxy
 from agenthost.sandbox.network.sockets import Socket, accept_forever, splice
 from agenthost.sandbox.network.user_proxy import proxy_for
@@ -28,6 +30,9 @@ class Proxy:
     to a private address, it gets that address. `env` is the user's environment, which may name
     their own proxy and certificate authorities.
 
+    Of the `narrow` hosts, the agent gets only the requests that `narrow_hosts.py` lists. To read
+    those in a tunnel, we need `certify`.
+
     `serve`, `forward`, `add_key` and `reverse` each serve a listening socket until they are
     cancelled, and leave that socket open.
     """
@@ -39,12 +44,16 @@ class Proxy:
         env: Mapping[str, str],
         resolve: Resolver = getaddrinfo,
         gate: Gate | None = None,
+        *,
+        narrow: Sequence[Host] = (),
+        certify: Certifier | None = None,
     ) -> None:
         # Fail now if the user's proxy is unusable. Later it would be a 502, which agents retry
         # without telling anyone.
-        for host in allowed:
+        for host in (*allowed, *narrow):
             proxy_for(env, host, tls=host.port != 80)
         self._dialer = Dialer(allowed, env, resolve, gate)
+        self._filter, self._certify = HostFilter(narrow, allowed), certify
         self._on_blocked = on_blocked
         self._blocked: set[Host] = set()
         self._slots = anyio.Semaphore(MAX_CONNECTIONS)
@@ -54,7 +63,8 @@ class Proxy:
 
     async def serve(self, listener: socket.socket) -> None:
         """Serve as the HTTP proxy that the agent's HTTP_PROXY and HTTPS_PROXY name."""
-        await self._relay(listener, route_as_proxy, self._dialer)
+        router = partial(self._filter.route, route_as_proxy)
+        await self.reverse(listener, router, self._filter.narrow)
 
     async def forward(self, listener: socket.socket, host: Host) -> None:
         """Pass raw bytes to `host`, an allowed port on this machine's loopback."""
@@ -81,14 +91,14 @@ class Proxy:
         its address is checked like any other.
         """
         api = KeyedApi(base_url, keys)
-        await self.reverse(listener, api.route, [api.host])
+        await self.reverse(listener, partial(self._filter.route, api.route), [api.host])
 
     async def reverse(self, listener: socket.socket, router: Router, hosts: Sequence[Host]) -> None:
-        """Serve as a reverse proxy to `hosts`, for the requests that `router` accepts."""
-        await self._relay(listener, router, self._dialer.also_allowing(*hosts))
-
-    async def _relay(self, listener: socket.socket, router: Router, dialer: Dialer) -> None:
-        await self._accept(listener, lambda peer: Relay(peer, router, dialer, self._report).run())
+        """Pass on the requests that `router` accepts, which may also go to these `hosts`."""
+        dialer = self._dialer.also_allowing(*hosts)
+        await self._accept(
+            listener, lambda peer: Relay(peer, router, dialer, self._report, self._certify).run()
+        )
 
     async def _accept(
         self, listener: socket.socket, handle: Callable[[Socket], Awaitable[None]]

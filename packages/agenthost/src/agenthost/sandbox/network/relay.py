@@ -1,5 +1,6 @@
 """Forwards the HTTP requests on one connection from the agent, and streams the responses back."""
 
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -7,6 +8,7 @@ from http import HTTPStatus
 import anyio
 import h11
 from anyio.abc import ByteStream
+from anyio.streams.tls import TLSStream
 
 from agenthost.sandbox.network.dialer import Dialer
 from agenthost.sandbox.network.failures import STREAM_ERRORS, HostBlocked, ProxyError, explain
@@ -20,6 +22,8 @@ IDLE_SECONDS = 120.0
 LINGER_SECONDS = 2.0
 
 Router = Callable[[h11.Request], Route | Tunnel]
+Certifier = Callable[[str], ssl.SSLContext]
+"""Returns a server's TLS context that the agent trusts for the host of that name."""
 
 
 class Relay:
@@ -29,12 +33,18 @@ class Relay:
     """
 
     def __init__(
-        self, client: Socket, router: Router, dialer: Dialer, report: Callable[[Host], None]
+        self,
+        client: Socket,
+        router: Router,
+        dialer: Dialer,
+        report: Callable[[Host], None],
+        certify: Certifier | None,
     ) -> None:
         self._client = Peer(client, is_server=False)
         self._router = router
         self._dialer = dialer
         self._report = report
+        self._certify = certify
         self._method = b""
         self._server: Peer | None = None
         self._proxy: UserProxy | None = None
@@ -63,6 +73,10 @@ class Relay:
         self._method = request.method
         route = self._router(request)
         if isinstance(route, Tunnel):
+            if not isinstance(await self._from_client(), h11.EndOfMessage):
+                raise ProxyError(400, "CONNECT takes no body")
+            if route.inside:
+                return await self._look_inside(route.host, route.inside)
             await self._tunnel(route.host)
             return False
         server = await self._server_for(route)
@@ -73,9 +87,25 @@ class Relay:
             self._idle_at = (route.host, route.tls)
         return self._client.recycle()
 
+    async def _look_inside(self, host: Host, router: Router) -> bool:
+        """Answer a tunnel's TLS as `host`, and return whether requests for `router` can follow."""
+        if not self._certify or host.port != 443 or self._client.unread:
+            raise HostBlocked(host, f"the requests in this tunnel to {host} cannot be filtered")
+        context = self._certify(host.name)
+        await self._client.send(h11.Response(status_code=200, reason="OK", headers=[]))
+        try:
+            with anyio.fail_after(IDLE_SECONDS):
+                secure = await TLSStream.wrap(
+                    self._client.stream, ssl_context=context, standard_compatible=False
+                )
+        except STREAM_ERRORS:
+            # A program that does not trust our certificate works only if all of the host is open.
+            self._report(host)
+            return False
+        self._client, self._router = Peer(secure, is_server=False), router
+        return True
+
     async def _tunnel(self, host: Host) -> None:
-        if not isinstance(await self._from_client(), h11.EndOfMessage):
-            raise ProxyError(400, "CONNECT takes no body")
         await self._close_server()
         stream, unread = await self._dialer.open_tunnel(host)
         async with stream:
@@ -182,7 +212,7 @@ class Relay:
         """Drain the agent's input before closing. Unread input would cause a TCP reset, and the
         agent could lose our response.
         """
-        await self._client.stream.send_eof()
+        await socket_of(self._client.stream).send_eof()
         with anyio.move_on_after(LINGER_SECONDS), suppress(*STREAM_ERRORS):
             while True:
                 await self._client.stream.receive()

@@ -31,9 +31,13 @@ _FRAMING = {b"content-length", b"transfer-encoding"}
 
 @dataclass(frozen=True)
 class Tunnel:
-    """The destination of a CONNECT request, to which raw bytes are passed."""
+    """The destination of a CONNECT request, to which raw bytes are passed.
+
+    If `inside` is set, we answer the tunnel's TLS ourselves, and it routes each request in there.
+    """
 
     host: Host
+    inside: "Callable[[h11.Request], Route | Tunnel] | None" = None
 
 
 @dataclass(frozen=True)
