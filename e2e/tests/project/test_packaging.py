@@ -108,8 +108,11 @@ def test_the_readme_gives_a_verified_branch_in_a_fresh_clone(newcomer, sh, follo
     first_command = blocks("README.md", "sh")[0].splitlines()[0]
     assert ": verified, " in sh(f'git clone -q "$REPO" .\nexec 2>&1\n{first_command}')
 
-    [activate] = re.findall(r"`(source .*?)`", (ROOT / "README.md").read_text("utf-8"))
-    newcomer.env["PATH"] = sh(f'{activate}; printf %s "$PATH"')
+    [install] = re.findall(r"`(uv tool install \..*?)`", (ROOT / "README.md").read_text("utf-8"))
+    [install_mockpeer] = re.findall(
+        r"`(uv tool install .*?)`", (ROOT / "docs/tutorial.md").read_text("utf-8")
+    )
+    sh(f"{install}\n{install_mockpeer}")
     follow_the_tutorial()
 
 

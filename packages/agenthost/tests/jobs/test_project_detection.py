@@ -137,3 +137,23 @@ def test_an_installed_agent_is_found_with_its_command_or_its_adapter(tmp_path):
         InstalledAgent("claude", catalog_id="claude-acp"),
         InstalledAgent("opencode", ["opencode", "acp"]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("active", "ours", "installed", "is_the_projects"),
+    [
+        ("elsewhere", "clone/.venv", "clone", True),
+        ("clone/.venv", "clone/.venv", "clone", False),
+        ("shared", "shared", "project", True),
+        ("project/env", "project/env", "clone", True),
+    ],
+)
+def test_contenoxs_own_environment_is_not_taken_for_the_projects(
+    tmp_path, monkeypatch, active, ours, installed, is_the_projects
+):
+    origin = f"{active}/lib/python3/site-packages/a.dist-info/direct_url.json"
+    url = json.dumps({"url": (tmp_path / installed).as_uri()})
+    found_in(tmp_path, {"project/pytest.ini": "", origin: url})
+    monkeypatch.setattr("sys.prefix", str(tmp_path / ours))
+    [found] = detect(tmp_path / "project", {"VIRTUAL_ENV": str(tmp_path / active)})
+    assert found.setup == ("pip install pytest" if is_the_projects else None)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -120,8 +121,22 @@ def _poetry(project: _Project) -> Commands | None:
     return Commands("Poetry", f"poetry install{option}", f"poetry run {runner}")
 
 
+def _has_active_environment(project: _Project) -> bool:
+    """Whether a virtual environment is active, and not merely so that Contenox is on PATH.
+
+    The one that we run from is the project's only if it lies in the project, or has it installed.
+    """
+    if not (name := project.env.get("VIRTUAL_ENV")):
+        return False
+    active, root = Path(name).resolve(), project.root.resolve()
+    if active != Path(sys.prefix).resolve() or active.is_relative_to(root):
+        return True
+    origins = active.glob("lib/*/site-packages/*.dist-info/direct_url.json")
+    return any(project.table(str(file)).get("url") == root.as_uri() for file in origins)
+
+
 def _venv(project: _Project) -> Commands | None:
-    if not (project.env.get("VIRTUAL_ENV") and (runner := _python_runner(project))):
+    if not (_has_active_environment(project) and (runner := _python_runner(project))):
         return None
     extras = project.with_pytest("project", "optional-dependencies")
     words = [word for name in _requirements(project) for word in ("-r", name)]
