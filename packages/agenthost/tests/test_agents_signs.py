@@ -167,6 +167,12 @@ def test_running_totals_become_the_tokens_of_each_turn(tmp_path, program, expect
     assert [played.turn(tokens=total).tokens.input for total in (11, 33, 5)] == expected
 
 
+@pytest.mark.parametrize("program", ["hermes", "pi-acp"])
+def test_zeros_are_no_count_of_tokens_and_no_failure(tmp_path, program):
+    turn = Played(program, tmp_path).turn(tokens=0)
+    assert (turn.tokens, turn.model_failed) == (None, False)
+
+
 @pytest.mark.parametrize(
     ("argv", "command", "expected"),
     [

@@ -36,7 +36,9 @@ class TurnEnds:
             self._journal_was = self._read_journal(None)[0]
 
     def end(self, turn: Turn, response: s.PromptResponse) -> None:
-        turn.tokens = tokens_in(response)
+        # hermes sends zeros if its model has counted nothing. That is no count, and no failure.
+        reported = tokens_in(response)
+        turn.tokens = None if reported == Tokens(0, 0, 0) else reported
         if (profile := self._profile) is None:
             return
         if turn.tokens and profile.running_totals:
@@ -49,7 +51,7 @@ class TurnEnds:
         journal = self._read_journal(self._journal_was)[1] if profile.journal else b""
         # The agent answers its own slash commands without the model.
         is_command = any(self._first_word == f"/{each.name}" for each in self._state.commands)
-        lacks_usage = turn.tokens is None and not is_command
+        lacks_usage = reported is None and not is_command
         last_chunk = turn._reply.piece
         error = model_error(profile, journal.splitlines(), last_chunk, lacks_usage=lacks_usage)
         if error is not None:
