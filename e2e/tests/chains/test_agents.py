@@ -65,6 +65,24 @@ def test_updates_and_questions_are_relayed_by_one_worker_until_the_close(
         assert [process.pid for process in processes.working()] == [editor.process.pid]
 
 
+@pytest.mark.parametrize(
+    ("can", "of_a_form"), [({}, -32601), ({"elicitation": {"url": {}}}, -32602)]
+)
+def test_a_call_that_the_client_did_not_offer_is_not_found(shell, add_worker, can, of_a_form):
+    form = {"mode": "form", "message": "Name?", "requestedSchema": {"type": "object"}}
+    calls = [
+        ("fs/read_text_file", {"path": "${cwd}/a.txt"}, -32601),
+        ("fs/write_text_file", {"path": "${cwd}/a.txt", "content": "x"}, -32601),
+        ("terminal/create", {"command": "ls"}, -32601),
+        ("terminal/output", {"terminalId": "t"}, -32601),
+        ("elicitation/create", form, of_a_form),
+    ]
+    steps = [{"request": m, "params": p, "expect_error": {"code": code}} for m, p, code in calls]
+    add_worker([*steps, {"say": "All refused."}])
+    with open_editor(shell, DELEGATE, "--auto", can=can) as editor:
+        assert (editor.prompt("hi"), editor.reply) == ("end_turn", "All refused.")
+
+
 def test_every_callback_is_relayed(shell, contenox):
     contenox("agent", "add", "worker", "--", *peers.PYTHON_AGENT.command())
     can = {

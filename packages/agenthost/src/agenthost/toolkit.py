@@ -56,6 +56,7 @@ from libacp.toolkit import exported_on_demand
 
 # A plain `contenox run` needs none of these, and its start-up is mostly imports.
 if TYPE_CHECKING:
+    from agenthost.gateway.client_offer import ClientOffer as ClientOffer
     from agenthost.history.tasks import prompts_of as prompts_of
     from agenthost.history.tasks import tasks_of as tasks_of
     from agenthost.jobs.agent_files import AgentFiles as AgentFiles
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
 else:
     __getattr__ = exported_on_demand(
         __name__,
+        ClientOffer="gateway.client_offer",
         prompts_of="history.tasks",
         tasks_of="history.tasks",
         AgentFiles="jobs.agent_files",

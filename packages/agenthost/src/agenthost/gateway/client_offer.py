@@ -17,8 +17,8 @@ from libacp.toolkit import check_client_takes
 class ClientOffer:
     """The capabilities that the client gave in `initialize`."""
 
-    def __init__(self) -> None:
-        self._can = s.ClientCapabilities()
+    def __init__(self, can: s.ClientCapabilities | None = None) -> None:
+        self._can = can or s.ClientCapabilities()
 
     def note(self, params: Any) -> None:
         """Take the capabilities from the params of `initialize`. Unreadable ones offer nothing."""

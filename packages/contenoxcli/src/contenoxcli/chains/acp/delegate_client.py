@@ -8,12 +8,12 @@ from typing import Any
 
 from agenthost import HostError, Session
 from agenthost.harness import Folders
-from agenthost.toolkit import Reply
+from agenthost.toolkit import ClientOffer, Reply
 from contenoxcli.chains.acp.relayed_calls import RelayedCalls, strictly
 from contenoxcli.chains.acp.session import ChainSession
 from contenoxcli.chains.acp.turn import ChainTurn
 from contenoxcli.chains.interface import TaskOutput
-from libacp import Client, RpcError
+from libacp import Client, RpcError, Unsupported
 from libacp import schema as s
 
 
@@ -30,6 +30,7 @@ class DelegateClient(Client):
     def __init__(self, session: ChainSession) -> None:
         self._session = session
         self._client = session.client
+        self._offer = ClientOffer(session.client.capabilities)
         self._folders = Folders(session.summary.cwd, *session.summary.additional_directories)
         self._terminals: set[str] = set()
         self._step: _Step | None = None
@@ -109,15 +110,18 @@ class DelegateClient(Client):
         return response
 
     async def read_text_file(self, request: s.ReadTextFileRequest) -> s.ReadTextFileResponse:
+        self._offer.require("fs/read_text_file")
         path = self._confine(request.path)
         return await self._client.read_text_file(self._ours(request, path=path))
 
     async def write_text_file(self, request: s.WriteTextFileRequest) -> s.WriteTextFileResponse:
+        self._offer.require("fs/write_text_file")
         self._running_step()
         path = self._confine(request.path)
         return await self._client.write_text_file(self._ours(request, path=path))
 
     async def create_terminal(self, request: s.CreateTerminalRequest) -> s.CreateTerminalResponse:
+        self._offer.require("terminal/create")
         self._running_step()
         cwd = self._confine(request.cwd or ".")
         terminal = await self._session.terminals.create(self._ours(request, cwd=cwd))
@@ -146,8 +150,12 @@ class DelegateClient(Client):
     async def create_elicitation(
         self, request: s.CreateElicitationRequest
     ) -> s.CreateElicitationResponse:
+        self._offer.require("elicitation/create")
         call = self._running_step().calls.id_of(request.tool_call_id or "")
-        return await self._client.create_elicitation(self._ours(request, tool_call_id=call))
+        try:
+            return await self._client.create_elicitation(self._ours(request, tool_call_id=call))
+        except Unsupported as error:  # The client has the method, but not this mode.
+            raise RpcError(s.ErrorCode.INVALID_PARAMS, str(error)) from error
 
     async def complete_elicitation(self, notification: s.CompleteElicitationNotification) -> None:
         if getattr(self.capabilities.elicitation, "url", None):
@@ -165,6 +173,7 @@ class DelegateClient(Client):
             raise RpcError(s.ErrorCode.INVALID_PARAMS, str(error)) from error
 
     def _on_its_terminal(self, request: Any) -> Any:
+        self._offer.require("terminal/output")  # One capability stands for every such method.
         if request.terminal_id not in self._terminals:
             raise RpcError(s.ErrorCode.INVALID_PARAMS, "No such terminal")
         return self._ours(request)
