@@ -258,7 +258,7 @@ class TestTellWhenItDidNot:
         result = json.loads(done.stdout)
         assert [call["id"] for call in result["unasked"]] == ["c"]
         assert (result["stop_reason"], result["error"]["kind"]) == ("cancelled", "unasked")
-        assert "unasked: " in done.stderr
+        assert "unasked: " in done.stderr and "--strict" not in done.stderr
 
     def test_a_check_fails_in_the_same_way(self, declare, contenox):
         declare(EDIT, COMPLETED, {"wait_for": "cancel"})

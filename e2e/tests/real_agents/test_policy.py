@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from contenox_e2e import peers
 from contenox_e2e.real_agents import REAL_AGENTS
 
@@ -81,6 +83,16 @@ def test_allow_edit_lets_a_write_through(any_world):
     any_world.register()
     result = run(any_world, write_and_command(any_world)[:1], "--allow", "edit")
     assert (files(any_world), result["unasked"]) == (WRITTEN, [])
+
+
+@pytest.mark.exhaustive
+def test_a_command_that_pi_runs_unasked_fails_only_a_strict_job(world_of):
+    world = world_of("pi")
+    world.register()
+    command = write_and_command(world)[1:]
+    said = run(world, command, "--allow", "edit")["stderr"]
+    assert "it ran without permission, which fails a job only with --strict" in said
+    assert run(world, command, "--allow", "edit", "--strict", expect=6)["unasked"]
 
 
 def test_what_is_asked_for_and_allowed_does_not_count_as_unasked(any_world):

@@ -127,7 +127,10 @@ class Progress:
                 self._denied.add(permission.tool_call_id)
                 return self._denial_line(permission, hint=hint)
             case events.WentUnasked(call):
-                return f"unasked: {self.tool_line(call)}; the policy does not allow that"
+                # A change of files can fail the job by itself, and its error then says so.
+                may_fail = event.stops_turn or call.kind in ("edit", "delete", "move")
+                effect = "" if may_fail else ", which fails a job only with --strict"
+                return f"unasked: {self.tool_line(call)}; it ran without permission{effect}"
             case events.Verified(verification, hides_failure):
                 return verification_lines(verification, hides_failure=hides_failure)
             case events.Blocked(host) if is_metadata_service(host):
