@@ -7,7 +7,7 @@ plainly meant. It returns none if that cannot be told. `mistakes.py` decides whi
 import os
 import re
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)|%(\w+)%")
+_VARIABLE = re.compile(r"\\[$%]|\$\{(\w+)\}|\$(\w+)|%(\w+)%")
 _USUAL_VALUES = {
     "HOME": "~",
     "USERPROFILE": "~",
@@ -21,19 +21,33 @@ _REGEX_PIECE = re.compile(r"(?s)(\\.|\[[^\]]*\]|.)([*+?]?)")
 
 
 def with_variables_expanded(path: str) -> list[str]:
-    """A variable that is not set here could stand for any folder."""
+    """A variable that is not set here could stand for any folder, unless it looks like a name."""
 
     def value(variable: re.Match[str]) -> str:
-        name = variable[variable.lastindex or 0]
+        if not variable.lastindex:  # It is escaped.
+            return variable[0]
+        name = variable[variable.lastindex]
         if found := os.environ.get(name):
             return re.sub(r"[^\w/.-]", r"\\\g<0>", found)
-        return _USUAL_VALUES.get(name.upper(), "**")
+        unset = f"\\{variable[0]}" if _is_part_of_a_name(variable) else "**"
+        return _USUAL_VALUES.get(name.upper(), unset)
 
     expanded = _VARIABLE.sub(value, path)
     if expanded == path or not expanded.strip("*/"):
         return []
     # A job may work in another folder than the one in which Contenox was started.
     return [expanded, re.sub(r"^\$(?:PWD|\{PWD\})(?=/|$)", ".", path)]
+
+
+def _is_part_of_a_name(variable: re.Match[str]) -> bool:
+    """Whether a `$word` is a file's own text, as in `routes/$Id.tsx` or `Outer$Inner.class`.
+
+    Variables are written in capitals, except on Windows, where a path may start with `$AppData/`.
+    """
+    word, rest = variable[2], variable.string[variable.end() :]
+    is_top_folder = variable.start() == 0 and not rest.startswith(".")
+    is_recycle_bin = f"{word}{rest}".upper().startswith("RECYCLE.BIN")
+    return bool(word) and (is_recycle_bin or not (word.isupper() or is_top_folder))
 
 
 def with_braces_expanded(pattern: str) -> list[str]:

@@ -89,7 +89,7 @@ PATHS = Syntax(
         ),
         Mistake(
             r"\$[A-Z{(]|^\$home\b|%[A-Z_]{2,}%",
-            "has a variable, which is not expanded; '~/' is your home folder",
+            "has a variable, which is not expanded; '~/' is your home folder, and \\$ a plain $",
             meanings.with_variables_expanded,
         ),
         _BRACES,
