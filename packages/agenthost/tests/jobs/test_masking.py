@@ -7,7 +7,7 @@ import pytest
 
 from agenthost import Updated, find_job
 from agenthost.secrets import Secrets
-from agentregistry import AgentConfig, McpServer, Registry, ResolvedAgent
+from agentregistry import AgentConfig, McpServer, Registry, ResolvedAgent, state_folder
 
 KEY = "sk-test-0123456789"
 RANDOM = "abcdefghij0123456789"
@@ -59,6 +59,18 @@ def test_a_reply_is_masked_wherever_its_chunks_split_the_key(keyed, run, size):
         assert re.fullmatch(r"In production, use (s|sk-)?\*\*\*\. Not sk-test", text)
     assert "".join(event.reply or "" for event in updates) == text
     assert result.text == "In production, use ***. Not sk-test"
+
+
+def test_a_record_has_the_settings_and_not_the_keys(keyed, repo, run):
+    keyed.does([chunk(f"In production, use {KEY}."), "echo production > a", {"silent": True}])
+    stored = find_job(run(allow="all", verify="grep production a").job_id).result()
+    assert stored.text == "In production, use ***."
+    assert (stored.verify.command, stored.verify.output.strip()) == (
+        "grep production a",
+        "production",
+    )
+    [log] = state_folder().rglob("events.jsonl")
+    assert "In production, use " in log.read_text() and KEY not in log.read_text()
 
 
 def reply_of(events):

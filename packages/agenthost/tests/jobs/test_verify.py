@@ -5,6 +5,11 @@ import pytest
 from agenthost import Task, batch_sync, find_job, run_sync, verify_sync
 from agenthost.checks import running
 from agenthost.checks.runs import Run
+from agenthost.jobs.control import Control
+from agenthost.jobs.options import read_options
+from agenthost.jobs.verify import Verifier
+from agenthost.sandbox.obstacles import Obstacle
+from agenthost.state.events import Notice, Verified
 from agentregistry import AgentConfig, Registry
 
 IS_FIXED = "grep -q fixed a"
@@ -216,3 +221,19 @@ def test_a_host_that_a_jobs_code_tries_is_named_once_without_its_agents_secret(
     monkeypatch.setattr(running, "run_check", run_check)
     [host] = verify_sync("last", copy=True, verify="true").blocked_hosts
     assert host.endswith(".example.com:443") and "hunter2" not in host
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("once", [True, False])
+async def test_a_notice_follows_the_failure_that_it_explains(repo, sh, monkeypatch, once):
+    async def fail(*_):
+        return Run(1, "no"), [Obstacle("it is hidden", ())]
+
+    monkeypatch.setattr(running, "run_check", fail)
+    sh("echo changed > a")
+    seen = []
+    options = read_options(
+        {"copy": True, "verify": "false", "verify_once": once}, "verify", "python"
+    )
+    await Verifier(options, Control(None), seen.append).run(None, None)
+    assert [type(e) for e in seen if isinstance(e, Verified | Notice)] == [Verified, Notice]

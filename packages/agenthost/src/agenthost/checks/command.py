@@ -21,7 +21,7 @@ from agenthost.errors import BadRequest, HostError
 from agenthost.patches.git import on_disk
 from agenthost.patches.snapshots import Snapshot
 from agenthost.state.changes import Verification, some_of
-from agenthost.state.events import Notice, Verified, Waiting
+from agenthost.state.events import Event, Notice, Verified, Waiting
 from agenthost.state.result import Failure
 from agenthost.state.roles import Roles
 from agenthost.state.verdicts import Evidence
@@ -55,7 +55,7 @@ class CommandCheck:
     ) -> None:
         assert runner.terms.checks is not None
         self._runner, self._checks, self._review_again = runner, runner.terms.checks, review_again
-        self._deadline, self._strict, self._mask = deadline, strict, runner.secrets.mask
+        self._deadline, self._strict, self._mask = deadline, strict, runner.secrets.mask_keys
         self._runs_before = runs_before or RunsBefore()
         self._start = runner.workplace.baseline.base if runner.workplace else None
         self._before: Rounds = []
@@ -112,7 +112,10 @@ class CommandCheck:
         the rewritten files that could not become a part of it.
         """
         began, review = time.monotonic(), attempt.review
-        runs, rewritten = await self._runner.run_on_work(review, may_mend=True)
+        # A notice explains a check's failure, so it must come after that.
+        notices: list[Event] = []
+        runner = replace(self._runner, tell=notices.append)
+        runs, rewritten = await runner.run_on_work(review, may_mend=True)
         self._slowest = max(self._slowest, time.monotonic() - began)
         if rewritten and self._review_again:
             runs, review = await self._run_on_rewritten(rewritten, self._review_again)
@@ -122,6 +125,8 @@ class CommandCheck:
             self._runner.tell(Verified(told, hides_failure=not (run.passed or run.exit_code)))
             if run.failed_set_up:
                 break
+        for notice in notices:
+            self._runner.tell(notice)
         return runs, review, [] if self._review_again else list(rewritten)
 
     async def _run_on_rewritten(

@@ -82,7 +82,7 @@ class RecordWriter(Sink):
                 await on_disk(partial(self._tell_others, plan))
             return
         self._limit, secrets = size_limit(), plan.launch.secrets
-        self._mask = secrets.mask
+        self._mask = secrets.mask_keys
         try:
             notices = await on_disk(partial(self._add, plan, stack))
             if not self._job.options.no_history:
@@ -98,7 +98,8 @@ class RecordWriter(Sink):
 
     async def enqueue(self, plan: Plan, stack: ExitStack) -> Record:
         """Create the record of a detached job, in the state `queued`. Raises if that fails."""
-        self._limit, self._mask, self._was_queued = size_limit(), plan.launch.secrets.mask, True
+        self._limit, self._was_queued = size_limit(), True
+        self._mask = plan.launch.secrets.mask_keys
         await on_disk(partial(self._add, plan, stack))
         assert self.record is not None
         return self.record
