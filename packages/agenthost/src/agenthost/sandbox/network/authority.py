@@ -18,6 +18,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 _NAME = "Contenox's proxy for one sandbox"
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
@@ -28,6 +29,10 @@ _SYSTEM_BUNDLES = (
 )
 # A program that knows one of these prefers it to SSL_CERT_FILE.
 _PREFERRED_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "HERMES_CA_BUNDLE")
+_OTHER_KEY_USAGES = (
+    *("digital_signature", "content_commitment", "key_encipherment", "data_encipherment"),
+    *("key_agreement", "crl_sign", "encipher_only", "decipher_only"),
+)
 
 
 class Authority:
@@ -37,7 +42,7 @@ class Authority:
             _NAME,
             self._key,
             x509.BasicConstraints(ca=True, path_length=0),
-            x509.KeyUsage(*[False] * 5, True, *[False] * 3),  # Only `key_cert_sign`.
+            x509.KeyUsage(key_cert_sign=True, **dict.fromkeys(_OTHER_KEY_USAGES, False)),
         )
         self.context_for = lru_cache(maxsize=16)(self._context_for)
         """Returns a server's TLS context, with a certificate for the host of that name."""
@@ -58,7 +63,7 @@ class Authority:
             "A filtered host",
             key,
             x509.SubjectAlternativeName([x509.DNSName(host)]),
-            x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]),
+            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         with NamedTemporaryFile(buffering=0) as file:  # `ssl` takes a key only from a file.
