@@ -90,6 +90,12 @@ def test_the_users_own_setting_wins_over_ours(tmp_path):
     assert tmp_path / "store" in toolchains.folders(env, tmp_path / "p")
 
 
+def test_one_tools_setting_does_not_count_for_another(tmp_path):
+    plant(tmp_path, {".npmrc": "offline=false", ".cargo/config.toml": "[net]\noffline = true"})
+    ours = toolchains.sandbox_variables({"HOME": str(tmp_path)}, tmp_path, offline=True)
+    assert ours["UV_OFFLINE"] == "1"
+
+
 @pytest.mark.parametrize(
     ("entry", "files", "shown"),
     [

@@ -63,20 +63,30 @@ def sandbox_variables(env: Mapping[str, str], project: Path, *, offline: bool) -
     for each in toolchains():
         if not each.projects or any((project / name).exists() for name in each.projects):
             added |= {**each.set, **(each.offline if offline else {})}
-    # A variable would override the user's settings file, so leave out what is set there.
-    chosen = "\n".join([*env, *(text.decode(errors="replace") for text in settings(env).values())])
-    chosen = chosen.lower().replace("-", "_")
     return {
         name: str(expand(value, env)) if "$" in value else value
         for name, value in added.items()
-        if not re.search(rf"(?m)^({name.lower()}$|{_as_setting(name)} *[=:])", chosen)
+        if not _is_set_by_user(name, env)
     }
 
 
-def settings(env: Mapping[str, str]) -> dict[Path, bytes]:
-    """Return the user's settings files, each with its content less tokens and passwords."""
+def _is_set_by_user(variable: str, env: Mapping[str, str]) -> bool:
+    """Whether the user has chosen a value, which our variable would override.
+
+    Several tools have a setting such as `offline`. So only the files of those tools count whose
+    variables begin as this one does, as npm's and pnpm's both do.
+    """
+    prefix = variable[: variable.index("_") + 1]
+    tools = [t for t in toolchains() if any(n.startswith(prefix) for n in (*t.set, *t.offline))]
+    texts = (text.decode(errors="replace") for text in settings(env, tools).values())
+    chosen = "\n".join([*env, *texts]).lower().replace("-", "_")
+    return bool(re.search(rf"(?m)^({variable.lower()}$|{_as_setting(variable)} *[=:])", chosen))
+
+
+def settings(env: Mapping[str, str], tools: Sequence[Toolchain] = ()) -> dict[Path, bytes]:
+    """Return the settings files of `tools`, or of all, each less its tokens and passwords."""
     found = {}
-    for file in (expand(name, env) for each in toolchains() for name in each.settings):
+    for file in (expand(name, env) for each in tools or toolchains() for name in each.settings):
         with suppress(OSError):
             if file.is_file() and file.stat().st_size <= _LONGEST_SETTINGS:
                 text = file.read_bytes().decode(errors="surrogateescape")
