@@ -16,6 +16,13 @@ _LOOKS_RANDOM = re.compile(
     r"(?=[A-Za-z]{0,40}\d)[A-Za-z\d]{20}|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
 )
 _SHORT_SECRET_NAME = re.compile(r"(?i)(?:^|[-_])(?:auth|key|pass|pat|pwd?|sig|signature)$")
+# A name can go on after the word that matters, as `DB_PASSWORD_PROD` and `API_KEY_2` do. But some
+# endings show that it is only about a secret, as in `TOKEN_FILE`.
+_SECRET_WORD = r"(?i)(?:key|token|secret|pass(?:word|wd|phrase)?|cred(?:ential)?s|headers)(?![a-z])"
+_ABOUT_A_SECRET = r"(?i)[-_](?:file|path|dir|url|name|type|mode|method|limit|ttl|helper)$"
+# Dashes can cut a random key into short pieces. It still changes between small letters, capitals
+# and digits more often than a name does.
+_CHANGE_OF_KIND = r"[a-z\d][A-Z]|\d[a-z]"
 _PLAIN_WORDS = re.compile(r"[a-z/,_ -]+")
 
 
@@ -87,7 +94,10 @@ def _without_settings(declared: AgentConfig | McpServer) -> AgentConfig | McpSer
 
     def is_key(name: str, value: str) -> bool:
         named = is_secret_name(name) or _SHORT_SECRET_NAME.search(name)
-        return bool(named or _LOOKS_RANDOM.search(value))
+        has_word = re.search(_SECRET_WORD, name) and not re.search(_ABOUT_A_SECRET, name)
+        words = re.findall(r"[\w-]{16,}", value)
+        is_jumbled = any(len(re.findall(_CHANGE_OF_KIND, word)) >= 4 for word in words)
+        return bool(named or has_word or is_jumbled or _LOOKS_RANDOM.search(value))
 
     # What is sent to a server is more often a key than a variable is, so it must be plain words.
     def is_sent_key(name: str, value: str) -> bool:
