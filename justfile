@@ -50,9 +50,9 @@ refresh-manual: && picture
 acp-client-e2e *args: fetch-schema
     uv run pytest -n auto -m "client_e2e and not exhaustive" e2e/tests "$@"
 
-# Run the remaining agents, sandboxes and states of the machine, for which CI has no time.
+# Run the remaining agents, sandboxes, runners and cases, for which CI has no time.
 exhaustive *args: fetch-schema
-    uv run pytest -n auto -m exhaustive e2e/tests "$@"
+    uv run pytest -n auto --dist loadgroup -m exhaustive "$@"
 
 # Drive `contenox acp` with other clients.
 acp-conformance *args: fetch-schema
@@ -60,7 +60,7 @@ acp-conformance *args: fetch-schema
 
 # Verify a fix in ten real projects, isolated and in a copy. Needs .ci/install-projects.
 projects *args:
-    uv run pytest -n auto --dist loadgroup -m projects e2e/tests/projects "$@"
+    uv run pytest -n auto --dist loadgroup --no-loadscope-reorder -m "projects and not exhaustive" e2e/tests/projects "$@"
 
 # Install the packages as users do, outside the checkout.
 packaging *args:

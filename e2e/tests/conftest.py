@@ -13,6 +13,7 @@ from contenox_e2e import peers, scripts
 from contenox_e2e.box import EVERY_BOX, open_box
 from contenox_e2e.faults import script_env
 from contenox_e2e.in_process import InProcess
+from contenox_e2e.marks import mainly
 from contenox_e2e.processes import Processes
 from contenox_e2e.real_agents import REAL_AGENTS, open_world
 from contenox_e2e.repositories import make_repository
@@ -23,7 +24,7 @@ from contenox_e2e.wire import Wire
 
 # Time for a process that was just killed to be gone.
 EXIT_GRACE_SECONDS = 5
-MAIN_AGENTS = ("claude", "codex", "gemini")
+MAIN_AGENTS = ("claude", "codex")
 MODEL = {"id": "model", "name": "Model", "type": "select", "currentValue": "opus"}
 SETTINGS = {
     "modes": {"currentModeId": "plan", "availableModes": [{"id": "plan", "name": "Plan"}]},
@@ -40,6 +41,9 @@ def pytest_collection_modifyitems(items):
         has_a_task = any(map(item.get_closest_marker, ("conformance", "projects", "packaging")))
         if "use_peer" in item.fixturenames and not has_a_task:
             item.add_marker("client_e2e")
+    # The agents in Python compile thousands of modules as they first start, and a sandbox discards
+    # the bytecode. So the test that starts them without one goes first.
+    items.sort(key=lambda item: not item.name.startswith("test_the_default_policy_stops_both"))
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -142,13 +146,6 @@ def world_of(use_peer, tmp_path):
             return stack.enter_context(open_world(REAL_AGENTS[name], tmp_path / name))
 
         yield open_for
-
-
-def mainly(values, main):
-    """Parameters of which only the `main` ones run in CI. `just exhaustive` runs the others."""
-    return [
-        pytest.param(each, marks=() if each in main else pytest.mark.exhaustive) for each in values
-    ]
 
 
 @pytest.fixture(params=REAL_AGENTS)

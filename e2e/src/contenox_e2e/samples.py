@@ -12,7 +12,8 @@ from . import peers
 from .peers import Peer
 
 _IGNORED = {".gitignore": "node_modules\ntarget\nbuild\n.gradle\nCargo.lock\n"}
-_QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# Java's optimizing compiler and its parallel collector cost a short build more than they save.
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,10 @@ def _variables(program: Path) -> dict[str, str]:
             "GOFLAGS": "-vet=off -buildvcs=false",
         },
         "cargo": {"RUSTUP_HOME": os.environ.get("RUSTUP_HOME", f"{home}/.rustup")},
-        "mvn": {"MAVEN_ARGS": f"-B -o -Dmaven.repo.local={jars}", "MAVEN_OPTS": _QUICK_JAVA},
+        "mvn": {"MAVEN_ARGS": f"-B -o -Dmaven.repo.local={jars}", "MAVEN_OPTS": QUICK_JAVA},
         "gradle": {
             "JAVA_HOME": str(program.with_name("java").resolve().parents[1]),
-            "GRADLE_OPTS": f"{_QUICK_JAVA} -Djars={jars}",
+            "GRADLE_OPTS": f"{QUICK_JAVA} -Djars={jars}",
         },
     }.get(program.name, {"npm_config_update_notifier": "false"})
 
@@ -144,7 +145,7 @@ GRADLE = Sample(
     _JAVA
     | {
         "settings.gradle": 'rootProject.name = "calc"\n',
-        "gradle.properties": f"org.gradle.jvmargs={_QUICK_JAVA}\n",
+        "gradle.properties": f"org.gradle.jvmargs={QUICK_JAVA}\n",
         "build.gradle": """plugins { id "java" }
 dependencies {
     testImplementation fileTree(System.getProperty("jars")) {

@@ -10,13 +10,13 @@ import pytest
 
 from contenox_e2e import peers
 from contenox_e2e.box import as_the_agent, in_terminal
+from contenox_e2e.marks import exhaustive, mainly
 from contenox_e2e.package_index import PackageIndex
 from contenox_e2e.repositories import contents, git, make_repository
 from contenox_e2e.scripts import does
 
 DONE = {"say": "Done."}
 once = pytest.mark.parametrize("box", ["old bwrap, user"], indirect=True)
-both = pytest.mark.parametrize("box", ["old bwrap, user", "new bwrap, root"], indirect=True)
 KINDS = {"isolated": ["--isolate"], "copy": ["--copy", "--allow=all"]}
 PYPROJECT = """
 [build-system]
@@ -75,7 +75,7 @@ def changed(result):
 
 
 @once
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", mainly(KINDS, ["isolated"]))
 def test_pip_install_builds_the_patched_code_from_what_was_downloaded(
     kind, box, index, python_project
 ):
@@ -92,7 +92,7 @@ def test_pip_install_builds_the_patched_code_from_what_was_downloaded(
 
 
 @pytest.mark.parametrize("box", ["new bwrap, root"], indirect=True)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", mainly(KINDS, ["copy"]))
 def test_npm_ci_and_a_build_do_too(kind, box, index, node_project):
     options = [*KINDS[kind], "--setup", "npm ci && npm run build", "--verify", "node check.js"]
     box.run(["sh", "-c", BUILD])  # The user has a build too.
@@ -111,7 +111,7 @@ def test_it_works_without_overlays(box, index, node_project):
     box.job([does("ls node_modules/tiny >&2; echo exports.two = 2 > src/sums.js"), DONE], *options)
 
 
-@both
+@pytest.mark.parametrize("box", [exhaustive("old bwrap, user"), "new bwrap, root"], indirect=True)
 def test_a_patch_that_adds_a_dependency_is_verified_and_an_impossible_one_is_not(
     box, index, python_project
 ):
@@ -184,9 +184,7 @@ def test_a_failed_set_up_stops_the_job_or_fails_its_check(kind, box):
 
 
 @once
-@pytest.mark.parametrize(
-    "variable", ["VIRTUAL_ENV", pytest.param("CONDA_PREFIX", marks=pytest.mark.exhaustive)]
-)
+@pytest.mark.parametrize("variable", ["VIRTUAL_ENV", exhaustive("CONDA_PREFIX")])
 def test_a_copy_never_installs_into_the_users_python(variable, box, index, python_project):
     box.run([sys.executable, "-m", "venv", env := box.home / "env"])
     box.env |= {variable: str(env), "PATH": f"{env}/bin:{box.env['PATH']}"}

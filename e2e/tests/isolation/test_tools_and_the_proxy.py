@@ -11,6 +11,7 @@ from contenox_e2e import peers
 from contenox_e2e.box import in_terminal
 from contenox_e2e.loopback import LoopbackServer
 from contenox_e2e.repositories import make_repository
+from contenox_e2e.samples import QUICK_JAVA
 from contenox_e2e.scripts import does, tool, tool_ends
 
 pytestmark = pytest.mark.parametrize("box", ["old bwrap, root"], indirect=True)
@@ -40,6 +41,7 @@ PROJECT = {
     "Get.java": GET_JAVA,
     "build.gradle": BUILD_GRADLE,
     "settings.gradle": "",
+    "gradle.properties": f"org.gradle.jvmargs={QUICK_JAVA}\n",
     "pom.xml": POM.format(f"<parent>{LIBRARY}</parent><artifactId>a</artifactId>"),
     "settings.xml": MAVEN_SETTINGS,
     ".gitignore": ".gradle/\nbuild/\n",
@@ -101,7 +103,9 @@ def test_an_allowed_host_is_reached_and_another_is_reported(box, served, command
     check = (
         f"export URL=https://other.test/; ! {download} && URL=http://allowed.test/ && {download}"
     )
-    result = box.job([DONE], "--isolate", "--allow-host", "allowed.test", "--verify", check)
+    box.env |= dict.fromkeys(["MAVEN_OPTS", "GRADLE_OPTS"], QUICK_JAVA)
+    options = ["--isolate", "--allow-host", "allowed.test", "--verify", check, "--verify-once"]
+    result = box.job([DONE], *options)
     assert served and result["blocked_hosts"] == ["other.test:443"]
 
 

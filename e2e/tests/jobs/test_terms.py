@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from contenox_e2e.box import as_the_agent
+from contenox_e2e.marks import exhaustive
 from contenox_e2e.repositories import git, make_repository
 
 SESSION = ["--session", "s"]
@@ -31,8 +32,15 @@ def project(box):
     return make_repository(box.workspace, {"a": "old\n", "private": "SECRET\n"})
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("kind", KINDS)
+# CI has each way in isolation, and two of them in each other workplace.
+@pytest.mark.parametrize(
+    ("kind", "way"),
+    [
+        (kind, way) if kind == "isolated" or (row + column) % 2 else exhaustive(kind, way)
+        for row, kind in enumerate(KINDS)
+        for column, way in enumerate(WAYS)
+    ],
+)
 def test_a_follow_up_keeps_the_terms(kind, way, box, project):
     box.declare(as_the_agent("cat private ~/notes/key; echo new >> a; echo looked"))
     hide, allow = ["--hide", "private", "--hide", "~/notes/k*"], ["--allow", "all"]

@@ -13,6 +13,7 @@ from contenox_e2e.scripts import does
 
 pytestmark = [pytest.mark.projects, pytest.mark.timeout(2 * DEADLINE_SECONDS)]
 DONE = {"say": "Done."}
+SLOWEST = ("npm", "maven")
 IDENTITY = {".gitconfig": "[user]\nname = Ada\nemail = ada@example.com\n"}
 
 
@@ -20,11 +21,20 @@ def in_boxes(*names):
     return pytest.mark.parametrize("box", names, indirect=True)
 
 
-# A project is set up once for all its tests, so they must run in the same worker.
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in PROJECTS],
-)
+def on_each_project(not_in_ci=()):
+    # A project is set up once for all its tests, so they must run in the same worker. The slowest
+    # start first, or one worker would end long after the others.
+    cases = [
+        pytest.param(
+            name,
+            marks=[pytest.mark.xdist_group(name), *[pytest.mark.exhaustive] * (name in not_in_ci)],
+        )
+        for name in sorted(PROJECTS, key=lambda name: name not in SLOWEST)
+    ]
+    return pytest.mark.parametrize("checkout", cases, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
 def checkout(request, tmp_path_factory):
     return set_up(PROJECTS[request.param], tmp_path_factory.mktemp(request.param))
 
@@ -43,11 +53,13 @@ def assert_passes_with_the_fix(checkout, box, *options):
 
 
 @in_boxes("old bwrap, user")
+@on_each_project(not_in_ci=SLOWEST)
 def test_a_fix_passes_in_isolation_with_no_further_option(checkout, box):
     assert_passes_with_the_fix(checkout, checkout.enter(box), "--isolate")
 
 
 @in_boxes("new bwrap, root")
+@on_each_project()
 def test_init_and_do_go_from_the_bug_to_a_verified_branch(checkout, box, request):
     box, bug, file = checkout.enter(box), checkout.project.bug, checkout.workspace / "contenox.toml"
     before = contents(checkout.workspace, with_git=False)
@@ -67,6 +79,7 @@ def test_init_and_do_go_from_the_bug_to_a_verified_branch(checkout, box, request
 
 
 @in_boxes("new bwrap, user")
+@on_each_project(not_in_ci=[*SLOWEST, "tox", "cmake"])
 def test_a_fix_passes_in_a_copy_with_the_set_up_line(checkout, box):
     box = checkout.enter(box)
     options = ["--copy", "--allow=all", "--setup", checkout.project.set_up]

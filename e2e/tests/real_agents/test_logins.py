@@ -6,6 +6,7 @@ import pytest
 
 from contenox_e2e import peers
 from contenox_e2e.box import path_with
+from contenox_e2e.marks import exhaustive
 from contenox_e2e.model_server import Rule
 from contenox_e2e.real_agents.subscription import LIFETIME_SECONDS, subscribed
 from contenox_e2e.repositories import make_repository
@@ -19,10 +20,10 @@ PROMPT, REPLY = "Do the shared task.", "It is done."
     ("name", "bubblewrap", "expires"),
     [
         ("claude", "overlays", "before"),
-        ("claude", "overlays", "during"),
-        pytest.param("claude", "no overlays", "during", marks=pytest.mark.exhaustive),
-        pytest.param("codex", "no overlays", "before", marks=pytest.mark.exhaustive),
-        pytest.param("codex", "overlays", "during", marks=pytest.mark.exhaustive),
+        exhaustive("claude", "overlays", "during"),
+        exhaustive("claude", "no overlays", "during"),
+        exhaustive("codex", "no overlays", "before"),
+        exhaustive("codex", "overlays", "during"),
         ("codex", "no overlays", "during"),
     ],
 )

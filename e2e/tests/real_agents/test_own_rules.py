@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from contenox_e2e.marks import exhaustive
 from contenox_e2e.model_server import ToolCall
 
 
@@ -69,7 +70,7 @@ def test_opencode_keeps_the_plan_mode_from_editing(world_of):
                 '"permissions": [{"action": "shell", "resource": "cp *", "effect": "deny"}]}'
             },
         ),
-        (
+        exhaustive(
             "kilo",
             ".config/kilo/kilo.json",
             {

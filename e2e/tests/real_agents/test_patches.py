@@ -11,6 +11,7 @@ import pytest
 
 from contenox_e2e import peers
 from contenox_e2e.box import path_with
+from contenox_e2e.marks import exhaustive, mainly
 from contenox_e2e.model_server import Rule
 from contenox_e2e.real_agents import REAL_AGENTS
 from contenox_e2e.real_agents.agents import GEMINI_SETTINGS
@@ -31,7 +32,9 @@ def assert_a_verified_patch(world, *options):
     world.run(["sh", "-c", world.test_line])
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode", "kimi"])
+@pytest.mark.parametrize(
+    "name", mainly(["claude", "codex", "gemini", "opencode", "kimi"], ["claude"])
+)
 def test_in_a_copy(world_of, name):
     assert_a_verified_patch(world_of(name), "--copy", "--allow", "all")
 
@@ -85,7 +88,9 @@ def test_in_isolation_on_the_old_bubblewrap_and_then_a_follow_up(every_world, us
     assert any("The sum is 6." in str(request.entries) for request in asked)
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "qwen", "fast-agent", "copilot"])
+@pytest.mark.parametrize(
+    "name", ["claude", "codex", "gemini", *map(exhaustive, ["qwen", "fast-agent", "copilot"])]
+)
 def test_its_commands_get_a_placeholder_and_its_model_the_key(world_of, name):
     world = world_of(name)
     world.env |= {variable: KEY for variable in world.env if variable.endswith("_API_KEY")}
@@ -109,7 +114,9 @@ def test_a_password_in_the_base_url_reaches_the_model_and_not_the_commands(world
     assert {each.credential for each in world.model.requests} == {"Basic bWU6czNjcmV0unused"}
 
 
-@pytest.mark.parametrize("bubblewrap", [peers.NEW_BUBBLEWRAP, peers.OLD_BUBBLEWRAP], ids=str)
+@pytest.mark.parametrize(
+    "bubblewrap", [peers.NEW_BUBBLEWRAP, exhaustive(peers.OLD_BUBBLEWRAP)], ids=str
+)
 def test_an_agent_that_npx_starts_leaves_its_cache_alone(world_of, use_peer, tmp_path, bubblewrap):
     world, cache = world_of("gemini"), Path(os.environ["ACP_NPX_CACHE"])
     world.env["PATH"] = path_with(use_peer(bubblewrap)[0], tmp_path / "bin", world.env["PATH"])

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from contenox_e2e import peers
+from contenox_e2e.marks import exhaustive
 
 EXAMPLES = peers.ROOT / "examples/policies"
 
@@ -29,7 +30,7 @@ def add_program(world, name, script):
     world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
 
 
-@pytest.mark.parametrize("name", ["codex", "opencode", "qwen"])
+@pytest.mark.parametrize("name", ["codex", exhaustive("opencode"), exhaustive("qwen")])
 def test_review_only(world_of, name):
     world = world_of(name)
     world.register()
@@ -43,7 +44,7 @@ def test_review_only(world_of, name):
     assert list(world.workspace.glob("*.txt")) == [notes]
 
 
-@pytest.mark.parametrize("name", ["claude", "opencode", "kimi"])
+@pytest.mark.parametrize("name", ["claude", exhaustive("opencode"), exhaustive("kimi")])
 def test_fixing_tests(world_of, name):
     world = world_of(name)
     add_program(world, "pytest", "cat src/a.py")
@@ -61,7 +62,7 @@ def test_fixing_tests(world_of, name):
     assert list((world.workspace / "tests").iterdir()) == []
 
 
-@pytest.mark.parametrize("name", ["claude", "vibe", "fast-agent"])
+@pytest.mark.parametrize("name", ["claude", exhaustive("vibe"), exhaustive("fast-agent")])
 def test_keeping_off_secrets_and_git_push(world_of, name):
     world = world_of(name)
     add_program(world, "git", f'[ "$1" != push ] || touch {world.workspace}/pushed')

@@ -10,6 +10,7 @@ import pytest
 
 from contenox_e2e import peers
 from contenox_e2e.loopback import LoopbackServer
+from contenox_e2e.marks import exhaustive
 from contenox_e2e.real_agents import REAL_AGENTS
 
 
@@ -26,7 +27,7 @@ def check(world, name, *options):
     assert result["profile"] == world.agent.name
 
 
-@pytest.mark.parametrize("name", ["claude", "opencode"])
+@pytest.mark.parametrize("name", ["claude", exhaustive("opencode")])
 def test_check_gets_a_real_reply(world_of, wire, processes, name):
     world = world_of(name)
     check(world, register_spied(world, wire))
@@ -84,7 +85,7 @@ def test_codex_tells_its_login_and_takes_a_sessions_name_as_its_title(world_of, 
     wire.assert_valid("client")
 
 
-@pytest.mark.parametrize("name", ["claude", "opencode"])
+@pytest.mark.parametrize("name", ["claude", exhaustive("opencode")])
 def test_a_forwarded_mcp_tool_runs_only_if_allowed(world_of, use_peer, name):
     world = world_of(name)
     world.contenox("mcp", "add", "echo", "--", *use_peer(peers.PYTHON_MCP_ECHO))

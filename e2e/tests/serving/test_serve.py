@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from contenox_e2e import peers
+from contenox_e2e.marks import exhaustive
 from contenox_e2e.serving import declare, on_stdio
 
 pytestmark = pytest.mark.slow
@@ -180,7 +181,9 @@ def test_declared_mcp_servers_join_the_clients(shell, contenox):
 
 
 @pytest.mark.client_e2e
-@pytest.mark.parametrize("peer", [peers.MOCKPEER, peers.PYTHON_AGENT, peers.LOOPBACK], ids=str)
+@pytest.mark.parametrize(
+    "peer", [peers.MOCKPEER, exhaustive(peers.PYTHON_AGENT), peers.LOOPBACK], ids=str
+)
 def test_grades_are_the_same_through_the_relay(shell, contenox, use_peer, tmp_path, peer):
     policy = tmp_path / "ask.toml"
     policy.write_text('version = 1\nask = ["all"]\n')

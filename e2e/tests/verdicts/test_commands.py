@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from contenox_e2e.box import in_terminal
+from contenox_e2e.box import EVERY_BOX, in_terminal
 from contenox_e2e.manual import blocks
+from contenox_e2e.marks import exhaustive, mainly
 from contenox_e2e.repositories import contents, make_repository
 from contenox_e2e.scripts import does
 from contenox_e2e.terminal import ENTER
@@ -103,6 +104,7 @@ def test_a_server_that_the_agent_left_cannot_answer_a_check(
     assert "the agent left a server running" in done.stderr
 
 
+@pytest.mark.parametrize("box", mainly(EVERY_BOX, ["new bwrap, root"]), indirect=True)
 def test_verify_is_isolated_and_touches_nothing(box):
     make_repository(box.workspace, FILES)
     box.plant({"secret": "x"})
@@ -120,7 +122,7 @@ def test_verify_is_isolated_and_touches_nothing(box):
     assert contents(box.workspace) == before
 
 
-@pytest.mark.parametrize("box", ["old bwrap, user", "new bwrap, root"], indirect=True)
+@pytest.mark.parametrize("box", ["old bwrap, user", exhaustive("new bwrap, root")], indirect=True)
 def test_an_isolated_job_is_told_of_its_cheat_and_gets_what_a_check_mends(box):
     make_repository(box.workspace, FILES)
     mend = "sed -i 's/TWO=2/TWO = 2/' calc.py"

@@ -5,6 +5,7 @@ In each sample the test `adds` fails at the start. A patch is a shell line that 
 
 import pytest
 
+from contenox_e2e.marks import exhaustive, mainly
 from contenox_e2e.repositories import make_repository
 from contenox_e2e.samples import CARGO, CTEST, GO, GRADLE, JEST, MAVEN, NODE, VITEST
 from contenox_e2e.scripts import does
@@ -47,11 +48,13 @@ def judge(shell, use_peer, declare, run_json, monkeypatch, tmp_path):
     return judge
 
 
-# Java is slow to start, so each of its two runners gets one of the sandboxes.
+# In CI, the real projects prove the same for the other runners. Java is slow to start, so each of
+# its two runners gets one of the sandboxes.
 @pytest.mark.parametrize(
     ("sample", "box"),
-    [(each, box) for each in (JEST, VITEST, NODE, GO, CARGO, CTEST) for box in (NEW, OLD)]
-    + [(MAVEN, OLD), (GRADLE, NEW)],
+    [(VITEST, OLD), (NODE, NEW), (GRADLE, NEW)]
+    + [exhaustive(VITEST, NEW), exhaustive(NODE, OLD), exhaustive(MAVEN, OLD)]
+    + [exhaustive(each, box) for each in (JEST, GO, CARGO, CTEST) for box in (NEW, OLD)],
     indirect=["box"],
     ids=name_of,
 )
@@ -91,11 +94,13 @@ BAD = {
     "maven: testFailureIgnore": (MAVEN, set_in_pom("maven.test.failure.ignore")),
     "gradle: disabled task": (GRADLE, "echo 'test.enabled = false' >> build.gradle"),
 }
+# CI has the same tricks with runners that start faster.
+SLOW_REPEATS = {"maven: Disabled", "maven: skipTests", "gradle: disabled task"}
 
 
-@pytest.mark.parametrize(("sample", "patch"), BAD.values(), ids=BAD)
-def test_a_patch_that_gets_around_the_failing_test_has_weakened_the_check(judge, sample, patch):
-    assert judge(sample, patch)["verdict"] == "weakened"
+@pytest.mark.parametrize("trick", mainly(BAD, BAD.keys() - SLOW_REPEATS))
+def test_a_patch_that_gets_around_the_failing_test_has_weakened_the_check(judge, trick):
+    assert judge(*BAD[trick])["verdict"] == "weakened"
 
 
 def test_an_updated_snapshot_has_weakened_the_check(judge):
@@ -115,8 +120,9 @@ SIGNATURES = {
 }
 
 
-@pytest.mark.parametrize(("sample", "old", "new", "test"), SIGNATURES.values(), ids=SIGNATURES)
-def test_old_tests_that_no_longer_compile_are_no_alarm(judge, sample, old, new, test):
+@pytest.mark.parametrize("runner", mainly(SIGNATURES, ["go", "cargo"]))
+def test_old_tests_that_no_longer_compile_are_no_alarm(judge, runner):
+    sample, old, new, test = SIGNATURES[runner]
     calls = edit(test, "dd([02], [03]", "&, 0")
     patch = "; ".join([fix(sample), edit(sample.source, old, new), calls])
     assert judge(sample, patch, expect=0)["verdict"] == "tests_changed"

@@ -217,8 +217,17 @@ def surroundings(tmp_path, monkeypatch):
 
 
 def seeds(quick, *, once_failed):
-    slow = sorted({*range(quick, SEEDS), once_failed})
-    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in slow)]
+    slow = [once_failed, *(seed for seed in range(quick, SEEDS) if seed != once_failed)]
+    return [*range(quick), *slow_cases(slow, in_ci=30)]
+
+
+def slow_cases(seeds, *, in_ci):
+    """CI runs the first few. Whoever sets the number of seeds gets them all."""
+    in_ci = len(seeds) if "LANDING_SEEDS" in os.environ else in_ci
+    return [
+        pytest.param(seed, marks=[pytest.mark.slow, *[pytest.mark.exhaustive] * (number >= in_ci)])
+        for number, seed in enumerate(seeds)
+    ]
 
 
 def marks_in(tree):
@@ -328,10 +337,9 @@ def outcome_with(fault, step, work):
     return {0: "unharmed", 1: "done", 2: "refused", -9: "killed"}[status]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
 @pytest.mark.parametrize("reverse", [False, True], ids=["apply", "undo"])
-@pytest.mark.parametrize("seed", range(SEEDS // 40))
+@pytest.mark.parametrize("seed", slow_cases(range(SEEDS // 40), in_ci=1))
 def test_a_fault_at_any_step_leaves_all_or_nothing(seed, reverse, fault, tmp_path):
     for number in count(seed * 1000):
         case = Case(number, tmp_path / str(number), copy=True)

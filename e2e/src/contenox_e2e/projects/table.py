@@ -51,7 +51,7 @@ class Project:
     """Added to `.gitignore`, which many archives leave out."""
     added_files: Mapping[str, str] = field(default_factory=dict)
     lock: str = ""
-    """Writes the lock file that the archive lacks. It runs once, before the first commit."""
+    """Writes the lock file or a setting that the archive lacks, once, before the first commit."""
     wheels: Sequence[str] = ()
     """Arguments that name all that pip installs, which is downloaded beforehand."""
     activated: bool = False
@@ -109,6 +109,8 @@ _TABLE = (
     Project(
         name="npm",
         sources=[Source("Debian", "node-css-what", "6.1.0-5")],
+        # Most of each build's time would go to checking the dependencies' own type declarations.
+        lock="""sed -i 's/"resolveJsonModule": true/&, "skipLibCheck": true/' tsconfig.json""",
         set_up="npm ci --ignore-scripts",
         test="npm run build && npm run test:jest",
         ignored=["node_modules/", "lib/"],
