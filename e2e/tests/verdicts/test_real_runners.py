@@ -169,7 +169,7 @@ def test_ctest_reports_also_when_quiet_or_started_by_make(start, shell):
     tests = below("build::", adds="failed", zero="passed", missing="failed")
     tests |= below("build::", off="skipped", skips="skipped")
     assert check("cmake -B build && ctest --test-dir build -N").report is None
-    assert "/shims/" not in (shell.workspace / "build/CMakeCache.txt").read_text()
+    assert "shims/" not in (shell.workspace / "build/CMakeCache.txt").read_text()
     quiet = check("cd build && ctest -Q -j2")
     assert (quiet.exit_code, quiet.output, quiet.report) == (8, "", Report(tests, []))
     for line in ("make -C build test", "cmake --build build --target test | tail -1"):

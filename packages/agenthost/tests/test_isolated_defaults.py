@@ -8,6 +8,7 @@ import pytest
 from agenthost import Action, BadRequest, Policy, Rule
 from agenthost.batches.dask_variables import as_before_dask
 from agenthost.launch.launch import plan_launch
+from agenthost.local.variables import SHIMS
 from agenthost.policy.isolation import isolated_policy
 from agenthost.profiles.profile import built_in
 from agenthost.sandbox.egress import Egress, Network
@@ -102,6 +103,11 @@ async def test_only_a_node_that_warns_of_the_proxy_is_told_not_to(version, is_si
         header = tmp_path / "include/node/node_version.h"
         header.write_text(f"#define NODE_MAJOR_VERSION {version}\n")
     added = Egress(Network(), print).variables_for({"PATH": str(tmp_path / "bin")})
+    assert ("NODE_OPTIONS" in added) == is_silenced
+    # A check has a script of ours in front of that Node.
+    (shims := tmp_path / "scratch" / SHIMS).mkdir(parents=True)
+    (shims / "node").touch(0o755)
+    added = Egress(Network(), print).variables_for({"PATH": f"{shims}:{tmp_path / 'bin'}"})
     assert ("NODE_OPTIONS" in added) == is_silenced
 
 

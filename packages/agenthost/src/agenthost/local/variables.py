@@ -15,6 +15,9 @@ INHERITED: ContextVar[Mapping[str, str]] = ContextVar("agenthost.variables", def
 CACHES = "${XDG_CACHE_HOME:-~/.cache}"
 """The user's folder of caches, to `expand`."""
 
+SHIMS = "contenox-shims"
+"""The name of the folder at the front of a check's PATH, whose scripts wrap the test runners."""
+
 _INNERMOST_VARIABLE = re.compile(r"\$\{(\w+):-([^{}]*)\}")
 
 

@@ -18,6 +18,7 @@ from anyio.abc import TaskGroup
 
 from agenthost.errors import BadRequest
 from agenthost.local.folders import real_path
+from agenthost.local.variables import SHIMS
 from agenthost.sandbox.network.dialer import Gate
 from agenthost.sandbox.network.hosts import LOWEST_PORT, Host
 from agenthost.sandbox.network.narrow import NarrowApi, NarrowRouter
@@ -161,7 +162,8 @@ def _node_version(env: Mapping[str, str]) -> int | None:
 
     It is not run, since we are outside the sandbox and PATH may lead into the project.
     """
-    if program := shutil.which("node", path=env.get("PATH", "")):
+    folders = [each for each in env.get("PATH", "").split(":") if Path(each).name != SHIMS]
+    if program := shutil.which("node", path=":".join(folders)):
         header = real_path(program).parent.parent / "include/node/node_version.h"
         with suppress(OSError):
             if found := re.search(rb"#define NODE_MAJOR_VERSION (\d{1,9})", header.read_bytes()):

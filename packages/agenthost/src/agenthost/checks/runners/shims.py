@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from agenthost.checks.runners.probe import Probe
+from agenthost.local.variables import SHIMS
 
 # The script looks for the real program each time, since the check may change PATH. A version
 # manager's own shim may look along PATH too, and come back to ours in the same process. So the
@@ -40,7 +41,7 @@ def put_in_front(probe: Probe, program: str, steps: str) -> dict[str, str]:
     The code finds the program's path in `$real`, and our folder on PATH in `$shims`. A program that
     is not installed gets no shim, so that a script that asks for it gets the true answer.
     """
-    folder, path = probe.scratch / "shims", probe.env.get("PATH", "")
+    folder, path = probe.scratch / SHIMS, probe.env.get("PATH", "")
     if not shutil.which(program, path=path):
         return {}
     folder.mkdir(exist_ok=True)
@@ -64,7 +65,7 @@ def relay(probe: Probe, program: str, runner: str, when: str) -> dict[str, str]:
     start = f'exec {shlex.join(python)} "$shims" "${{LC_CTYPE-}}" "$real" "$@"'
     steps = f'[ -n "$CONTENOX_IN_RUNNER" ] || case " $* " in {when}) {start} ;; esac'
     variables = put_in_front(probe, program, steps)
-    if (probe.scratch / "shims" / program).exists():
+    if (probe.scratch / SHIMS / program).exists():
         script.parent.mkdir(exist_ok=True)
         (probe.scratch / runner).mkdir(exist_ok=True)
         for name in ("relay.py", script.name):
