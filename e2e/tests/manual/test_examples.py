@@ -66,6 +66,6 @@ def test_service(shell, declare, repo):
             assert service.stdout.readline() == "Listening.\n"
             first, *events, last = talk(task="add a file")
             assert talk(job=first["job_id"]) == [first, *events, last]
-            assert talk(job="0")[0]["type"] == "refused"
+            assert talk(job="none")[0]["type"] == "refused"
     assert {"session", "update", "verify"} <= {event["type"] for event in events}
     assert last == {"type": "done", "ok": True, "verdict": "verified"}
