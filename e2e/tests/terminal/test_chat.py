@@ -135,7 +135,7 @@ def test_tools_diffs_plan_and_usage_are_shown(chat):
         update("usage_update", used=250, size=1000),
     ]
     screen = chat({"turn": turn}, "--allow all go")
-    screen.see("usage: 250 of 1,000 tokens")
+    screen.see("context: 250 of 1,000 tokens")
     screen.see("25% of context")
     for line in ("  [>] mend", "✓ [edit] Edit a (completed)", "  no such target", "· [read] Look"):
         assert screen.lines.count(line) == 1

@@ -163,7 +163,7 @@ def verification_lines(verification: Verification, *, hides_failure: bool = Fals
 
 def usage_line(usage: s.UsageUpdate) -> str:
     cost = f", {usage.cost.amount:g} {one_line(usage.cost.currency)}" if usage.cost else ""
-    return f"usage: {usage.used:,} of {usage.size:,} tokens{cost}"
+    return f"context: {usage.used:,} of {usage.size:,} tokens{cost}"
 
 
 def question_lines(question: Question, widen: Widen = as_sent) -> list[str]:
