@@ -61,16 +61,11 @@ def test_a_reply_is_masked_wherever_its_chunks_split_the_key(keyed, run, size):
     assert result.text == "In production, use ***. Not sk-test"
 
 
-def test_a_record_has_the_settings_and_not_the_keys(keyed, repo, run):
-    keyed.does([chunk(f"In production, use {KEY}."), "echo production > a", {"silent": True}])
-    stored = find_job(run(allow="all", verify="grep production a").job_id).result()
-    assert stored.text == "In production, use ***."
-    assert (stored.verify.command, stored.verify.output.strip()) == (
-        "grep production a",
-        "production",
-    )
+def test_a_record_has_no_declared_value_since_any_may_be_a_password(keyed, repo, run):
+    keyed.does([chunk(f"In production, use {KEY}."), {"silent": True}])
+    assert find_job(run().job_id).result().text == "In ***, use ***."
     [log] = state_folder().rglob("events.jsonl")
-    assert "In production, use " in log.read_text() and KEY not in log.read_text()
+    assert "production" not in log.read_text()
 
 
 def reply_of(events):

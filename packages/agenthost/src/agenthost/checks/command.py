@@ -55,7 +55,7 @@ class CommandCheck:
     ) -> None:
         assert runner.terms.checks is not None
         self._runner, self._checks, self._review_again = runner, runner.terms.checks, review_again
-        self._deadline, self._strict, self._mask = deadline, strict, runner.secrets.mask_keys
+        self._deadline, self._strict, self._mask = deadline, strict, runner.secrets.mask
         self._runs_before = runs_before or RunsBefore()
         self._start = runner.workplace.baseline.base if runner.workplace else None
         self._before: Rounds = []

@@ -27,7 +27,7 @@ class EventLog:
 
     def __init__(self, file: Path, secrets: Secrets, warn: Callable[[str], None]) -> None:
         self._descriptor: int | None = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self._mask, self._chunk_mask = secrets.mask_keys, StreamMasker(secrets.mask_keys)
+        self._mask, self._chunk_mask = secrets.mask, StreamMasker(secrets.mask)
         self._warn = warn
         self._size = 0
         self._texts: list[str] = []

@@ -143,7 +143,7 @@ class Conversation(Harness):
             self._give_notices(conn)
             self.wait_for("open a session")
             if options.session is not None:
-                terms = plan.terms.masked(launch.secrets.mask_keys).as_json()
+                terms = plan.terms.masked(launch.secrets.mask).as_json()
                 place = {"cwd": plan.cwd, "copy": plan.copy, "terms": terms}
                 registry = stack.enter_context(Registry.open())
                 opening = open_named(conn, registry, options.session, folders, place)

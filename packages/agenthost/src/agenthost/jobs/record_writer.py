@@ -82,7 +82,7 @@ class RecordWriter(Sink):
                 await on_disk(partial(self._tell_others, plan))
             return
         self._limit, secrets = size_limit(), plan.launch.secrets
-        self._mask = secrets.mask_keys
+        self._mask = secrets.mask
         try:
             notices = await on_disk(partial(self._add, plan, stack))
             if not self._job.options.no_history:
@@ -98,8 +98,7 @@ class RecordWriter(Sink):
 
     async def enqueue(self, plan: Plan, stack: ExitStack) -> Record:
         """Create the record of a detached job, in the state `queued`. Raises if that fails."""
-        self._limit, self._was_queued = size_limit(), True
-        self._mask = plan.launch.secrets.mask_keys
+        self._limit, self._mask, self._was_queued = size_limit(), plan.launch.secrets.mask, True
         await on_disk(partial(self._add, plan, stack))
         assert self.record is not None
         return self.record

@@ -133,7 +133,7 @@ class _TurnSaver:
         self.name = name
         self._agent = agent
         self.driver = driver
-        self._mask = secrets.mask_keys
+        self._mask = secrets.mask
         self._place = place
         self._last: tuple[Turn, str] | None = None
 
