@@ -34,6 +34,7 @@ from agenthost.launch.command import TOKEN_VARIABLE as TOKEN_VARIABLE
 from agenthost.launch.delegation import plan_delegate as plan_delegate
 from agenthost.launch.launch import plan_launch as plan_launch
 from agenthost.patches.repository import repository_of as repository_of
+from agenthost.policy.actions import CHANGING_KINDS as CHANGING_KINDS
 from agenthost.policy.actions import as_line as as_line
 from agenthost.profiles.profile import CHAIN_PROFILE as CHAIN_PROFILE
 from agenthost.profiles.profile import profile_for as profile_for

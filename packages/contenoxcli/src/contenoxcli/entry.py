@@ -17,10 +17,10 @@ def start() -> None:
     from contenoxcli.start_up import tuned_process
 
     with tuned_process():
-        _run_without_a_keeper(code)
+        _import_and_run(code)
 
 
-def _run_without_a_keeper(code: int | None) -> None:
+def _import_and_run(code: int | None) -> None:
     """`code` is `DIED` if a keeper took the command, or else None. `main` never returns."""
     from contenoxcli.main import main
 

@@ -63,24 +63,29 @@ def sandbox_variables(env: Mapping[str, str], project: Path, *, offline: bool) -
     for each in toolchains():
         if not each.projects or any((project / name).exists() for name in each.projects):
             added |= {**each.set, **(each.offline if offline else {})}
+    chosen = {prefix: _chosen_by_user(prefix, env) for prefix in set(map(_prefix_of, added))}
     return {
         name: str(expand(value, env)) if "$" in value else value
         for name, value in added.items()
-        if not _is_set_by_user(name, env)
+        if not re.search(
+            rf"(?m)^({name.lower()}$|{_as_setting(name)} *[=:])", chosen[_prefix_of(name)]
+        )
     }
 
 
-def _is_set_by_user(variable: str, env: Mapping[str, str]) -> bool:
-    """Whether the user has chosen a value, which our variable would override.
+def _prefix_of(variable: str) -> str:
+    return variable[: variable.index("_") + 1]
+
+
+def _chosen_by_user(prefix: str, env: Mapping[str, str]) -> str:
+    """The user's variables and settings that a variable of ours with this prefix would override.
 
     Several tools have a setting such as `offline`. So only the files of those tools count whose
-    variables begin as this one does, as npm's and pnpm's both do.
+    variables have the prefix, as npm's and pnpm's both do.
     """
-    prefix = variable[: variable.index("_") + 1]
     tools = [t for t in toolchains() if any(n.startswith(prefix) for n in (*t.set, *t.offline))]
     texts = (text.decode(errors="replace") for text in settings(env, tools).values())
-    chosen = "\n".join([*env, *texts]).lower().replace("-", "_")
-    return bool(re.search(rf"(?m)^({variable.lower()}$|{_as_setting(variable)} *[=:])", chosen))
+    return "\n".join([*env, *texts]).lower().replace("-", "_")
 
 
 def settings(env: Mapping[str, str], tools: Sequence[Toolchain] = ()) -> dict[Path, bytes]:

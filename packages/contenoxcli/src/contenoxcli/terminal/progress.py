@@ -10,7 +10,14 @@ from pathlib import Path
 from textwrap import indent
 
 from agenthost import Event, Permission, Question, ToolCall, Verification
-from agenthost.toolkit import Secrets, as_line, events, is_metadata_service, read_call
+from agenthost.toolkit import (
+    CHANGING_KINDS,
+    Secrets,
+    as_line,
+    events,
+    is_metadata_service,
+    read_call,
+)
 from contenoxcli.terminal.advice import advised
 from contenoxcli.terminal.diffs import Widen, as_sent, diff_lines
 from contenoxcli.terminal.text import one_line
@@ -128,7 +135,7 @@ class Progress:
                 return self._denial_line(permission, hint=hint)
             case events.WentUnasked(call):
                 # A change of files can fail the job by itself, and its error then says so.
-                may_fail = event.stops_turn or call.kind in ("edit", "delete", "move")
+                may_fail = event.stops_turn or call.kind in CHANGING_KINDS
                 effect = "" if may_fail else ", which fails a job only with --strict"
                 return f"unasked: {self.tool_line(call)}; it ran without permission{effect}"
             case events.Verified(verification, hides_failure):
