@@ -106,3 +106,60 @@ names = [each.__name__ for each in created()]
 print(json.dumps([len(views), len(names) - len(set(names))]))
 """
     assert output_of(CREATED + program) == [1, 0]
+
+
+def test_threads_that_need_one_validator_build_it_once():
+    """Before 2.14, pydantic lets each build it, and take away what another has just built."""
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+from libacp import schema as s
+
+sys.setswitchinterval(1e-6)
+together = Barrier(4)
+models = [s.SessionNotification, s.InitializeResponse, s.NewSessionRequest, s.ToolCall]
+
+def build(model):
+    together.wait()
+    return bool(model.model_rebuild())
+
+with ThreadPoolExecutor(4) as pool:
+    print(json.dumps([sum(pool.map(build, [model] * 4)) for model in models]))
+"""
+    assert output_of(program) == [1, 1, 1, 1]
+
+
+def test_a_thread_can_create_a_class_while_another_waits_to_build_a_validator():
+    """Building a validator creates classes. A lock of ours around that wait would be a deadlock."""
+    program = """
+import faulthandler
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from pydantic import BaseModel
+from libacp import schema as s
+
+faulthandler.dump_traceback_later(30, exit=True)
+building, waiting = Event(), Event()
+
+class NamesANewClass:
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source, build):
+        building.set()
+        waiting.wait()
+        return build.generate_schema(s.Plan)
+
+class First(BaseModel, defer_build=True):
+    plan: NamesANewClass
+
+class Second(s.TextContent):
+    @classmethod
+    def model_rebuild(cls, **options):
+        waiting.set()
+        return super().model_rebuild(**options)
+
+with ThreadPoolExecutor(1) as pool:
+    first = pool.submit(First, plan={"entries": []})
+    building.wait()
+    print(json.dumps([Second(text="hi").text, first.result().plan.entries]))
+"""
+    assert output_of(program) == ["hi", []]

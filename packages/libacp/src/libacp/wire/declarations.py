@@ -15,13 +15,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from threading import RLock
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, TypeAdapter, create_model
 from pydantic_core import CoreSchema, core_schema
 
-from libacp.wire.model import BUILDING, CREATING, LENIENT, Model, completed, tags_of, wire_name
+from libacp.wire.model import BUILDING, LENIENT, Model, completed, tags_of, wire_name
 
 _PUBLIC_MODULE = "libacp.schema"
 _DUMP_OPTIONS = (
@@ -34,6 +35,9 @@ _DUMP_OPTIONS = (
     "exclude_none",
 )
 
+# Held while a class is created. pydantic has a lock of its own for building validators, and asks
+# for classes while it holds that. So building a validator under this lock could deadlock.
+_creating = RLock()
 _models: dict[type["Declaration"], type[Model]] = {}
 _declarations: dict[type[Model], type["Declaration"]] = {}
 
@@ -121,7 +125,7 @@ def _can_wait(parts: tuple[Any, ...]) -> bool:
 def _model_of(declaration: type[Declaration]) -> type[Model]:
     if declaration not in _models:
         # Two threads must not each make their own class, or `isinstance` would fail for one.
-        with CREATING:
+        with _creating:
             if declaration not in _models:
                 model = _create(declaration)
                 _declarations[model] = declaration

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from threading import RLock
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler
@@ -14,9 +13,6 @@ from pydantic_core import CoreSchema, PydanticUseDefault, ValidationError, core_
 LENIENT = object()
 # The validation context of a constructor, where fields go by their Python names.
 BUILDING = object()
-
-# Held while a model's class or its validator is being made.
-CREATING = RLock()
 
 Validate = Callable[[Any], Any]
 
@@ -137,9 +133,7 @@ class Model(BaseModel):
 @cache
 def completed(model: type[Model]) -> type[Model]:
     """The same class, once pydantic has built its validator and its serializer."""
-    # Older versions of pydantic let another thread see a model that is half built.
-    with CREATING:
-        model.model_rebuild()
+    model.model_rebuild()
     return model
 
 
