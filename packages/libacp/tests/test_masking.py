@@ -1,9 +1,18 @@
 import re
+import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from libacp.masking import Masker, StreamMasker, mask_command, mask_secrets, mask_text
+from libacp.masking import (
+    Masker,
+    StreamMasker,
+    hidden_from_logs,
+    mask_command,
+    mask_secrets,
+    mask_text,
+)
 
 
 @pytest.mark.parametrize(
@@ -82,3 +91,20 @@ def test_a_long_secret_needs_no_more_memory_than_its_length():
         tracemalloc.stop()
     assert shown == "a *** b"
     assert peak < 100 * len(secret)
+
+
+def test_threads_hide_their_own_secrets_side_by_side():
+    def hide(thread):
+        secrets = [f"opaque-{thread}-{number}-value" for number in range(100)]
+        for _ in range(50):
+            with hidden_from_logs(secrets):
+                assert Masker()(secrets[0]) == "***"
+        return Masker()(secrets[0]) == secrets[0]
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(hide, range(4)))
+    finally:
+        sys.setswitchinterval(usual)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from threading import Lock
 from typing import Any
 
 __all__ = [
@@ -24,7 +25,9 @@ _SHORTEST_SECRET = 8
 # The same goes for the passwords that everyone uses in development, which are ordinary words too.
 _STOCK_VALUES = {"changeme", "development", "password", "placeholder", "postgres"}
 # Shared by all connections, as the log is: a relay repeats on one what it heard on another.
+# Threads read it without the lock, so it is replaced and never changed.
 _hidden: Counter[str] = Counter()
+_replacing_hidden = Lock()
 
 _SECRET_NAME = (
     r"(?:(?:api|access|auth|private|secret|[-_?&])key|token|secret|password|passwd"
@@ -64,11 +67,13 @@ def hidden_from_logs(values: Iterable[str]) -> Iterator[None]:
     """During the block, what libacp logs of a peer's words has these values masked."""
     global _hidden
     counted = Counter(values)
-    _hidden += counted
+    with _replacing_hidden:
+        _hidden = _hidden + counted
     try:
         yield
     finally:
-        _hidden -= counted
+        with _replacing_hidden:
+            _hidden = _hidden - counted
 
 
 class Masker:
