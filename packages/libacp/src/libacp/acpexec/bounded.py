@@ -18,7 +18,7 @@ import anyio
 from libacp.acpexec.agent_process import ProcessGone, spawn
 from libacp.acpexec.tree import SpawnFailed
 
-_CALLEE = [sys.executable, "-P", str(Path(__file__).with_name("callee.py"))]
+_CALLEE = [sys.executable, "-ISB", str(Path(__file__).with_name("callee.py"))]
 
 
 class CallFailed(Exception):
@@ -28,10 +28,12 @@ class CallFailed(Exception):
 async def call_bounded(
     function: Callable[..., Any], *arguments: Any, cpu_seconds: int, mebibytes: int
 ) -> Any:
-    """`function` is imported by its name. Its arguments and its result travel as JSON."""
+    """`function` is imported by its name. Its arguments and its result travel as JSON.
+
+    It can import the standard library, and the packages that this process has imported.
+    """
     call = {
-        # A relative entry means the working folder, where an agent may have put a module.
-        "path": [entry for entry in map(str, sys.path) if Path(entry).is_absolute()],
+        "homes": _homes_of_modules(),
         "module": function.__module__,
         "name": function.__name__,
         "cpu_seconds": cpu_seconds,
@@ -56,3 +58,16 @@ async def call_bounded(
     if "error" in answer:
         raise CallFailed(answer["error"])
     return answer["result"]
+
+
+def _homes_of_modules() -> dict[str, str]:
+    """The folder in which each of our top-level modules was found.
+
+    The callee gets these, and not `sys.path`. That may include a folder in which an agent has since
+    put a module of the same name.
+    """
+    homes = {}
+    for name, module in sys.modules.copy().items():
+        if "." not in name and (spec := getattr(module, "__spec__", None)) and spec.has_location:
+            homes[name] = str(Path(spec.origin).parents[bool(spec.submodule_search_locations)])
+    return homes

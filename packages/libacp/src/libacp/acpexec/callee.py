@@ -7,7 +7,18 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
+
+
+class HomeFinder:
+    """Finds a module that is not in the standard library where the caller found it."""
+
+    def __init__(self, homes: dict[str, str]) -> None:
+        self._homes = homes
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._homes[name]]) if name in self._homes else None
 
 
 def lower(limit: int, most: int) -> None:
@@ -19,7 +30,7 @@ def lower(limit: int, most: int) -> None:
 
 def answer(call: dict[str, Any]) -> str:
     try:
-        sys.path[:] = call["path"]
+        sys.meta_path.append(HomeFinder(call["homes"]))
         function = getattr(import_module(call["module"]), call["name"])
         signal.signal(signal.SIGXCPU, signal.SIG_DFL)
         lower(resource.RLIMIT_CORE, 0)
