@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from contenox_e2e.scripts import ask, does, tool
+from contenox_e2e.scripts import does
 
 # Each name that Python could be asked for late: the standard library's, and those of our libraries.
-NAMES = {*sys.stdlib_module_names, "json5", "jsonschema_rs", "junitparser", "lxml", "org", "trio"}
+NAMES = {*sys.stdlib_module_names, "h11", "jsonschema_rs", "junitparser", "lxml", "org", "psutil"}
 REPORT = """<testsuite><testcase classname="a" name="b"/></testsuite>"""
 # The report comes only after the turn, so that nothing has read one before.
 CHECK = 'test ! -e report || cp report "$CONTENOX_REPORTS/report.xml"'
@@ -17,15 +17,16 @@ result = agenthost.run_sync("mock", "go", allow="all", verify={CHECK!r}, schema=
 print(result.error or result.verdict, result.value)
 """
 CONNECTION = """
-import agenthost, agentregistry, anyio, sys
+import agenthost, agentregistry, anyio
 
 async def talk():
     with agentregistry.Registry.open() as registry:
         mock = registry.resolve("mock")
     async with agenthost.connect(mock, policy=agenthost.Policy("edit")) as agent:
         session = await agent.new_session(".")
-        before = set(sys.modules)
-        print((await session.prompt("go")).text, *set(sys.modules) - before)
+        await session.prompt("go")
+        "example.test".encode("idna")  # As the ssl module does.
+        print((await session.prompt([agent.attach("a")])).text)
 
 anyio.run(talk)
 """
@@ -40,7 +41,7 @@ def marker(declare, shell, repo, tmp_path):
     (planted / "report").write_text(REPORT)
     (shell.workspace / "schema.json").write_text('{"type": "array"}')
     write = {"request": "fs/write_text_file", "params": {"path": "${cwd}/a", "content": "a"}}
-    declare([does(f"cp {planted}/* ."), tool("edit"), ask("allow_once"), write, {"say": "[1]"}])
+    declare([does(f"cp {planted}/* ."), write, {"say": "[1]"}])
     return tmp_path / "ran"
 
 

@@ -5,7 +5,10 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from contextlib import asynccontextmanager, suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import LazyLoader, module_from_spec, spec_from_file_location
 from itertools import count
 
 import anyio
@@ -249,6 +252,15 @@ async def test_a_bounded_call_gives_its_result_or_its_error(leftovers):
     with pytest.raises(CallFailed, match="by zero"):
         await call_bounded(operator.mod, 1, 0, **limits)
     assert leftovers() == before
+
+
+async def test_a_bounded_call_loads_no_lazy_module(tmp_path, monkeypatch):
+    (file := tmp_path / "lazy.py").write_text("raise ImportError('it was loaded')")
+    loader = LazyLoader(SourceFileLoader("lazy", str(file)))
+    module = module_from_spec(spec_from_file_location("lazy", file, loader=loader))
+    loader.exec_module(module)
+    monkeypatch.setitem(sys.modules, "lazy", module)
+    assert await call_bounded(operator.add, 1, 2, cpu_seconds=30, mebibytes=512) == 3
 
 
 @needs_proc

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from anyio.abc import ByteStream
 
 from agenthost.errors import AgentFailed, Hint
+from agenthost.late_imports import never_import_from
 from agenthost.launch.delegation import driver_terms
 from agenthost.launch.launch import Launch
-from agenthost.preloading import preload_if_searched
 from agenthost.secrets import Secrets
 from agenthost.state.result import quote_stderr
 from libacp import AcpError, ConnectionClosed, RpcError, acpexec
@@ -98,7 +98,7 @@ async def _reach(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
 
 async def _spawn(launch: Launch, stack: AsyncExitStack) -> RunningAgent:
     site = launch.site
-    preload_if_searched([*site.folders, *(site.view.writable if site.view else ())])
+    never_import_from([*site.folders, *(site.view.writable if site.view else ())])
     env = launch.env | launch.asking_env() | driver_terms(launch)
     if launch.is_sandboxed:
         from agenthost.launch.sandboxed import start_sandboxed

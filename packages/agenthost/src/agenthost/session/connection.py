@@ -15,11 +15,11 @@ from anyio.abc import TaskGroup
 from agenthost.errors import AgentError, AgentFailed, CannotContinue, LoginRequired
 from agenthost.guard.guard import Guard
 from agenthost.guard.stages import Step
+from agenthost.late_imports import never_import_from
 from agenthost.launch.launch import Launch
 from agenthost.launch.mcp_servers import mcp_servers
 from agenthost.local.folders import Folders, PathLike, SandboxFolders
 from agenthost.policy import Policy
-from agenthost.preloading import preload_if_searched
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller
 from agenthost.session.driver import SessionDriver
@@ -221,7 +221,7 @@ class Connection:
             if watcher := self._router.watchers.get(session):
                 watcher.on_permission(session, decided.permission)
 
-        preload_if_searched(folders.roots)
+        never_import_from(folders.roots)
         launch, sandbox = self._launch, self._caller.agent.sandbox
         if sandbox and launch.site.view and launch.site.view.copy:
             folders = SandboxFolders(folders, sandbox.root)

@@ -10,6 +10,8 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from inspect import getattr_static
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +70,8 @@ def _homes_of_modules() -> dict[str, str]:
     """
     homes = {}
     for name, module in sys.modules.copy().items():
-        if "." not in name and (spec := getattr(module, "__spec__", None)) and spec.has_location:
+        # Asking a lazy module for an attribute in the usual way would load it.
+        spec = None if "." in name else getattr_static(module, "__spec__", None)
+        if isinstance(spec, ModuleSpec) and spec.has_location and spec.origin:
             homes[name] = str(Path(spec.origin).parents[bool(spec.submodule_search_locations)])
     return homes
