@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agenthost import late_imports
+import agenthost
+from agenthost.local import late_imports
 
 
 @pytest.fixture
@@ -72,4 +73,12 @@ def test_no_finder_is_added_where_python_searches_none_of_the_folders(project, m
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if Path(entry).is_absolute()])
     before = [*sys.meta_path]
     late_imports.never_import_from([project])
+    assert sys.meta_path == before
+
+
+def test_the_folder_that_we_are_installed_in_is_never_passed_over(project, monkeypatch):
+    home = Path(agenthost.__file__).parents[1]
+    monkeypatch.setattr(sys, "path", [str(home)])
+    before = [*sys.meta_path]
+    late_imports.never_import_from([home])
     assert sys.meta_path == before

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from anyio.abc import ByteStream
 
 from agenthost.errors import AgentFailed, Hint
-from agenthost.late_imports import never_import_from
 from agenthost.launch.delegation import driver_terms
 from agenthost.launch.launch import Launch
+from agenthost.local.late_imports import never_import_from
 from agenthost.secrets import Secrets
 from agenthost.state.result import quote_stderr
 from libacp import AcpError, ConnectionClosed, RpcError, acpexec

@@ -2,5 +2,5 @@
 
 Start with `folders`, which confines a path to a session's folders. `files` reads and writes text at
 such a path, and `terminals` runs commands. Nothing here consults a policy: the caller asks the
-guard first.
+guard first. `late_imports` keeps what an agent writes in those folders out of our own imports.
 """

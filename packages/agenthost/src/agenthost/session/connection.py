@@ -15,10 +15,10 @@ from anyio.abc import TaskGroup
 from agenthost.errors import AgentError, AgentFailed, CannotContinue, LoginRequired
 from agenthost.guard.guard import Guard
 from agenthost.guard.stages import Step
-from agenthost.late_imports import never_import_from
 from agenthost.launch.launch import Launch
 from agenthost.launch.mcp_servers import mcp_servers
 from agenthost.local.folders import Folders, PathLike, SandboxFolders
+from agenthost.local.late_imports import never_import_from
 from agenthost.policy import Policy
 from agenthost.session.callbacks import Callbacks
 from agenthost.session.caller import Caller

@@ -15,6 +15,8 @@ from inspect import CO_OPTIMIZED
 from pathlib import Path
 from types import FrameType
 
+from agenthost.local.folders import real_path
+
 # anyio does our I/O, and imports parts of it on first use.
 _OUR_PACKAGES = ("agenthost", "agentregistry", "contenoxcli", "libacp", "anyio")
 
@@ -24,7 +26,7 @@ _agents_entries: set[Path] = set()
 
 def never_import_from(folders: Iterable[Path]) -> None:
     """Call this before an agent can write in these folders. It holds until the process ends."""
-    roots = [os.path.realpath(folder) for folder in folders]
+    roots = list(map(real_path, folders))
     for place in filter(None, map(_resolved, sys.path)):
         if any(map(place.is_relative_to, roots)) and not _is_installation(place):
             _agents_entries.add(place)
@@ -34,28 +36,29 @@ def never_import_from(folders: Iterable[Path]) -> None:
 
 def _resolved(entry: str) -> Path | None:
     try:
-        return Path(os.path.realpath(str(entry)))
+        return real_path(str(entry))
     except FileNotFoundError:  # The entry is relative, and the current folder has been removed.
         return None
 
 
 def _is_installation(place: Path) -> bool:
     """Python and our libraries may be installed in the project, and we cannot do without them."""
-    standard_library, our_home = Path(os.__file__).parent, Path(__file__).parents[1]
+    standard_library, our_home = Path(os.__file__).parent, Path(__file__).parents[2]
     return (
         place.name in ("site-packages", "dist-packages")
-        or place.is_relative_to(standard_library.resolve())
-        or place == our_home.resolve()
+        or place.is_relative_to(real_path(standard_library))
+        or place == real_path(our_home)
     )
 
 
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if path is not None:  # A submodule, which is searched for only in its package.
+            return None
         importer = _importer(sys._getframe(1))
         # The standard library has late imports too, as for the first TLS connection.
-        is_ours = importer in _OUR_PACKAGES or {importer, name} <= sys.stdlib_module_names
-        if path is not None or not is_ours:
+        if not (importer in _OUR_PACKAGES or {importer, name} <= sys.stdlib_module_names):
             return None
         others = [entry for entry in sys.path if _resolved(entry) not in _agents_entries]
         spec = PathFinder.find_spec(name, others)
